@@ -1,0 +1,27 @@
+"""Hand work to many coding agents, and let only proven work reach main."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from keiyaku.api.akuma import Akuma, Akumas
+    from keiyaku.api.contracts import Contracts
+    from keiyaku.errors import KeiyakuError
+    from keiyaku.world import World
+
+__all__ = ["Akuma", "Akumas", "Contracts", "KeiyakuError", "World"]
+
+# Every command imports this package, so a public name is loaded only when it is asked for.
+_HOMES = {
+    "Akuma": "api.akuma",
+    "Akumas": "api.akuma",
+    "Contracts": "api.contracts",
+    "KeiyakuError": "errors",
+    "World": "world",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'keiyaku' has no attribute {name!r}")
+    return getattr(import_module(f"keiyaku.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from keiyaku.cli.main import main
+
+main()

@@ -1,0 +1,110 @@
+"""Operations: each is declared once, as a typed method, and every face calls that method.
+
+Arguments and results are values that msgspec can encode, so an operation can also arrive as
+JSON. A worker's `keiyaku` commands arrive that way, and are judged by its actions.
+"""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from msgspec import Struct
+
+from keiyaku.errors import Refused
+from keiyaku.world import World
+
+Row = TypeVar("Row")
+Owner = TypeVar("Owner", bound="Operations")
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+
+DEFAULT_ROWS = 50
+
+
+class Listing(Struct, Generic[Row], frozen=True):
+    rows: list[Row]
+    total: int
+
+
+class Worker(Struct, frozen=True):
+    """A worker, as the caller of an operation."""
+
+    id: str
+    actions: tuple[str, ...]
+    forked_from: tuple[str, ...] = ()
+    parent: str | None = None
+
+    def may(self, action: str) -> bool:
+        return action in self.actions or f"{action.partition('.')[0]}.*" in self.actions
+
+
+class Session:
+    """Who is calling, from where, and where their progress lines go."""
+
+    def __init__(
+        self,
+        world: World,
+        *,
+        cwd: Path | None = None,
+        repo: World | None = None,
+        worker: Worker | None = None,
+        progress: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self.world = world
+        self.cwd = cwd or world.root
+        self.repo = repo or world  # Where contracts live.
+        self.worker = worker
+        self.progress = progress
+        self.effects: list[str] = []  # What has taken effect, to be shown after Ctrl-C.
+
+    def require(self, action: str) -> None:
+        if self.worker and not self.worker.may(action):
+            raise Refused(
+                "not-allowed",
+                f"{self.worker.id} is not allowed {action}",
+                f"a worker's actions are fixed when it is called, with --allowed {action}",
+            )
+
+
+class Operations:
+    """A group of operations, bound to one session."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    @classmethod
+    def of(cls, world: World) -> Self:
+        return cls(Session(world))
+
+
+class Operation(Struct, frozen=True):
+    name: str
+    action: str | None
+    method: Callable[..., Any]
+
+
+TABLE: dict[str, Operation] = {}
+
+
+def operation(
+    name: str, *, needs: str | None
+) -> Callable[
+    [Callable[Concatenate[Owner, Arguments], Result]],
+    Callable[Concatenate[Owner, Arguments], Result],
+]:
+    """Declare a method as the operation `name`, which a worker may call if it has `needs`."""
+
+    def declare(
+        method: Callable[Concatenate[Owner, Arguments], Result],
+    ) -> Callable[Concatenate[Owner, Arguments], Result]:
+        @functools.wraps(method)
+        def guarded(self: Owner, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            if needs:
+                self.session.require(needs)
+            return method(self, *args, **kwargs)
+
+        TABLE[name] = Operation(name, needs, guarded)
+        return guarded
+
+    return declare

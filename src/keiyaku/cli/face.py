@@ -1,0 +1,133 @@
+"""What every command shares: the common options, reading arguments, and printing one result."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from keiyaku.api.operation import Session
+from keiyaku.errors import KeiyakuError
+from keiyaku.system.text import DOCUMENT_LIMIT, printable, read_file, read_stream
+from keiyaku.system.units import parse_duration
+from keiyaku.world import World
+
+
+class Face:
+    """One invocation. Stdout gets one final result, and progress goes to stderr."""
+
+    def __init__(self) -> None:
+        self.json = False
+        self.repo: str | None = None
+        self.exit_code = 0
+
+    @cached_property
+    def session(self) -> Session:
+        repo = World.at(self.repo) if self.repo else None
+        return Session(World.at("."), cwd=Path.cwd(), repo=repo, progress=self.progress)
+
+    def progress(self, line: str) -> None:
+        print(printable(line), file=sys.stderr, flush=True)
+
+    def emit(
+        self, result: object, text: str | Iterable[str], failure: KeiyakuError | None = None
+    ) -> None:
+        """Print the result. With `failure` the verdict was no, and `text` should say why."""
+        self.exit_code = failure.exit_code if failure else 0
+        if self.json:
+            keys = {"ok": failure is None, **msgspec.to_builtins(result, enc_hook=str)}
+            if failure:
+                error = {"code": failure.code, "message": failure.message, "hint": failure.hint}
+                keys |= {**failure.details, "error": error}
+            _print_json(keys)
+        elif shown := text if isinstance(text, str) else "\n".join(text):
+            print(printable(shown))
+
+    def fail(self, error: KeiyakuError) -> None:
+        self.emit({}, "", error)
+        if not self.json:
+            hint = "".join(f"\n  {line}" for line in error.hint.splitlines())
+            self.progress(f"keiyaku: {error.message}{hint}")
+
+
+def _print_json(keys: dict[str, Any]) -> None:
+    import json
+
+    # As ASCII, every control character is escaped, and so is a file name that is not UTF-8.
+    print(json.dumps(keys, default=str).replace("\x7f", "\\u007f"))
+
+
+def read_document(argument: str, limit: int = DOCUMENT_LIMIT) -> str:
+    """The text of a FILE|- argument."""
+    if argument == "-":
+        return read_stream(sys.stdin.buffer, "stdin", limit)
+    return read_file(Path(argument), limit)
+
+
+def read_words(argument: str, limit: int = DOCUMENT_LIMIT) -> str:
+    """The text of a TEXT|- argument."""
+    if argument == "-":
+        return read_document("-", limit)
+    return os.fsencode(argument).decode(errors="replace")
+
+
+def table(rows: Sequence[Sequence[str]], total: int | None = None) -> list[str]:
+    """Aligned columns, and how many rows of `total` were left out."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if total is not None and total > len(rows):
+        lines.append(f"({total - len(rows)} more not shown; raise --limit)")
+    return lines
+
+
+def duration(text: str | float) -> float:
+    """The type of an option such as `--wait 10m`."""
+    return parse_duration(text) if isinstance(text, str) else text
+
+
+def common_options() -> list[click.Parameter]:
+    def option(*names: str, store: Callable[[Face, Any], object], **more: Any) -> click.Option:
+        def callback(context: click.Context, _: click.Parameter, value: Any) -> None:
+            if value:
+                store(context.ensure_object(Face), value)
+
+        return click.Option(names, callback=callback, expose_value=False, **more)
+
+    return [
+        option(
+            "-C",
+            store=lambda _, directory: os.chdir(directory),
+            type=click.Path(exists=True, file_okay=False),
+            metavar="DIR",
+            is_eager=True,
+            help="Run as if started in DIR.",
+        ),
+        option(
+            "--repo",
+            store=lambda face, directory: setattr(face, "repo", directory),
+            metavar="DIR",
+            help="Use the contracts of the repository at DIR.",
+        ),
+        option(
+            "--json",
+            store=lambda face, _: setattr(face, "json", True),
+            is_flag=True,
+            help="Print one JSON object.",
+        ),
+    ]
+
+
+def command(name: str | None = None, *, example: str) -> Callable[[Any], click.Command]:
+    """Declare a verb. Its function takes the Face first."""
+
+    def declare(function: Any) -> click.Command:
+        epilog = "\b\nExample:\n" + "\n".join(f"  {line}" for line in example.splitlines())
+        made = click.command(name, epilog=epilog)(click.pass_obj(function))
+        made.params += common_options()
+        return made
+
+    return declare

@@ -1,0 +1,78 @@
+"""The entry point: finds the verb, and is the one place where an error becomes an exit code."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from keiyaku.cli.face import Face, common_options
+from keiyaku.errors import Fault, KeiyakuError, Usage, did_you_mean
+
+# A verb's module is imported only when that verb runs.
+MODULES = {
+    "run": ["run"],
+    "contracts": [
+        "bind",
+        "amend",
+        "arc",
+        "audit",
+        "deliver",
+        "review",
+        "abandon",
+        "show",
+        "region",
+    ],
+    "akuma": ["call", "tell", "ask", "wait", "kill"],
+    "shared": ["status", "ls", "history"],
+}
+VERBS = {verb: module for module, verbs in MODULES.items() for verb in verbs}
+
+
+class Interrupted(KeiyakuError):
+    exit_code = 130
+
+
+class Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(VERBS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in VERBS:
+            hint = did_you_mean(cmd_name, VERBS) or "see keiyaku --help"
+            raise Usage("usage", f"there is no command {cmd_name!r}", hint)
+        found: click.Command = getattr(import_module(f"keiyaku.cli.{VERBS[cmd_name]}"), cmd_name)
+        return found
+
+
+@click.group(
+    cls=Verbs, params=common_options(), context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="keiyaku", message="keiyaku %(version)s")
+def keiyaku() -> None:
+    """Hand work to coding agents, and let only proven work reach main."""
+
+
+def main() -> None:
+    face = Face()
+    try:
+        keiyaku.main(prog_name="keiyaku", obj=face, standalone_mode=False)
+    except KeiyakuError as error:
+        face.fail(error)
+    except click.exceptions.NoArgsIsHelpError as error:
+        print(error.format_message())
+    except click.UsageError as error:
+        face.json |= "--json" in sys.argv  # Parsing may have stopped before it.
+        path = error.ctx.command_path if error.ctx else "keiyaku"
+        face.fail(Usage("usage", error.format_message(), f"see {path} --help"))
+    except (KeyboardInterrupt, click.Abort):
+        effects = face.session.effects
+        face.fail(Interrupted("interrupted", "interrupted", "\n".join(effects), effects=effects))
+    except OSError as error:
+        face.fail(Fault("system", str(error)))
+    except Exception as error:
+        if os.environ.get("KEIYAKU_DEBUG"):
+            raise
+        hint = "this is a bug in Keiyaku; KEIYAKU_DEBUG=1 shows where"
+        face.fail(Fault("internal", f"{type(error).__name__}: {error}", hint))
+    sys.exit(face.exit_code)

@@ -1,0 +1,1 @@
+"""Contracts: terms, a worktree, gates, and landing."""

@@ -1,0 +1,49 @@
+"""Every error that a user can meet: what happened, and what would change it."""
+
+from collections.abc import Iterable
+
+
+class KeiyakuError(Exception):
+    """`code` is stable, for programs. `details` join the JSON output, such as a new worker's id."""
+
+    exit_code = 1
+
+    def __init__(self, code: str, message: str, hint: str = "", **details: object) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.hint = hint
+        self.details = details
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.hint}" if self.hint else self.message
+
+
+class Refused(KeiyakuError):
+    """The request was understood, and the answer is no."""
+
+
+class Usage(KeiyakuError):
+    """The request makes no sense as it was put."""
+
+    exit_code = 2
+
+
+class Fault(KeiyakuError):
+    """The machine or Keiyaku itself failed. It says nothing about the work."""
+
+    exit_code = 3
+
+
+class TimedOut(KeiyakuError):
+    """A wait ran out. The work goes on."""
+
+    exit_code = 124
+
+
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    """A hint with the near names, or nothing when none is near."""
+    from difflib import get_close_matches
+
+    near = get_close_matches(typed, list(known))
+    return f"did you mean {' or '.join(near)}?" if near else ""

@@ -1,0 +1,1 @@
+"""Pure readers of shell commands and test reports."""

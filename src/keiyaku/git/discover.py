@@ -1,0 +1,47 @@
+"""Finding the repository that a directory belongs to, and its checkouts."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from keiyaku.git.run import Git, GitError
+
+
+class Checkout(Struct, frozen=True):
+    path: Path
+    branch: str | None  # A full ref name, or None when detached.
+    bare: bool
+
+
+def discover(directory: Path) -> tuple[Path, Path] | None:
+    """The main checkout and git's common directory, or None outside git."""
+    git = Git(directory)
+    arguments = ("rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir")
+    code, stdout, stderr = git.attempt(*arguments)
+    if code and "not a git repository (or any" in stderr:
+        return None
+    if code:
+        raise GitError(arguments, stderr)
+    common, own = (Path(line).resolve() for line in stdout.splitlines())
+    if common.name == ".git" and (common / "index").exists():
+        return common.parent, common
+    first, *linked = checkouts(Git(common))
+    if first.bare:
+        # No checkout is the main one, so the one that holds the default branch stands in.
+        default = Git(common).ask("symbolic-ref", "-q", "HEAD")
+        return next((c.path for c in linked if c.branch == default), common), common
+    if first.path != common:
+        return first.path, common
+    # A submodule, or a checkout made with --separate-git-dir.
+    code, stdout, _ = (git if own == common else Git(common)).attempt(
+        "rev-parse", "--show-toplevel"
+    )
+    return common if code else Path(stdout.removesuffix("\n")), common
+
+
+def checkouts(git: Git) -> list[Checkout]:
+    found = []
+    for record in git("worktree", "list", "--porcelain", "-z").split("\0\0")[:-1]:
+        keys = dict(line.partition(" ")[::2] for line in record.split("\0"))
+        found.append(Checkout(Path(keys["worktree"]), keys.get("branch"), "bare" in keys))
+    return found

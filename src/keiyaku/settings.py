@@ -1,0 +1,72 @@
+"""Settings: the project's `.keiyaku/settings.json` over the user's own."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from keiyaku.errors import Refused, did_you_mean
+from keiyaku.system.text import parse_json, read_file
+from keiyaku.system.units import parse_duration
+from keiyaku.world import World
+
+
+class Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class Bundle(Section, frozen=True):
+    gates: tuple[str, ...]
+    kind: Literal["bundle"] = "bundle"
+
+
+class Hook(Section, frozen=True):
+    argv: Annotated[tuple[str, ...], Meta(min_length=1)]
+    timeout_ms: Annotated[int, Meta(gt=0)] = 30 * 60 * 1000
+    name: str = ""
+
+
+class WorktreeHooks(Section, frozen=True):
+    create: tuple[Hook, ...] = ()
+    destroy: tuple[Hook, ...] = ()
+
+
+class ProjectCheck(Section, frozen=True):
+    run: Annotated[str, Meta(pattern=r"\S")]
+    timeout: str = "30m"
+
+    def __post_init__(self) -> None:
+        parse_duration(self.timeout)
+
+
+class Settings(Struct, frozen=True, rename="camel"):
+    gates: dict[str, Bundle] = field(default_factory=dict)
+    worktree: WorktreeHooks = WorktreeHooks()
+    checks: dict[str, ProjectCheck] = field(default_factory=dict)
+
+
+def load(world: World) -> Settings:
+    """The project's entries replace the user's of the same name, section by section."""
+    merged = _read(world.home / "settings.json")
+    for key, value in _read(world.project / "settings.json").items():
+        below = merged.get(key)
+        merged[key] = (
+            below | value if isinstance(below, dict) and isinstance(value, dict) else value
+        )
+    return msgspec.convert(merged, Settings)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    text = read_file(path) if path.exists() else ""
+    keys: dict[str, Any] = parse_json(text, str(path)) if text.strip() else {}
+    try:
+        msgspec.convert(keys, Settings)
+    except msgspec.ValidationError as error:
+        raise Refused("bad-settings", f"{path}: {error}") from error
+    known = Settings.__struct_encode_fields__
+    for key in keys:
+        # Other tools keep sections here too. A near miss, though, would silently drop a check.
+        if key not in known and (hint := did_you_mean(key.strip().lower(), known)):
+            raise Refused("bad-settings", f"{path}: unknown section {key!r}", hint)
+    return keys

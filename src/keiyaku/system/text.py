@@ -1,0 +1,109 @@
+"""Text from users and agents: reading it within limits, naming it, and showing it safely."""
+
+import io
+import re
+import unicodedata
+from pathlib import Path
+from typing import IO, Any
+
+from keiyaku.errors import Refused
+
+MIB = 1 << 20
+DOCUMENT_LIMIT = 1 * MIB
+PROMPT_LIMIT = 8 * MIB
+NESTING_LIMIT = 64
+SLUG_LENGTH = 48
+
+_ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]"
+_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+
+def read_file(path: Path, limit: int = DOCUMENT_LIMIT) -> str:
+    try:
+        with path.open("rb") as file:
+            return read_stream(file, str(path), limit)
+    except OSError as error:
+        raise Refused("unreadable", f"cannot read {path}: {error.strerror}") from error
+
+
+def read_stream(stream: IO[bytes], name: str, limit: int = DOCUMENT_LIMIT) -> str:
+    """UTF-8 text, less any byte order mark, with Unix line ends."""
+    data = stream.read(limit + 1)
+    check_size(len(data), name, limit)
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        message = f"{name}, line {line}: this is not UTF-8 text"
+        raise Refused("not-utf8", message, "save it as UTF-8") from error
+
+
+def check_size(size: int, name: str, limit: int) -> None:
+    if size > limit:
+        raise Refused("too-large", f"{name} is larger than the limit of {limit // MIB} MiB")
+
+
+def parse_json(text: str, name: str) -> Any:
+    """JSON that a person wrote: a fault names its line, and a repeated key is one."""
+    import json
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found:
+                raise Refused("bad-json", f"{name}: the key {key!r} appears twice")
+            found[key] = value
+        return found
+
+    try:
+        value = json.loads(text, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        where = f"{name}, line {error.lineno}, column {error.colno}"
+        raise Refused("bad-json", f"{where}: not valid JSON ({error.msg})") from error
+    except RecursionError as error:
+        raise too_deep(name) from error
+    level = [value]
+    for _ in range(NESTING_LIMIT + 1):
+        nests = [item for item in level if isinstance(item, dict | list)]
+        if not nests:
+            return value
+        level = [x for nest in nests for x in (nest.values() if isinstance(nest, dict) else nest)]
+    raise too_deep(name)
+
+
+def too_deep(name: str) -> Refused:
+    return Refused("too-deep", f"{name} nests deeper than the limit of {NESTING_LIMIT} levels")
+
+
+def slugify(title: str, fallback: str) -> str:
+    """Letters and digits of any script, joined by hyphens: safe as a file name and in a ref."""
+    folded = unicodedata.normalize("NFKC", title).lower()
+    words = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in folded).split()
+    slug = "-".join(words)
+    if len(slug) > SLUG_LENGTH:
+        slug = slug[: SLUG_LENGTH + 1].rpartition("-")[0] or slug[:SLUG_LENGTH]
+    return slug or fallback
+
+
+def printable(text: str) -> str:
+    """The text without anything that a terminal would obey."""
+    return re.sub(f"{_ESCAPES}|{_CONTROLS}", "", text).encode(errors="replace").decode()
+
+
+def one_line(text: str, width: int = 100) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def last_lines(text: str, count: int, width: int = 300) -> list[str]:
+    return [line[:width] for line in text.rstrip().splitlines()[-count:]]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def some(names: list[str] | tuple[str, ...], most: int = 8) -> str:
+    """The first names of a list that may be long."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -1,0 +1,48 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from support import network
+from support.project import Project, clean_environment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    # The xdist workers inherit the namespace, and this variable with it.
+    if "TESTS_ISOLATED" not in os.environ:
+        os.environ["TESTS_ISOLATED"] = "yes" if network.isolate() else "no"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("agent") and os.environ["TESTS_ISOLATED"] != "yes":
+        pytest.skip("a real agent runs only in a network namespace with nothing but loopback")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skipped test: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def environment(tmp_path, monkeypatch):
+    """No test sees the developer's variables, home or git configuration."""
+    clean = clean_environment(tmp_path / "home")
+    for name in set(os.environ) - {"PYTEST_CURRENT_TEST", "TESTS_ISOLATED"}:
+        monkeypatch.delenv(name)
+    for name, value in clean.items():
+        monkeypatch.setenv(name, value)
+    yield
+    monkeypatch.undo()
+
+
+@pytest.fixture
+def project(tmp_path, environment):
+    """A git repository with one commit on main."""
+    return Project.create(tmp_path / "project")
