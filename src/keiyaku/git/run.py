@@ -39,6 +39,10 @@ class Git:
     def using(self, **env: str) -> "Git":
         return Git(self.directory, **self._env | env)
 
+    def configured(self, settings: Mapping[str, str]) -> "Git":
+        quoted = "".join(f" '{key}={value}'" for key, value in settings.items())
+        return self.using(GIT_CONFIG_PARAMETERS=quoted.strip())
+
     def __call__(self, *arguments: str, stdin: str = "") -> str:
         code, stdout, stderr = self.attempt(*arguments, stdin=stdin)
         if code:

@@ -9,9 +9,14 @@ from typing import Self
 class Lock:
     """An exclusive `flock`. As a context manager it waits for its turn."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, inherited: int | None = None) -> None:
         self.path = path
-        self._fd: int | None = None
+        self._fd = inherited
+
+    def fileno(self) -> int:
+        """A child that inherits this descriptor holds the lock too, until it closes it."""
+        assert self._fd is not None
+        return self._fd
 
     def try_acquire(self) -> bool:
         fd = self._open()

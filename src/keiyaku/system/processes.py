@@ -9,7 +9,11 @@ from pathlib import Path
 
 
 def spawn_detached(
-    module: str, arguments: Sequence[str], log: Path, env: Mapping[str, str] | None = None
+    module: str,
+    arguments: Sequence[str],
+    log: Path,
+    env: Mapping[str, str] | None = None,
+    pass_fds: Sequence[int] = (),
 ) -> None:
     """Run one of our modules in a session of its own, so that it survives its caller's terminal."""
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -21,6 +25,7 @@ def spawn_detached(
             stderr=output,
             cwd="/",
             env=env,
+            pass_fds=pass_fds,
             start_new_session=True,
         )
     # A long-lived caller would otherwise collect zombies.

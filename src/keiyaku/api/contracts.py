@@ -1,0 +1,212 @@
+"""The operations on contracts."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
+from keiyaku.contract import acts, binding, history, patterns, watching
+from keiyaku.contract.audit import Audit, audit
+from keiyaku.contract.entries import Actor, ArcOpened
+from keiyaku.contract.gates import REVIEWED, choose
+from keiyaku.contract.repository import Repository
+from keiyaku.contract.state import Contract
+from keiyaku.contract.views import ContractView, Overlap, Region, overlaps, views
+from keiyaku.errors import Usage
+
+
+class Contracts(Operations):
+    """`contract` is an id or a slug. Left out, it is the one whose worktree the session is in.
+
+    A delivery that does not land is no exception: the view's `setback` says why.
+    """
+
+    @operation("contract.bind", needs="contract.bind")
+    def bind(
+        self,
+        document: str | None = None,
+        *,
+        fork_of: str | None = None,
+        after: Sequence[str] = (),
+        gates: Sequence[str] | None = None,
+        target: str | None = None,
+        actor: str | None = None,
+    ) -> ContractView:
+        """Make a contract, with a worktree, from a Markdown document or another's terms."""
+        from keiyaku.contract.document import parse
+
+        if (document is None) == (fork_of is None):
+            raise Usage("usage", "bind takes a document or --fork-of, and not both")
+        repo, chosen = self._repo(), choose(gates, self._repository.settings())
+        original = repo.find(fork_of, self.session.cwd) if fork_of else None
+        if original:
+            chosen = original.gates if gates is None else chosen
+            after, target = after or original.after, target or original.target
+        here = self.session.cwd if self.session.repo == self.session.world else repo.world.root
+        contract = binding.bind(
+            repo,
+            original.terms if original else parse(document or ""),
+            target=(target or binding.default_target(repo, here)).removeprefix("refs/heads/"),
+            chosen_gates=chosen,
+            after=after,
+            fork_of=original,
+            by=self._actor(actor),
+            progress=self.session.progress,
+        )
+        self.session.effects.append(f"bound {contract.id}")
+        return replace(self._view(contract), overlaps=self._overlaps(contract))
+
+    @operation("contract.amend", needs="contract.amend")
+    def amend(
+        self,
+        contract: str | None = None,
+        document: str | None = None,
+        *,
+        after: Sequence[str] = (),
+        clear_after: bool = False,
+        gates: Sequence[str] | None = None,
+        actor: str | None = None,
+    ) -> ContractView:
+        """Change the terms, the prerequisites or the gates. New terms make a review stale."""
+        if document is None and gates is None and not after and not clear_after:
+            raise Usage("usage", "amend needs a document, --after, --clear-after or --gates")
+        found, since = self._watch(contract)
+        by = self._actor(actor)
+        amended = acts.amend(self._repository, found.id, document, after, clear_after, gates, by)
+        view = self._outcome(amended, since, f"amended {found.id}")
+        return replace(view, overlaps=self._overlaps(amended))
+
+    @operation("contract.arc", needs="contract.amend")
+    def arc(
+        self, contract: str | None = None, *, document: str, actor: str | None = None
+    ) -> ContractView:
+        """Begin a named chapter of the work: a title, an Objective and a Brief."""
+        from keiyaku.contract.document import parse_arc
+
+        entry = ArcOpened(parse_arc(document), by=self._actor(actor))
+        return self._view(acts.change(self._repository, self._find(contract).id, lambda _: entry))
+
+    @operation("contract.audit", needs="contract.deliver")
+    def audit(
+        self, contract: str | None = None, *, diff: bool = False, include_dirty: bool = False
+    ) -> Audit:
+        """Preview a delivery and run its checks. Nothing is delivered."""
+        found = acts.insist_on_open(self._find(contract))
+        return audit(self._repository, found, include_dirty, diff, self.session.progress)
+
+    @operation("contract.deliver", needs="contract.deliver")
+    def deliver(
+        self,
+        contract: str | None = None,
+        *,
+        include_dirty: bool = False,
+        materialize_conflict: bool = False,
+        wait: float | None = None,
+        actor: str | None = None,
+    ) -> ContractView:
+        """Hand in the worktree, and watch until it lands, fails, or waits for somebody."""
+        repo, by = self._repository, self._actor(actor)
+        found, since = self._watch(contract)
+        if not found.landed:
+            include_dirty |= materialize_conflict
+            found = acts.deliver(repo, found, include_dirty, by)
+        view = self._outcome(found, since, f"delivered {found.id}; the queue goes on", wait)
+        if materialize_conflict and view.setback and view.setback.cause == "conflict":
+            return self._view(acts.bring_in_conflict(repo, repo.journal.get(found.id), by))
+        return view
+
+    @operation("contract.review", needs="contract.review")
+    def review(
+        self,
+        contract: str | None = None,
+        *,
+        satisfied: bool,
+        summary: str = "",
+        actor: str | None = None,
+    ) -> ContractView:
+        """Judge the worktree as it is. The verdict holds for these terms and this exact change."""
+        found, since = self._watch(contract)
+        found = acts.judge(
+            self._repository, found, REVIEWED, satisfied, summary, self._actor(actor)
+        )
+        return self._outcome(found, since, f"reviewed {found.id}; the queue goes on")
+
+    @operation("contract.abandon", needs="contract.abandon")
+    def abandon(
+        self, contract: str | None = None, *, note: str = "", actor: str | None = None
+    ) -> ContractView:
+        """Give a contract up. All its work is saved on a ref, and its worktree is removed."""
+        found, by = self._find(contract), self._actor(actor)
+        return self._view(acts.abandon(self._repository, found, note, by, self.session.progress))
+
+    @operation("contract.show", needs=None)
+    def show(self, contract: str | None = None) -> ContractView:
+        """One contract: its state, its gates and its terms."""
+        found = self._find(contract)
+        document = found.terms.public if self.session.worker else found.terms.document
+        return replace(self._view(found), document=document)
+
+    @operation("contract.history", needs=None)
+    def history(
+        self, contract: str | None = None, *, limit: int = DEFAULT_ROWS
+    ) -> Listing[history.Event]:
+        """The end of a contract's journal, with the output of the checks that failed last."""
+        id = self._find(contract).id
+        events = history.events(self._repository, id, show_hidden=not self.session.worker)
+        return Listing(events[-limit:], len(events))
+
+    @operation("contract.list", needs=None)
+    def list(self, *, limit: int = DEFAULT_ROWS) -> Listing[ContractView]:
+        """Contracts, the open ones first."""
+        repo = self._repo()
+        return Listing(views(repo, repo.journal.recent(limit)), repo.journal.count())
+
+    @operation("contract.region", needs=None)
+    def region(self, contract: str | None = None, *, path: str | None = None) -> Listing[Region]:
+        """The Regions of open contracts and their overlaps; with `path`, those that cover it."""
+        live = [found for found in self._repo().journal.live() if not found.closed]
+        chosen = [self._find(contract)] if contract else live
+        if path is not None:
+            inside = path.removeprefix("./").rstrip("/")
+            chosen = [c for c in chosen if patterns.covers(c.terms.region, inside)]
+        rows = [
+            Region(c.id, c.state, c.terms.region, c.terms.protected, overlaps(c, live))
+            for c in chosen[:DEFAULT_ROWS]
+        ]
+        return Listing(rows, len(chosen))
+
+    @cached_property
+    def _repository(self) -> Repository:
+        return Repository(self.session.repo)
+
+    def _repo(self) -> Repository:
+        """The repository, with whatever a crash left half done put right."""
+        binding.settle_claims(self._repository)
+        watching.revive(self._repository)
+        return self._repository
+
+    def _find(self, name: str | None) -> Contract:
+        return self._repo().find(name, self.session.cwd)
+
+    def _watch(self, name: str | None) -> tuple[Contract, int]:
+        found = self._find(name)
+        return found, watching.progress_so_far(self._repository, found.id)
+
+    def _outcome(
+        self, contract: Contract, since: int, effect: str, wait: float | None = None
+    ) -> ContractView:
+        self.session.effects.append(effect)
+        progress = self.session.progress
+        return self._view(watching.outcome(self._repository, contract, wait, progress, since))
+
+    def _view(self, contract: Contract) -> ContractView:
+        return views(self._repository, [contract])[0]
+
+    def _overlaps(self, contract: Contract) -> tuple[Overlap, ...]:
+        return overlaps(contract, self._repository.journal.live() if contract.terms.region else [])
+
+    def _actor(self, name: str | None) -> Actor:
+        if worker := self.session.worker:
+            return Actor(name or None, worker.id, worker.forked_from, worker.parent)
+        return Actor(name or None)

@@ -1,0 +1,199 @@
+"""The verbs on contracts."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from keiyaku.api.contracts import Contracts
+from keiyaku.cli import receipts
+from keiyaku.cli.face import Face, command, duration, read_document, read_words
+from keiyaku.contract.views import ContractView
+from keiyaku.errors import Fault, KeiyakuError, Usage
+from keiyaku.system.files import write_atomically
+from keiyaku.system.text import counted, some
+
+
+def gate_names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+contract_argument = click.argument("contract", metavar="[KEI]", required=False)
+actor_option = click.option("--actor", metavar="NAME", help="Who does this, for the journal.")
+after_option = click.option("--after", metavar="KEI", multiple=True, help="Land only after KEI.")
+gates_option = click.option(
+    "--gates", type=gate_names, metavar="A,B", help='Gates or bundles; "" is none.'
+)
+dirty_option = click.option("--include-dirty", is_flag=True, help="Take uncommitted changes too.")
+
+
+@contextmanager
+def document_from(face: Face, argument: str | None) -> Iterator[str | None]:
+    """A FILE|- argument. What came from stdin is saved if the command is refused."""
+    text = None if argument is None else read_document(argument)
+    try:
+        yield text
+    except KeiyakuError as error:
+        if argument == "-" and text and text.strip():
+            draft = face.session.world.state / "drafts" / f"{os.urandom(4).hex()}.md"
+            write_atomically(draft, text.encode(), 0o600)
+            error.hint = f"{error.hint}\nyour document is saved in {draft}".lstrip()
+            error.details["draft"] = str(draft)
+        raise
+
+
+def report_outcome(face: Face, view: ContractView) -> None:
+    face.emit(view, receipts.receipt(view), receipts.failure(view))
+
+
+@command(example="keiyaku bind contract.md --after kei/add-the-lexer")
+@click.argument("file", metavar="FILE|-", required=False)
+@click.option("--fork-of", metavar="KEI", help="Take the terms and the start of KEI.")
+@after_option
+@gates_option
+@click.option("--target", metavar="BRANCH", help="Where it lands; by default, this branch.")
+@actor_option
+def bind(face: Face, file: str | None, **options: Any) -> None:
+    """Make a contract, with a worktree of its own."""
+    with document_from(face, file) as document:
+        view = Contracts(face.session).bind(document, **options)
+    face.emit(view, receipts.receipt(view))
+
+
+@command(example="keiyaku amend kei/parse-durations amendment.md")
+@contract_argument
+@click.argument("file", metavar="[FILE|-]", required=False)
+@after_option
+@click.option("--clear-after", is_flag=True, help="Drop the prerequisites that it has.")
+@gates_option
+@actor_option
+def amend(face: Face, contract: str | None, file: str | None, **options: Any) -> None:
+    """Change a contract's terms, prerequisites or gates."""
+    if (
+        contract
+        and not file
+        and (contract == "-" or contract.endswith(".md") or Path(contract).is_file())
+    ):
+        contract, file = None, contract
+    with document_from(face, file) as document:
+        view = Contracts(face.session).amend(contract, document, **options)
+    face.emit(view, receipts.receipt(view))
+
+
+@command(example="keiyaku arc kei/parse-durations chapter.md")
+@click.argument("words", metavar="[KEI] FILE|-", nargs=-1, required=True)
+@actor_option
+def arc(face: Face, words: tuple[str, ...], actor: str | None) -> None:
+    """Begin a named chapter of a contract."""
+    if len(words) > 2:
+        raise click.UsageError(f"unexpected argument {words[2]!r}")
+    contract = words[0] if len(words) == 2 else None
+    with document_from(face, words[-1]) as document:
+        view = Contracts(face.session).arc(contract, document=document or "", actor=actor)
+    face.emit(view, receipts.receipt(view))
+
+
+@command(example="keiyaku audit --include-dirty --diff")
+@contract_argument
+@click.option("--diff", is_flag=True, help="Show the change.")
+@dirty_option
+@actor_option
+def audit(face: Face, contract: str | None, diff: bool, include_dirty: bool, actor: str) -> None:
+    """Preview a delivery and run its checks."""
+    found = Contracts(face.session).audit(contract, diff=diff, include_dirty=include_dirty)
+    details = [f"changes {counted(len(found.paths), 'file')}: {some(found.paths)}"] * bool(
+        found.paths
+    )
+    if setback := found.setback:
+        headline = f"{found.id} would not land: {setback.reason}"
+        details += receipts.setback_lines(setback)
+    else:
+        headline = f"{found.id} is fit to deliver"
+        details += map(receipts.check_line, found.checks)
+    text = [headline, *receipts.indented(details), *filter(None, [found.diff])]
+    face.emit(found, text, receipts.refusal(setback, headline) if setback else None)
+
+
+@command(example="keiyaku deliver kei/parse-durations --include-dirty")
+@contract_argument
+@dirty_option
+@click.option("--materialize-conflict", is_flag=True, help="Bring a conflict into the worktree.")
+@click.option("--wait", type=duration, metavar="DURATION", help="Stop watching after this long.")
+@actor_option
+def deliver(face: Face, contract: str | None, **options: Any) -> None:
+    """Hand in the work. It lands once its gates hold."""
+    report_outcome(face, Contracts(face.session).deliver(contract, **options))
+
+
+def verdict_options(function: Any) -> Any:
+    for option in (
+        actor_option,
+        click.option("--summary", default="", metavar="TEXT|-", help="Why."),
+        click.option("--unsatisfied", is_flag=True, help="The work falls short."),
+        click.option("--satisfied", is_flag=True, help="The work meets the terms."),
+    ):
+        function = option(function)
+    return function
+
+
+def verdict(satisfied: bool, unsatisfied: bool, summary: str, **rest: Any) -> dict[str, Any]:
+    if satisfied == unsatisfied:
+        raise Usage("usage", "give one of --satisfied and --unsatisfied")
+    return {"satisfied": satisfied, "summary": read_words(summary), **rest}
+
+
+def report_verdict(face: Face, view: ContractView, satisfied: bool) -> None:
+    # An objection that was recorded is a command done as asked.
+    face.emit(view, receipts.receipt(view), receipts.failure(view) if satisfied else None)
+
+
+@command(example='keiyaku review kei/parse-durations --satisfied --summary "Read it all"')
+@contract_argument
+@verdict_options
+def review(face: Face, contract: str | None, **options: Any) -> None:
+    """Judge the worktree as it is."""
+    view = Contracts(face.session).review(contract, **verdict(**options))
+    report_verdict(face, view, options["satisfied"])
+
+
+@command(example='keiyaku abandon kei/parse-durations --note "Not needed"')
+@contract_argument
+@click.option("--note", default="", metavar="TEXT", help="Why.")
+@actor_option
+def abandon(face: Face, contract: str | None, note: str, actor: str | None) -> None:
+    """Give a contract up. Its work is saved on a ref."""
+    view = Contracts(face.session).abandon(contract, note=read_words(note), actor=actor)
+    left = Fault("worktree-kept", "\n".join(view.notes)) if view.worktree else None
+    face.emit(view, receipts.receipt(view), left)
+
+
+@command(example="keiyaku show kei/parse-durations")
+@contract_argument
+def show(face: Face, contract: str | None) -> None:
+    """Show a contract's state and terms."""
+    view = Contracts(face.session).show(contract)
+    text = [*receipts.receipt(view), "", (view.document or "").rstrip()]
+    if view.arc:
+        text += ["", f"# Current arc: {view.arc.title}", view.arc.objective, "", view.arc.brief]
+    face.emit(view, text)
+
+
+@command(example="keiyaku region --path src/parser.py")
+@contract_argument
+@click.option("--path", help="Only contracts whose Region covers this path.")
+def region(face: Face, contract: str | None, path: str | None) -> None:
+    """Show which contract may change what."""
+    found = Contracts(face.session).region(contract, path=path)
+    text = []
+    for row in found.rows:
+        protected = [f"protected: {some(row.protected)}"] * bool(row.protected)
+        text.append(f"{row.id}: {some(row.region, 20) or 'no Region, so anywhere'}")
+        text += receipts.indented([*protected, *receipts.overlap_lines(row.overlaps)])
+    if found.total > len(found.rows):
+        text.append(f"({found.total - len(found.rows)} more not shown)")
+    face.emit(
+        found, text or ["no open contract's Region covers it" if path else "no open contracts"]
+    )

@@ -1,0 +1,110 @@
+"""Contracts, rendered as text."""
+
+from collections.abc import Iterator, Sequence
+
+from keiyaku.contract.entries import CheckResult, Setback
+from keiyaku.contract.gates import REVIEWED, VERIFIED
+from keiyaku.contract.views import ContractView, Overlap
+from keiyaku.errors import Fault, KeiyakuError, Refused, TimedOut
+from keiyaku.system.text import one_line, some
+
+
+def receipt(view: ContractView) -> list[str]:
+    """What became of a contract, on what evidence, and what would move it on."""
+    return [headline(view), *indented(_details(view))]
+
+
+def headline(view: ContractView) -> str:
+    if view.commit:
+        return f"{view.id} landed on {view.target} as {view.commit[:12]}"
+    if view.setback:
+        return f"{view.id} did not land: {view.setback.reason}"
+    return f"{view.id} is {situation(view)}"
+
+
+def situation(view: ContractView) -> str:
+    if view.setback:
+        return view.setback.reason
+    if view.state != "delivered":
+        return view.state
+    if view.queued:
+        return "delivered, and in the queue"
+    gates = [g.name for g in view.gates if g.name != VERIFIED and g.status != "satisfied"]
+    awaited = ["review" if name == REVIEWED else name for name in gates] + list(view.waits_for)
+    return f"delivered, and waits for {some(awaited)}"
+
+
+def failure(view: ContractView) -> KeiyakuError | None:
+    """The verdict of a command that was meant to move the contract towards landing."""
+    if view.setback:
+        return refusal(view.setback, headline(view))
+    if view.queued and not view.commit:
+        return TimedOut(
+            "timeout", headline(view), f"see how it ends with: keiyaku status {view.id}"
+        )
+    return None
+
+
+def refusal(setback: Setback, message: str) -> KeiyakuError:
+    return (Fault if setback.cause == "fault" else Refused)(setback.cause, message, setback.hint)
+
+
+def _details(view: ContractView) -> Iterator[str]:
+    if view.setback:
+        yield from setback_lines(view.setback)
+    else:
+        yield from map(check_line, view.checks)
+        yield from _gates(view) if view.state != "abandoned" else ()
+    if view.worktree:
+        yield f"worktree: {view.worktree}"
+    if view.state == "open":
+        yield f"target: {view.target}"
+        if view.waits_for:
+            yield f"after: {some(view.waits_for)}"
+    if view.arc and view.worktree:
+        yield f"arc: {view.arc.title}"
+    if view.rescued:
+        yield f"{'later work' if view.commit else 'its work'} is saved on {view.rescued}"
+    yield from overlap_lines(view.overlaps)
+    yield from view.notes
+
+
+def _gates(view: ContractView) -> Iterator[str]:
+    if view.state == "open" and all(gate.status == "missing" for gate in view.gates):
+        yield f"gates: {', '.join(gate.name for gate in view.gates) or 'none'}"
+        return
+    for gate in view.gates:
+        if gate.name == VERIFIED and gate.status == "satisfied":
+            continue  # The checks speak for it.
+        detail = f" ({one_line(gate.detail, 300)})" if gate.detail else ""
+        yield f"{gate.name}: {gate.status}{detail}"
+        if (
+            view.state == "delivered"
+            and gate.name != VERIFIED
+            and gate.status in ("missing", "stale")
+        ):
+            verb = f"review {view.id}" if gate.name == REVIEWED else f"attest {view.id} {gate.name}"
+            yield f"next: keiyaku {verb} --satisfied"
+
+
+def setback_lines(setback: Setback) -> Iterator[str]:
+    for result in setback.checks:
+        if not result.passed and not result.hidden:
+            yield from (f"$ {line}" for line in result.script.splitlines()[:10])
+            yield from result.tail
+    yield from setback.hint.splitlines()
+
+
+def check_line(result: CheckResult) -> str:
+    return f"{result}: {one_line(result.script)}" if result.script else str(result)
+
+
+def overlap_lines(overlaps: Sequence[Overlap], most: int = 10) -> Iterator[str]:
+    for overlap in overlaps[:most]:
+        yield f"overlaps {overlap.contract} in {some(overlap.patterns)}"
+    if len(overlaps) > most:
+        yield f"and overlaps {len(overlaps) - most} more"
+
+
+def indented(lines: Iterator[str] | Sequence[str]) -> list[str]:
+    return [f"  {line}".rstrip() for text in lines for line in text.split("\n")]

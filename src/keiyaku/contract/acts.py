@@ -1,0 +1,140 @@
+"""What people and workers do to a bound contract: amend, deliver, judge and abandon it."""
+
+import os
+from collections.abc import Callable, Sequence
+
+from keiyaku.contract import binding, closing, gates, offer, watching
+from keiyaku.contract import entries as e
+from keiyaku.contract.repository import Progress, Repository
+from keiyaku.contract.state import Contract
+from keiyaku.contract.terms import digest
+from keiyaku.errors import Refused
+from keiyaku.git.commits import merge
+from keiyaku.system.bell import ring
+from keiyaku.system.text import some
+
+# What chooses the deliverer's tools. The queue's driver may have been started by somebody else.
+TOOL_VARIABLES = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX")
+
+
+def change(repo: Repository, id: str, decide: Callable[[Contract], e.Entry]) -> Contract:
+    """Append what `decide` makes of the contract. A landing under way is waited out first."""
+    while True:
+        with repo.journal.transaction():
+            contract = insist_on_open(repo.journal.get(id))
+            if not contract.intent:
+                contract = repo.journal.append(id, decide(contract))
+                break
+        watching.wait_for(repo, contract, lambda now: now.intent is None)
+    ring(repo.bell(id))
+    return contract
+
+
+def insist_on_open(contract: Contract) -> Contract:
+    if contract.closed:
+        how = "has landed" if contract.landed else "was abandoned"
+        hint = f"start anew on the same terms with: keiyaku bind --fork-of {contract.id}"
+        raise Refused(contract.state, f"{contract.id} {how}", hint)
+    return contract
+
+
+def amend(
+    repo: Repository,
+    id: str,
+    amendment: str | None,
+    after: Sequence[str],
+    clear_after: bool,
+    gate_names: Sequence[str] | None,
+    by: e.Actor,
+) -> Contract:
+    from keiyaku.contract.amendment import apply
+    from keiyaku.contract.document import parse
+
+    settings = repo.settings()
+
+    def decide(contract: Contract) -> e.Amended:
+        terms = contract.terms
+        if amendment is not None:
+            terms = parse(apply(terms.document, amendment))
+        chosen = contract.gates if gate_names is None else gates.choose(gate_names, settings)
+        gates.insist_on_a_check(chosen, terms, settings)
+        kept = () if clear_after else contract.after
+        added = binding.check_prerequisites(repo, id, after)
+        return e.Amended(terms, chosen, tuple(dict.fromkeys(kept + added)), by=by)
+
+    return change(repo, id, decide)
+
+
+def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Actor) -> Contract:
+    with repo.lock("contracts", contract.slug):
+        offered = offer.take(repo, insist_on_open(repo.journal.get(contract.id)))
+        if not include_dirty:
+            offer.insist_on_commits(offered, "deliver")
+        if not offered.paths:
+            message = (
+                f"{contract.id} has nothing to deliver: no file differs from {contract.target}"
+            )
+            raise Refused("empty", message, f"the work belongs in {contract.bound.worktree}")
+        _insist_on_resolved(repo, contract, offered)
+        # The ref comes first: the journal must never name a commit that git may collect.
+        ref = f"refs/keiyaku/delivered/{contract.slug}/{offered.head[:12]}"
+        repo.git("update-ref", ref, offered.head)
+    env = {name: os.environ[name] for name in TOOL_VARIABLES if name in os.environ}
+    entry = e.Delivered(offered.head, offered.base, offered.change, env, by=by)
+    return change(repo, contract.id, lambda _: entry)
+
+
+def _insist_on_resolved(repo: Repository, contract: Contract, offered: offer.Offer) -> None:
+    conflicted = contract.merge.paths if contract.merge else ()
+    if not conflicted:
+        return
+    markers = ("-E", "-e", "^(<{7}|>{7}) [0-9a-f]{40}")
+    if found := repo.git.ask("grep", "-l", "-z", *markers, offered.head, "--", *conflicted):
+        paths = [name.partition(":")[2] for name in found.split("\0") if name]
+        message = f"conflict markers remain in {some(paths)}"
+        raise Refused("unresolved", message, "resolve them, then deliver again", paths=paths)
+
+
+def bring_in_conflict(repo: Repository, contract: Contract, by: e.Actor) -> Contract:
+    """Merge the target into the worktree, with markers. What was uncommitted is committed first."""
+    with repo.lock("contracts", contract.slug):
+        offered = offer.take(repo, contract)
+        merged = merge(repo.git, offered.tip, offered.head, offered.base)
+        entry = e.MergeBegun(offered.tip, merged.conflicts, by=by)
+        contract = change(repo, contract.id, lambda _: entry)
+        repo.worktree(contract).begin_merge(offered.head, offered.tip, merged, offered.withheld)
+    return contract
+
+
+def judge(
+    repo: Repository,
+    seen: Contract,
+    gate: str,
+    satisfied: bool,
+    summary: str,
+    by: e.Actor,
+    change_seen: str | None = None,
+) -> Contract:
+    """Record a verdict on the terms as `seen`, and on the worktree as it is (or `change_seen`)."""
+    insist_on_open(seen)
+    if by.identities & seen.deliverers:
+        message = f"{by} delivered {seen.id}, and cannot also judge it"
+        raise Refused("own-delivery", message, "ask somebody else")
+    subject = change_seen or offer.take(repo, seen).change
+    entry = e.Judged(gate, satisfied, digest(seen.terms.document), subject, summary, by=by)
+    contract = change(repo, seen.id, lambda _: entry)
+    if satisfied and contract.setback and contract.setback.cause == "blocked":
+        return retry(repo, contract.id, by)
+    return contract
+
+
+def retry(repo: Repository, id: str, by: e.Actor) -> Contract:
+    return change(repo, id, lambda _: e.Retried(by=by))
+
+
+def abandon(
+    repo: Repository, contract: Contract, note: str, by: e.Actor, progress: Progress
+) -> Contract:
+    rescued = closing.rescue(repo, insist_on_open(contract))
+    contract = change(repo, contract.id, lambda _: e.Abandoned(note, rescued, by=by))
+    return closing.clean_up(repo, contract.id, progress)

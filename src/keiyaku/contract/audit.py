@@ -1,0 +1,46 @@
+"""A delivery's rehearsal: what would land, and whether its checks pass. Only the runs are kept."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keiyaku.contract import checks, gates, offer
+from keiyaku.contract.entries import CheckResult, Setback
+from keiyaku.contract.repository import Progress, Repository
+from keiyaku.contract.state import Contract, State
+from keiyaku.contract.verification import candidate, failure
+from keiyaku.git.commits import patch
+
+
+class Audit(Struct, frozen=True):
+    id: str
+    state: State
+    worktree: str
+    paths: tuple[str, ...]
+    checks: tuple[CheckResult, ...]
+    setback: Setback | None  # What would stop it.
+    diff: str | None
+
+
+def audit(
+    repo: Repository, contract: Contract, include_dirty: bool, diff: bool, progress: Progress
+) -> Audit:
+    offered, settings = offer.take(repo, contract), repo.settings()
+    if not include_dirty:
+        offer.insist_on_commits(offered, "audit")
+    results: list[CheckResult] = []
+    merged = candidate(repo, contract, offered.tip, offered.head, offered.base)
+    if not offered.paths:
+        setback: Setback | None = Setback("empty", f"no file differs from {contract.target}")
+    elif isinstance(merged, Setback):
+        setback = merged
+    else:
+        bench = checks.Bench(repo, settings, {}, progress)
+        wanted = gates.all_checks(contract.terms, settings)
+        results = checks.run_all(bench, wanted, merged.commit, merged.tree)
+        setback = failure(contract, results)
+        setback = setback and replace(setback, hint="")  # The journal has no entry to point to.
+    shown = patch(repo.git, offered.base, offered.head) if diff else None
+    worktree = contract.bound.worktree
+    return Audit(
+        contract.id, contract.state, worktree, offered.paths, tuple(results), setback, shown
+    )

@@ -1,0 +1,67 @@
+"""Ending a contract's worktree. It goes only once all that it holds is reachable from a ref."""
+
+from keiyaku.contract import setup
+from keiyaku.contract.entries import Cleaned
+from keiyaku.contract.repository import Progress, Repository
+from keiyaku.contract.state import Contract
+from keiyaku.errors import Fault, KeiyakuError
+from keiyaku.git.commits import is_ancestor, private_commit, resolve, tree_of
+from keiyaku.system.bell import ring
+from keiyaku.system.text import some
+
+
+def rescue(repo: Repository, contract: Contract) -> str | None:
+    """Put all of the worktree's work on a ref and name it; None if there is none to lose."""
+    try:
+        return _rescue(repo, contract)
+    except (KeiyakuError, OSError) as error:
+        message = f"could not save the work of {contract.id}: {error}"
+        raise Fault("rescue-failed", message, f"it stays in {contract.bound.worktree}") from error
+
+
+def _rescue(repo: Repository, contract: Contract) -> str | None:
+    git, worktree = repo.git, repo.worktree(contract)
+    ref = f"refs/keiyaku/rescued/{contract.slug}"
+    branch = resolve(git, worktree.branch)
+    heads, trees = [branch or contract.bound.base], []
+    if worktree.path.is_dir():
+        heads = [*worktree.heads(), *heads]
+        captured = worktree.capture(heads[0], contract.bound.copied)
+        if captured.nested:
+            raise Fault(
+                "nested-repository", f"it holds other repositories: {some(captured.nested)}"
+            )
+        trees = [captured.tree, *filter(None, [worktree.staged_tree(heads[0])])]
+    earlier = resolve(git, ref) if contract.rescued or not contract.landed else None
+    safe = earlier or (contract.delivery.head if contract.landed and contract.delivery else None)
+    safe = safe or contract.bound.base
+    own_tree = tree_of(git, heads[0])
+    on_disk, *staged = trees or [own_tree]
+    staged = [tree for tree in staged if tree not in (on_disk, own_tree)]
+    reachable = all(is_ancestor(git, head, safe) for head in set(heads))
+    if reachable and (not trees or on_disk == tree_of(git, safe)) and (earlier or not staged):
+        return ref if earlier else None
+    parents = heads + [private_commit(git, tree, heads[:1], "What was staged") for tree in staged]
+    parents += filter(None, [earlier])
+    git("update-ref", ref, private_commit(git, on_disk, parents, f"Work on {contract.id}"))
+    return ref
+
+
+def clean_up(repo: Repository, id: str, progress: Progress) -> Contract:
+    """Safe to run again after a crash, or from two processes."""
+    with repo.lock("contracts", id.removeprefix("kei/")):
+        contract = repo.journal.get(id)
+        if contract.cleaned:
+            return contract
+        worktree, rescued, kept = repo.worktree(contract), None, ""
+        try:
+            rescued = rescue(repo, contract)
+            if worktree.path.is_dir():
+                setup.run_hooks(repo.settings().worktree.destroy, worktree.path, progress)
+            with repo.lock("worktrees"):
+                worktree.remove()
+        except (KeiyakuError, OSError) as error:
+            kept = str(error)
+        contract = repo.journal.append(id, Cleaned(rescued, kept))
+    ring(repo.bell(id))
+    return contract

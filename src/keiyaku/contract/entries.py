@@ -1,0 +1,175 @@
+"""The entries of a contract's journal. They are stored as JSON, so their names are a format."""
+
+import time
+from typing import Literal
+
+from msgspec import Struct, field
+
+from keiyaku.contract.terms import Arc, Terms
+from keiyaku.system.units import format_duration
+
+
+class Actor(Struct, frozen=True, omit_defaults=True):
+    name: str | None = None  # As given with --actor.
+    worker: str | None = None
+    forked_from: tuple[str, ...] = ()
+    called_by: str | None = None
+
+    @property
+    def identities(self) -> frozenset[str]:
+        return frozenset(filter(None, (self.name, self.worker, *self.forked_from)))
+
+    def __str__(self) -> str:
+        caller = f" (called by {self.called_by})" if self.called_by else ""
+        return " as ".join(filter(None, (self.worker, self.name))) + caller
+
+
+class CheckResult(Struct, frozen=True, omit_defaults=True):
+    """Of a hidden check, only the name and whether it passed."""
+
+    name: str
+    passed: bool
+    script: str = ""
+    verdict: str = ""  # Such as "exit 1" or "timed out".
+    exit_code: int | None = None
+    seconds: float = 0
+    tail: tuple[str, ...] = ()
+    hidden: bool = False
+    run: int = 0  # Where the journal keeps its whole output.
+
+    def __str__(self) -> str:
+        how = "hidden" if self.hidden else f"{self.verdict}, {format_duration(self.seconds)}"
+        return f"{self.name} {'passed' if self.passed else 'failed'} ({how})"
+
+
+class Stamped(Struct, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
+    at: float = field(default_factory=time.time)
+    by: Actor = Actor()
+
+
+class Bound(Stamped, frozen=True):
+    terms: Terms
+    target: str
+    base: str
+    worktree: str
+    worktree_name: str
+    gates: tuple[str, ...] | None  # None follows the checks: see `gates.required`.
+    after: tuple[str, ...] = ()
+    copied: tuple[str, ...] = ()  # By `.worktreeinclude`; never delivered.
+    fork_of: str | None = None
+
+
+class Amended(Stamped, frozen=True):
+    terms: Terms
+    gates: tuple[str, ...] | None
+    after: tuple[str, ...]
+
+
+class ArcOpened(Stamped, frozen=True, tag="arc"):
+    arc: Arc
+
+
+class Briefed(Stamped, frozen=True):
+    """A round of `run` began."""
+
+    round: int
+    archetype: str
+    worker: str
+    prompt: str
+
+
+class Delivered(Stamped, frozen=True):
+    head: str
+    base: str
+    change: str  # A digest of every byte that differs between the two.
+    env: dict[str, str]  # The deliverer's choice of tools, such as PATH.
+
+
+class Verified(Stamped, frozen=True):
+    """The delivery, merged onto the target at `tip`, passed the checks whose digest is `basis`."""
+
+    tip: str
+    tree: str
+    basis: str
+    checks: tuple[CheckResult, ...]
+
+
+Cause = Literal["check-failed", "conflict", "out-of-scope", "empty", "blocked", "fault"]
+
+
+class Setback(Stamped, frozen=True):
+    """The delivery left the queue, and stays out until somebody acts."""
+
+    cause: Cause
+    reason: str
+    hint: str = ""
+    paths: tuple[str, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
+    before: tuple[str, ...] = ()  # Prerequisites that had not landed. It gets a new try after them.
+
+
+class Retried(Stamped, frozen=True):
+    pass
+
+
+class MergeBegun(Stamped, frozen=True, tag="merge"):
+    tip: str
+    paths: tuple[str, ...]
+
+
+class Judged(Stamped, frozen=True):
+    """A review, or evidence for a custom gate, with the terms and the change that it is about."""
+
+    gate: str
+    satisfied: bool
+    terms: str
+    change: str
+    summary: str = ""
+
+
+class Intent(Stamped, frozen=True):
+    """The target is about to move from `old` to `new`, which holds this contract's `commit`."""
+
+    old: str
+    new: str
+    commit: str
+
+
+class IntentDropped(Stamped, frozen=True, tag="intent-dropped"):
+    pass
+
+
+class Landed(Stamped, frozen=True):
+    commit: str
+    note: str = ""
+
+
+class Abandoned(Stamped, frozen=True):
+    note: str
+    rescued: str | None
+
+
+class Cleaned(Stamped, frozen=True):
+    """The last entry. The worktree is gone, unless `kept` says why it is not."""
+
+    rescued: str | None = None
+    kept: str = ""
+
+
+Entry = (
+    Bound
+    | Amended
+    | ArcOpened
+    | Briefed
+    | Delivered
+    | Verified
+    | Setback
+    | Retried
+    | MergeBegun
+    | Judged
+    | Intent
+    | IntentDropped
+    | Landed
+    | Abandoned
+    | Cleaned
+)

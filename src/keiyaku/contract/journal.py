@@ -1,0 +1,109 @@
+"""The contracts' database: an append-only journal, an index over it, and the runs of checks."""
+
+import sqlite3
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from keiyaku.contract.entries import CheckResult, Entry
+from keiyaku.contract.state import Contract, State, fold
+from keiyaku.errors import Refused, did_you_mean
+from keiyaku.system.db import Database
+
+MIGRATIONS = [
+    """
+    CREATE TABLE entries (number INTEGER PRIMARY KEY, contract TEXT NOT NULL, entry TEXT NOT NULL);
+    CREATE INDEX entries_by_contract ON entries (contract, number);
+    CREATE TRIGGER entries_stay BEFORE UPDATE ON entries
+        BEGIN SELECT RAISE(ABORT, 'the journal is append-only'); END;
+    CREATE TRIGGER entries_remain BEFORE DELETE ON entries
+        BEGIN SELECT RAISE(ABORT, 'the journal is append-only'); END;
+
+    -- Derived from the entries. A contract is live until it has been cleaned up.
+    CREATE TABLE contracts (
+        id TEXT PRIMARY KEY, state TEXT NOT NULL, live INTEGER NOT NULL, updated REAL NOT NULL
+    );
+    CREATE INDEX live_contracts ON contracts (live, updated);
+
+    CREATE TABLE runs (
+        number INTEGER PRIMARY KEY, subject TEXT NOT NULL, passed INTEGER NOT NULL,
+        result TEXT NOT NULL, output TEXT NOT NULL
+    );
+    CREATE INDEX runs_by_subject ON runs (subject)
+    """,
+]
+
+_decode_entry = msgspec.json.Decoder(Entry).decode
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.db = Database(path, MIGRATIONS)
+
+    def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
+        return self.db.write()
+
+    def append(self, id: str, entry: Entry) -> Contract:
+        with self.transaction() as tx:
+            encoded = msgspec.json.encode(entry).decode()
+            tx.execute("INSERT INTO entries (contract, entry) VALUES (?, ?)", (id, encoded))
+            contract = self.get(id)
+            row = (id, contract.state, contract.cleaned is None, contract.updated)
+            tx.execute("REPLACE INTO contracts VALUES (?, ?, ?, ?)", row)
+        return contract
+
+    def entries(self, id: str) -> list[tuple[int, Entry]]:
+        sql = "SELECT number, entry FROM entries WHERE contract = ? ORDER BY number"
+        return [(number, _decode_entry(entry)) for number, entry in self.db.query(sql, id)]
+
+    def get(self, id: str) -> Contract:
+        if entries := self.entries(id):
+            return fold(id, entries)
+        known = (contract.id for contract in self.recent(500))
+        hint = did_you_mean(id, known) or "list them with: keiyaku ls kei/"
+        raise Refused("unknown-contract", f"there is no contract {id}", hint)
+
+    def live(self) -> list[Contract]:
+        return self._select("SELECT id FROM contracts WHERE live = 1")
+
+    def recent(self, limit: int) -> list[Contract]:
+        """Live contracts first, and among those and the rest, the latest first."""
+        ids = "SELECT id FROM contracts ORDER BY live DESC, updated DESC LIMIT ?"
+        return sorted(self._select(ids, limit), key=lambda c: (c.cleaned is not None, -c.updated))
+
+    def count(self) -> int:
+        return int(self.db.query("SELECT count(*) FROM contracts")[0][0])
+
+    def states(self, ids: Iterable[str]) -> dict[str, State]:
+        sql = "SELECT id, state FROM contracts WHERE id IN (SELECT value FROM json_each(?))"
+        return dict(self.db.query(sql, msgspec.json.encode(list(ids)).decode()))
+
+    def _select(self, ids: str, *values: Any) -> list[Contract]:
+        sql = f"SELECT contract, number, entry FROM entries WHERE contract IN ({ids}) ORDER BY 1, 2"
+        return [
+            fold(id, ((number, _decode_entry(entry)) for _, number, entry in rows))
+            for id, rows in groupby(self.db.query(sql, *values), lambda row: row[0])
+        ]
+
+    def record_run(self, subject: str, result: CheckResult, output: str) -> CheckResult:
+        with self.transaction() as tx:
+            sql = "INSERT INTO runs (subject, passed, result, output) VALUES (?, ?, ?, ?)"
+            row = (subject, result.passed, msgspec.json.encode(result).decode(), output)
+            return msgspec.structs.replace(result, run=tx.execute(sql, row).lastrowid)
+
+    def passed_run(self, subject: str) -> CheckResult | None:
+        sql = "SELECT number, result FROM runs WHERE subject = ? AND passed LIMIT 1"
+        for number, result in self.db.query(sql, subject):
+            return msgspec.structs.replace(
+                msgspec.json.decode(result, type=CheckResult), run=number
+            )
+        return None
+
+    def output(self, run: int) -> str:
+        return "".join(
+            row[0] for row in self.db.query("SELECT output FROM runs WHERE number = ?", run)
+        )

@@ -1,0 +1,150 @@
+"""Moving the target: store the intent, swap the ref, and let the user's checkouts follow.
+
+The swap is the commit point. Whoever finds an intent still open asks git whether it happened.
+Only the holder of the target's lock calls anything here.
+"""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from keiyaku.contract import message
+from keiyaku.contract.entries import Intent, IntentDropped, Landed, Setback
+from keiyaku.contract.repository import Repository
+from keiyaku.contract.state import Contract
+from keiyaku.contract.verification import Candidate
+from keiyaku.errors import KeiyakuError
+from keiyaku.git import commits
+from keiyaku.git.follow import Follower, InTheWay, followers
+from keiyaku.system.text import some
+
+
+def land(repo: Repository, stack: Sequence[Candidate]) -> bool:
+    """Whether the stack landed. If not, its members are still queued, or have been set back."""
+    old, target = stack[0].parent, stack[0].contract.target
+    made: list[str] = []
+    for member in stack:
+        text = message.compose(repo.journal.get(member.contract.id))
+        made.append(commits.public_commit(repo.git, member.tree, made[-1] if made else old, text))
+    members = _intend(repo, stack, made)
+    if not members:
+        return False
+    held: list[Follower] = []
+    try:
+        held = _followers(repo, target)
+        for follower in held:
+            follower.hold()
+            follower.rehearse(old, made[-1])
+        reason = f"keiyaku: land {some([member.id for member in members])}"
+        swapped = commits.swap(repo.git, f"refs/heads/{target}", old, made[-1], reason)
+        note = _follow(held, old, made[-1], resuming=False) if swapped else ""
+    except InTheWay as obstacle:
+        _release(held)
+        _block(repo, stack, obstacle)
+        return False
+    _release(held)
+    _conclude(repo, members, swapped, note)
+    return swapped
+
+
+def finish_intents(repo: Repository, contracts: Sequence[Contract]) -> None:
+    """Finish or undo the landings that a crash or a fault cut short."""
+    intending = [contract for contract in contracts if contract.intent]
+    for (old, new), group in groupby(sorted(intending, key=_move), _move):
+        members = list(group)
+        target = members[0].target
+        tip = commits.resolve(repo.git, f"refs/heads/{target}")
+        landed = bool(
+            tip and commits.resolve(repo.git, new) and commits.is_ancestor(repo.git, new, tip)
+        )
+        try:
+            held = [follower for follower in _followers(repo, target) if follower.is_held()]
+        except InTheWay:
+            held = []
+        note = _follow(held, old, tip, resuming=True) if landed and tip else ""
+        _release(held)
+        _conclude(repo, members, landed, note)
+
+
+def _move(contract: Contract) -> tuple[str, str]:
+    assert contract.intent
+    return contract.intent.old, contract.intent.new
+
+
+def _intend(repo: Repository, stack: Sequence[Candidate], made: list[str]) -> list[Contract]:
+    """Test the gates again and store the intent, in one transaction. From then on, a review, an
+    amendment or an abandonment waits for the outcome."""
+    old = stack[0].parent
+    with repo.journal.transaction():
+        now = [repo.journal.get(member.contract.id) for member in stack]
+        for member, contract, standing in zip(stack, now, repo.standings(now, old), strict=True):
+            same = contract.revision == member.contract.revision and not contract.closed
+            on_this_tree = contract.verified and contract.verified.tree == stack[-1].tree
+            if not (same and on_this_tree and standing.may_land):
+                return []
+        return [
+            repo.journal.append(contract.id, Intent(old, made[-1], commit))
+            for contract, commit in zip(now, made, strict=True)
+        ]
+
+
+def _followers(repo: Repository, target: str) -> list[Follower]:
+    with repo.lock("worktrees"):
+        return followers(repo.git, f"refs/heads/{target}", repo.worktrees)
+
+
+def _follow(held: Sequence[Follower], old: str, new: str, *, resuming: bool) -> str:
+    """A landing is final, so a checkout that fails to follow is only reported."""
+    notes = []
+    for follower in held:
+        try:
+            if resuming:
+                follower.hold()
+                follower.resume(old, new)
+            else:
+                follower.follow(old, new)
+        except (KeiyakuError, InTheWay, OSError) as error:
+            notes.append(
+                f"{follower.path} did not follow ({error}); move your own changes aside, then "
+                f"run there: git read-tree -m -u {old[:12]} {new[:12]}"
+            )
+    return "\n".join(notes)
+
+
+def _release(held: Sequence[Follower]) -> None:
+    for follower in held:
+        follower.release()
+
+
+def _conclude(repo: Repository, members: Sequence[Contract], landed: bool, note: str) -> None:
+    with repo.journal.transaction():
+        for member in members:
+            assert member.intent
+            entry = Landed(member.intent.commit, note) if landed else IntentDropped()
+            repo.journal.append(member.id, entry)
+    for member in members:
+        repo.say(member.id, "" if landed else f"{member.target} has moved; checking again")
+
+
+def _block(repo: Repository, stack: Sequence[Candidate], obstacle: InTheWay) -> None:
+    """Only those who write where the obstacle is have to wait for it."""
+    blocked = {
+        member.contract.id: tuple(
+            path
+            for path in obstacle.paths
+            if any(
+                f"{a}/".startswith(f"{b}/")
+                for own in member.paths
+                for a, b in ((own, path), (path, own))
+            )
+        )
+        for member in stack
+    }
+    for member in stack:
+        id, paths = member.contract.id, blocked[member.contract.id]
+        if paths or not any(blocked.values()):
+            fix = "commit, move or undo them" if paths else "finish that"
+            hint = f"{fix}, then try again with: keiyaku deliver {id}"
+            reason = f"{obstacle} {some(paths)}".rstrip()
+            repo.record(member.contract, Setback("blocked", reason, hint, paths))
+        else:
+            repo.record(member.contract, IntentDropped())

@@ -1,0 +1,65 @@
+"""What a contract's worktree holds, as a commit that can be judged, delivered or rescued."""
+
+import os
+
+from msgspec import Struct
+
+from keiyaku.contract.repository import Repository
+from keiyaku.contract.state import Contract
+from keiyaku.contract.terms import digest
+from keiyaku.errors import Refused
+from keiyaku.git.commits import changes, private_commit, tree_of
+from keiyaku.system.text import some
+
+
+class Offer(Struct, frozen=True):
+    head: str
+    base: str
+    tip: str
+    change: str
+    paths: tuple[str, ...]
+    uncommitted: tuple[str, ...]
+    withheld: tuple[str, ...]
+
+
+def take(repo: Repository, contract: Contract) -> Offer:
+    worktree, tip = repo.worktree(contract), repo.tip(contract.target)
+    if not worktree.path.is_dir():
+        message = f"the worktree of {contract.id} is gone: {worktree.path}"
+        raise Refused("no-worktree", message, "bring it back with: keiyaku reconcile")
+    heads = worktree.heads()
+    head = heads[0]
+    if len(heads) > 1:
+        head = private_commit(repo.git, f"{head}^{{tree}}", heads, "Merge the target")
+    base = _base(repo, contract, head, tip)
+    withheld = contract.bound.copied
+    if withheld:  # One that the target has come to track is the project's file now.
+        tracked = set(repo.git.fields("ls-tree", "-r", "-z", "--name-only", base))
+        withheld = tuple(path for path in withheld if path not in tracked)
+    captured = worktree.capture(heads[0], withheld)
+    if captured.nested:
+        message = f"the worktree holds repositories of its own: {some(captured.nested)}"
+        raise Refused("nested-repository", message, "remove their .git, or ignore them")
+    uncommitted: tuple[str, ...] = ()
+    if captured.tree != tree_of(repo.git, head):
+        edits = changes(repo.git, head, captured.tree)
+        uncommitted = tuple(edit.path for edit in edits if edit.path not in withheld)
+        head = private_commit(repo.git, captured.tree, heads, f"Work on {contract.id}")
+    whole = changes(repo.git, base, head)
+    # Every byte counts. A patch id would not serve: it ignores indentation.
+    change = digest([(os.fsencode(c.path), c.old_mode, c.new_mode, c.old, c.new) for c in whole])
+    return Offer(head, base, tip, change, tuple(c.path for c in whole), uncommitted, withheld)
+
+
+def _base(repo: Repository, contract: Contract, head: str, tip: str) -> str:
+    """The newest commit of the target's that the work builds on, even if it was reset away."""
+    seen = {tip, contract.bound.base, *([contract.merge.tip] if contract.merge else [])}
+    if base := repo.git.ask("merge-base", head, *seen):
+        return base
+    raise Refused("unrelated", f"the worktree's history shares no commit with {contract.target}")
+
+
+def insist_on_commits(offer: Offer, verb: str) -> None:
+    if offer.uncommitted:
+        message = f"the worktree has uncommitted changes: {some(offer.uncommitted)}"
+        raise Refused("dirty", message, f"commit them, or {verb} with --include-dirty")

@@ -1,0 +1,117 @@
+"""The queue's two jobs: verifying one delivery alone, and landing a stack of them."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from keiyaku.contract import checks, gates, landing
+from keiyaku.contract.entries import CheckResult, Setback, Verified
+from keiyaku.contract.repository import Repository
+from keiyaku.contract.state import Contract
+from keiyaku.contract.verification import Candidate, candidate, failure
+from keiyaku.settings import Settings
+from keiyaku.system.text import some
+
+Results = dict[str, list[CheckResult]]  # By contract.
+
+
+def verify_alone(repo: Repository, contract: Contract, cancelled: Callable[[], bool]) -> None:
+    settings, tip = repo.settings(), repo.tip(contract.target)
+    gates.insist_on_a_check(contract.gates, contract.terms, settings)
+    merged = _merge(repo, contract, tip)
+    if isinstance(merged, Setback):
+        return set_back(repo, contract, merged)
+    results = _check(repo, settings, [merged], cancelled)
+    if setback := failure(contract, results[contract.id]):
+        return set_back(repo, contract, setback)
+    return _record_pass(repo, settings, [merged], results)
+
+
+def land_stack(
+    repo: Repository, members: Sequence[Contract], cancelled: Callable[[], bool]
+) -> None:
+    """Land as many as pass together. Whoever is left over is still in the queue."""
+    settings, tip = repo.settings(), repo.tip(members[0].target)
+    stack: list[Candidate] = []
+    for contract in members:
+        merged = _merge(repo, contract, stack[-1].commit if stack else tip)
+        if isinstance(merged, Candidate):
+            stack.append(merged)
+        elif not stack:  # Otherwise it may be at odds only with one that will not land.
+            set_back(repo, contract, merged)
+
+    # Bisect: the first `good` pass together, and the first `bad` do not.
+    good, bad, size = 0, len(stack) + 1, len(stack)
+    passed: Results = {}
+    failed: Results = {}
+    while good < size:
+        results = _check(repo, settings, stack[:size], cancelled)
+        if all(result.passed for own in results.values() for result in own):
+            good, passed = size, results
+        else:
+            bad, failed = size, results
+        size = (good + bad) // 2
+    if good:
+        _record_pass(repo, settings, stack[:good], passed)
+        if not landing.land(repo, stack[:good]):
+            return
+    if failed:
+        _blame(repo, stack[good].contract, failed, [member.contract.id for member in stack[:good]])
+
+
+def set_back(repo: Repository, contract: Contract, setback: Setback) -> None:
+    states = repo.journal.states(contract.after)
+    before = tuple(id for id in contract.after if states[id] != "landed")
+    repo.record(contract, replace(setback, before=before))
+
+
+def _merge(repo: Repository, contract: Contract, parent: str) -> Candidate | Setback:
+    assert contract.delivery
+    return candidate(repo, contract, parent, contract.delivery.head, contract.delivery.base)
+
+
+def _check(
+    repo: Repository, settings: Settings, stack: Sequence[Candidate], cancelled: Callable[[], bool]
+) -> Results:
+    """Every member's checks on the top of the stack. One that they share runs once."""
+    top = stack[-1]
+    own = {member.contract.id: gates.gating_checks(member.contract, settings) for member in stack}
+    distinct = {replace(check, name=""): check for wanted in own.values() for check in wanted}
+
+    def progress(line: str) -> None:
+        for id in own:
+            repo.say(id, line if len(stack) == 1 else f"in a stack of {len(stack)}, {line}")
+
+    assert top.contract.delivery
+    bench = checks.Bench(repo, settings, top.contract.delivery.env, progress, cancelled)
+    results = checks.run_all(bench, list(distinct.values()), top.commit, top.tree)
+    ran = dict(zip(distinct, results, strict=True))
+    return {
+        id: [replace(ran[replace(check, name="")], name=check.name) for check in wanted]
+        for id, wanted in own.items()
+    }
+
+
+def _record_pass(
+    repo: Repository, settings: Settings, stack: Sequence[Candidate], results: Results
+) -> None:
+    for contract in (member.contract for member in stack):
+        basis = gates.basis(contract, settings)
+        entry = Verified(stack[0].parent, stack[-1].tree, basis, tuple(results[contract.id]))
+        known = contract.verified
+        if not known or (known.tip, known.tree, known.basis) != (entry.tip, entry.tree, basis):
+            repo.record(contract, entry)
+
+
+def _blame(repo: Repository, culprit: Contract, results: Results, below: list[str]) -> None:
+    context = f" once merged with {some(below) or culprit.target}, though it passed alone"
+    others = [
+        replace(result, name=f"{result.name} of {id}")
+        for id in below
+        for result in results[id]
+        if not result.passed
+    ]
+    own = results[culprit.id]
+    setback = failure(culprit, own, context) or failure(culprit, own + others[:3], context)
+    assert setback
+    set_back(repo, culprit, setback)

@@ -1,0 +1,96 @@
+"""A contract as it stands: its journal, folded."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keiyaku.contract import entries as e
+from keiyaku.contract.terms import Arc, Terms
+
+State = Literal["open", "delivered", "landed", "abandoned"]
+
+
+class Contract(Struct, frozen=True):
+    id: str
+    bound: e.Bound
+    terms: Terms
+    gates: tuple[str, ...] | None
+    after: tuple[str, ...]
+    # The number of the last entry that asked for a new verdict. Work begun before it is void.
+    revision: int
+    updated: float
+    state: State = "open"
+    arc: Arc | None = None
+    rounds: tuple[e.Briefed, ...] = ()
+    delivery: e.Delivered | None = None
+    deliverers: frozenset[str] = frozenset()
+    merge: e.MergeBegun | None = None
+    verified: e.Verified | None = None
+    setback: e.Setback | None = None
+    judgments: tuple[e.Judged, ...] = ()
+    intent: e.Intent | None = None
+    landed: e.Landed | None = None
+    rescued: str | None = None
+    cleaned: e.Cleaned | None = None
+
+    @property
+    def slug(self) -> str:
+        return self.id.removeprefix("kei/")
+
+    @property
+    def target(self) -> str:
+        return self.bound.target
+
+    @property
+    def closed(self) -> bool:
+        return self.state in ("landed", "abandoned")
+
+    def judgment(self, gate: str) -> e.Judged | None:
+        return next((judged for judged in reversed(self.judgments) if judged.gate == gate), None)
+
+
+def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
+    (number, bound), *rest = numbered
+    assert isinstance(bound, e.Bound)
+    contract = Contract(id, bound, bound.terms, bound.gates, bound.after, number, bound.at)
+    for number, entry in rest:
+        contract = replace(_apply(contract, entry), updated=entry.at)
+        if isinstance(entry, e.Amended | e.Delivered | e.Retried):
+            contract = replace(contract, revision=number, verified=None, setback=None)
+    return contract
+
+
+def _apply(c: Contract, entry: e.Entry) -> Contract:
+    match entry:
+        case e.Amended():
+            return replace(c, terms=entry.terms, gates=entry.gates, after=entry.after)
+        case e.ArcOpened():
+            return replace(c, arc=entry.arc)
+        case e.Briefed():
+            return replace(c, rounds=(*c.rounds, entry))
+        case e.Delivered():
+            deliverers = c.deliverers | entry.by.identities
+            return replace(c, state="delivered", delivery=entry, deliverers=deliverers)
+        case e.Verified():
+            return replace(c, verified=entry, setback=None)
+        case e.Setback():
+            verified = c.verified if entry.cause == "blocked" else None
+            return replace(c, setback=entry, verified=verified, intent=None)
+        case e.MergeBegun():
+            hint = f"resolve the markers in the worktree, commit, then: keiyaku deliver {c.id}"
+            return replace(c, merge=entry, setback=c.setback and replace(c.setback, hint=hint))
+        case e.Judged():
+            return replace(c, judgments=(*c.judgments, entry))
+        case e.Intent():
+            return replace(c, intent=entry)
+        case e.IntentDropped():
+            return replace(c, intent=None)
+        case e.Landed():
+            return replace(c, state="landed", landed=entry, intent=None)
+        case e.Abandoned():
+            return replace(c, state="abandoned", rescued=entry.rescued, setback=None)
+        case e.Cleaned():
+            return replace(c, cleaned=entry, rescued=entry.rescued or c.rescued)
+    return c

@@ -1,0 +1,102 @@
+"""Contracts as callers see them."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from keiyaku.contract import patterns, queue
+from keiyaku.contract.entries import CheckResult, Setback
+from keiyaku.contract.gates import Gate, Standing, evaluate
+from keiyaku.contract.repository import Repository, branch_of
+from keiyaku.contract.state import Contract, State
+from keiyaku.contract.terms import Arc
+from keiyaku.git.commits import refs
+
+
+class Overlap(Struct, frozen=True):
+    contract: str
+    patterns: list[str]
+
+
+class ContractView(Struct, frozen=True):
+    id: str
+    state: State
+    title: str
+    target: str
+    worktree: str | None  # None once it has been removed.
+    branch: str
+    gates: tuple[Gate, ...]
+    after: tuple[str, ...]
+    waits_for: tuple[str, ...]  # Prerequisites that have not landed.
+    queued: bool  # The queue is still at work on it.
+    setback: Setback | None  # Why it did not land.
+    checks: tuple[CheckResult, ...]
+    commit: str | None  # What it landed as.
+    rescued: str | None  # The ref that holds work which did not land.
+    arc: Arc | None
+    updated: float
+    notes: tuple[str, ...] = ()
+    overlaps: tuple[Overlap, ...] = ()
+    document: str | None = None
+
+
+class Region(Struct, frozen=True):
+    id: str
+    state: State
+    region: tuple[str, ...]
+    protected: tuple[str, ...]
+    overlaps: tuple[Overlap, ...]
+
+
+def views(repo: Repository, contracts: Sequence[Contract]) -> list[ContractView]:
+    targets = {f"refs/heads/{c.target}" for c in contracts if c.verified and not c.closed}
+    tips = refs(repo.git, *targets) if targets else {}
+    states = repo.journal.states({id for contract in contracts for id in contract.after})
+    settings = repo.settings()
+    return [
+        _view(c, evaluate(c, settings, states, tips.get(f"refs/heads/{c.target}")), states)
+        for c in contracts
+    ]
+
+
+def _view(contract: Contract, standing: Standing, states: dict[str, State]) -> ContractView:
+    setback = contract.setback if standing.set_back else None
+    checked = contract.verified or setback
+    kept = contract.cleaned.kept if contract.cleaned else ""
+    notes = [
+        contract.landed.note if contract.landed else "",
+        kept and f"the worktree stays: {kept}",
+    ]
+    notes += [
+        f"{id} was abandoned; stop waiting with: keiyaku amend {contract.id} --clear-after"
+        for id in standing.waits_for
+        if states[id] == "abandoned" and not contract.closed
+    ]
+    return ContractView(
+        id=contract.id,
+        state=contract.state,
+        title=contract.terms.title,
+        target=contract.target,
+        worktree=contract.bound.worktree if kept or not contract.cleaned else None,
+        branch=branch_of(contract.slug).removeprefix("refs/heads/"),
+        gates=standing.gates,
+        after=contract.after,
+        waits_for=standing.waits_for,
+        queued=queue.is_queued(contract, standing),
+        setback=setback,
+        checks=checked.checks if checked else (),
+        commit=contract.landed.commit if contract.landed else None,
+        rescued=contract.rescued,
+        arc=contract.arc,
+        updated=contract.updated,
+        notes=tuple(filter(None, notes)),
+    )
+
+
+def overlaps(contract: Contract, others: Sequence[Contract]) -> tuple[Overlap, ...]:
+    return tuple(
+        Overlap(other.id, shared)
+        for other in others
+        if other.id != contract.id and other.target == contract.target and not other.closed
+        if (shared := patterns.overlap(contract.terms.region, other.terms.region))
+    )

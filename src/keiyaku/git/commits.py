@@ -1,0 +1,114 @@
+"""Reading and making commits. Nothing here touches a checkout."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from keiyaku.git.run import Git, GitError
+
+KEIYAKU_IDENTITY = {
+    f"GIT_{role}_{key}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for key, value in {"NAME": "Keiyaku", "EMAIL": "keiyaku@localhost"}.items()
+}
+GITLINK = "160000"
+
+
+class Change(Struct, frozen=True):
+    """One path that differs between two trees. A rename is a deletion and an addition."""
+
+    path: str
+    status: str  # A, D, M, or T for a change of type.
+    old_mode: str
+    new_mode: str
+    old: str
+    new: str
+
+
+class Merge(Struct, frozen=True):
+    tree: str  # With conflict markers, where there are conflicts.
+    stages: tuple[str, ...] = ()  # The conflicts, as `update-index --index-info` reads them.
+
+    @property
+    def conflicts(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(stage.partition("\t")[2] for stage in self.stages))
+
+
+def resolve(git: Git, name: str) -> str | None:
+    return git.ask("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}")
+
+
+def tree_of(git: Git, commit: str) -> str:
+    return git("rev-parse", f"{commit}^{{tree}}")
+
+
+def is_ancestor(git: Git, ancestor: str, commit: str) -> bool:
+    return (
+        ancestor == commit or git.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
+    )
+
+
+def refs(git: Git, *patterns: str) -> dict[str, str]:
+    lines = git("for-each-ref", "--format=%(refname) %(objectname)", *patterns).split("\n")
+    return dict(line.split(" ") for line in lines if line)
+
+
+def changes(git: Git, old: str, new: str) -> list[Change]:
+    fields = git.fields(
+        "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new
+    )
+    found = []
+    for record, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old_id, new_id, status = record.removeprefix(":").split()
+        found.append(Change(path, status, old_mode, new_mode, old_id, new_id))
+    return found
+
+
+def patch(git: Git, old: str, new: str) -> str:
+    """A diff for people to read."""
+    diff = git("-c", "core.quotePath=false", "diff-tree", "-p", "-M", "--no-color", old, new)
+    return diff.encode(errors="replace").decode()
+
+
+def private_commit(git: Git, tree: str, parents: Sequence[str], message: str) -> str:
+    """A commit for Keiyaku's own refs: unsigned, and in its own name."""
+    return _commit(git.using(**KEIYAKU_IDENTITY), tree, parents, message)
+
+
+def public_commit(git: Git, tree: str, parent: str, message: str) -> str:
+    """A commit for the user's branch: in their name, and signed if they sign."""
+    if git.attempt("var", "GIT_COMMITTER_IDENT")[0]:
+        git = git.using(**KEIYAKU_IDENTITY)
+    signs = git.ask("config", "--type=bool", "commit.gpgSign") == "true"
+    return _commit(git, tree, [parent], message, *["-S"] * signs)
+
+
+def _commit(git: Git, tree: str, parents: Sequence[str], message: str, *options: str) -> str:
+    flags = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
+    return git("commit-tree", *options, *flags, tree, stdin=message)
+
+
+def merge(git: Git, onto: str, head: str, base: str) -> Merge:
+    """What changed from `base` to `head`, applied to `onto`."""
+    if onto == base:
+        return Merge(tree_of(git, head))
+    # Git 2.39 cannot be told the base. Left to find one, it would bring back commits that a
+    # reset took off the target. A stand-in whose only parent is `base` leaves it no choice.
+    stand_in = private_commit(git, f"{onto}^{{tree}}", [base], "The target")
+    arguments = ("merge-tree", "--write-tree", "-z", "--no-messages", head, stand_in)
+    code, stdout, stderr = git.attempt(*arguments)
+    tree, *stages = [field for field in stdout.split("\0") if field] or [""]
+    if code not in (0, 1) or not tree:
+        raise GitError(arguments, stderr)
+    if code and not stages:  # Such as a directory that was renamed two ways.
+        stages = [f"0 {'0' * len(tree)} 0\t(a directory rename)"]
+    return Merge(tree, tuple(stages))
+
+
+def swap(git: Git, ref: str, old: str, new: str, reason: str) -> bool:
+    """Move `ref` only if it is still at `old`."""
+    arguments = ("update-ref", "-m", reason, ref, new, old)
+    code, _, stderr = git.attempt(*arguments)
+    if code and resolve(git, ref) == old:
+        raise GitError(arguments, stderr)
+    return code == 0

@@ -1,0 +1,154 @@
+"""Keeping the user's checkouts of a branch in step when we move that branch.
+
+From before the branch moves until a checkout has followed, we hold that checkout's `index.lock`.
+Otherwise a commit made in between, from the old index on the new branch, would undo the landing.
+The lock names us, so that after a crash we know it for ours.
+"""
+
+import os
+import shutil
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
+
+from keiyaku.git.commits import GITLINK, Change, changes
+from keiyaku.git.discover import checkouts
+from keiyaku.git.run import Git
+from keiyaku.system.units import Deadline
+
+LOCK_TEXT = b"Keiyaku is landing a contract. If it was stopped, run: keiyaku status\n"
+LOCK_PATIENCE_SECONDS = 5
+
+
+class InTheWay(Exception):
+    """A checkout cannot follow. Without `paths`, it could follow no change at all."""
+
+    def __init__(self, checkout: Path, reason: str, paths: Sequence[str] = ()) -> None:
+        super().__init__(f"{checkout} {reason}")
+        self.paths = tuple(paths)
+
+
+class Follower:
+    """One checkout of the branch."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._admin = Path(Git(path)("rev-parse", "--absolute-git-dir"))
+        self._lock = self._admin / "index.lock"
+        self._draft = self._admin / "index.keiyaku"
+        self._git = Git(path, GIT_INDEX_FILE=str(self._draft))
+
+    def hold(self) -> None:
+        claim = self._admin / "index.claim"
+        claim.write_bytes(LOCK_TEXT)
+        deadline = Deadline(LOCK_PATIENCE_SECONDS)
+        try:
+            while not self.is_held():
+                try:
+                    os.link(claim, self._lock)  # It appears with its text, or not at all.
+                except FileExistsError:
+                    if deadline.passed:
+                        raise InTheWay(self.path, f"is in use by git ({self._lock})") from None
+                    time.sleep(0.05)  # Editors run `git status` all the time.
+        finally:
+            claim.unlink()
+        self._draft.with_suffix(".keiyaku.lock").unlink(missing_ok=True)
+        self._draft.unlink(missing_ok=True)
+        if (self._admin / "index").exists():
+            shutil.copy2(self._admin / "index", self._draft)
+        self._refresh()
+
+    def is_held(self) -> bool:
+        try:
+            with self._lock.open("rb") as lock:
+                return lock.read(len(LOCK_TEXT)) == LOCK_TEXT
+        except FileNotFoundError:
+            return False
+
+    def release(self) -> None:
+        if self.is_held():
+            self._draft.unlink(missing_ok=True)
+            self._lock.unlink()
+
+    def rehearse(self, old: str, new: str) -> None:
+        for marker in ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-apply"):
+            if (self._admin / marker).exists():
+                raise InTheWay(self.path, "is in the middle of a merge, cherry-pick or revert")
+        written = changes(self._git, old, new)
+        edited = set(
+            self._git.fields("diff-index", "-z", "--name-only", "--ignore-submodules", old)
+        )
+        paths = [change.path for change in written if change.path in edited]
+        # `read-tree` would overwrite an ignored file without a word.
+        paths += self._untracked_in_the_way(written)
+        if paths:
+            raise InTheWay(self.path, "has local changes to", list(dict.fromkeys(paths)))
+        code, _, stderr = self._git.attempt("read-tree", "-n", "-m", "-u", old, new)
+        if code:
+            raise InTheWay(self.path, f"cannot follow: {stderr.strip()}")
+
+    def follow(self, old: str, new: str) -> None:
+        self._git("read-tree", "-m", "-u", "--no-recurse-submodules", old, new)
+        self._draft.replace(self._admin / "index")
+
+    def resume(self, old: str, new: str) -> None:
+        """Follow after a crash, when some files may be new already and others newly edited."""
+        written = changes(self._git, old, new)
+        self._enter(f"{c.new_mode} {c.new}\t{c.path}" for c in written)
+        differing = set(self._git.fields("diff-files", "-z", "--name-only"))
+        behind = [
+            change
+            for change in written
+            if change.path in differing
+            or (change.status == "D" and not (self.path / change.path).is_dir())
+        ]
+        self._enter(f"{c.old_mode} {c.old}\t{c.path}" for c in behind)
+        if paths := self._untracked_in_the_way(behind):
+            raise InTheWay(self.path, "has local changes to", paths)
+        self.follow(old, new)
+
+    def _enter(self, entries: Iterable[str]) -> None:
+        self._git("update-index", "-z", "--index-info", stdin="".join(f"{e}\0" for e in entries))
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self._git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
+
+    def _untracked_in_the_way(self, written: Sequence[Change]) -> list[str]:
+        removed = {change.path for change in written if change.status == "D"}
+        found = []
+        for change in (change for change in written if change.status == "A"):
+            path = PurePosixPath(change.path)
+            for name in map(str, (*reversed(path.parents[:-1]), path)):
+                place = self.path / name
+                if name in removed or not os.path.lexists(place):
+                    break
+                if place.is_symlink() or not place.is_dir():
+                    found.append(name)
+                    break
+                if name == change.path and change.new_mode != GITLINK:
+                    found += self._git.fields("ls-files", "-z", "--others", "--", name)
+        return found
+
+
+def followers(git: Git, branch: str, not_under: Path) -> list[Follower]:
+    """The user's checkouts of the branch. Workers' are `not_under`: they cannot hold us up."""
+    found = []
+    for checkout in checkouts(git):
+        ours = checkout.path.is_relative_to(not_under)
+        if ours or checkout.bare or not (checkout.path / ".git").exists():
+            continue
+        if checkout.branch == branch:
+            found.append(Follower(checkout.path))
+        elif checkout.branch is None and _is_rebasing(checkout.path, branch):
+            raise InTheWay(checkout.path, "is in the middle of a rebase")
+    return found
+
+
+def _is_rebasing(path: Path, branch: str) -> bool:
+    """A checkout that is rebasing the branch is listed as detached."""
+    admin = Path(Git(path).attempt("rev-parse", "--absolute-git-dir")[1].removesuffix("\n"))
+    names = (admin / kind / "head-name" for kind in ("rebase-merge", "rebase-apply"))
+    return any(
+        name.is_file() and name.read_bytes().strip() == os.fsencode(branch) for name in names
+    )

@@ -1,0 +1,68 @@
+"""Running a command within bounds: on its time, on its stored output, and on what it leaves."""
+
+import os
+import select
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from keiyaku.system.processes import kept
+from keiyaku.system.units import Deadline
+
+HEAD_BYTES = 32 << 10
+TAIL_BYTES = 96 << 10
+LOOK_SECONDS = 0.25
+
+
+class Cancelled(Exception):
+    """Nobody wants the result any more."""
+
+
+class Finished(Struct, frozen=True):
+    exit_code: int | None  # None when its time ran out.
+    output: str  # Stdout and stderr together; of a long one, the start and the end.
+    seconds: float
+
+
+def run_bounded(
+    argv: Sequence[str],
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    cancelled: Callable[[], bool] = lambda: False,
+) -> Finished:
+    started, deadline = time.monotonic(), Deadline(timeout)
+    output, dropped = bytearray(), 0
+    with subprocess.Popen(
+        kept(argv),
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    ) as process:
+        assert process.stdout
+        exit_code = None
+        try:
+            while not deadline.passed:
+                if cancelled():
+                    raise Cancelled
+                if not select.select([process.stdout], [], [], deadline.left(LOOK_SECONDS))[0]:
+                    continue
+                chunk = os.read(process.stdout.fileno(), 1 << 16)
+                if not chunk:  # The keeper closes the pipe last, as it exits.
+                    exit_code = process.wait()
+                    break
+                output += chunk
+                excess = max(0, len(output) - HEAD_BYTES - TAIL_BYTES)
+                del output[HEAD_BYTES : HEAD_BYTES + excess]
+                dropped += excess
+        finally:
+            process.terminate()
+    if dropped:
+        output[HEAD_BYTES:HEAD_BYTES] = f"\n[{dropped} bytes left out]\n".encode()
+    return Finished(exit_code, output.decode(errors="replace"), time.monotonic() - started)
