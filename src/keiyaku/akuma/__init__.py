@@ -1,0 +1,1 @@
+"""Akuma: durable background workers on any coding agent."""

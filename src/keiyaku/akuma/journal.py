@@ -1,0 +1,97 @@
+"""Recording turns, and what happens in them."""
+
+import time
+
+from msgspec import json
+from msgspec.structs import replace
+
+from keiyaku.akuma.events import Activity, Command, Conversation, Usage
+from keiyaku.akuma.records import Ending, Life
+from keiyaku.akuma.store import Store
+
+OUTPUT_KEPT = 64 << 10
+REST: dict[Ending, Life] = {
+    "answered": "asleep",
+    "interrupted": "asleep",
+    "invalid-output": "asleep",
+    "failed": "stranded",
+    "killed": "killed",
+    "crashed": "untidy",
+}
+
+
+def begin_turn(store: Store, worker: str) -> int:
+    """Also takes over any message that the last turn left with the agent."""
+    with store.db.write() as db:
+        number, now = store.turn_count(worker) + 1, time.time()
+        db.execute(
+            "INSERT INTO turns (worker, number, started_at) VALUES (?, ?, ?)", (worker, number, now)
+        )
+        db.execute("UPDATE workers SET turn = ?, active_at = ? WHERE id = ?", (number, now, worker))
+        db.execute(
+            "UPDATE messages SET turn = ? WHERE worker = ? AND state = 'sent'", (number, worker)
+        )
+    return number
+
+
+def end_turn(
+    store: Store,
+    worker: str,
+    ending: Ending,
+    text: str = "",
+    failure: str | None = None,
+    fork_point: str | None = None,
+) -> None:
+    """End the turn in progress, if there is one, and set how the worker rests."""
+    with store.db.write() as db:
+        now = time.time()
+        db.execute(
+            "UPDATE turns SET ended_at = ?, ending = ?, text = ?, failure = ?, fork_point = ?"
+            " WHERE worker = ? AND number = ?",
+            (now, ending, _storable(text), failure, fork_point, worker, store.worker(worker).turn),
+        )
+        db.execute(
+            "UPDATE workers SET turn = NULL, rest = ?, active_at = ? WHERE id = ?",
+            (REST[ending], now, worker),
+        )
+
+
+def doubt_unacknowledged(store: Store, worker: str) -> None:
+    """The agent is gone, and may or may not have read what it was handed."""
+    with store.db.write() as db:
+        db.execute(
+            "UPDATE messages SET state = 'uncertain' WHERE worker = ? AND state = 'sent'", (worker,)
+        )
+
+
+def record(store: Store, worker: str, turn: int, event: Activity | Usage | Conversation) -> None:
+    now = time.time()
+    with store.change(worker, life=False) as db:
+        db.execute("UPDATE workers SET active_at = ? WHERE id = ?", (now, worker))
+        if isinstance(event, Conversation):
+            update = "UPDATE workers SET conversation = ? WHERE id = ?"
+            db.execute(update, (json.encode(event), worker))
+        elif isinstance(event, Usage):
+            db.execute(
+                "UPDATE workers SET input_tokens = input_tokens + ?,"
+                " output_tokens = output_tokens + ?,"
+                " cost_usd = coalesce(coalesce(cost_usd, 0) + ?, cost_usd) WHERE id = ?",
+                (event.input_tokens, event.output_tokens, event.cost_usd, worker),
+            )
+        else:
+            db.execute(
+                "INSERT INTO events (worker, turn, at, event) VALUES (?, ?, ?, ?)",
+                (worker, turn, now, json.encode(_kept(event))),
+            )
+
+
+def _kept(event: Activity) -> Activity:
+    if isinstance(event, Command):
+        event = replace(event, output=event.output[-OUTPUT_KEPT:])
+    fields = {name: getattr(event, name) for name in event.__struct_fields__}
+    return replace(event, **{k: _storable(v) for k, v in fields.items() if isinstance(v, str)})
+
+
+def _storable(text: str) -> str:
+    """An agent that cuts UTF-16 text short leaves half a character, which UTF-8 cannot hold."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,117 @@
+"""Any program as an agent: once per turn, prompt on stdin, answer on stdout."""
+
+import os
+import selectors
+import shlex
+import subprocess
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from keiyaku.akuma.events import Acknowledged, Command, Outcome
+from keiyaku.akuma.providers.base import Capabilities, Emit, Launcher, Prompt, Setup
+from keiyaku.akuma.providers.programs import find_command
+from keiyaku.akuma.records import Archetype
+
+MAX_OUTPUT = 64 << 20
+TAIL = 4000
+
+
+class CommandProvider:
+    capabilities = Capabilities()
+
+    def locate(self, archetype: Archetype, workdir: Path) -> tuple[str, ...]:
+        return find_command(archetype, workdir)
+
+    def open(self, setup: Setup, launcher: Launcher, emit: Emit) -> "CommandAgent":
+        return CommandAgent(setup.argv, setup.birth.archetype.body, launcher, emit)
+
+
+class CommandAgent:
+    def __init__(self, argv: tuple[str, ...], body: str, launcher: Launcher, emit: Emit) -> None:
+        self._argv = argv
+        self._env = {}
+        if body:
+            path = launcher.scratch / "system-prompt.md"
+            path.write_text(body, encoding="utf-8")
+            self._env["KEIYAKU_SYSTEM_PROMPT_FILE"] = str(path)
+        self._launcher = launcher
+        self._emit = emit
+        self._process: subprocess.Popen[bytes] | None = None
+        self._interrupted = False
+
+    def send(self, prompt: Prompt) -> None:
+        self._interrupted = False
+        with tempfile.TemporaryFile() as stdin:  # not a pipe: the program may never read it
+            stdin.write(prompt.text.encode())
+            stdin.seek(0)
+            self._process = self._launcher.spawn(self._argv, env=self._env, stdin=stdin)
+        self._emit(Acknowledged(prompt.id))
+        threading.Thread(target=self._watch, args=(self._process,), daemon=True).start()
+
+    def interrupt(self) -> None:
+        import psutil
+
+        self._interrupted = True
+        # The process that we hold is the keeper, which would leave the program no time to tidy up.
+        asked = False
+        if self._process and self._process.returncode is None:
+            with suppress(psutil.Error):
+                for process in psutil.Process(self._process.pid).children(recursive=True):
+                    process.terminate()
+                    asked = True
+        if not asked:
+            self.close()
+
+    def close(self) -> None:
+        if self._process:
+            self._process.terminate()
+
+    def _watch(self, process: subprocess.Popen[bytes]) -> None:
+        command = shlex.join(self._argv)
+        output = _output(process)
+        if output is None:
+            words = f"{command} wrote more than the limit of {MAX_OUTPUT >> 20} MiB"
+            return self._emit(Outcome("failed", words, "agent"))
+        answer, errors = (stream.decode(errors="replace") for stream in output)
+        tail = (answer[-TAIL:] + errors[-TAIL:]).strip()
+        self._emit(Command(command, process.returncode, tail))
+        if self._interrupted:
+            return self._emit(Outcome("interrupted"))
+        if process.returncode:
+            words = f"{command} exited with {process.returncode}\n{tail}".strip()
+            return self._emit(Outcome("failed", words, "agent"))
+        return self._emit(Outcome("answered", answer.removesuffix("\n")))
+
+
+def _output(process: subprocess.Popen[bytes]) -> tuple[bytearray, bytearray] | None:
+    """Stdout and stderr up to the program's exit, or None if they pass the limit.
+
+    End of file is no sign of that exit: a process that got away would keep the pipes open.
+    """
+    assert process.stdout and process.stderr
+    exited, notify = os.pipe()
+
+    def wait() -> None:
+        process.wait()
+        os.close(notify)
+
+    threading.Thread(target=wait, daemon=True).start()
+    out, err = bytearray(), bytearray()
+    with process.stdout, process.stderr, open(exited, "rb"), selectors.DefaultSelector() as pipes:
+        pipes.register(process.stdout, selectors.EVENT_READ, out)
+        pipes.register(process.stderr, selectors.EVENT_READ, err)
+        pipes.register(exited, selectors.EVENT_READ, bytearray())
+        while ready := pipes.select(None if exited in pipes.get_map() else 0):
+            for key, _ in ready:
+                if chunk := os.read(key.fd, 1 << 16):
+                    key.data.extend(chunk)
+                else:
+                    pipes.unregister(key.fd)
+            if len(out) + len(err) > MAX_OUTPUT:
+                return None
+    return out, err
+
+
+provider = CommandProvider()

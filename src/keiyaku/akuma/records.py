@@ -1,0 +1,99 @@
+"""The frozen values that describe a worker."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from keiyaku.akuma.events import Activity, Conversation
+
+Life = Literal["running", "paused", "asleep", "killed", "stranded", "untidy", "hung"]
+Ending = Literal["answered", "failed", "invalid-output", "interrupted", "killed", "crashed"]
+Delivery = Literal["pending", "sent", "delivered", "uncertain"]
+
+
+class Archetype(Struct, frozen=True, rename="camel", forbid_unknown_fields=True, kw_only=True):
+    """A recipe for workers. All but `name` and `body` are keys of its file."""
+
+    name: str
+    provider: str
+    body: str = ""
+    description: str = ""
+    model: str | None = None
+    effort: str | None = None
+    readonly: bool = False
+    allowed: tuple[str, ...] | None = None
+    writable: tuple[str, ...] = ()
+    env: dict[Annotated[str, Meta(pattern="^[^=]+$")], str] = {}
+    command: tuple[str, ...] = ()
+    base_url: str | None = None
+    api_key_env: str | None = None
+    system_prompt_mode: Literal["append", "replace"] = "append"
+
+
+class Birth(Struct, frozen=True, kw_only=True):
+    """Configuration and permissions, fixed for life."""
+
+    archetype: Archetype
+    workdir: str
+    actions: tuple[str, ...]
+    writable: tuple[str, ...] = ()
+    readonly: bool = False
+    bare: bool = False
+    contract: str | None = None
+    budget_usd: float | None = None
+    parent: str | None = None
+    forked_from: str | None = None
+
+
+class Worker(Struct, frozen=True):
+    id: str
+    alias: str | None
+    birth: Birth
+    born_at: float
+    active_at: float
+    rest: Life  # its life whenever it has nothing to do
+    conversation: Conversation | None
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+    has_input: bool
+    turn: int | None  # the one in progress
+    run: str | None  # the run that has no end record yet
+    stopping: bool
+    pid: int | None  # only for using force; the lock alone says who is alive
+
+    @property
+    def life(self) -> Life:
+        busy = self.has_input or self.turn is not None or self.stopping
+        return "running" if busy and self.rest != "hung" else self.rest
+
+
+class Message(Struct, frozen=True):
+    id: int
+    worker: str
+    text: str
+    schema: dict[str, Any] | None
+    steers: bool  # may join a turn in progress, since nobody awaits its own answer
+    state: Delivery
+    turn: int | None
+    at: float
+    held: bool  # left pending by a kill or a crash, until the next message wakes the worker
+
+
+class Turn(Struct, frozen=True):
+    number: int
+    started_at: float
+    ended_at: float | None
+    ending: Ending | None
+    text: str  # the answer, or what went wrong
+    failure: str | None
+    fork_point: str | None
+
+
+class Entry(Struct, frozen=True):
+    """One stored event."""
+
+    id: int
+    turn: int
+    at: float
+    event: Activity

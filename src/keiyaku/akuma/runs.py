@@ -1,0 +1,146 @@
+"""A run is the life of one supervisor: starting it, ending it, and noticing that it crashed."""
+
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from msgspec import json
+
+from keiyaku.akuma import environment, inbox, journal
+from keiyaku.akuma.records import Worker
+from keiyaku.akuma.store import Store
+from keiyaku.system import bell
+from keiyaku.system.files import remove_tree
+from keiyaku.system.locks import Lock, is_held
+
+ENTRY = "keiyaku.api.supervise"
+
+
+class RunLock(Lock):
+    """Taken by whoever starts a supervisor, which inherits it: a run is alive from the start."""
+
+    def __init__(self, store: Store, worker: str, inherited: int | None = None) -> None:
+        super().__init__(store.directory(worker) / "lock")
+        self._fd = inherited
+
+    def fileno(self) -> int:
+        assert self._fd is not None
+        return self._fd
+
+
+def doorbell(store: Store, worker: str) -> Path:
+    """The bell that the worker's supervisor listens to."""
+    return store.directory(worker) / "doorbell"
+
+
+def log_file(store: Store, worker: str) -> Path:
+    return store.directory(worker) / "supervisor.log"
+
+
+def scratch(store: Store, worker: str, run: str) -> Path:
+    return store.directory(worker) / run
+
+
+def wake(store: Store, worker: str) -> None:
+    """See that a supervisor attends to whatever input has been committed."""
+    lock = RunLock(store, worker)
+    # Whoever frees the lock looks at the inbox again: a sender may have found it held meanwhile.
+    while store.worker(worker).has_input:
+        if not lock.try_acquire():
+            return bell.ring(doorbell(store, worker))
+        try:
+            before = store.worker(worker).run
+            if before and not bury(store, worker, before, hold=False):
+                return None
+            if run := _begin(store, worker):
+                return _spawn(store, worker, run, lock)
+        finally:
+            lock.release()
+    return None
+
+
+def observe(store: Store, worker: Worker) -> Worker:
+    """The worker as it truly is: a crash is recorded by the first to notice it."""
+    if worker.rest == "hung" or not (worker.run or worker.has_input):
+        return worker
+    # The run was read first. If it has ended since, `bury` finds nothing to record.
+    if is_held(RunLock(store, worker.id).path):
+        return worker
+    if worker.run:
+        bury(store, worker.id, worker.run, hold=True)
+    wake(store, worker.id)  # Its sender may have died between committing and waking.
+    return store.worker(worker.id)
+
+
+def bury(store: Store, worker: str, run: str, *, hold: bool) -> bool:
+    """Clear up after a supervisor that is gone. Returns whether a successor may start."""
+    if not clear(store, worker, run):
+        return False
+    with store.change(worker):
+        now = store.worker(worker)
+        if now.run == run:
+            if now.stopping:
+                journal.end_turn(store, worker, "killed")
+            else:
+                words = f"its supervisor died; its log is {log_file(store, worker)}"
+                journal.end_turn(store, worker, "crashed", words)
+                if hold:  # Or a supervisor that cannot start would be retried without end.
+                    inbox.hold(store, worker)
+            end(store, worker)
+    remove_tree(scratch(store, worker, run))
+    return True
+
+
+def clear(store: Store, worker: str, run: str) -> bool:
+    """End every process of the run's agent. If one will not go, the worker is hung."""
+    from keiyaku.akuma import strays
+
+    if strays.end(run, scratch(store, worker, run)):
+        return True
+    mark_hung(store, worker, run)
+    return False
+
+
+def mark_hung(store: Store, worker: str, run: str) -> None:
+    with store.change(worker) as db:
+        db.execute("UPDATE workers SET rest = 'hung' WHERE id = ? AND run = ?", (worker, run))
+
+
+def end(store: Store, worker: str) -> None:
+    """Write the end record."""
+    with store.db.write() as db:
+        journal.doubt_unacknowledged(store, worker)
+        db.execute(
+            "UPDATE workers SET run = NULL, stopping = 0, pid = NULL WHERE id = ?", (worker,)
+        )
+
+
+def _begin(store: Store, worker: str) -> str | None:
+    with store.db.write() as db:
+        if not store.worker(worker).has_input:  # A kill came first.
+            return None
+        run = os.urandom(8).hex()
+        db.execute("UPDATE workers SET run = ? WHERE id = ?", (run, worker))
+    return run
+
+
+def _spawn(store: Store, worker: str, run: str, lock: RunLock) -> None:
+    world = json.encode(store.world, enc_hook=str).decode()
+    with log_file(store, worker).open("ab") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", ENTRY, worker, run, str(lock.fileno()), world],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd="/",
+            env=environment.inherited(os.environ),
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+        )
+    threading.Thread(target=process.wait, daemon=True).start()  # Or it would stay a zombie.
+    with store.db.write() as db:
+        db.execute(
+            "UPDATE workers SET pid = ? WHERE id = ? AND run = ?", (process.pid, worker, run)
+        )

@@ -1,0 +1,135 @@
+"""kill and crashes: what ends, what is kept, and what waiters are told."""
+
+import os
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from keiyaku.akuma.store import Store
+from support.project import wait_until
+
+DETACH = """(setsid sh -c 'trap "" TERM; echo $$ > stray; exec sleep 600' &)"""
+
+
+def stray(project):
+    path = project.root / "stray"
+    return psutil.Process(int(wait_until(lambda: path.exists() and path.read_text())))
+
+
+def supervisor(akumas, worker):
+    return psutil.Process(wait_until(lambda: Store(akumas.session.world).worker(worker.id).pid))
+
+
+def gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.fixture
+def bystander():
+    with subprocess.Popen(["sleep", "600"]) as process:
+        yield process
+        process.kill()
+
+
+def test_w3_kill_leaves_nothing(project, akumas, bystander):
+    worker = akumas.call("sh", f"{DETACH}; trap '' TERM; sleep 600")
+    grandchild = stray(project)
+    assert project.json("kill", worker.id)["life"] == "killed"
+    assert gone(grandchild)
+    assert bystander.poll() is None
+
+
+def test_w3_the_supervisors_death_leaves_nothing(project, akumas, bystander):
+    worker = akumas.call("sh", f"{DETACH}; sleep 600")
+    grandchild = stray(project)
+    supervisor(akumas, worker).kill()
+    wait_until(lambda: gone(grandchild))  # With no command of ours to clear up.
+    assert worker.idle().life == "untidy"
+    assert bystander.poll() is None
+
+
+def test_no_successor_starts_beside_a_process_that_outlived_supervisor_and_keeper(project, akumas):
+    worker = akumas.call("sh", f"{DETACH}; sleep 600")
+    grandchild, parent = stray(project), supervisor(akumas, worker)
+    parent.suspend()
+    parent.children()[0].kill()
+    parent.kill()
+    wait_until(lambda: gone(parent))
+    assert not gone(grandchild)
+    state = f"grep -s '^State:.[^Z]' /proc/{grandchild.pid}/status || echo gone"
+    assert worker.ask(state).answer == "gone"
+
+
+def test_a_sleeping_worker_has_no_process(project, akumas, gate):
+    worker = akumas.call("sh", f"{DETACH}; {gate.script}")
+    grandchild, parent = stray(project), supervisor(akumas, worker)
+    gate.open()
+    assert worker.idle().life == "asleep"
+    assert gone(grandchild)
+    wait_until(lambda: gone(parent))
+
+
+def test_kill_keeps_pending_messages_for_the_next_wake(project, akumas, gate):
+    worker = akumas.call("sh")
+    running, pending = worker.tell(gate.script, key="first"), worker.tell("echo 1 >> log")
+    gate.reached()
+    killed = worker.kill()
+    assert (killed.life, killed.pending) == ("killed", 1)
+    assert akumas.result(running.message).failure == "killed"
+    assert akumas.result(pending.message).failure == "killed"
+    assert worker.ask("again", key="first").cut_short
+    assert worker.ask("echo 2 >> log; cat log").answer == "1\n2"
+
+
+def test_kill_asks_before_it_forces(project, akumas, gate):
+    worker = akumas.call("sh", f"trap 'echo > tidied; exit' TERM; {gate.script} & wait")
+    gate.reached()
+    assert worker.kill().life == "killed"
+    assert (project.root / "tidied").exists()
+
+
+def test_a_kill_at_birth_stops_the_first_prompt(akumas, gate):
+    worker = akumas.call("sh", gate.script)
+    assert worker.kill().life == "killed"
+    assert worker.idle().life == "killed"
+
+
+def test_a_crash_wakes_the_asker_and_the_prompt_is_not_run_again(project, akumas, gate):
+    worker = akumas.call("sh")
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(worker.ask, f"echo 1 >> log; {gate.script}", key="k")
+        gate.reached()
+        supervisor(akumas, worker).kill()
+        result = asking.result()
+    assert (result.reason, result.failure, result.life) == ("failed", "crashed", "untidy")
+    assert worker.ask("echo 1 >> log", key="k").cut_short
+    assert worker.ask("cat log").answer == "1"
+    assert not worker.ask("false").cut_short
+
+
+def test_a_frozen_supervisor_is_forced_and_its_successor_is_spared(akumas, gate):
+    worker = akumas.call("sh", gate.script)
+    gate.reached()
+    os.kill(supervisor(akumas, worker).pid, signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        killing = pool.submit(worker.kill)
+        wait_until(lambda: Store(akumas.session.world).worker(worker.id).stopping)
+        assert worker.ask("echo successor").answer == "successor"
+        killing.result()
+    assert [turn.ending for turn in worker.history().rows] == ["killed", "answered"]
+
+
+def test_a_supervisor_that_cannot_start_is_not_retried(project, akumas, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys\nif 'keiyaku.api.supervise' in sys.orig_argv: os._exit(1)\n"
+    )
+    env = {"PYTHONPATH": str(tmp_path)}
+    failed = project.json("call", "echo", "hello", "--wait", "1m", env=env, exit=1)
+    assert (failed["life"], failed["failure"]) == ("untidy", "crashed")
+    assert akumas.status(failed["id"]).pending == 1
