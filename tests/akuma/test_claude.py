@@ -151,10 +151,23 @@ def test_archetype_keys_reach_the_model(project, akumas, model, monkeypatch):
 
 @pytest.mark.parametrize(("status", "failure"), [(401, "login"), (400, "model")])
 def test_a_failed_model_call_fails_the_turn(akumas, model, status, failure):
-    model.script(*[Fail(status)] * 4)
-    result = akumas.call("claude").ask("Hello.")
+    model.script(*[lambda r: Say("Better.") if "Again." in r.text else Fail(status)] * 40)
+    worker = akumas.call("claude")
+    result = worker.ask("Hello.")
     assert (result.reason, result.failure, result.life) == ("failed", failure, "stranded")
     assert result.error
+    assert worker.ask("Again.").answer == "Better."
+
+
+def test_a_crash_in_the_first_model_call_leaves_a_usable_worker(akumas, model):
+    held = Hold(Say("Never heard."))
+    model.script(held, Say("Back."))
+    worker, store = akumas.call("claude", "Begin."), Store(akumas.session.world)
+    held.wait_until_reached()
+    psutil.Process(store.worker(worker.id).pid).kill()
+    assert worker.idle().life == "untidy"
+    result = worker.ask("Go on.")
+    assert result.answer == "Back.", result.error
 
 
 def test_a_prompt_that_is_interrupted_or_killed_at_once_leaves_a_usable_worker(akumas, model):

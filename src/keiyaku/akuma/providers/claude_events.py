@@ -33,7 +33,8 @@ FAILURES: dict[str | int | None, Failure] = {
 
 class Translator:
     def __init__(self, conversation: Conversation | None) -> None:
-        self.conversation = conversation
+        # Killed before it took any prompt, Claude Code may have saved nothing to resume.
+        self.conversation = conversation if conversation and conversation.notes else None
         self.awaited: set[str] = set()  # prompts that the agent has not echoed yet
         self.started = False
         self.interrupted = False
@@ -51,6 +52,9 @@ class Translator:
             case UserMessage(uuid=str(prompt)) if prompt in self.awaited:
                 self.awaited.remove(prompt)
                 self._prompted = True
+                if self.conversation and not self.conversation.notes:
+                    self.conversation = Conversation(self.conversation.id, {"cost_usd": 0.0})
+                    yield self.conversation
                 yield events.Acknowledged(prompt)
             case UserMessage(content=list(blocks)):
                 for block in blocks:
@@ -64,6 +68,12 @@ class Translator:
                 if self._prompted or message.is_error:
                     yield self._outcome(message)
                 self.interrupted, self._prompted, self._last = False, False, None
+
+    def false_start(self, words: str) -> Outcome:
+        if self.conversation is None:
+            return Outcome("failed", f"Claude Code did not start: {words}", "start")
+        hint = "If its conversation is lost, call a new worker."
+        return Outcome("failed", f"Claude Code could not resume: {words}\n{hint}", "resume")
 
     def _said(self, message: AssistantMessage) -> Iterator[Event]:
         own = message.parent_tool_use_id is None  # not a subagent's
@@ -100,7 +110,7 @@ class Translator:
             return Outcome("answered", fork_point=point)  # with nothing: the validator's matter
         words = result.result or "\n".join(result.errors or [result.subtype])
         if not self.started:
-            return Outcome("failed", words, "resume" if self.conversation else "start")
+            return self.false_start(words)
         named = FAILURES.get(self._last.error if self._last else None)
         failure = named or FAILURES.get(result.api_error_status, "model")
         if failure == "login":

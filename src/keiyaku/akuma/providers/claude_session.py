@@ -92,9 +92,7 @@ class ClaudeAgent:
         words = "\n".join(self._stderr) or str(error)
         if self._translator.started:
             return Outcome("failed", f"Claude Code stopped: {words}", "agent")
-        if self._setup.conversation:
-            return Outcome("failed", f"Claude Code could not resume: {words}", "resume")
-        return Outcome("failed", f"Claude Code did not start: {words}", "start")
+        return self._translator.false_start(words)
 
     def _options(self, schema: dict[str, Any] | None) -> ClaudeAgentOptions:
         birth, conversation = self._setup.birth, self._translator.conversation
