@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from support import network
 from support.project import Project, clean_environment
+from support.signals import Signals
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -46,3 +47,10 @@ def environment(tmp_path, monkeypatch):
 def project(tmp_path, environment):
     """A git repository with one commit on main."""
     return Project.create(tmp_path / "project")
+
+
+@pytest.fixture
+def signals():
+    server = Signals()
+    yield server
+    server.close()

@@ -10,7 +10,7 @@ from keiyaku.contract import acts, binding, history, patterns, watching
 from keiyaku.contract.audit import Audit, audit
 from keiyaku.contract.entries import Actor, ArcOpened
 from keiyaku.contract.gates import REVIEWED, choose
-from keiyaku.contract.repository import Repository
+from keiyaku.contract.repository import Repository, id_of
 from keiyaku.contract.state import Contract
 from keiyaku.contract.views import ContractView, Overlap, Region, overlaps, views
 from keiyaku.errors import Usage
@@ -146,6 +146,15 @@ class Contracts(Operations):
         found = self._find(contract)
         document = found.terms.public if self.session.worker else found.terms.document
         return replace(self._view(found), document=document)
+
+    @operation("contract.status", needs=None)
+    def status(self, contract: str | None = None) -> ContractView:
+        """One contract's state and gates."""
+        return self._view(self._find(contract))
+
+    @operation("contract.exists", needs=None)
+    def exists(self, contract: str) -> bool:
+        return bool(self._repository.journal.states([id_of(contract)]))
 
     @operation("contract.history", needs=None)
     def history(

@@ -1,6 +1,7 @@
 """Reading a contract's document into terms. All its faults are reported at once."""
 
 import re
+from collections.abc import Sequence
 from difflib import get_close_matches
 
 from keiyaku.contract.outline import Fence, Outline, Section, key_of
@@ -72,15 +73,24 @@ def parse_arc(text: str) -> Arc:
     return Arc(outline.title, objective, outline.body(brief) if brief else "")
 
 
-def compose(title: str, objective: str, checks: list[str]) -> str:
+def compose(objective: str, title: str | None = None) -> str:
     """A document in which the objective stays prose, whatever Markdown it holds."""
-    prose = Outline(objective)
-    if any(h.level <= 2 for h in prose.headings) or prose.fences or "<" in objective:
+    prose = Outline(objective.strip())
+    if any(h.level <= 2 for h in prose.headings) or prose.fences or "\n<" in f"\n{objective}":
         objective = "\n".join(f"> {line}".rstrip() for line in prose.lines)
-    document = f"# {one_line(title, 72)}\n\n## Objective\n{objective.strip()}\n"
-    if checks:
-        document += "\n## Verification\n" + "\n".join(fenced(check, "bash") for check in checks)
-    return document
+    title = title or one_line(prose.lines[0].lstrip("# "), 72)
+    return f"# {title}\n\n## Objective\n{objective.strip()}\n"
+
+
+def with_checks(text: str, checks: Sequence[str]) -> str:
+    if not checks:
+        return text
+    outline = Outline(text)
+    section = outline.find("verification")
+    end = section.end if section else len(outline.lines)
+    heading = "" if section else "\n## Verification"
+    added = "".join(f"\n{fenced(check, 'bash')}" for check in checks)
+    return outline.text(0, end) + heading + added + outline.text(end, len(outline.lines))
 
 
 def fenced(text: str, info: str = "") -> str:

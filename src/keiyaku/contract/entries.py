@@ -78,6 +78,11 @@ class Briefed(Stamped, frozen=True):
     prompt: str
 
 
+class RunEnded(Stamped, frozen=True, tag="run-ended"):
+    outcome: str
+    reason: str
+
+
 class Delivered(Stamped, frozen=True):
     head: str
     base: str
@@ -161,6 +166,7 @@ Entry = (
     | Amended
     | ArcOpened
     | Briefed
+    | RunEnded
     | Delivered
     | Verified
     | Setback

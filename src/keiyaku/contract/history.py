@@ -52,6 +52,8 @@ def summary(entry: e.Entry) -> str:
             return entry.arc.title
         case e.Briefed():
             return f"round {entry.round}, {entry.worker}"
+        case e.RunEnded():
+            return f"{entry.outcome}: {one_line(entry.reason, 400)}".removesuffix(": ")
         case e.Delivered():
             return entry.head[:12]
         case e.Verified():

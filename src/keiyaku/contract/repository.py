@@ -22,6 +22,10 @@ from keiyaku.world import World
 Progress = Callable[[str], None]
 
 
+def id_of(name: str) -> str:
+    return "kei/" + name.removeprefix("@").removeprefix("kei/")
+
+
 def branch_of(slug: str) -> str:
     # A directory of its own, so that a sandbox can open this one branch for writing.
     return f"refs/heads/kei/{slug}/work"
@@ -45,7 +49,7 @@ class Repository:
 
     def find(self, name: str | None, cwd: Path) -> Contract:
         if name:
-            return self.journal.get("kei/" + name.removeprefix("@").removeprefix("kei/"))
+            return self.journal.get(id_of(name))
         if contract := self.containing(cwd):
             return contract
         hint = "name it, or run this inside its worktree; `keiyaku ls kei/` lists them"

@@ -23,7 +23,9 @@ class Contract(Struct, frozen=True):
     updated: float
     state: State = "open"
     arc: Arc | None = None
-    rounds: tuple[e.Briefed, ...] = ()
+    briefings: tuple[e.Briefed, ...] = ()
+    this_run: tuple[e.Briefed, ...] = ()  # Those of a run that has not ended.
+    last_run: e.RunEnded | None = None
     delivery: e.Delivered | None = None
     deliverers: frozenset[str] = frozenset()
     merge: e.MergeBegun | None = None
@@ -69,7 +71,9 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
         case e.ArcOpened():
             return replace(c, arc=entry.arc)
         case e.Briefed():
-            return replace(c, rounds=(*c.rounds, entry))
+            return replace(c, briefings=(*c.briefings, entry), this_run=(*c.this_run, entry))
+        case e.RunEnded():
+            return replace(c, this_run=(), last_run=entry)
         case e.Delivered():
             deliverers = c.deliverers | entry.by.identities
             return replace(c, state="delivered", delivery=entry, deliverers=deliverers)

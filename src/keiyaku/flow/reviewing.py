@@ -1,0 +1,56 @@
+"""A review by a fresh worker, in a checkout that is thrown away."""
+
+import os
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from keiyaku.contract import acts
+from keiyaku.contract.entries import Actor
+from keiyaku.contract.gates import REVIEWED
+from keiyaku.contract.repository import Repository
+from keiyaku.contract.state import Contract
+from keiyaku.contract.terms import digest
+from keiyaku.errors import Refused
+from keiyaku.flow import briefs
+from keiyaku.flow.crew import Crew
+from keiyaku.git.checkout import throwaway
+from keiyaku.git.commits import patch, private_commit
+from keiyaku.system.files import remove_tree
+
+
+class Verdict(Struct, frozen=True):
+    satisfied: Annotated[bool, Meta(description="Whether the delivery meets the contract.")]
+    summary: Annotated[str, Meta(description="Why; if it does not, what must change.")]
+
+
+def review(repo: Repository, crew: Crew, contract: Contract, archetype: str, claim: str) -> Verdict:
+    delivery = contract.delivery
+    assert delivery
+    # A checkout that is still there marks a review that a crash left running: take that one up.
+    subject = digest(contract.id, contract.terms.document, delivery.change, archetype)[:12]
+    reviews = repo.world.home / "reviews" / repo.world.name
+    directory = next(reviews.glob(f"{subject}-*"), reviews / f"{subject}-{os.urandom(4).hex()}")
+    reviewer = None
+    try:
+        if not (directory / ".git/index").exists():
+            tree = f"{delivery.head}^{{tree}}"
+            commit = private_commit(repo.git, tree, [delivery.base], contract.terms.title)
+            throwaway(repo.git_dir, directory, commit)
+        reviewer = crew.hire(archetype, directory, contract.id, f"review {directory.name}")
+        prompt = briefs.review(contract, patch(repo.git, delivery.base, delivery.head), claim)
+        result = crew.ask(reviewer, prompt, "verdict", Verdict)
+        if result.reason != "answered":
+            raise Refused(
+                "no-verdict", f"{reviewer} gave no verdict: {result.error or result.reason}"
+            )
+        verdict: Verdict = result.answer
+        by = Actor(worker=reviewer)
+        acts.judge(
+            repo, contract, REVIEWED, verdict.satisfied, verdict.summary, by, delivery.change
+        )
+        return verdict
+    finally:
+        if reviewer:
+            crew.stop(reviewer)
+        remove_tree(directory)
