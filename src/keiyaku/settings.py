@@ -33,10 +33,12 @@ class WorktreeHooks(Section, frozen=True):
 
 
 class ProjectCheck(Section, frozen=True):
-    run: Annotated[str, Meta(pattern=r"\S")]
+    run: str
     timeout: str = "30m"
 
     def __post_init__(self) -> None:
+        if not self.run.strip():
+            raise ValueError("a check's `run` is empty")
         parse_duration(self.timeout)
 
 

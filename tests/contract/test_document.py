@@ -78,6 +78,7 @@ def test_all_faults_come_at_once():
     "heading",
     [
         "## Verfication",
+        "## Verifiaction",
         "### Verification",
         "##Verification",
         "**Verification**",

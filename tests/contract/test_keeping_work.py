@@ -1,4 +1,5 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -164,3 +165,32 @@ def test_a_failed_setup_command_leaves_no_contract(project):
     assert project.json("ls", "kei/")["total"] == 0
     assert len(project.git("worktree", "list").splitlines()) == 1
     assert project.git("branch", "--format=%(refname:short)") == "main"
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_repository_inside_is_neither_delivered_nor_removed(project, committed):
+    contract = ungated(project)
+    Project.create(contract.path / "lib")
+    if committed:
+        git(contract.path, "add", "lib")
+        git(contract.path, "commit", "-qm", "Add it")
+    assert contract.deliver("--include-dirty", exit=1)["error"]["code"] == "nested-repository"
+    project.run("abandon", contract.id, exit=3)
+    assert (contract.path / "lib/README.md").exists()
+
+
+@pytest.mark.parametrize("theirs", [None, "\0theirs", "theirs"])
+@pytest.mark.parametrize("command", ["merge", "rebase"])
+def test_a_conflict_that_nobody_resolved_is_not_delivered(project, theirs, command):
+    contract = ungated(project).commit({"README.md": "ours"})
+    project.commit({"README.md": theirs})
+    subprocess.run(["git", command, "main"], cwd=contract.path, capture_output=True)
+    assert contract.deliver("--include-dirty", exit=1)["error"]["code"] == "unresolved"
+
+
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree", "--split-index"])
+def test_no_state_of_the_index_hides_an_edit(project, flag):
+    contract = ungated(project)
+    git(contract.path, "update-index", flag, "README.md")
+    contract.write({"README.md": "edited"}).deliver("--include-dirty")
+    assert project.git("show", "main:README.md") == "edited"

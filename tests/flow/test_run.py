@@ -115,3 +115,17 @@ def test_a_stopped_run_picks_up_where_it_was(project, signals, how, turns):
 def test_a_mistyped_worker_binds_nothing(project):
     project.run("run", *SOLO, "--worker", "nobody", exit=1)
     assert project.json("ls", "kei/")["total"] == 0
+
+
+def test_a_named_check_runs_whatever_the_gates(project):
+    worker(project, "echo 41 > answer")
+    assert "check 1 failed" in project.json("run", *TASK, "--gates", "", exit=1)["reason"]
+
+
+def test_abandoning_stops_the_worker_and_the_run(project, signals):
+    worker(project, f"echo 41 > answer; {signals.command('working', hold=True)}")
+    run = project.start("--json", "run", *SOLO)
+    signals.wait_for("working")
+    rescued = project.json("abandon", "write-the-answer")["rescued"]
+    assert project.json("status", result_of(run)["workers"][0])["life"] == "killed"
+    assert project.git("show", f"{rescued}:answer") == "41"

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
+from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, Session, operation
 from keiyaku.contract import acts, binding, history, patterns, watching
 from keiyaku.contract.audit import Audit, audit
 from keiyaku.contract.entries import Actor, ArcOpened
@@ -137,7 +137,14 @@ class Contracts(Operations):
         self, contract: str | None = None, *, note: str = "", actor: str | None = None
     ) -> ContractView:
         """Give a contract up. All its work is saved on a ref, and its worktree is removed."""
-        found, by = self._find(contract), self._actor(actor)
+        from keiyaku.api.crew import SessionCrew
+
+        found, by = acts.insist_on_open(self._find(contract)), self._actor(actor)
+        # Whoever may end the contract may stop the work on it, its own apart.
+        crew = SessionCrew(Session(self.session.world))
+        for worker in crew.working_on(found.id):
+            if worker.id != by.worker and worker.workdir == found.bound.worktree:
+                crew.stop(worker.id)
         return self._view(acts.abandon(self._repository, found, note, by, self.session.progress))
 
     @operation("contract.show", needs=None)

@@ -17,7 +17,10 @@ class SessionCrew:
         return self._akumas.call(archetype, workdir=workdir, contract=contract, key=key).id
 
     def ask(self, worker: str, prompt: str, key: str, schema: Any = None) -> Result:
-        return Akuma(self._akumas, worker).ask(prompt, key=key, schema=schema)
+        handle = Akuma(self._akumas, worker)
+        result = handle.ask(prompt, key=key, schema=schema)
+        handle.idle()  # What it left running could still be writing.
+        return result
 
     def stop(self, worker: str) -> None:
         if self._akumas.status(worker).life == "running":

@@ -7,7 +7,7 @@ from keiyaku.api.contracts import Contracts
 from keiyaku.api.crew import SessionCrew
 from keiyaku.api.operation import Listing, Operations, operation
 from keiyaku.contract import document
-from keiyaku.contract.gates import REVIEWED, choose
+from keiyaku.contract.gates import REVIEWED, VERIFIED, choose
 from keiyaku.contract.repository import Repository
 from keiyaku.errors import Usage
 from keiyaku.flow.run import Report, Run, Staffing
@@ -39,6 +39,8 @@ class Runs(Operations):
         if contracts and (checks or gates is not None):
             message = "--check and --gates are for a new contract"
             raise Usage("usage", message, "change a bound one with: keiyaku amend")
+        if not all(check.strip() for check in checks):
+            raise Usage("usage", "--check needs a command")
         for archetype in filter(None, (worker, reviewer)):
             Akumas(session).archetype(archetype)
 
@@ -49,8 +51,7 @@ class Runs(Operations):
         ids += [self._bind_or_resume(repo, text, gates) for text in texts]
         reports = []
         for id in dict.fromkeys(ids):
-            if reviewer:
-                self._insist_on_review(id)
+            self._insist_on_gates(id, [REVIEWED] * bool(reviewer) + [VERIFIED] * bool(checks))
             run = Run(
                 repo, SessionCrew(session), id, Staffing(worker, reviewer, rounds), session.progress
             )
@@ -79,10 +80,10 @@ class Runs(Operations):
         self.session.progress(f"bound {view.id} in {view.worktree}")
         return view.id
 
-    def _insist_on_review(self, id: str) -> None:
-        """To name a reviewer is to ask for the gate."""
+    def _insist_on_gates(self, id: str, wanted: Sequence[str]) -> None:
+        """To name a reviewer or a check is to ask for its gate."""
         contracts = Contracts(self.session)
-        view = contracts.show(id)
+        view = contracts.status(id)
         names = [gate.name for gate in view.gates]
-        if REVIEWED not in names and view.state in ("open", "delivered"):
-            contracts.amend(id, gates=[REVIEWED, *names])
+        if set(wanted) - set(names) and view.state in ("open", "delivered"):
+            contracts.amend(id, gates=[*names, *wanted])

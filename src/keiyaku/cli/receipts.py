@@ -30,6 +30,8 @@ def situation(view: ContractView) -> str:
     if view.queued:
         return "delivered, and in the queue"
     gates = [g.name for g in view.gates if g.name != VERIFIED and g.status != "satisfied"]
+    if objected := [g.name for g in view.gates if g.status == "unsatisfied"]:
+        return f"delivered, but {some(objected)} is unsatisfied"
     awaited = ["review" if name == REVIEWED else name for name in gates] + list(view.waits_for)
     return f"delivered, and waits for {some(awaited)}"
 

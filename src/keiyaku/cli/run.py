@@ -36,18 +36,21 @@ def run(face: Face, names: tuple[str, ...], objective: str | None, **options: An
         )
     # One contract's keys also stand at the top, where `bind` and `deliver` have theirs.
     only = msgspec.structs.asdict(reports.rows[0]) if reports.total == 1 else {}
-    text = [line for report in reports.rows for line in _closing_lines(report)]
+    staff = "".join(
+        f" --{role} {options[role]}" for role in ("worker", "reviewer") if options[role]
+    )
+    text = [line for report in reports.rows for line in _closing_lines(report, staff)]
     face.emit(only | msgspec.structs.asdict(reports), text, _failure(reports.rows))
 
 
-def _closing_lines(report: Report) -> list[str]:
+def _closing_lines(report: Report, staff: str) -> list[str]:
     view = report.contract
     lines = receipts.receipt(view)
     if report.outcome == "waiting" and view.checks:
         lines[0] = lines[0].replace(" is delivered", " is verified", 1)
     elif report.reason:
         lines[0] = _headline(report)
-        lines.append(f"  go on with: keiyaku run {report.id} --worker ARCHETYPE")
+        lines.append(f"  go on with: keiyaku run {report.id}{staff}")
     cost = "no cost reported" if report.cost_usd is None else f"${report.cost_usd:.4f}"
     tokens = f", {report.tokens:,} tokens" if report.tokens else ""
     return [*lines, f"  {counted(report.rounds, 'round')}, {cost}{tokens}"]

@@ -67,15 +67,17 @@ def amend(
 
 def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Actor) -> Contract:
     with repo.lock("contracts", contract.slug):
-        offered = offer.take(repo, insist_on_open(repo.journal.get(contract.id)))
-        if not include_dirty:
+        contract = insist_on_open(repo.journal.get(contract.id))
+        offered = offer.take(repo, contract)
+        _insist_on_resolved(repo, contract, offered)
+        again = contract.delivery and contract.delivery.change == offered.change
+        if not include_dirty and not again:
             offer.insist_on_commits(offered, "deliver")
         if not offered.paths:
             message = (
                 f"{contract.id} has nothing to deliver: no file differs from {contract.target}"
             )
             raise Refused("empty", message, f"the work belongs in {contract.bound.worktree}")
-        _insist_on_resolved(repo, contract, offered)
         # The ref comes first: the journal must never name a commit that git may collect.
         ref = f"refs/keiyaku/delivered/{contract.slug}/{offered.head[:12]}"
         repo.git("update-ref", ref, offered.head)
@@ -85,14 +87,16 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
 
 
 def _insist_on_resolved(repo: Repository, contract: Contract, offered: offer.Offer) -> None:
-    conflicted = contract.merge.paths if contract.merge else ()
-    if not conflicted:
-        return
-    markers = ("-E", "-e", "^(<{7}|>{7}) [0-9a-f]{40}")
-    if found := repo.git.ask("grep", "-l", "-z", *markers, offered.head, "--", *conflicted):
-        paths = [name.partition(":")[2] for name in found.split("\0") if name]
-        message = f"conflict markers remain in {some(paths)}"
-        raise Refused("unresolved", message, "resolve them, then deliver again", paths=paths)
+    paths = list(offered.unresolved)
+    if contract.merge and contract.merge.paths:  # Markers that were committed as they stood.
+        markers = ("-E", "-e", "^(<{7,}|>{7,}) [0-9a-f]{40}")
+        found = repo.git.ask(
+            "grep", "-l", "-z", *markers, offered.head, "--", *contract.merge.paths
+        )
+        paths += [name.partition(":")[2] for name in (found or "").split("\0") if name]
+    if paths := sorted(set(paths)):
+        hint = "remove the markers; where there are none, choose with `git add` or `git rm`"
+        raise Refused("unresolved", f"conflicts remain in {some(paths)}", hint, paths=paths)
 
 
 def bring_in_conflict(repo: Repository, contract: Contract, by: e.Actor) -> Contract:

@@ -2,8 +2,9 @@
 
 import re
 
-from keiyaku.contract.document import Faults
+from keiyaku.contract.document import KNOWN, Faults
 from keiyaku.contract.outline import Outline, Section, key_of
+from keiyaku.system.text import is_slip_for
 
 _OPERATION = re.compile(r"(?i)(replace|append|add|update|remove)\s*:\s*(\S.*)")
 _CRITERION = re.compile(r"(?i)criterion\s+(\S.*)")
@@ -47,6 +48,8 @@ def _edit(current: Outline, verb: str, name: str, body: str) -> str:
     if not section:
         if verb in ("remove", "update"):
             raise LookupError("the contract has no such section")
+        if meant := [known for known in KNOWN if is_slip_for(key_of(name), known)]:
+            raise LookupError(f"did you mean {meant[0].title()}?")
         return _splice(current, end, end, f"\n{heading}\n{body}\n\n")
     if verb == "remove":
         return _splice(current, section.heading.start, section.end, "")

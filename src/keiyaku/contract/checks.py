@@ -53,7 +53,10 @@ def _result(bench: Bench, check: Check, commit: str, tree: str) -> CheckResult:
 
 def _execute(bench: Bench, check: Check, commit: str) -> Finished:
     with bench.repo.scratch() as scratch:
-        directory, script = scratch / "tree", scratch / "check.ps1"
+        directory, script = (
+            scratch / "tree",
+            scratch / ("check.ps1" if check.shell == "pwsh" else "check"),
+        )
         script.write_text(f"{check.script}\n", encoding="utf-8")
         throwaway(bench.repo.git_dir, directory, commit)
         setup.copy_included(bench.repo, directory)

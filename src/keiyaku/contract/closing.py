@@ -1,5 +1,7 @@
 """Ending a contract's worktree. It goes only once all that it holds is reachable from a ref."""
 
+from msgspec.structs import replace
+
 from keiyaku.contract import setup
 from keiyaku.contract.entries import Cleaned
 from keiyaku.contract.repository import Progress, Repository
@@ -56,8 +58,9 @@ def clean_up(repo: Repository, id: str, progress: Progress) -> Contract:
         worktree, rescued, kept = repo.worktree(contract), None, ""
         try:
             rescued = rescue(repo, contract)
-            if worktree.path.is_dir():
-                setup.run_hooks(repo.settings().worktree.destroy, worktree.path, progress)
+            if (hooks := repo.settings().worktree.destroy) and worktree.path.is_dir():
+                setup.run_hooks(hooks, worktree.path, progress)
+                rescued = rescue(repo, replace(contract, rescued=rescued))
             with repo.lock("worktrees"):
                 worktree.remove()
         except (KeiyakuError, OSError) as error:

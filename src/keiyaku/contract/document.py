@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from difflib import get_close_matches
 
 from keiyaku.contract.outline import Fence, Outline, Section, key_of
 from keiyaku.contract.terms import DEFAULT_TIMEOUT, Arc, Check, Terms
 from keiyaku.errors import Refused
-from keiyaku.system.text import counted, one_line
+from keiyaku.system.text import counted, is_slip_for, one_line
 from keiyaku.system.units import parse_duration
 
 SHELLS = ("bash", "sh", "zsh", "pwsh")
@@ -123,7 +122,7 @@ def _check_headings(outline: Outline, faults: Faults) -> None:
         if heading.level != 2 and heading.key in missing:
             faults.add(heading.start, f"write this heading as `## {heading.key.title()}`")
         elif heading.level == 2 and heading.key not in KNOWN:
-            near = get_close_matches(heading.key[:40], missing, 1, 0.85)
+            near = [name for name in missing if is_slip_for(heading.key, name)]
             near += [name for name in missing if heading.key.startswith(f"{name} ")]
             if near:
                 faults.add(heading.start, f"did you mean `## {near[0].title()}`? If not, rename it")

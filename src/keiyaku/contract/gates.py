@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from keiyaku.contract.state import Contract, State
 from keiyaku.contract.terms import Check, Terms, digest
-from keiyaku.errors import Refused, did_you_mean
+from keiyaku.errors import Refused
 from keiyaku.settings import Settings
+from keiyaku.system.text import is_slip_for
 from keiyaku.system.units import parse_duration
 
 REVIEWED, VERIFIED = "reviewed", "verified"
@@ -115,9 +116,9 @@ def choose(names: Sequence[str] | None, settings: Settings) -> tuple[str, ...] |
     for name in chosen:
         if not re.fullmatch(r"[a-z][a-z0-9_-]{0,63}", name):
             raise Refused("bad-gate", f"{name!r} is no name for a gate", "use a-z, 0-9 and hyphens")
-        slips = [gate for gate in (REVIEWED, VERIFIED) if gate != name and gate[:4] == name[:4]]
-        if hint := did_you_mean(name, slips):
-            raise Refused("bad-gate", f"there is no gate {name!r}", hint)
+        for gate, verb in ((REVIEWED, "review"), (VERIFIED, "verify")):
+            if name == verb or is_slip_for(name, gate):
+                raise Refused("bad-gate", f"there is no gate {name!r}", f"did you mean {gate}?")
     return tuple(dict.fromkeys(chosen))
 
 

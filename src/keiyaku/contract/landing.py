@@ -14,7 +14,7 @@ from keiyaku.contract.state import Contract
 from keiyaku.contract.verification import Candidate
 from keiyaku.errors import KeiyakuError
 from keiyaku.git import commits
-from keiyaku.git.follow import Follower, InTheWay, followers
+from keiyaku.git.follow import Follower, InTheWay, followers, left_held
 from keiyaku.system.text import some
 
 
@@ -56,10 +56,8 @@ def finish_intents(repo: Repository, contracts: Sequence[Contract]) -> None:
         landed = bool(
             tip and commits.resolve(repo.git, new) and commits.is_ancestor(repo.git, new, tip)
         )
-        try:
-            held = [follower for follower in _followers(repo, target) if follower.is_held()]
-        except InTheWay:
-            held = []
+        with repo.lock("worktrees"):
+            held = left_held(repo.git, f"refs/heads/{target}", repo.worktrees)
         note = _follow(held, old, tip, resuming=True) if landed and tip else ""
         _release(held)
         _conclude(repo, members, landed, note)

@@ -14,10 +14,9 @@ def compose(contract: Contract) -> str:
     objective = "\n".join(
         f" {line}" if line.startswith(("Keiyaku-", "---")) else line for line in lines
     )
+    body = "" if objective == contract.terms.title else f"{objective}\n\n"
     proof = "\n".join(f"- {line}" for line in evidence(contract) or ["none: no gate was set"])
-    text = (
-        f"{contract.terms.title}\n\n{objective}\n\nEvidence:\n{proof}\n\n{TRAILER}: {contract.id}\n"
-    )
+    text = f"{contract.terms.title}\n\n{body}Evidence:\n{proof}\n\n{TRAILER}: {contract.id}\n"
     return printable(text)
 
 

@@ -20,6 +20,7 @@ class Offer(Struct, frozen=True):
     paths: tuple[str, ...]
     uncommitted: tuple[str, ...]
     withheld: tuple[str, ...]
+    unresolved: tuple[str, ...]
 
 
 def take(repo: Repository, contract: Contract) -> Offer:
@@ -27,6 +28,9 @@ def take(repo: Repository, contract: Contract) -> Offer:
     if not worktree.path.is_dir():
         message = f"the worktree of {contract.id} is gone: {worktree.path}"
         raise Refused("no-worktree", message, "bring it back with: keiyaku reconcile")
+    if worktree.is_rebasing:
+        message = "the worktree is in the middle of a rebase or a series of cherry-picks"
+        raise Refused("unresolved", message, "finish it or abort it")
     heads = worktree.heads()
     head = heads[0]
     if len(heads) > 1:
@@ -48,7 +52,16 @@ def take(repo: Repository, contract: Contract) -> Offer:
     whole = changes(repo.git, base, head)
     # Every byte counts. A patch id would not serve: it ignores indentation.
     change = digest([(os.fsencode(c.path), c.old_mode, c.new_mode, c.old, c.new) for c in whole])
-    return Offer(head, base, tip, change, tuple(c.path for c in whole), uncommitted, withheld)
+    return Offer(
+        head,
+        base,
+        tip,
+        change,
+        tuple(c.path for c in whole),
+        uncommitted,
+        withheld,
+        captured.unresolved,
+    )
 
 
 def _base(repo: Repository, contract: Contract, head: str, tip: str) -> str:

@@ -39,6 +39,8 @@ class Outline:
         if "\0" in text:
             raise Refused("not-utf8", "the document holds NUL bytes", "save it as UTF-8 text")
         self.lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff").rstrip())
+        # Option-space after the hashes is a no-break space, which Markdown takes for a letter.
+        self.lines = [re.sub("^(#+)\u00a0", r"\1 ", line) for line in self.lines]
         self.headings: list[Heading] = []
         self.fences: list[Fence] = []
         parser = MarkdownIt("commonmark", {"maxNesting": 2 * NESTING_LIMIT + 2}).disable("inline")

@@ -62,7 +62,7 @@ class Repository:
     def tip(self, target: str) -> str:
         if commit := resolve(self.git, f"refs/heads/{target}"):
             return commit
-        hint = "make a first commit on it, or name another branch with --target"
+        hint = "make a first commit on it, or bind the contract to another branch"
         raise Refused("no-target", f"the branch {target} does not exist", hint)
 
     def worktree(self, contract: Contract) -> Worktree:

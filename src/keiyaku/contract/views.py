@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from keiyaku.contract import patterns, queue
 from keiyaku.contract.entries import CheckResult, Setback
-from keiyaku.contract.gates import Gate, Standing, evaluate
+from keiyaku.contract.gates import VERIFIED, Gate, Standing, evaluate
 from keiyaku.contract.repository import Repository, branch_of
 from keiyaku.contract.state import Contract, State
 from keiyaku.contract.terms import Arc
@@ -72,6 +72,9 @@ def _view(contract: Contract, standing: Standing, states: dict[str, State]) -> C
         for id in standing.waits_for
         if states[id] == "abandoned" and not contract.closed
     ]
+    if not contract.closed and VERIFIED not in (gate.name for gate in standing.gates):
+        lack = "`verified` is not among its gates" if contract.terms.checks else "none applies"
+        notes.append(f"no check will run: {lack}")
     return ContractView(
         id=contract.id,
         state=contract.state,

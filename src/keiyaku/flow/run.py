@@ -17,7 +17,7 @@ from keiyaku.contract.views import ContractView, views
 from keiyaku.errors import Refused
 from keiyaku.flow import briefs, reviewing
 from keiyaku.flow.crew import Crew, blocked_reason
-from keiyaku.system.text import counted, one_line
+from keiyaku.system.text import one_line
 
 Outcome = Literal["landed", "waiting", "blocked", "failed", "paused", "abandoned"]
 # Refusals of a delivery that are the worker's to mend.
@@ -98,8 +98,8 @@ class Run:
         if contract.this_run:
             self._turn(contract.this_run[-1], resumed=True)
             return self._try_to_land()
-        unfinished = contract.last_run and contract.last_run.outcome == "blocked"
-        if contract.delivery and not unfinished:
+        last_briefed = contract.briefings[-1].at if contract.briefings else 0
+        if contract.delivery and contract.delivery.at > last_briefed:
             return self._try_to_land()
         return Shortfall("", briefs.CARRY_ON) if contract.briefings else None
 
@@ -113,7 +113,7 @@ class Run:
         contract, archetype = self._contract(), self.staffing.worker
         used = len({briefing.round for briefing in contract.this_run})
         if shortfall and used >= self.staffing.rounds and not same_round:
-            raise End("failed", f"{counted(used, 'round')} did not do it: {shortfall.reason}")
+            raise End("failed", f"its rounds are used up, and {shortfall.reason}")
         workdir = Path(contract.bound.worktree)
         worker = self.crew.hire(archetype, workdir, self.id, f"run {self.id} {archetype}")
         checks = gates.gating_checks(contract, self.repo.settings())[len(contract.terms.checks) :]
@@ -127,7 +127,8 @@ class Run:
         return briefing
 
     def _turn(self, briefing: Briefed, *, resumed: bool = False) -> None:
-        self.progress(f"round {briefing.round}: {briefing.worker} is working")
+        doing = "was working" if resumed else "is working"
+        self.progress(f"round {briefing.round}: {briefing.worker} {doing}")
         result = self.crew.ask(briefing.worker, briefing.prompt, f"briefing {briefing.at}")
         if result.reason == "paused":
             raise End(
@@ -163,7 +164,7 @@ class Run:
             if shortfall := self._watch(since):
                 return shortfall
         if (gate := self._review_gate()) and gate.status == "unsatisfied":
-            reason = f"the reviewer objects: {one_line(gate.detail, 300)}"
+            reason = f"the reviewer objects: {one_line(gate.detail, 300)}".removesuffix(": ")
             return self._short(reason, briefs.objection(gate.detail))
         raise End("waiting")
 
@@ -171,7 +172,8 @@ class Run:
         contract = self._contract()
         delivery = contract.delivery
         unchanged = delivery and delivery.change == offer.take(self.repo, contract).change
-        if contract.setback or not unchanged:
+        last_briefed = contract.briefings[-1].at if contract.briefings else 0
+        if contract.setback or not (delivery and unchanged and delivery.at > last_briefed):
             acts.deliver(self.repo, contract, True, self._author(contract))
 
     def _watch(self, since: int) -> Shortfall | None:

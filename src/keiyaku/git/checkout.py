@@ -8,7 +8,12 @@ from keiyaku.git.commits import refs
 from keiyaku.git.run import Git
 
 # The main checkout may be sparse, or split its index. Ours never are.
-_WHOLE = {"core.sparseCheckout": "false", "index.sparse": "false", "core.splitIndex": "false"}
+_WHOLE = {
+    "core.sparseCheckout": "false",
+    "index.sparse": "false",
+    "core.splitIndex": "false",
+    "core.ignoreStat": "false",
+}
 
 
 def on_tree(git_dir: Path, directory: Path, index: Path) -> Git:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from keiyaku.git.commits import GITLINK, Change, changes
-from keiyaku.git.discover import checkouts
+from keiyaku.git.discover import Checkout, checkouts
 from keiyaku.git.run import Git
 from keiyaku.system.units import Deadline
 
@@ -134,15 +134,23 @@ class Follower:
 def followers(git: Git, branch: str, not_under: Path) -> list[Follower]:
     """The user's checkouts of the branch. Workers' are `not_under`: they cannot hold us up."""
     found = []
-    for checkout in checkouts(git):
-        ours = checkout.path.is_relative_to(not_under)
-        if ours or checkout.bare or not (checkout.path / ".git").exists():
-            continue
+    for checkout in _own_checkouts(git, not_under):
         if checkout.branch == branch:
             found.append(Follower(checkout.path))
         elif checkout.branch is None and _is_rebasing(checkout.path, branch):
             raise InTheWay(checkout.path, "is in the middle of a rebase")
     return found
+
+
+def left_held(git: Git, branch: str, not_under: Path) -> list[Follower]:
+    """The checkouts of the branch whose lock a crashed landing still holds."""
+    on_branch = (Follower(c.path) for c in _own_checkouts(git, not_under) if c.branch == branch)
+    return [follower for follower in on_branch if follower.is_held()]
+
+
+def _own_checkouts(git: Git, not_under: Path) -> list[Checkout]:
+    present = (c for c in checkouts(git) if not c.bare and (c.path / ".git").exists())
+    return [checkout for checkout in present if not checkout.path.is_relative_to(not_under)]
 
 
 def _is_rebasing(path: Path, branch: str) -> bool:

@@ -10,21 +10,21 @@ import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
 from keiyaku.git import checkout
 from keiyaku.git.commits import Merge, resolve
 from keiyaku.git.run import Git
+from keiyaku.git.staging import stage_everything
 from keiyaku.system.files import remove_tree, write_atomically
-
-# Running a project's tests leaves these behind, also where no .gitignore says so.
-BY_PRODUCTS = ("__pycache__/", "*.egg-info/", "node_modules/", ".DS_Store")
 
 
 class Capture(Struct, frozen=True):
     tree: str  # Every file that is tracked or not ignored, as it is on disk.
     nested: tuple[str, ...]  # Repositories inside, whose files the tree cannot hold.
+    unresolved: tuple[str, ...]  # Conflicts that are still as a merge left them.
 
 
 class Worktree(Struct, frozen=True):
@@ -62,8 +62,12 @@ class Worktree(Struct, frozen=True):
 
     def capture(self, head: str, withheld: Collection[str] = ()) -> Capture:
         with self._copy_of_index(head) as (git, _):
-            nested = _stage_everything(git, withheld)
-            return Capture(git("write-tree"), nested)
+            nested, unresolved = stage_everything(git, withheld)
+            return Capture(git("write-tree"), nested, unresolved)
+
+    @property
+    def is_rebasing(self) -> bool:
+        return any((self.admin / n).exists() for n in ("rebase-merge", "rebase-apply", "sequencer"))
 
     def staged_tree(self, head: str) -> str | None:
         """What the index holds, unless it holds conflicts."""
@@ -74,7 +78,7 @@ class Worktree(Struct, frozen=True):
     def begin_merge(self, own: str, other: str, merge: Merge, withheld: Collection[str]) -> None:
         """Leave the worktree as `git merge` would. `own` is a commit of all that it holds."""
         with self._copy_of_index(own) as (git, index):
-            _stage_everything(git, withheld)
+            stage_everything(git, withheld)
             git("read-tree", "-m", "-u", own, merge.tree)
             cleared = [f"0 {'0' * len(own)} 0\t{path}" for path in merge.conflicts]
             entries = "".join(f"{entry}\0" for entry in (*cleared, *merge.stages))
@@ -99,29 +103,12 @@ class Worktree(Struct, frozen=True):
 
     @contextmanager
     def _copy_of_index(self, head: str) -> Iterator[tuple[Git, Path]]:
-        index = self.git_dir / "keiyaku" / f"index-{os.urandom(6).hex()}"
-        git = checkout.on_tree(self.git_dir, self.path, index)
-        try:
-            if (self.admin / "index").is_file():
-                shutil.copy2(self.admin / "index", index)  # Git compares its time with the files'.
-            else:
+        with TemporaryDirectory(prefix="keiyaku-index-") as directory:
+            index = Path(directory, "index")
+            git = checkout.on_tree(self.git_dir, self.path, index)
+            # With their times, which git compares with the files'.
+            for part in (*self.admin.glob("index"), *self.admin.glob("sharedindex.*")):
+                shutil.copy2(part, directory)
+            if not index.exists():
                 git("read-tree", head)
             yield git, index
-        finally:
-            index.unlink(missing_ok=True)
-
-
-def _stage_everything(git: Git, withheld: Collection[str]) -> tuple[str, ...]:
-    # Not `git add`: that runs `git status` in each submodule, under the submodule's own config.
-    fields = git.fields("diff-files", "-z", "--name-status", "--ignore-submodules=dirty")
-    edited = dict(zip(fields[1::2], fields[::2], strict=True))
-    if gone := [path for path, status in edited.items() if status == "D"] + list(withheld):
-        git("update-index", "-z", "--force-remove", "--stdin", stdin="\0".join(gone) + "\0")
-    excluded = [f"--exclude={pattern}" for pattern in BY_PRODUCTS]
-    new = git.fields("ls-files", "-z", "--others", "--exclude-standard", *excluded)
-    nested = tuple(path for path in new if path.endswith("/"))
-    present = [path for path, status in edited.items() if status != "D"] + new
-    if paths := set(present) - {*nested, *withheld}:
-        listed = "".join(f"{path}\0" for path in sorted(paths))
-        git("update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=listed)
-    return nested

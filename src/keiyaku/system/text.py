@@ -90,6 +90,15 @@ def printable(text: str) -> str:
     return re.sub(f"{_ESCAPES}|{_CONTROLS}", "", text).encode(errors="replace").decode()
 
 
+def is_slip_for(typed: str, meant: str) -> bool:
+    """Whether one word is the other but for swapped letters, or a letter or two."""
+    from difflib import SequenceMatcher
+
+    if abs(len(typed) - len(meant)) > 2 or typed == meant:
+        return False
+    return sorted(typed) == sorted(meant) or SequenceMatcher(None, typed, meant).ratio() >= 0.85
+
+
 def one_line(text: str, width: int = 100) -> str:
     line = " ".join(text.split())
     return line if len(line) <= width else line[: width - 1] + "…"

@@ -1,0 +1,72 @@
+"""Staging all that is in a directory.
+
+Not with `git add`: that runs `git status` in each submodule, under the submodule's own config.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from keiyaku.git.commits import GITLINK
+from keiyaku.git.run import Git
+
+# Running a project's tests leaves these behind, also where no .gitignore says so.
+BY_PRODUCTS = ("__pycache__/", "*.egg-info/", "node_modules/", ".DS_Store")
+BINARY_PROBE = 8000  # Git takes a file for binary if this much of it holds a NUL.
+
+
+def stage_everything(
+    git: Git, withheld: Collection[str]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Returns the repositories inside that are no submodules, and the unresolved conflicts."""
+    links, trusted = [], []
+    conflicts: dict[str, dict[str, str]] = defaultdict(dict)
+    for entry in git.fields("ls-files", "-z", "-v", "--stage"):
+        details, _, path = entry.partition("\t")
+        tag, mode, blob, stage = details.split()
+        if stage != "0":
+            conflicts[path][stage] = blob
+        elif mode == GITLINK:
+            links.append(path)
+        elif tag == "h" or (tag != "H" and os.path.lexists(git.directory / path)):
+            trusted.append(path)  # Git has been told not to look at it, and would miss an edit.
+    _update(git, trusted, "--no-assume-unchanged")
+    _update(git, trusted, "--no-skip-worktree")
+    unresolved = tuple(path for path, stages in conflicts.items() if _untouched(git, path, stages))
+
+    fields = git.fields("diff-files", "-z", "--name-status", "--ignore-submodules=dirty")
+    edited = dict(zip(fields[1::2], fields[::2], strict=True))
+    gone = {path for path, status in edited.items() if status == "D"} | set(withheld)
+    _update(git, gone, "--force-remove")
+    excluded = [f"--exclude={pattern}" for pattern in BY_PRODUCTS]
+    new = git.fields("ls-files", "-z", "--others", "--exclude-standard", *excluded)
+    nested = [path for path in new if path.endswith("/")]
+    _update(git, {*edited, *new} - {*gone, *nested}, "--add", "--remove", "--replace")
+    return (*nested, *_undeclared(git, links)), unresolved
+
+
+def _update(git: Git, paths: Iterable[str], *options: str) -> None:
+    if listed := "".join(f"{path}\0" for path in sorted(paths)):
+        git("update-index", "-z", *options, "--stdin", stdin=listed)
+
+
+def _untouched(git: Git, path: str, stages: dict[str, str]) -> bool:
+    """An edited file counts as resolved without `git add`, unless markers remain in it."""
+    file: Path = git.directory / path
+    if file.is_symlink() or not file.is_file():
+        return file.is_symlink()
+    binary = any("\0" in git("cat-file", "blob", blob)[:BINARY_PROBE] for blob in stages.values())
+    if {"2", "3"} <= stages.keys() and not binary:
+        return bool(re.search(rb"(?m)^(<{7,}|>{7,}) ", file.read_bytes()))
+    return git("hash-object", "--", path) == stages.get("2", stages.get("3"))
+
+
+def _undeclared(git: Git, links: list[str]) -> list[str]:
+    present = [path for path in links if (git.directory / path / ".git").exists()]
+    if not present:
+        return []
+    listed = git.attempt("config", "-z", "--file", ".gitmodules", "--get-regexp", r"\.path$")[1]
+    declared = {entry.partition("\n")[2] for entry in listed.split("\0")}
+    return [path for path in present if path not in declared]
