@@ -12,10 +12,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support.steps import Call, Fail, Hold, Say, Shell
 from support.wire_anthropic import Anthropic
+from support.wire_responses import Responses
 
 __all__ = ["Call", "Fail", "Hold", "Model", "Request", "Say", "Shell"]
 
-WIRES = [Anthropic()]
+WIRES = [Anthropic(), Responses()]
 
 
 @dataclass
@@ -46,6 +47,7 @@ class Model:
 
     def __init__(self, *steps):
         self.requests = []
+        self.routes = {}  # other paths, each with a function from the request to its JSON answer
         self._steps = deque(steps)
         self._holds = []
         self._lock = threading.Lock()
@@ -84,21 +86,26 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
         request = Request(self.path.partition("?")[0], body, dict(self.headers))
+        if route := self.server.model.routes.get(request.path):
+            return self._send(200, "application/json", json.dumps(route(request)))
         wire = next((wire for wire in WIRES if request.path.endswith(wire.path)), None)
         if wire is None:
             return self._send(404, "application/json", "{}")
         step = self.server.model.step_for(request)
         if isinstance(step, Fail):
-            return self._send(step.status, "application/json", json.dumps(wire.error(step)))
+            error = json.dumps(wire.error(step))
+            return self._send(step.status, "application/json", error, step.headers)
         events = "".join(_event(name, data) for name, data in wire.events(step, request))
         return self._send(200, "text/event-stream", events)
 
-    def _send(self, status, kind, text):
+    def _send(self, status, kind, text, headers=None):
         data = text.encode()
         try:
             self.send_response(status)
             self.send_header("content-type", kind)
             self.send_header("content-length", str(len(data)))
+            for name, value in (headers or {}).items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(data)
         except ConnectionError:

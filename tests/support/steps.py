@@ -1,7 +1,7 @@
 """What a scripted model can do in answer to one request."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 20  # what every answer claims to have used
 
@@ -28,6 +28,8 @@ class Call:
 class Fail:
     status: int
     message: str = "scripted failure"
+    details: dict = field(default_factory=dict)  # more keys for the error
+    headers: dict = field(default_factory=dict)
 
 
 class Hold:
