@@ -11,6 +11,8 @@ from keiyaku.system.text import parse_json, read_file
 from keiyaku.system.units import parse_duration
 from keiyaku.world import World
 
+USER_ONLY = ("sandbox",)  # A repository that was just cloned must not be able to set these.
+
 
 class Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     pass
@@ -42,21 +44,41 @@ class ProjectCheck(Section, frozen=True):
         parse_duration(self.timeout)
 
 
+class Openings(Section, frozen=True):
+    """What the user opens to every sandbox."""
+
+    writable: tuple[Annotated[str, Meta(pattern="^[~/]")], ...] = ()
+    readable: tuple[Annotated[str, Meta(pattern="^[~/]")], ...] = ()
+    variables: tuple[str, ...] = ()
+
+
 class Settings(Struct, frozen=True, rename="camel"):
     gates: dict[str, Bundle] = field(default_factory=dict)
     worktree: WorktreeHooks = WorktreeHooks()
     checks: dict[str, ProjectCheck] = field(default_factory=dict)
+    sandbox: Literal["on", "off"] | Openings = "on"
 
 
 def load(world: World) -> Settings:
     """The project's entries replace the user's of the same name, section by section."""
     merged = _read(world.home / "settings.json")
     for key, value in _read(world.project / "settings.json").items():
+        if key in USER_ONLY:
+            continue
         below = merged.get(key)
         merged[key] = (
             below | value if isinstance(below, dict) and isinstance(value, dict) else value
         )
     return msgspec.convert(merged, Settings)
+
+
+def sandbox(world: World) -> Literal["on", "off"] | Openings:
+    return msgspec.convert(_read(world.home / "settings.json"), Settings).sandbox
+
+
+def openings(world: World) -> Openings:
+    found = sandbox(world)
+    return found if isinstance(found, Openings) else Openings()
 
 
 def _read(path: Path) -> dict[str, Any]:

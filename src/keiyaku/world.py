@@ -41,6 +41,10 @@ class World(Struct, frozen=True):
         return self.git_dir / "keiyaku" if self.git_dir else self.project / "state"
 
     @property
+    def worktrees(self) -> Path:
+        return self.home / "worktrees" / self.name
+
+    @property
     def name(self) -> str:
         """What tells this World's directories in the home from another's."""
         return f"{self.root.name}-{zlib.crc32(os.fsencode(self.git_dir or self.root)):08x}"

@@ -67,6 +67,7 @@ class Outcome(_Event, frozen=True, tag="outcome"):
     text: str = ""
     failure: Failure | None = None
     fork_point: str | None = None
+    resets_at: float | None = None  # when a usage limit lifts, if the agent says
 
 
 Activity = Text | Command | FileChange | Tool | PermissionRequest

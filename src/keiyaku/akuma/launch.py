@@ -3,35 +3,98 @@
 import os
 import shlex
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from keiyaku import confinement, settings
+from keiyaku.akuma import mailbox
 from keiyaku.akuma.environment import RUN_MARK
-from keiyaku.akuma.providers.base import Stream
+from keiyaku.akuma.providers import registry
+from keiyaku.akuma.providers.base import Footprint, Stream
 from keiyaku.akuma.records import Worker
+from keiyaku.confinement import credentials
+from keiyaku.confinement.policy import Confinement, Grant
 from keiyaku.system.locks import is_held
 from keiyaku.system.processes import kept
+from keiyaku.system.sandbox import Mount
+from keiyaku.world import World
 
 
 class Launch:
     """The `Launcher` that a supervisor hands to its provider."""
 
-    def __init__(self, worker: Worker, run: str, scratch: Path) -> None:
-        birth = worker.birth
-        scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+    def __init__(self, world: World, worker: Worker, run: str, scratch: Path) -> None:
+        birth, archetype = worker.birth, worker.birth.archetype
         self.scratch = scratch
-        self.env: Mapping[str, str] = {
-            **os.environ,
-            **birth.archetype.env,
+        self.state = confinement.state_of(world, worker.id)
+        for directory in (scratch, self.state):
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._workdir = birth.workdir
+        self._confined = birth.mode == "confined"
+        self._sandbox: Confinement | None = None
+
+        footprint = registry.find(archetype.provider).footprint(
+            archetype, os.environ | archetype.env
+        )
+        keys = (*footprint.variables, *filter(None, [archetype.api_key_env]))
+        own = archetype.env | {
             "PWD": birth.workdir,
             "KEIYAKU_AKUMA": worker.id,
+            "KEIYAKU_HOME": str(world.home),
+            mailbox.VARIABLE: str(mailbox.directory(world, worker.id)),
             RUN_MARK: run,
         }
-        self._workdir = birth.workdir
+        self.env: Mapping[str, str]
+        if self._confined:
+            grant = Grant(
+                workdir=Path(birth.workdir),
+                writable=_writable(world, worker),
+                place=confinement.place_of(world, worker.id),
+                cache=world.home / "caches" / world.name / "workers",
+                variables=keys,
+                env=own,
+                mounts=list(self._mounts(world, worker, footprint)),
+            )
+            self._sandbox = Confinement(world, grant, os.environ)
+            self.env = self._sandbox.env
+        else:
+            keys += settings.openings(world).variables
+            self.env = credentials.without(credentials.MODEL_KEY, os.environ, keys) | own
+
+    def own(self, private: Path) -> Path:
+        if not self._confined:
+            return private
+        # By its last two names, which tell ~/.config/x from ~/.local/share/x under any home.
+        parent = private.parent.name if private.parent.name in (".config", "share", "state") else ""
+        return self.state / "private" / f"{parent}-{private.name}"
+
+    def _mounts(self, world: World, worker: Worker, footprint: Footprint) -> Iterator[Mount]:
+        box = mailbox.directory(world, worker.id)
+        box.mkdir(exist_ok=True)
+        yield from (Mount("write", path) for path in (box, self.state))
+        yield Mount("link", world.state / mailbox.LINK, box)
+        yield Mount("show", self.scratch)
+        for private in footprint.private:
+            for directory in (private, self.own(private)):
+                directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            yield Mount("replace-writable", private.resolve(), self.own(private))
+
+        def seen_at(path: Path) -> Path:
+            """A link in a directory that is replaced is not there to be followed."""
+            above = next((p for p in footprint.private if p in path.parents), None)
+            return above.resolve() / path.relative_to(above) if above else path.resolve()
+
+        yield from (Mount("replace", seen_at(path), path) for path in footprint.readonly)
+        yield from (Mount("replace-writable", seen_at(path), path) for path in footprint.shared)
+        # A contract's worktree is judged by its diff, and git must be free to update it.
+        if not Path(self._workdir).is_relative_to(world.worktrees):
+            for path in (Path(self._workdir, name) for name in footprint.in_project):
+                yield Mount("protect", path.resolve())
 
     def wrap(self, argv: Sequence[str]) -> list[str]:
         """What really runs in place of `argv`. Both ways of starting a program come here."""
-        return kept(argv, self.scratch / f"{os.urandom(4).hex()}.keeper")
+        inner = self._sandbox.wrap(argv) if self._sandbox else argv
+        return kept(inner, self.scratch / f"{os.urandom(4).hex()}.keeper")
 
     def spawn(
         self,
@@ -53,10 +116,24 @@ class Launch:
         )
 
     def executable(self, argv: Sequence[str]) -> Path:
+        # An SDK may add this process's variables to those that it is given.
+        withheld = [word for name in os.environ.keys() - self.env for word in ("-u", name)]
+        command = shlex.join(["/usr/bin/env", *withheld, *self.wrap(argv)])
         path = self.scratch / "agent"
-        path.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(self.wrap(argv))} "$@"\n'))
+        path.write_bytes(os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n'))
         path.chmod(0o700)
         return path
+
+
+def _writable(world: World, worker: Worker) -> list[Path]:
+    birth = worker.birth
+    found = [Path(path) for path in birth.writable]
+    if not birth.readonly:
+        found.append(Path(birth.workdir))
+    if {"contract.bind", "contract.*"} & set(birth.actions) and not birth.readonly:
+        found.append(confinement.held_by(world, worker.id))
+        found[-1].mkdir(parents=True, exist_ok=True)
+    return found
 
 
 def keepers_at_work(scratch: Path) -> bool:

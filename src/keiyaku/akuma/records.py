@@ -8,6 +8,9 @@ from keiyaku.akuma.events import Activity, Conversation
 
 Life = Literal["running", "paused", "asleep", "killed", "stranded", "untidy", "hung"]
 Ending = Literal["answered", "failed", "invalid-output", "interrupted", "killed", "crashed"]
+# `confined` is in our sandbox. Outside it, an agent is `guarded` by its own sandbox or by asking
+# first, unless the user has turned the sandbox off and left it `open`.
+Mode = Literal["confined", "guarded", "open"]
 Delivery = Literal["pending", "sent", "delivered", "uncertain"]
 
 
@@ -36,6 +39,7 @@ class Birth(Struct, frozen=True, kw_only=True):
     archetype: Archetype
     workdir: str
     actions: tuple[str, ...]
+    mode: Mode
     writable: tuple[str, ...] = ()
     readonly: bool = False
     bare: bool = False

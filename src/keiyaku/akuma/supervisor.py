@@ -113,7 +113,7 @@ class Supervisor:
                 birth.system_prompt(worker.id, worker.birth),
                 worker.conversation,
             )
-            launch = Launch(worker, self.run, self.scratch)
+            launch = Launch(self.store.world, worker, self.run, self.scratch)
             self.agent = self.provider.open(setup, launch, self.queue.put)
         native = self.provider.capabilities.native_schema
         if schema is not None and not (native and schema.get("type") == "object"):

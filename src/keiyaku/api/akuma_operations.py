@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from keiyaku import confinement
 from keiyaku.akuma import birth, inbox, names, runs, schemas, stopping, views, waiting
 from keiyaku.akuma.events import Activity, Text
 from keiyaku.akuma.records import Archetype, Birth, Delivery, Life, Worker
@@ -214,6 +215,7 @@ class AkumaOperations(Operations):
         opened = (*archetype.writable, *writable)
         new = Birth(
             archetype=archetype,
+            mode=confinement.mode(session.world),
             workdir=birth.directory(workdir or ".", session.cwd),
             actions=birth.actions(archetype, allowed),
             writable=tuple(birth.directory(path, session.cwd) for path in opened),

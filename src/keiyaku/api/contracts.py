@@ -43,7 +43,11 @@ class Contracts(Operations):
         if original:
             chosen = original.gates if gates is None else chosen
             after, target = after or original.after, target or original.target
-        here = self.session.cwd if self.session.repo == self.session.world else repo.world.root
+        here = self.session.cwd
+        if self.session.repo != self.session.world or (
+            self.session.worker and not repo.containing(here)
+        ):
+            here = repo.world.root
         contract = binding.bind(
             repo,
             original.terms if original else parse(document or ""),

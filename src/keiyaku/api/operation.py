@@ -11,6 +11,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from msgspec import Struct
 
+from keiyaku.akuma import mailbox
 from keiyaku.errors import Refused
 from keiyaku.world import World
 
@@ -56,6 +57,8 @@ class Session:
         self.repo = repo or world  # Where contracts live.
         self.worker = worker
         self.progress = progress
+        # Inside a worker, operations are carried out by its supervisor.
+        self.mailbox = None if worker else mailbox.find(world)
         self.effects: list[str] = []  # What has taken effect, to be shown after Ctrl-C.
 
     def require(self, action: str) -> None:
@@ -100,6 +103,11 @@ def operation(
     ) -> Callable[Concatenate[Owner, Arguments], Result]:
         @functools.wraps(method)
         def guarded(self: Owner, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            if self.session.mailbox:
+                from keiyaku.api.remote import send
+
+                result: Result = send(TABLE[name], self.session, *args, **kwargs)
+                return result
             if needs:
                 self.session.require(needs)
             return method(self, *args, **kwargs)

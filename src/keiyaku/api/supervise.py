@@ -9,15 +9,37 @@ from pathlib import Path
 
 from msgspec import json
 
+from keiyaku.akuma import mailbox
 from keiyaku.akuma.runs import RunLock
 from keiyaku.akuma.store import Store
 from keiyaku.akuma.supervisor import supervise
+from keiyaku.api.operation import Worker
+from keiyaku.errors import Refused
 from keiyaku.world import World
+
+
+def _dispatch(store: Store, id: str) -> mailbox.Dispatch:
+    def caller() -> Worker:
+        worker = store.worker(id)
+        if worker.stopping:
+            raise Refused("not-allowed", f"{id} is being stopped")
+        lineage = [id]
+        while origin := store.worker(lineage[-1]).birth.forked_from:
+            lineage.append(origin)
+        return Worker(id, worker.birth.actions, tuple(lineage[1:]), worker.birth.parent)
+
+    def dispatch(request: bytes, reply: mailbox.Reply) -> None:
+        from keiyaku.api.remote import dispatcher  # Most workers never need it.
+
+        dispatcher(store.world, caller)(request, reply)
+
+    return dispatch
 
 
 def main(worker: str, run: str, lock: str, world: str) -> None:
     os.set_inheritable(int(lock), False)  # Held by an agent too, it would hide our death.
     store = Store(json.decode(world, type=World, dec_hook=lambda _, path: Path(path)))
+    mailbox.serve(mailbox.directory(store.world, worker), _dispatch(store, worker))
     supervise(store, worker, run, RunLock(store, worker, int(lock)))
 
 

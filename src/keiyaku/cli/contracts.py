@@ -38,7 +38,10 @@ def document_from(face: Face, argument: str | None) -> Iterator[str | None]:
         yield text
     except KeiyakuError as error:
         if argument == "-" and text and text.strip():
-            draft = face.session.world.state / "drafts" / f"{os.urandom(4).hex()}.md"
+            # A worker cannot write our state, but has a /tmp of its own.
+            inside = face.session.mailbox
+            drafts = Path("/tmp") if inside else face.session.world.state / "drafts"
+            draft = drafts / f"contract-{os.urandom(4).hex()}.md"
             write_atomically(draft, text.encode(), 0o600)
             error.hint = f"{error.hint}\nyour document is saved in {draft}".lstrip()
             error.details["draft"] = str(draft)

@@ -10,6 +10,7 @@ from keiyaku.contract.state import Contract
 from keiyaku.contract.terms import digest
 from keiyaku.errors import Refused
 from keiyaku.git.commits import merge
+from keiyaku.git.packing import pack_loose_objects
 from keiyaku.system.bell import ring
 from keiyaku.system.text import some
 
@@ -81,6 +82,7 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
         # The ref comes first: the journal must never name a commit that git may collect.
         ref = f"refs/keiyaku/delivered/{contract.slug}/{offered.head[:12]}"
         repo.git("update-ref", ref, offered.head)
+        pack_loose_objects(repo.git_dir)
     env = {name: os.environ[name] for name in TOOL_VARIABLES if name in os.environ}
     entry = e.Delivered(offered.head, offered.base, offered.change, env, by=by)
     return change(repo, contract.id, lambda _: entry)

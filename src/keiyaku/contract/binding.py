@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
+from keiyaku.confinement import held_by
 from keiyaku.contract import gates, setup
 from keiyaku.contract.entries import Actor, Bound
 from keiyaku.contract.repository import Progress, Repository, branch_of
@@ -16,6 +17,7 @@ from keiyaku.contract.state import Contract
 from keiyaku.contract.terms import Terms
 from keiyaku.errors import Refused
 from keiyaku.git.commits import refs
+from keiyaku.git.discover import linked_worktrees
 from keiyaku.git.run import Git
 from keiyaku.git.worktree import Worktree
 from keiyaku.system.files import remove_tree
@@ -40,10 +42,11 @@ def bind(
     base = fork_of.bound.base if fork_of else repo.tip(target)
     claim = _claim_slug(repo, slugify(terms.title, "contract"))
     slug = claim.path.name
+    parent = held_by(repo.world, by.worker) if by.worker else repo.worktrees
     try:
         repo.git("update-ref", branch_of(slug), base, "")
         with repo.lock("worktrees"):  # Git fails on a worktree that another git has half made.
-            worktree = Worktree.add(repo.git_dir, repo.worktrees / slug, branch_of(slug))
+            worktree = Worktree.add(repo.git_dir, _unlinked(parent / slug), branch_of(slug))
         worktree.fill(base)
         copied = setup.copy_included(repo, worktree.path)
         setup.run_hooks(settings.worktree.create, worktree.path, progress)
@@ -104,6 +107,12 @@ def settle_claims(repo: Repository) -> None:
             claim.unlink()
 
 
+def _unlinked(path: Path) -> Path:
+    if os.path.lexists(path):
+        raise Refused("in-the-way", f"{path} is in the way of the new worktree", "remove it")
+    return path
+
+
 def _claim_slug(repo: Repository, wanted: str) -> Lock:
     with repo.lock("worktrees"):
         branches = refs(repo.git, "refs/heads/kei")
@@ -122,12 +131,9 @@ def _claim_slug(repo: Repository, wanted: str) -> Lock:
 
 
 def _undo(repo: Repository, slug: str) -> None:
-    path = repo.worktrees / slug
-    for admin in (repo.git_dir / "worktrees").glob("*"):
-        pointer = admin / "gitdir"
-        if pointer.exists() and pointer.read_bytes().strip() == os.fsencode(
-            path.resolve() / ".git"
-        ):
+    for admin, path in linked_worktrees(repo.git_dir):
+        if path.name == slug and path.is_relative_to(repo.worktrees):
+            remove_tree(path)
             remove_tree(admin)
-    remove_tree(path)
+    remove_tree(repo.worktrees / slug)
     repo.git("update-ref", "-d", branch_of(slug))

@@ -8,6 +8,7 @@ from keiyaku.contract.repository import Progress, Repository
 from keiyaku.contract.state import Contract
 from keiyaku.errors import Fault, KeiyakuError
 from keiyaku.git.commits import is_ancestor, private_commit, resolve, tree_of
+from keiyaku.git.packing import pack_loose_objects
 from keiyaku.system.bell import ring
 from keiyaku.system.text import some
 
@@ -26,8 +27,8 @@ def _rescue(repo: Repository, contract: Contract) -> str | None:
     ref = f"refs/keiyaku/rescued/{contract.slug}"
     branch = resolve(git, worktree.branch)
     heads, trees = [branch or contract.bound.base], []
-    if worktree.path.is_dir():
-        heads = [*worktree.heads(), *heads]
+    if worktree.exists:
+        heads = [*worktree.heads(contract.bound.base), *heads]
         captured = worktree.capture(heads[0], contract.bound.copied)
         if captured.nested:
             raise Fault(
@@ -46,6 +47,7 @@ def _rescue(repo: Repository, contract: Contract) -> str | None:
     parents = heads + [private_commit(git, tree, heads[:1], "What was staged") for tree in staged]
     parents += filter(None, [earlier])
     git("update-ref", ref, private_commit(git, on_disk, parents, f"Work on {contract.id}"))
+    pack_loose_objects(repo.git_dir)
     return ref
 
 
@@ -58,7 +60,7 @@ def clean_up(repo: Repository, id: str, progress: Progress) -> Contract:
         worktree, rescued, kept = repo.worktree(contract), None, ""
         try:
             rescued = rescue(repo, contract)
-            if (hooks := repo.settings().worktree.destroy) and worktree.path.is_dir():
+            if (hooks := repo.settings().worktree.destroy) and worktree.exists:
                 setup.run_hooks(hooks, worktree.path, progress)
                 rescued = rescue(repo, replace(contract, rescued=rescued))
             with repo.lock("worktrees"):

@@ -15,6 +15,7 @@ from keiyaku.contract.verification import Candidate
 from keiyaku.errors import KeiyakuError
 from keiyaku.git import commits
 from keiyaku.git.follow import Follower, InTheWay, followers, left_held
+from keiyaku.git.packing import pack_loose_objects
 from keiyaku.system.text import some
 
 
@@ -25,6 +26,7 @@ def land(repo: Repository, stack: Sequence[Candidate]) -> bool:
     for member in stack:
         text = message.compose(repo.journal.get(member.contract.id))
         made.append(commits.public_commit(repo.git, member.tree, made[-1] if made else old, text))
+    pack_loose_objects(repo.git_dir)
     members = _intend(repo, stack, made)
     if not members:
         return False

@@ -25,13 +25,13 @@ class Offer(Struct, frozen=True):
 
 def take(repo: Repository, contract: Contract) -> Offer:
     worktree, tip = repo.worktree(contract), repo.tip(contract.target)
-    if not worktree.path.is_dir():
+    if not worktree.exists:
         message = f"the worktree of {contract.id} is gone: {worktree.path}"
         raise Refused("no-worktree", message, "bring it back with: keiyaku reconcile")
     if worktree.is_rebasing:
         message = "the worktree is in the middle of a rebase or a series of cherry-picks"
         raise Refused("unresolved", message, "finish it or abort it")
-    heads = worktree.heads()
+    heads = worktree.heads(contract.bound.base)
     head = heads[0]
     if len(heads) > 1:
         head = private_commit(repo.git, f"{head}^{{tree}}", heads, "Merge the target")

@@ -41,7 +41,7 @@ class Repository:
         self.git = Git(world.root)
         self.journal = Journal(world.state / "contracts.sqlite")
         self.directory = world.state / "contracts"
-        self.worktrees = world.home / "worktrees" / world.name
+        self.worktrees = world.worktrees
 
     def settings(self) -> settings.Settings:
         """Read anew each time, and always from the main checkout."""

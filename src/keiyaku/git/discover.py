@@ -1,5 +1,8 @@
 """Finding the repository that a directory belongs to, and its checkouts."""
 
+import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -45,3 +48,11 @@ def checkouts(git: Git) -> list[Checkout]:
         keys = dict(line.partition(" ")[::2] for line in record.split("\0"))
         found.append(Checkout(Path(keys["worktree"]), keys.get("branch"), "bare" in keys))
     return found
+
+
+def linked_worktrees(git_dir: Path) -> Iterator[tuple[Path, Path]]:
+    """Each one's directory under `worktrees/`, and where its files are."""
+    for pointer in git_dir.glob("worktrees/*/gitdir"):
+        with suppress(FileNotFoundError):  # It is being removed.
+            named = os.fsdecode(pointer.read_bytes()).removesuffix("\n")
+            yield pointer.parent, Path(os.path.normpath(pointer.parent / named)).parent

@@ -52,10 +52,14 @@ class Worktree(Struct, frozen=True):
     def fill(self, commit: str) -> None:
         checkout.fill(self.git_dir, self.path, self.admin / "index", commit)
 
-    def heads(self) -> list[str]:
-        """The parents that a commit made here would have."""
+    @property
+    def exists(self) -> bool:
+        return self.path.is_dir() and not self.path.is_symlink()
+
+    def heads(self, fallback: str) -> list[str]:
+        """The parents that a commit made here would have, or `fallback` if they were deleted."""
         git = Git(self.git_dir)
-        head = resolve(git, f"worktrees/{self.name}/HEAD") or git("rev-parse", self.branch)
+        head = resolve(git, f"worktrees/{self.name}/HEAD") or resolve(git, self.branch) or fallback
         merging = (self.admin / "MERGE_HEAD").exists()
         other = resolve(git, f"worktrees/{self.name}/MERGE_HEAD") if merging else None
         return [head, other] if other else [head]

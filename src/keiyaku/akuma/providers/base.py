@@ -20,6 +20,21 @@ class Capabilities(Struct, frozen=True):
     native_schema: bool = False  # holds the model to `Prompt.schema` by its own means
     reports_cost: bool = False
     readonly: bool = False  # has a read-only mode of its own
+    asks: bool = False  # can be made to ask before it acts; if not, it never runs `guarded`
+    reports_tokens: bool = False
+
+
+class Footprint(Struct, frozen=True):
+    """What an agent needs of the user's home and variables. The sandbox hides the rest.
+
+    Paths are absolute, and those that do not exist are passed over, `private` ones apart.
+    """
+
+    variables: tuple[str, ...] = ()  # globs for its own keys, which are otherwise withheld
+    private: tuple[Path, ...] = ()  # directories replaced by the worker's own: see `Launcher.own`
+    readonly: tuple[Path, ...] = ()  # the user's real settings and hooks, inside those or not
+    shared: tuple[Path, ...] = ()  # the user's real files, writable: a login that it refreshes
+    in_project: tuple[str, ...] = ()  # its settings in a working directory, kept read-only
 
 
 class Prompt(Struct, frozen=True):
@@ -33,6 +48,10 @@ class Setup(Struct, frozen=True):
     argv: tuple[str, ...]  # what `locate` found
     system_prompt: str
     conversation: Conversation | None  # resume this one, or fail: never start afresh
+    # Fork `conversation` at this `Outcome.fork_point`, and report the new one. The parent's
+    # `Launcher.state` has been copied to this worker's.
+    fork_point: str | None = None
+    budget_usd: float | None = None  # what is left, for an agent that can stop itself mid-turn
 
 
 class Launcher(Protocol):
@@ -40,6 +59,10 @@ class Launcher(Protocol):
 
     env: Mapping[str, str]  # what the program will see
     scratch: Path  # a directory for files that the program must read
+    state: Path  # another that lasts for the worker's life, and that the program may write
+
+    def own(self, private: Path) -> Path:
+        """Where this process finds what the program sees at a path in `Footprint.private`."""
 
     def spawn(
         self,
@@ -72,6 +95,9 @@ class Agent(Protocol):
     def interrupt(self) -> None:
         """Ask for the turn to end. The supervisor uses force if it does not."""
 
+    def permit(self, request: str, allowed: bool) -> None:
+        """Answer a `PermissionRequest`, on which the agent has been waiting. Only with `asks`."""
+
     def close(self) -> None:
         """Let the agent save its state and exit. The supervisor ends whatever is left."""
 
@@ -84,5 +110,11 @@ class Provider(Protocol):
 
         This runs in the caller's process, so it imports no SDK.
         """
+
+    def footprint(self, archetype: Archetype, env: Mapping[str, str]) -> Footprint:
+        """`env` is the caller's, with the archetype's over it."""
+
+    def payer(self, archetype: Archetype, env: Mapping[str, str]) -> str:
+        """Who pays, such as "API key in $ANTHROPIC_API_KEY" or "subscription login". No secret."""
 
     def open(self, setup: Setup, launcher: Launcher, emit: Emit) -> Agent: ...

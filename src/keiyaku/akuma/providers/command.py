@@ -6,11 +6,12 @@ import shlex
 import subprocess
 import tempfile
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from keiyaku.akuma.events import Acknowledged, Command, Outcome
-from keiyaku.akuma.providers.base import Capabilities, Emit, Launcher, Prompt, Setup
+from keiyaku.akuma.providers.base import Capabilities, Emit, Footprint, Launcher, Prompt, Setup
 from keiyaku.akuma.providers.programs import find_command
 from keiyaku.akuma.records import Archetype
 
@@ -23,6 +24,12 @@ class CommandProvider:
 
     def locate(self, archetype: Archetype, workdir: Path) -> tuple[str, ...]:
         return find_command(archetype, workdir)
+
+    def footprint(self, archetype: Archetype, env: Mapping[str, str]) -> Footprint:
+        return Footprint()
+
+    def payer(self, archetype: Archetype, env: Mapping[str, str]) -> str:
+        return ""
 
     def open(self, setup: Setup, launcher: Launcher, emit: Emit) -> "CommandAgent":
         return CommandAgent(setup.argv, setup.birth.archetype.body, launcher, emit)
@@ -63,6 +70,9 @@ class CommandAgent:
                     asked = True
         if not asked:
             self.close()
+
+    def permit(self, request: str, allowed: bool) -> None:
+        raise AssertionError("a command never asks")
 
     def close(self) -> None:
         if self._process:

@@ -8,6 +8,12 @@ from keiyaku.errors import Refused, did_you_mean
 MODULES = {
     "claude": "claude",
     "claude-agent-sdk": "claude",
+    "codex": "codex",
+    "codex-app-server": "codex",
+    "opencode": "opencode",
+    "opencode-sdk": "opencode",
+    "pi": "pi",
+    "acp": "acp",
     "command": "command",
 }
 

@@ -1,0 +1,144 @@
+"""The user's credentials, in files and in variables, and other agents' logins and transcripts."""
+
+import os
+import pwd
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+_IN_HOME = [
+    ".ssh",
+    ".gnupg",
+    ".netrc",
+    ".git-credentials",
+    ".git-credential-cache",
+    ".password-store",
+    ".vault-token",
+    ".aws",
+    ".azure",
+    ".kube",
+    ".docker",
+    ".oci",
+    ".boto",
+    ".s3cfg",
+    ".pgpass",
+    ".my.cnf",
+    ".terraform.d",
+    ".pulumi",
+    ".fly",
+    ".pypirc",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".gem/credentials",
+    ".huggingface",
+    ".mozilla",
+    ".bash_history",
+    ".zsh_history",
+    ".python_history",
+    ".Xauthority",
+    ".claude",
+    ".claude.json",
+    ".claude.json.backup",
+    ".codex",
+    ".pi",
+    ".gemini",
+    ".cursor",
+    ".qwen",
+    ".copilot",
+]
+_IN_XDG = {
+    ("XDG_CONFIG_HOME", ".config"): [
+        "git/credentials",
+        "gh",
+        "hub",
+        "glab-cli",
+        "gcloud",
+        "doctl",
+        "op",
+        "rclone",
+        "containers/auth.json",
+        "google-chrome",
+        "chromium",
+        "opencode",
+        "github-copilot",
+        "claude",
+    ],
+    ("XDG_DATA_HOME", ".local/share"): ["keyrings", "opencode", "fish", "uv/credentials"],
+    ("XDG_STATE_HOME", ".local/state"): ["opencode"],
+    ("XDG_CACHE_HOME", ".cache"): ["git", "huggingface/token", "claude-cli-nodejs"],
+}
+_NAMING_PATHS = [
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_CONFIG_FILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AZURE_CONFIG_DIR",
+    "CLOUDSDK_CONFIG",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "KUBECONFIG",
+    "DOCKER_CONFIG",
+    "GH_CONFIG_DIR",
+    "GNUPGHOME",
+    "NETRC",
+    "SSH_AUTH_SOCK",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "PI_CODING_AGENT_DIR",
+    "OPENCODE_CONFIG",
+]
+
+MODEL_KEY = re.compile(r".*_(API_KEY|AUTH_TOKEN|OAUTH_TOKEN)")
+SECRET = re.compile(
+    r"(?i)(.*_)?(\w*(TOKEN|SECRET|PASSWORD|PASSWD|APIKEY)|PASSPHRASE|PASS|PAT|KEY|AUTH|CREDENTIALS?)(_.*)?"
+    r"|(SSH|GH|AZURE|DBUS|GIT_SSH)_.*|AWS_(?!REGION|DEFAULT_REGION|CA_BUNDLE).*"
+    r"|GIT_(SSH|ASKPASS|CONFIG_(COUNT|PARAMETERS|VALUE_\d+))|DOCKER_(HOST|CERT_PATH)|KUBECONFIG"
+    r"|TMUX(_PANE)?|STY|(WAYLAND_)?DISPLAY|XAUTHORITY|XDG_RUNTIME_DIR|GPG_AGENT_INFO"
+    r"|OPENCODE_CONFIG_CONTENT"
+)
+_SECRET_LINE = re.compile(
+    r"(?im)^(\s*(extraheader|token|oauth-?token|\w*pass(word)?)|.*_(auth\w*|password))\s*=.*$"
+)
+_URL_LOGIN = re.compile(r"(?<=://)[^/@\s\"]*:[^/@\s\"]*@|(?<=https://)[^/@\s\"]+@")
+_HELPER_SCRIPT = re.compile(r"(?m)^\s*helper\s*=\s*\"?!.*$")
+
+
+def homes(*envs: Mapping[str, str]) -> set[Path]:
+    found = {env["HOME"] for env in envs if env.get("HOME")}
+    with suppress(KeyError):  # A container's user may have no entry.
+        found.add(pwd.getpwuid(os.getuid()).pw_dir)
+    return {Path(home).resolve() for home in found}
+
+
+def paths(*envs: Mapping[str, str]) -> set[Path]:
+    found = {home / name for home in homes(*envs) for name in _IN_HOME}
+    for (variable, default), names in _IN_XDG.items():
+        bases = [home / default for home in homes(*envs)]
+        bases += [Path(env[variable]) for env in envs if env.get(variable)]
+        found |= {base / name for base in bases for name in names}
+    named = (
+        part for env in envs for name in _NAMING_PATHS for part in env.get(name, "").split(":")
+    )
+    return found | {Path(part) for part in named if part.startswith("/")}
+
+
+def without(kind: re.Pattern[str], env: Mapping[str, str], kept: Iterable[str]) -> dict[str, str]:
+    """The variables that are not of this kind, or that match one of the `kept` globs."""
+    globs = list(kept)
+    return {
+        name: value
+        for name, value in env.items()
+        if not kind.fullmatch(name) or any(fnmatchcase(name, glob) for glob in globs)
+    }
+
+
+def mixed_files(git_dir: Path | None, *envs: Mapping[str, str]) -> list[Path]:
+    """Settings that tools need, and that may hold a credential among them."""
+    names = (".gitconfig", ".config/git/config", ".npmrc")
+    return [home / name for home in homes(*envs) for name in names] + (
+        [git_dir / "config"] if git_dir else []
+    )
+
+
+def redact(text: str) -> str:
+    return _URL_LOGIN.sub("", _HELPER_SCRIPT.sub("", _SECRET_LINE.sub("", text)))
