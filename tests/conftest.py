@@ -1,10 +1,12 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
 
+from keiyaku.system import sandbox
 from support import network
-from support.project import Project, clean_environment
+from support.project import PATH, Project, clean_environment
 from support.signals import Signals
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -20,6 +22,11 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("agent") and os.environ["TESTS_ISOLATED"] != "yes":
         pytest.skip("a real agent runs only in a network namespace with nothing but loopback")
+    if item.get_closest_marker("confined") and (reason := sandbox.obstacle()):
+        pytest.skip(reason)
+    for marker in item.iter_markers("needs"):
+        if not shutil.which(marker.args[0], path=PATH):
+            pytest.skip(f"{marker.args[0]} is not installed")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from keiyaku import confinement
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, Session, operation
 from keiyaku.contract import acts, binding, history, patterns, watching
 from keiyaku.contract.audit import Audit, audit
@@ -59,7 +60,9 @@ class Contracts(Operations):
             progress=self.session.progress,
         )
         self.session.effects.append(f"bound {contract.id}")
-        return replace(self._view(contract), overlaps=self._overlaps(contract))
+        return replace(
+            self._view(contract), overlaps=self._overlaps(contract), confinement=self._confinement()
+        )
 
     @operation("contract.amend", needs="contract.amend")
     def amend(
@@ -222,6 +225,9 @@ class Contracts(Operations):
 
     def _view(self, contract: Contract) -> ContractView:
         return views(self._repository, [contract])[0]
+
+    def _confinement(self) -> str:
+        return "confined" if confinement.mode(self.session.repo) == "confined" else "unconfined"
 
     def _overlaps(self, contract: Contract) -> tuple[Overlap, ...]:
         return overlaps(contract, self._repository.journal.live() if contract.terms.region else [])

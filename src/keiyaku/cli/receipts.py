@@ -8,6 +8,11 @@ from keiyaku.contract.views import ContractView, Overlap
 from keiyaku.errors import Fault, KeiyakuError, Refused, TimedOut
 from keiyaku.system.text import one_line, some
 
+UNCONFINED = (
+    "unconfined: grants and hidden checks hold against a worker that uses Keiyaku, "
+    "not against one that goes round it"
+)
+
 
 def receipt(view: ContractView) -> list[str]:
     """What became of a contract, on what evidence, and what would move it on."""
@@ -69,6 +74,8 @@ def _details(view: ContractView) -> Iterator[str]:
         yield f"{'later work' if view.commit else 'its work'} is saved on {view.rescued}"
     yield from overlap_lines(view.overlaps)
     yield from view.notes
+    if view.confinement == "unconfined":
+        yield UNCONFINED if view.state == "open" else "unconfined"
 
 
 def _gates(view: ContractView) -> Iterator[str]:

@@ -9,10 +9,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from keiyaku import settings
-from keiyaku.confinement import HOW_TO_CONFINE, caches, credentials
+from keiyaku.confinement import HOW_TO_CONFINE, caches, committing, credentials
 from keiyaku.errors import Fault
 from keiyaku.git.discover import linked_worktrees
-from keiyaku.git.packing import pack_loose_objects
 from keiyaku.system import sandbox
 from keiyaku.system.files import write_atomically
 from keiyaku.system.sandbox import Mount
@@ -52,7 +51,8 @@ class Confinement:
         self._writable = [*map(_real, grant.writable), *map(_real, opened.writable)]
         for directory in (grant.place / "tmp", grant.cache):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(grant.place / "empty", b"")
+        self._empty = grant.place / "empty"
+        self._empty.touch()
         self._mounts = [*self._granted(), *self._repository(), *self._hidden(), *grant.mounts]
 
         kept = credentials.without(credentials.SECRET, env, (*grant.variables, *opened.variables))
@@ -63,6 +63,9 @@ class Confinement:
     def wrap(self, argv: Sequence[str], *, mentions: str = "") -> list[str]:
         """`mentions` is further text of the user's whose paths must work, such as a script."""
         mounts = [*self._mounts, *self._needed_from_tmp([*argv, mentions])]
+        # A mask under /tmp is needed only inside what is shown from there.
+        roots = {m.path for m in mounts if m.kind in ("show", "write", "protect")}
+        mounts = [m for m in mounts if m.source != self._empty or _in_sight(m.path, roots)]
         return sandbox.wrap([*mounts, *self._rebuilt_homes(mounts)], self._grant.workdir, argv)
 
     def _granted(self) -> Iterator[Mount]:
@@ -96,9 +99,13 @@ class Confinement:
         yield Mount("protect", git_dir)
         yield from (Mount("protect", p) for p in [world.root / ".git"] if p.is_file())
         own = [path for path in self._writable if path.is_relative_to(world.worktrees)]
-        for admin, worktree in linked_worktrees(git_dir) if own else ():
-            if worktree in own:
-                yield from _committing(git_dir, admin, worktree.name)
+        branches = (
+            [(a, path.name) for a, path in linked_worktrees(git_dir) if path in own] if own else []
+        )
+        for admin, slug in branches:
+            yield from committing.own_branch(git_dir, admin, slug)
+        if branches:
+            yield from committing.facade(git_dir, self._grant.place, self._empty)
 
     def _hidden(self) -> Iterator[Mount]:
         world, place = self._world, self._grant.place
@@ -113,7 +120,7 @@ class Confinement:
             if path in directories:
                 yield Mount("mask", path.resolve())
             elif os.path.exists(path) and directories.isdisjoint(path.parents):
-                yield Mount("replace", path.resolve(), place / "empty")
+                yield Mount("replace", path.resolve(), self._empty)
         yield from (Mount("show", Path("/run", name)) for name in KEPT_UNDER_RUN)
         if (resolver := Path("/etc/resolv.conf").resolve()).is_relative_to("/run"):
             yield Mount("show", resolver)
@@ -155,16 +162,10 @@ def _real(path: str | Path) -> Path:
     return Path(path).expanduser().resolve()
 
 
-def _committing(git_dir: Path, admin: Path, slug: str) -> Iterator[Mount]:
-    """What a commit on a contract's own branch writes, and nothing that git takes orders from."""
-    pack_loose_objects(git_dir)
-    branch = [git_dir / top / "heads/kei" / slug for top in ("refs", "logs/refs")]
-    guarded = [git_dir / "objects/pack", git_dir / "objects/info"]
-    for directory in (*branch, *guarded):
-        directory.mkdir(parents=True, exist_ok=True)  # `git pack-refs` removes empty ones.
-    guarded += [admin / name for name in ("commondir", "gitdir", "config.worktree")]
-    yield from (Mount("write", path) for path in (git_dir / "objects", admin, *branch))
-    yield from (Mount("protect", path) for path in guarded)
+def _in_sight(path: Path, roots: set[Path]) -> bool:
+    if path.is_relative_to(committing.REAL):
+        return True
+    return path.exists() and (TMP not in path.parents or not roots.isdisjoint(path.parents))
 
 
 def _sockets() -> Iterator[Path]:
@@ -172,5 +173,5 @@ def _sockets() -> Iterator[Path]:
     with open("/proc/net/unix", errors="surrogateescape") as table:
         rows = [line.rstrip("\n").split(None, 7) for line in table]
     for path in {row[7] for row in rows if len(row) == 8 and row[7].startswith("/")}:
-        if not path.startswith(("/tmp/", "/var/tmp/", "/dev/")):
+        if not path.startswith(("/var/tmp/", "/dev/")):
             yield Path(path).resolve()

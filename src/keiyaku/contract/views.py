@@ -36,6 +36,7 @@ class ContractView(Struct, frozen=True):
     arc: Arc | None
     updated: float
     notes: tuple[str, ...] = ()
+    confinement: str | None = None  # Said by what binds or runs checks.
     overlaps: tuple[Overlap, ...] = ()
     document: str | None = None
 

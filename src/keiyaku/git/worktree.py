@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from keiyaku.git import checkout
 from keiyaku.git.commits import Merge, resolve
-from keiyaku.git.run import Git
+from keiyaku.git.run import Git, GitError
 from keiyaku.git.staging import stage_everything
 from keiyaku.system.files import remove_tree, write_atomically
 
@@ -65,7 +65,16 @@ class Worktree(Struct, frozen=True):
         return [head, other] if other else [head]
 
     def capture(self, head: str, withheld: Collection[str] = ()) -> Capture:
-        with self._copy_of_index(head) as (git, _):
+        try:
+            return self._capture(head, withheld, fresh=False)
+        except GitError:  # The index may name objects that have been deleted.
+            return self._capture(head, withheld, fresh=True)
+
+    def _capture(self, head: str, withheld: Collection[str], *, fresh: bool) -> Capture:
+        with self._copy_of_index(head) as (git, index):
+            if fresh:
+                index.unlink()
+                git("read-tree", head)
             nested, unresolved = stage_everything(git, withheld)
             return Capture(git("write-tree"), nested, unresolved)
 
@@ -102,6 +111,8 @@ class Worktree(Struct, frozen=True):
         if self.path.exists():
             self.path.rename(doomed)
         remove_tree(self.admin)
+        for top in (self.git_dir, self.git_dir / "logs"):  # With whatever a worker put there.
+            remove_tree((top / self.branch).parent)
         Git(self.git_dir)("update-ref", "--no-deref", "-d", self.branch)
         remove_tree(doomed)
 

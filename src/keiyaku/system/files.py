@@ -21,7 +21,7 @@ def remove_tree(path: Path) -> None:
     """Remove a directory, if it is there. Links are removed and never followed."""
     import shutil
 
-    if path.is_symlink():
+    if path.is_symlink() or path.is_file():
         path.unlink()
         return
     shutil.rmtree(path, ignore_errors=True)
