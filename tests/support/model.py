@@ -12,11 +12,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support.steps import Call, Fail, Hold, Say, Shell
 from support.wire_anthropic import Anthropic
+from support.wire_chat import Chat
 from support.wire_responses import Responses
 
 __all__ = ["Call", "Fail", "Hold", "Model", "Request", "Say", "Shell"]
 
-WIRES = [Anthropic(), Responses()]
+WIRES = [Anthropic(), Responses(), Chat()]
 
 
 @dataclass

@@ -1,0 +1,48 @@
+"""Why a model call failed, for agents that pass on only the vendor's words and perhaps a status."""
+
+import re
+import time
+
+from keiyaku.akuma.events import Failure, Outcome
+
+# In order: OpenAI reports an empty account with the status of a rate limit.
+_KINDS: list[tuple[Failure, int, str]] = [
+    ("billing", 402, r"insufficient.(quota|credit|balance|funds)|credit balance|payment required"),
+    (
+        "login",
+        401,
+        r"unauthori[sz]ed|authentication.(required|error|failed)|not logged in|/login"
+        r"|(no|invalid|incorrect|missing) (x-)?api.key|api.key (is )?(missing|not valid)",
+    ),
+    ("usage-limit", 429, r"(usage|rate).?limit|too many requests|resource.exhausted|retry delay"),
+]
+_STATUS = re.compile(r"^(?:[\w ]+ \()?([45]\d\d)\b")
+_WAIT = re.compile(
+    r"(?i)(?:(?:again|retry|resets?) (?:in|after)|requested) ~?((?:[\d.]+ ?[a-z]+,? ?)+)"
+)
+_SPAN = re.compile(r"(?i)(\d+(?:\.\d+)?) ?(ms|[smhd])")
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def kind(words: str, status: int | None = None) -> Failure:
+    if status is None and (found := _STATUS.match(words)):
+        status = int(found[1])
+    for failure, code, pattern in _KINDS:
+        if status == code or re.search(pattern, words, re.IGNORECASE):
+            return failure
+    return "model"
+
+
+def wait(words: str) -> float | None:
+    """The seconds in such words as "Try again in 1 hour 5 minutes"."""
+    found = _WAIT.search(words)
+    spans = _SPAN.findall(found[1]) if found else []
+    return sum(float(count) * _SECONDS[unit.lower()] for count, unit in spans) or None
+
+
+def outcome(words: str, status: int | None, login_hint: str) -> Outcome:
+    failure = kind(words, status)
+    if failure == "login":
+        words += f"\n{login_hint}"
+    seconds = wait(words) if failure == "usage-limit" else None
+    return Outcome("failed", words, failure, resets_at=time.time() + seconds if seconds else None)
