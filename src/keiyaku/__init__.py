@@ -4,19 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from keiyaku.api.akuma import Akuma, Akumas
+    from keiyaku.api.akuma import Akuma, Akumas, Mapped, Result, Status
     from keiyaku.api.contracts import Contracts
+    from keiyaku.api.host import Host
     from keiyaku.errors import KeiyakuError
     from keiyaku.world import World
 
-__all__ = ["Akuma", "Akumas", "Contracts", "KeiyakuError", "World"]
+__all__ = [
+    "Akuma",
+    "Akumas",
+    "Contracts",
+    "Host",
+    "KeiyakuError",
+    "Mapped",
+    "Result",
+    "Status",
+    "World",
+]
 
 # Every command imports this package, so a public name is loaded only when it is asked for.
 _HOMES = {
     "Akuma": "api.akuma",
     "Akumas": "api.akuma",
     "Contracts": "api.contracts",
+    "Host": "api.host",
     "KeiyakuError": "errors",
+    "Mapped": "api.akuma",
+    "Result": "api.akuma",
+    "Status": "api.akuma",
     "World": "world",
 }
 

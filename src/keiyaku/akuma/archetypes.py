@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import msgspec
@@ -16,6 +17,12 @@ from keiyaku.world import World
 
 READY_MADE = ("claude", "codex", "opencode", "pi")
 KEYS = [key for key in Archetype.__struct_encode_fields__ if key not in ("name", "body")]
+# These choose which of the user's files the sandbox opens, or load code before it has closed.
+USERS_VARIABLES = (
+    *("HOME", "*_HOME", "XDG_*", "TMPDIR", "*_CONFIG", "*_CONFIG_DIR", "*_AGENT_DIR", "KEIYAKU_*"),
+    *("PI_*_DIR", "OPENCODE_*_DIR", "CLAUDE_*_DIR", "*_CREDENTIALS", "*_CREDENTIALS_FILE"),
+    *("PATH", "LD_*", "DYLD_*", "GCONV_PATH", "GLIBC_*", "ENV", "BASH*", "SHELLOPTS"),
+)
 
 
 def find(world: World, name: str) -> Archetype:
@@ -59,12 +66,16 @@ def _read(path: Path) -> Archetype:
 
 def _read_shared(path: Path) -> Archetype:
     archetype = _read(path)
+    move = "move the file to $KEIYAKU_HOME/akuma/"
+    cannot = f"{path}: a project's archetype cannot"
     if archetype.writable:
-        raise Refused(
-            "bad-archetype",
-            f"{path}: a project's archetype cannot set `writable`",
-            "pass --writable, or move the file to $KEIYAKU_HOME/akuma/",
-        )
+        raise Refused("bad-archetype", f"{cannot} set `writable`", f"pass --writable, or {move}")
+    for name in archetype.env:
+        if any(fnmatchcase(name, pattern) for pattern in USERS_VARIABLES):
+            raise Refused("bad-archetype", f"{cannot} set ${name}", move)
+    if (key := archetype.api_key_env) and not re.fullmatch(r"\w+_API_KEY", key):
+        hint = f"name a variable that ends in _API_KEY, or {move}"
+        raise Refused("bad-archetype", f"{cannot} take its key from ${key}", hint)
     return archetype
 
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from keiyaku.akuma.providers import registry
+from keiyaku.akuma.providers.base import Capabilities
 from keiyaku.akuma.records import Archetype, Birth
+from keiyaku.confinement import HOW_TO_CONFINE
 from keiyaku.errors import Refused, did_you_mean
 
 DEFAULT_ACTIONS = ("akuma.*", "job.start", "contract.deliver", "task.add")
@@ -46,14 +48,36 @@ def check_startable(birth: Birth) -> tuple[str, ...]:
     if not os.path.isdir(birth.workdir):
         message = f"the worker's directory, {birth.workdir}, is gone"
         raise Refused("no-directory", message, "restore it, or call a new worker elsewhere")
+    for path in birth.workdir, *birth.writable:
+        if os.path.realpath(path) != path:  # Or whoever can write beside it could aim it anywhere.
+            message = f"{path} has become a link to {os.path.realpath(path)}"
+            raise Refused("no-directory", message, "restore it, or call a new worker")
     provider = registry.find(archetype.provider)
-    if birth.readonly and not provider.capabilities.readonly:
-        message = f"the {archetype.provider} provider has no read-only mode"
-        raise Refused("cannot-confine", message, "leave out `readonly`")
+    if birth.mode != "confined" and (lack := _unconfined_lack(birth, provider.capabilities)):
+        message = f"it would run unconfined, and the {archetype.provider} provider {lack}"
+        raise Refused("cannot-confine", message, HOW_TO_CONFINE)
     if (name := archetype.api_key_env) and not (archetype.env.get(name) or os.environ.get(name)):
         message = f"archetype {archetype.name} takes its key from ${name}, which is not set"
         raise Refused("no-api-key", message, f"export {name}")
     return provider.locate(archetype, Path(birth.workdir))
+
+
+def _unconfined_lack(birth: Birth, can: Capabilities) -> str | None:
+    if birth.readonly and not can.readonly:
+        return "has no read-only mode of its own"
+    if birth.mode == "open":
+        return None
+    if not can.asks and birth.archetype.provider != "command":  # That is the user's own command.
+        return "never asks before it acts"
+    if birth.writable and not can.asks:
+        return "cannot be held to its `writable` directories"
+    return None
+
+
+def payer(birth: Birth) -> str:
+    """Who would pay, were it woken from here."""
+    archetype = birth.archetype
+    return registry.find(archetype.provider).payer(archetype, {**os.environ, **archetype.env})
 
 
 def system_prompt(worker: str, birth: Birth) -> str:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Failure = Literal["start", "resume", "login", "billing", "usage-limit", "model", "agent"]
+Failure = Literal["start", "resume", "login", "billing", "usage-limit", "budget", "model", "agent"]
 
 
 class _Event(Struct, frozen=True, tag_field="kind", omit_defaults=True):

@@ -4,12 +4,28 @@ import time
 
 from msgspec import json
 
+from keiyaku.akuma import schemas
 from keiyaku.akuma.records import Message
 from keiyaku.akuma.schemas import JsonSchema
 from keiyaku.akuma.store import Store
-from keiyaku.errors import Refused
+from keiyaku.errors import Refused, Usage
+from keiyaku.system.text import PROMPT_LIMIT, check_size
 
 FIRST = ""  # The key of the prompt that came with a worker's birth. No caller's key is empty.
+
+
+def check(prompt: str | None, schema: JsonSchema | None, key: str | None) -> None:
+    if key == "":
+        raise Usage("usage", "a key cannot be empty")
+    if prompt is None:
+        if schema is not None:
+            raise Refused("no-prompt", "a schema needs a prompt to answer")
+        return
+    if not prompt.strip():
+        raise Refused("no-prompt", "the prompt is empty")
+    check_size(len(prompt.encode()), "the prompt", PROMPT_LIMIT)
+    if schema is not None:
+        schemas.check(schema)
 
 
 def keyed(store: Store, worker: str, key: str | None) -> Message | None:
@@ -25,13 +41,14 @@ def post(
     schema: JsonSchema | None = None,
     steers: bool = False,
     interrupt: bool = False,
+    host: str | None = None,
 ) -> int:
     """Store a message, unless one has its key. The sender must then wake the worker."""
     with store.db.write() as db:
         if earlier := keyed(store, worker, key):
             return earlier.id
         now = store.worker(worker)
-        if schema is not None and now.life == "running" and not interrupt:
+        if schema is not None and now.life in ("running", "paused") and not interrupt:
             raise Refused(
                 "busy",
                 f"{worker} is busy, and a prompt with a schema needs a turn of its own",
@@ -41,16 +58,32 @@ def post(
         shape = None if schema is None else json.encode(schema)
         interrupts = now.turn if interrupt else None
         row = db.execute(
-            "INSERT INTO messages (worker, key, steers, interrupts, at, schema, text)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
-            (worker, key, steers and not interrupt, interrupts, time.time(), shape, text),
+            "INSERT INTO messages (worker, key, steers, interrupts, at, host, schema, text)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            (worker, key, steers and not interrupt, interrupts, time.time(), host, shape, text),
         ).fetchone()
         return int(row[0])
+
+
+def revive(store: Store, message: Message, host: str | None) -> None:
+    """Send after all what a host took back. No agent has seen it, so this repeats nothing."""
+    if message.state == "withdrawn":
+        with store.db.write() as db:
+            db.execute(
+                "UPDATE messages SET state = 'pending', held = 0, host = ?"
+                " WHERE id = ? AND state = 'withdrawn'",
+                (host, message.id),
+            )
 
 
 def first(store: Store, worker: str) -> Message | None:
     due = store.messages("worker = ? AND state = 'pending' AND NOT held", worker, limit=1)
     return next(iter(due), None)
+
+
+def opener(store: Store, worker: str, turn: int) -> Message:
+    """The message that a turn answers."""
+    return store.messages("worker = ? AND turn = ?", worker, turn, limit=1)[0]
 
 
 def interrupts(store: Store, worker: str, turn: int) -> bool:

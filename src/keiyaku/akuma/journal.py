@@ -5,7 +5,7 @@ import time
 from msgspec import json
 from msgspec.structs import replace
 
-from keiyaku.akuma.events import Activity, Command, Conversation, Usage
+from keiyaku.akuma.events import Activity, Command, Conversation, FileChange, Usage
 from keiyaku.akuma.records import Ending, Life
 from keiyaku.akuma.store import Store
 
@@ -48,11 +48,15 @@ def end_turn(
         db.execute(
             "UPDATE turns SET ended_at = ?, ending = ?, text = ?, failure = ?, fork_point = ?"
             " WHERE worker = ? AND number = ?",
-            (now, ending, _storable(text), failure, fork_point, worker, store.worker(worker).turn),
+            (now, ending, storable(text), failure, fork_point, worker, store.worker(worker).turn),
         )
-        db.execute(
-            "UPDATE workers SET turn = NULL, rest = ?, active_at = ? WHERE id = ?",
-            (REST[ending], now, worker),
+        store.set(
+            worker, turn=None, pause=None, resume=None, retries=0, rest=REST[ending], active_at=now
+        )
+        db.execute(  # A request, and an approval that was not used, die with their turn.
+            "UPDATE requests SET state = 'closed'"
+            " WHERE worker = ? AND state IN ('open', 'approved', 'denied')",
+            (worker,),
         )
 
 
@@ -69,8 +73,7 @@ def record(store: Store, worker: str, turn: int, event: Activity | Usage | Conve
     with store.change(worker, life=False) as db:
         db.execute("UPDATE workers SET active_at = ? WHERE id = ?", (now, worker))
         if isinstance(event, Conversation):
-            update = "UPDATE workers SET conversation = ? WHERE id = ?"
-            db.execute(update, (json.encode(event), worker))
+            store.set(worker, conversation=json.encode(event), fork_point=None)
         elif isinstance(event, Usage):
             db.execute(
                 "UPDATE workers SET input_tokens = input_tokens + ?,"
@@ -83,15 +86,26 @@ def record(store: Store, worker: str, turn: int, event: Activity | Usage | Conve
                 "INSERT INTO events (worker, turn, at, event) VALUES (?, ?, ?, ?)",
                 (worker, turn, now, json.encode(_kept(event))),
             )
+        if isinstance(event, FileChange):
+            _note_file(store, worker, storable(event.path))
+
+
+def _note_file(store: Store, worker: str, path: str) -> None:
+    with store.db.write() as db:
+        if not store.count("files", "worker = ? AND path = ?", worker, path):
+            db.execute(
+                "UPDATE workers SET files_changed = files_changed + 1 WHERE id = ?", (worker,)
+            )
+        db.execute("REPLACE INTO files VALUES (?, ?, ?)", (worker, path, time.time()))
 
 
 def _kept(event: Activity) -> Activity:
     if isinstance(event, Command):
         event = replace(event, output=event.output[-OUTPUT_KEPT:])
     fields = {name: getattr(event, name) for name in event.__struct_fields__}
-    return replace(event, **{k: _storable(v) for k, v in fields.items() if isinstance(v, str)})
+    return replace(event, **{k: storable(v) for k, v in fields.items() if isinstance(v, str)})
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     """An agent that cuts UTF-16 text short leaves half a character, which UTF-8 cannot hold."""
     return text.encode(errors="replace").decode()

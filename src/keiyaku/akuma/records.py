@@ -11,7 +11,7 @@ Ending = Literal["answered", "failed", "invalid-output", "interrupted", "killed"
 # `confined` is in our sandbox. Outside it, an agent is `guarded` by its own sandbox or by asking
 # first, unless the user has turned the sandbox off and left it `open`.
 Mode = Literal["confined", "guarded", "open"]
-Delivery = Literal["pending", "sent", "delivered", "uncertain"]
+Delivery = Literal["pending", "sent", "delivered", "uncertain", "withdrawn"]
 
 
 class Archetype(Struct, frozen=True, rename="camel", forbid_unknown_fields=True, kw_only=True):
@@ -44,9 +44,19 @@ class Birth(Struct, frozen=True, kw_only=True):
     readonly: bool = False
     bare: bool = False
     contract: str | None = None
-    budget_usd: float | None = None
+    budget_usd: float | None = None  # as first given: see `Worker.budget_usd`
     parent: str | None = None
     forked_from: str | None = None
+    forked_at: int | None = None  # a turn of `forked_from`
+
+
+class Pause(Struct, frozen=True):
+    """Why a turn stands still. The turn stays open, so its asker can still get the answer."""
+
+    kind: Literal["permission", "usage-limit", "budget"]
+    words: str
+    request: int | None = None
+    until: float | None = None
 
 
 class Worker(Struct, frozen=True):
@@ -60,7 +70,14 @@ class Worker(Struct, frozen=True):
     input_tokens: int
     output_tokens: int
     cost_usd: float | None
-    has_input: bool
+    budget_usd: float | None  # for it and its descendants together
+    payer: str
+    fork_point: str | None  # until the agent has made a conversation of its own
+    pause: Pause | None
+    resume: str | None  # what to tell the agent, to go on with a turn that was paused
+    retries: int  # of the turn in progress
+    files_changed: int
+    has_input: bool  # something for a supervisor to attend to
     turn: int | None  # the one in progress
     run: str | None  # the run that has no end record yet
     stopping: bool
@@ -68,6 +85,8 @@ class Worker(Struct, frozen=True):
 
     @property
     def life(self) -> Life:
+        if self.pause and not self.stopping and self.rest != "hung":
+            return "paused" if self.pause.until or not self.has_input else "running"
         busy = self.has_input or self.turn is not None or self.stopping
         return "running" if busy and self.rest != "hung" else self.rest
 
@@ -82,6 +101,7 @@ class Message(Struct, frozen=True):
     turn: int | None
     at: float
     held: bool  # left pending by a kill or a crash, until the next message wakes the worker
+    host: str | None  # the lock of the scope that owns its turn
 
 
 class Turn(Struct, frozen=True):

@@ -1,33 +1,24 @@
 """A run is the life of one supervisor: starting it, ending it, and noticing that it crashed."""
 
 import os
-import subprocess
-import sys
-import threading
 from pathlib import Path
 
 from msgspec import json
 
-from keiyaku.akuma import environment, inbox, journal
+from keiyaku.akuma import environment, inbox, journal, pauses
 from keiyaku.akuma.records import Worker
 from keiyaku.akuma.store import Store
 from keiyaku.system import bell
 from keiyaku.system.files import remove_tree
 from keiyaku.system.locks import Lock, is_held
+from keiyaku.system.processes import spawn_detached
 
 ENTRY = "keiyaku.api.supervise"
 
 
-class RunLock(Lock):
-    """Taken by whoever starts a supervisor, which inherits it: a run is alive from the start."""
-
-    def __init__(self, store: Store, worker: str, inherited: int | None = None) -> None:
-        super().__init__(store.directory(worker) / "lock")
-        self._fd = inherited
-
-    def fileno(self) -> int:
-        assert self._fd is not None
-        return self._fd
+def lock_file(store: Store, worker: str) -> Path:
+    """Locked by whoever starts a supervisor, which inherits it: a run is alive from the start."""
+    return store.directory(worker) / "lock"
 
 
 def doorbell(store: Store, worker: str) -> Path:
@@ -45,7 +36,7 @@ def scratch(store: Store, worker: str, run: str) -> Path:
 
 def wake(store: Store, worker: str) -> None:
     """See that a supervisor attends to whatever input has been committed."""
-    lock = RunLock(store, worker)
+    lock = Lock(lock_file(store, worker))
     # Whoever frees the lock looks at the inbox again: a sender may have found it held meanwhile.
     while store.worker(worker).has_input:
         if not lock.try_acquire():
@@ -66,7 +57,7 @@ def observe(store: Store, worker: Worker) -> Worker:
     if worker.rest == "hung" or not (worker.run or worker.has_input):
         return worker
     # The run was read first. If it has ended since, `bury` finds nothing to record.
-    if is_held(RunLock(store, worker.id).path):
+    if is_held(lock_file(store, worker.id)):
         return worker
     if worker.run:
         bury(store, worker.id, worker.run, hold=True)
@@ -83,7 +74,7 @@ def bury(store: Store, worker: str, run: str, *, hold: bool) -> bool:
         if now.run == run:
             if now.stopping:
                 journal.end_turn(store, worker, "killed")
-            else:
+            elif not pauses.outlasts_crash(store, now):
                 words = f"its supervisor died; its log is {log_file(store, worker)}"
                 journal.end_turn(store, worker, "crashed", words)
                 if hold:  # Or a supervisor that cannot start would be retried without end.
@@ -126,21 +117,12 @@ def _begin(store: Store, worker: str) -> str | None:
     return run
 
 
-def _spawn(store: Store, worker: str, run: str, lock: RunLock) -> None:
+def _spawn(store: Store, worker: str, run: str, lock: Lock) -> None:
     world = json.encode(store.world, enc_hook=str).decode()
-    with log_file(store, worker).open("ab") as log:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", ENTRY, worker, run, str(lock.fileno()), world],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            cwd="/",
-            env=environment.inherited(os.environ),
-            pass_fds=[lock.fileno()],
-            start_new_session=True,
-        )
-    threading.Thread(target=process.wait, daemon=True).start()  # Or it would stay a zombie.
-    with store.db.write() as db:
-        db.execute(
-            "UPDATE workers SET pid = ? WHERE id = ? AND run = ?", (process.pid, worker, run)
-        )
+    spawn_detached(
+        ENTRY,
+        [worker, run, str(lock.fileno()), world],
+        log_file(store, worker),
+        environment.inherited(os.environ),
+        pass_fds=[lock.fileno()],
+    )

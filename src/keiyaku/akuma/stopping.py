@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from keiyaku.akuma import inbox, runs
+from keiyaku.akuma import inbox, journal, runs
 from keiyaku.akuma.store import Store
 from keiyaku.akuma.waiting import watch
 from keiyaku.system import bell
@@ -13,7 +13,40 @@ FORCE_SECONDS = 5
 
 def kill(store: Store, workers: Sequence[str]) -> None:
     """Stop the run that each worker has now. A successor of that run is left alone."""
-    doomed = {worker: run for worker in workers if (run := _withdraw(store, worker))}
+    doomed = {}
+    for worker in workers:
+        with store.change(worker):
+            inbox.hold(store, worker)
+            if run := _withdraw(store, worker):
+                doomed[worker] = run
+    _enforce(store, doomed)
+
+
+def close_host(store: Store, host: str) -> None:
+    """Stop the turns that a host's messages began, and wait until they have stopped."""
+    _enforce(store, disown(store, host))
+
+
+def disown(store: Store, host: str) -> dict[str, str]:
+    """Take back a host's waiting messages and doom its runs. Others' messages go on."""
+    doomed = {}
+    with store.db.write() as db:
+        db.execute(
+            "UPDATE messages SET state = 'withdrawn' WHERE host = ? AND state = 'pending'", (host,)
+        )
+        owned = set(db.execute("SELECT worker, turn FROM messages WHERE host = ?", (host,)))
+        for worker, turn in owned:
+            if turn and turn == store.worker(worker).turn and (run := _withdraw(store, worker)):
+                doomed[worker] = run
+    for worker in {worker for worker, _ in owned}:
+        for listeners in runs.doorbell(store, worker), store.bell(worker), store.bell():
+            bell.ring(listeners)
+    return doomed
+
+
+def _enforce(store: Store, doomed: dict[str, str]) -> None:
+    for worker in doomed:
+        bell.ring(runs.doorbell(store, worker))
     if not _outlast(store, doomed, CANCEL_SECONDS):
         return
     from keiyaku.akuma.strays import kill_supervisor
@@ -27,13 +60,11 @@ def kill(store: Store, workers: Sequence[str]) -> None:
 
 
 def _withdraw(store: Store, worker: str) -> str | None:
-    with store.change(worker) as db:
-        inbox.hold(store, worker)
-        db.execute(
-            "UPDATE workers SET stopping = run IS NOT NULL, rest = 'killed' WHERE id = ?", (worker,)
-        )
-        run = store.worker(worker).run
-    bell.ring(runs.doorbell(store, worker))
+    """Take the worker's rights away, and name the run that has to end."""
+    if run := store.worker(worker).run:
+        store.set(worker, stopping=True, rest="killed")
+    else:
+        journal.end_turn(store, worker, "killed")  # A paused turn has no run.
     return run
 
 

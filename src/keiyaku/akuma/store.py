@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import json
 
 from keiyaku.akuma.events import Activity, Conversation
-from keiyaku.akuma.records import Birth, Entry, Message, Turn, Worker
+from keiyaku.akuma.records import Birth, Entry, Message, Pause, Turn, Worker
 from keiyaku.system import bell
 from keiyaku.system.db import Database
 from keiyaku.world import World
@@ -22,6 +22,7 @@ MIGRATIONS = [
         id TEXT PRIMARY KEY,
         alias TEXT UNIQUE,
         key TEXT UNIQUE,
+        parent TEXT,
         birth BLOB NOT NULL,
         born_at REAL NOT NULL,
         active_at REAL NOT NULL,
@@ -30,11 +31,19 @@ MIGRATIONS = [
         input_tokens INTEGER NOT NULL DEFAULT 0,
         output_tokens INTEGER NOT NULL DEFAULT 0,
         cost_usd REAL,
+        budget_usd REAL,
+        payer TEXT NOT NULL DEFAULT '',
+        fork_point TEXT,
+        pause BLOB,  -- for a limit or the budget; an open request pauses by being there
+        resume TEXT,
+        retries INTEGER NOT NULL DEFAULT 0,
+        files_changed INTEGER NOT NULL DEFAULT 0,
         turn INTEGER,  -- the one in progress
         run TEXT,  -- cleared by its end record
         stopping INTEGER NOT NULL DEFAULT 0,
         pid INTEGER
     );
+    CREATE INDEX workers_by_parent ON workers (parent);
     CREATE TABLE messages (
         id INTEGER PRIMARY KEY,
         worker TEXT NOT NULL,
@@ -45,12 +54,30 @@ MIGRATIONS = [
         held INTEGER NOT NULL DEFAULT 0,
         turn INTEGER,
         at REAL NOT NULL,
+        host TEXT,
         schema BLOB,
         text TEXT NOT NULL,
         UNIQUE (worker, key)
     );
     CREATE INDEX messages_by_state ON messages (worker, state);
     CREATE INDEX messages_by_turn ON messages (worker, turn);
+    CREATE INDEX messages_by_host ON messages (host) WHERE host IS NOT NULL;
+    CREATE TABLE requests (
+        id INTEGER PRIMARY KEY,
+        worker TEXT NOT NULL,
+        run TEXT NOT NULL,  -- whose agent asked
+        name TEXT NOT NULL,  -- what that agent calls it
+        state TEXT NOT NULL DEFAULT 'open',  -- then approved or denied, then closed
+        action TEXT NOT NULL
+    );
+    CREATE INDEX requests_by_state ON requests (worker, state);
+    CREATE TABLE files (
+        worker TEXT NOT NULL,
+        path TEXT NOT NULL,
+        at REAL NOT NULL,
+        PRIMARY KEY (worker, path)
+    );
+    CREATE INDEX files_by_time ON files (worker, at);
     CREATE TABLE turns (
         worker TEXT NOT NULL,
         number INTEGER NOT NULL,
@@ -75,10 +102,45 @@ MIGRATIONS = [
 
 WORKERS = """
     SELECT id, alias, birth, born_at, active_at, rest, conversation, input_tokens, output_tokens,
-        cost_usd, turn, run, stopping, pid, EXISTS (
-            SELECT 1 FROM messages WHERE worker = workers.id AND state = 'pending' AND NOT held)
+        cost_usd, budget_usd, payer, fork_point, resume, retries, files_changed, turn, run,
+        stopping, pid,
+        coalesce(pause, (
+            SELECT json_object('kind', 'permission', 'words', action, 'request', id) FROM requests
+            WHERE worker = workers.id AND state = 'open' ORDER BY id LIMIT 1)),
+        EXISTS (
+            SELECT 1 FROM messages WHERE worker = workers.id AND state = 'pending' AND NOT held),
+        EXISTS (
+            SELECT 1 FROM messages WHERE worker = workers.id AND state = 'pending' AND NOT held
+            AND interrupts = workers.turn)
     FROM workers"""
-MESSAGES = "SELECT id, worker, text, schema, steers, state, turn, at, held FROM messages"
+COLUMNS = [
+    "id",
+    "alias",
+    "birth",
+    "born_at",
+    "active_at",
+    "rest",
+    "conversation",
+    "input_tokens",
+    "output_tokens",
+    "cost_usd",
+    "budget_usd",
+    "payer",
+    "fork_point",
+    "resume",
+    "retries",
+    "files_changed",
+    "turn",
+    "run",
+    "stopping",
+    "pid",
+    "pause",
+]
+TREE = """id IN (
+    WITH RECURSIVE tree (id) AS (
+        VALUES (?) UNION SELECT workers.id FROM workers JOIN tree ON parent = tree.id)
+    SELECT id FROM tree)"""
+MESSAGES = "SELECT id, worker, text, schema, steers, state, turn, at, held, host FROM messages"
 TURNS = "SELECT number, started_at, ended_at, ending, text, failure, fork_point FROM turns"
 NO_LIMIT = -1
 
@@ -107,20 +169,44 @@ class Store:
         if life:
             bell.ring(self.bell())
 
-    def add(self, birth: Birth, alias: str | None, key: str | None) -> str:
+    def new_id(self, archetype: str) -> str:
+        while True:
+            digits = os.urandom(4).hex()
+            if not self.db.query("SELECT 1 FROM workers WHERE id LIKE ?", f"%/{digits}"):
+                return f"aku/{archetype}/{digits}"
+
+    def add(self, worker: str, birth: Birth, alias: str | None, key: str | None) -> None:
         """Store a new worker, which takes `alias` from any that has it."""
         with self.db.write() as db:
-            digits = os.urandom(4).hex()
-            while self.db.query("SELECT 1 FROM workers WHERE id LIKE ?", f"%/{digits}"):
-                digits = os.urandom(4).hex()
-            worker, now = f"aku/{birth.archetype.name}/{digits}", time.time()
+            now = time.time()
             db.execute("UPDATE workers SET alias = NULL WHERE alias = ?", (alias,))
             db.execute(
-                "INSERT INTO workers (id, alias, key, birth, born_at, active_at)"
-                " VALUES (?, ?, ?, ?, ?, ?)",
-                (worker, alias, key, json.encode(birth), now, now),
+                "INSERT INTO workers"
+                " (id, alias, key, parent, birth, budget_usd, born_at, active_at)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (worker, alias, key, birth.parent, json.encode(birth), birth.budget_usd, now, now),
             )
-        return worker
+
+    def set(self, worker: str, **columns: object) -> None:
+        assignments = ", ".join(f"{column} = ?" for column in columns)
+        with self.db.write() as db:
+            db.execute(
+                f"UPDATE workers SET {assignments} WHERE id = ?", (*columns.values(), worker)
+            )
+
+    def lineage(self, worker: Worker) -> list[Worker]:
+        """The worker, then the one that called it, and so on."""
+        parent = worker.birth.parent
+        return [worker, *(self.lineage(self.worker(parent)) if parent else ())]
+
+    def tree(self, worker: str) -> list[Worker]:
+        """The worker and its descendants."""
+        return self.workers(TREE, worker)
+
+    def files(self, worker: str, limit: int) -> list[str]:
+        """What its agent said it changed, the latest first."""
+        latest = "SELECT path FROM files WHERE worker = ? ORDER BY at DESC LIMIT ?"
+        return [path for (path,) in self.db.query(latest, worker, limit)]
 
     def worker(self, worker: str) -> Worker:
         return self.workers("id = ?", worker)[0]
@@ -156,27 +242,18 @@ class Store:
 
 
 def _worker(row: Any) -> Worker:
-    id, alias, birth, born, active, rest, talk, read, written, cost, turn, run, stop, pid, due = row
-    return Worker(
-        id=id,
-        alias=alias,
-        birth=json.decode(birth, type=Birth),
-        born_at=born,
-        active_at=active,
-        rest=rest,
-        conversation=json.decode(talk, type=Conversation) if talk else None,
-        input_tokens=read,
-        output_tokens=written,
-        cost_usd=cost,
-        has_input=bool(due),
-        turn=turn,
-        run=run,
-        stopping=bool(stop),
-        pid=pid,
-    )
+    *values, due, interrupting = row
+    fields = dict(zip(COLUMNS, values, strict=True))
+    for name, kind in ("birth", Birth), ("conversation", Conversation), ("pause", Pause):
+        fields[name] = fields[name] and json.decode(fields[name], type=kind)
+    fields["stopping"] = bool(fields["stopping"])
+    pause = fields["pause"]
+    # With no daemon, it is a supervisor that waits for a limit to lift.
+    wanted = (interrupting or pause.until) if pause else (due or fields["resume"])
+    return Worker(**fields, has_input=bool(wanted))
 
 
 def _message(row: Any) -> Message:
-    id, worker, text, schema, steers, state, turn, at, held = row
+    id, worker, text, schema, steers, state, turn, at, held, host = row
     shape = json.decode(schema) if schema else None
-    return Message(id, worker, text, shape, bool(steers), state, turn, at, bool(held))
+    return Message(id, worker, text, shape, bool(steers), state, turn, at, bool(held), host)

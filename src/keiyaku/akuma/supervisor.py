@@ -4,32 +4,38 @@ One thread decides and writes. The agent's events and the rings of the doorbell 
 through one queue.
 """
 
+import os
 import threading
+import time
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from uuid import uuid4
 
-from keiyaku.akuma import birth, inbox, journal, runs, schemas
-from keiyaku.akuma.events import Acknowledged, Event, Outcome
+from keiyaku.akuma import birth, budgets, hosts, inbox, journal, pauses, runs, schemas, stopping
+from keiyaku.akuma.events import Acknowledged, Event, Outcome, PermissionRequest, Usage
 from keiyaku.akuma.launch import Launch, keepers_at_work
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.providers.base import Agent, Prompt, Setup
 from keiyaku.akuma.records import Ending, Message
 from keiyaku.akuma.store import Store
 from keiyaku.errors import KeiyakuError
+from keiyaku.system import bell
 from keiyaku.system.bell import Listener
 from keiyaku.system.files import remove_tree
+from keiyaku.system.locks import Lock
 from keiyaku.system.units import Deadline
 
 CANCEL_SECONDS = 3
 CORRECTIONS = 1
+CLOCK_CHECK_SECONDS = 30  # A timer stands still while the machine sleeps, and a reset does not.
 
 
 class Hung(Exception):
     """A process would not end. The run stays open, so that no successor starts."""
 
 
-def supervise(store: Store, worker: str, run: str, lock: runs.RunLock) -> None:
+def supervise(store: Store, worker: str, run: str, lock: Lock) -> None:
+    store.set(worker, pid=os.getpid())
     with suppress(Hung), Listener(runs.doorbell(store, worker)) as doorbell:
         Supervisor(store, worker, run, doorbell).serve()
         lock.release()
@@ -46,13 +52,17 @@ class Supervisor:
         self.queue: SimpleQueue[Event | None] = SimpleQueue()  # None is a ring.
         self.unacknowledged: dict[str, int] = {}  # Messages, by the id of their prompt.
         self.turn = 0
+        self.host: str | None = None  # Of the turn in progress.
+        self.spent: budgets.Budget | None = None  # What this turn was cancelled for.
+        self.watched: set[str] = set()
         threading.Thread(target=self._listen, args=(doorbell,), daemon=True).start()
 
     def serve(self) -> None:
         while True:
-            while message := self._take():
-                self._answer(message)
+            while taken := self._take():
+                self._answer(*taken)
             self._dismiss(force=False)
+            self._await_reset()
             remove_tree(self.scratch)
             with self.store.change(self.worker):
                 worker = self.store.worker(self.worker)
@@ -68,17 +78,70 @@ class Supervisor:
     def _stopping(self) -> bool:
         return self.store.worker(self.worker).stopping
 
-    def _take(self) -> Message | None:
-        """Begin a turn for the first message, in one transaction so that no kill falls between."""
-        with self.store.db.write():
-            message = None if self._stopping() else inbox.first(self.store, self.worker)
-            if message:
-                self.turn = journal.begin_turn(self.store, self.worker)
-                inbox.hand_over(self.store, message.id, self.turn)
-        return message
+    def _await_reset(self) -> None:
+        """Sleep until a usage limit lifts, or the doorbell rings."""
+        worker = self.store.worker(self.worker)
+        if worker.pause and worker.pause.until and worker.turn and not worker.stopping:
+            self._attend(inbox.opener(self.store, self.worker, worker.turn).host)
+            if not inbox.interrupts(self.store, self.worker, worker.turn):
+                with suppress(Empty):
+                    left = worker.pause.until - time.time()
+                    self.queue.get(timeout=min(max(left, 0), CLOCK_CHECK_SECONDS))
 
-    def _answer(self, message: Message) -> None:
-        outcome = self._exchange(message, message.text)
+    def _attend(self, host: str | None) -> None:
+        """See that the end of `host` stops whatever it owns."""
+
+        def watch(host: str) -> None:
+            hosts.outlive(host)
+            stopping.disown(self.store, host)
+
+        self.host = host
+        if host and host not in self.watched:
+            self.watched.add(host)
+            threading.Thread(target=watch, args=(host,), daemon=True).start()
+
+    def _take(self) -> tuple[Message, str] | None:
+        """The next message, and the words to send for it."""
+        while message := self._next():
+            if not message.host or hosts.is_open(message.host):
+                return self._begin(message)
+            stopping.disown(self.store, message.host)
+        return None
+
+    def _next(self) -> Message | None:
+        store = self.store
+        with store.change(self.worker):
+            worker = store.worker(self.worker)
+            if worker.stopping:
+                return None
+            if worker.turn and inbox.interrupts(store, self.worker, worker.turn):
+                journal.end_turn(store, self.worker, "interrupted")
+            elif worker.turn:
+                due = pauses.lift_if_due(store, worker)
+                return inbox.opener(store, self.worker, worker.turn) if due else None
+            return None if worker.pause else inbox.first(store, self.worker)
+
+    def _begin(self, message: Message) -> tuple[Message, str] | None:
+        """Begin or resume its turn, in one transaction so that no kill falls between."""
+        store = self.store
+        with store.change(self.worker):
+            worker = store.worker(self.worker)
+            if worker.stopping or not (worker.turn or inbox.first(store, self.worker) == message):
+                return None
+            if spent := budgets.exhausted(store, self.worker):
+                pauses.for_budget(store, self.worker, spent)
+                return None
+            self.turn = worker.turn or journal.begin_turn(store, self.worker)
+            if not worker.turn:
+                inbox.hand_over(store, message.id, self.turn)
+            store.set(self.worker, resume=None)
+        self._attend(message.host)
+        self.spent = None
+        remembered = worker.conversation and message.state == "delivered"
+        return message, worker.resume if worker.resume and remembered else message.text
+
+    def _answer(self, message: Message, words: str) -> None:
+        outcome = self._exchange(message, words)
         ending: Ending = outcome.status
         text = outcome.text
         for corrections_left in range(CORRECTIONS, -1, -1):
@@ -89,7 +152,9 @@ class Supervisor:
                 break
             except ValueError as problem:
                 ending, text = "invalid-output", str(problem)
-            if corrections_left and not self._stopping():
+            if corrections_left and budgets.exhausted(self.store, self.worker):
+                ending, outcome = "interrupted", Outcome("interrupted")
+            elif corrections_left and not self._stopping():
                 outcome = self._exchange(message, schemas.correction(message.text, text))
                 ending, text = outcome.status, outcome.text
         while self._conclude(ending, text, outcome):
@@ -112,8 +177,13 @@ class Supervisor:
                 argv,
                 birth.system_prompt(worker.id, worker.birth),
                 worker.conversation,
+                worker.fork_point,
+                budgets.left(self.store, worker),
             )
             launch = Launch(self.store.world, worker, self.run, self.scratch)
+            self.store.set(
+                self.worker, payer=self.provider.payer(setup.birth.archetype, launch.env)
+            )
             self.agent = self.provider.open(setup, launch, self.queue.put)
         native = self.provider.capabilities.native_schema
         if schema is not None and not (native and schema.get("type") == "object"):
@@ -129,18 +199,33 @@ class Supervisor:
         while not isinstance(event, Outcome):
             if event is not None:
                 self._record(event)
-            elif self._stopping() or inbox.interrupts(self.store, self.worker, self.turn):
-                return self._cancel(self.agent)
-            elif steerable and self.provider.capabilities.steer:
+            if event is None or isinstance(event, Usage | PermissionRequest):
+                if self._must_stop():
+                    return self._cancel(self.agent)
+                for request, allowed in pauses.take_verdicts(self.store, self.worker, self.run):
+                    self.agent.permit(request, allowed)
+            if event is None and steerable and self.provider.capabilities.steer:
                 self._steer()
             event = self.queue.get()
         return event
+
+    def _must_stop(self) -> bool:
+        self.spent = budgets.exhausted(self.store, self.worker)
+        return bool(self.spent) or self._stopping() or self._interrupted()
+
+    def _interrupted(self) -> bool:
+        return inbox.interrupts(self.store, self.worker, self.turn)
 
     def _steer(self) -> None:
         while True:
             with self.store.db.write():
                 message = inbox.first(self.store, self.worker)
-                if not (message and message.steers) or self._stopping():
+                joins = message and message.steers and message.host == self.host
+                if (
+                    not (message and joins)
+                    or self.store.worker(self.worker).pause
+                    or self._stopping()
+                ):
                     return
                 inbox.hand_over(self.store, message.id, self.turn)
             with suppress(KeiyakuError):  # It stays unacknowledged, and is shown as such.
@@ -165,17 +250,31 @@ class Supervisor:
                 inbox.acknowledge(self.store, message)
         elif not isinstance(event, Outcome):
             journal.record(self.store, self.worker, self.turn, event)
+        if isinstance(event, PermissionRequest):
+            pauses.for_request(self.store, self.worker, self.run, event)
+        elif isinstance(event, Usage) and (spent := budgets.exhausted(self.store, self.worker)):
+            for sharer in self.store.tree(spent.holder):
+                bell.ring(runs.doorbell(self.store, sharer.id))
 
     def _conclude(self, ending: Ending, text: str, outcome: Outcome) -> bool:
         """End the turn. Returns whether the agent has begun another, for a steer that came late."""
-        stopping = self._stopping()
-        if stopping and ending in ("interrupted", "failed"):
+        killed = self._stopping()
+        if killed and ending in ("interrupted", "failed"):
             ending, text = "killed", ""
-        goes_on = bool(self.unacknowledged) and not stopping and ending != "failed"
-        if not goes_on and (stopping or outcome.status != "answered"):
-            self._dismiss(force=True)
+        unfinished = ending in ("interrupted", "failed")
+        told = outcome.failure == "budget"
+        spent = self.spent or budgets.exhausted(self.store, self.worker, told=told)
+        pausing = unfinished and spent and not self._interrupted()
+        goes_on = bool(self.unacknowledged) and not killed and not pausing and ending != "failed"
+        if not goes_on and (killed or spent or outcome.status != "answered"):
+            self._dismiss(force=killed or outcome.status != "answered")
         with self.store.change(self.worker):
             failure = outcome.failure if ending == "failed" else None
+            if pausing and spent:
+                pauses.for_budget(self.store, self.worker, spent)
+                return False
+            if failure == "usage-limit" and pauses.for_limit(self.store, self.worker, outcome):
+                return False
             journal.end_turn(self.store, self.worker, ending, text, failure, outcome.fork_point)
             if goes_on:
                 self.turn = journal.begin_turn(self.store, self.worker)
@@ -194,7 +293,7 @@ class Supervisor:
         # A fresh queue, so that nothing this agent still says is taken for the next one's.
         last_words, self.queue = self.queue, SimpleQueue()
         while not last_words.empty():
-            if event := last_words.get():
+            if (event := last_words.get()) and not isinstance(event, PermissionRequest):
                 self._record(event)
         self.agent = None
         self.unacknowledged.clear()

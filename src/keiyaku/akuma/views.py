@@ -3,12 +3,15 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from keiyaku.akuma import budgets
+from keiyaku.akuma.budgets import Budget
 from keiyaku.akuma.events import Activity, Command, FileChange, PermissionRequest, Text, Tool
-from keiyaku.akuma.records import Delivery, Ending, Life, Turn, Worker
+from keiyaku.akuma.records import Delivery, Ending, Life, Mode, Pause, Turn, Worker
 from keiyaku.akuma.store import NO_LIMIT, Store
 from keiyaku.system.text import one_line
 
 RECENT = 5
+FILES = 20
 GLIMPSE = 300
 
 
@@ -23,9 +26,13 @@ class Status(Struct, frozen=True, kw_only=True):
     contract: str | None
     parent: str | None
     forked_from: str | None
+    forked_at: str | None
     actions: tuple[str, ...]
+    writable: tuple[str, ...]
     readonly: bool
     confinement: str
+    mode: Mode
+    pause: Pause | None
     born_at: float
     active_at: float
     turns: int
@@ -34,6 +41,10 @@ class Status(Struct, frozen=True, kw_only=True):
     input_tokens: int
     output_tokens: int
     cost_usd: float | None
+    payer: str
+    budget: Budget | None  # The tightest of its own and its ancestors'.
+    changed: list[str]  # The files that its agent changed last.
+    changed_total: int
     recent: list[str]
     answer: str | None  # The start of the last turn's answer.
     problem: str | None
@@ -74,7 +85,15 @@ def status(store: Store, worker: Worker) -> Status:
         forked_from=birth.forked_from,
         actions=birth.actions,
         readonly=birth.readonly,
-        confinement="unconfined",
+        forked_at=f"turn/{birth.forked_at}" if birth.forked_at else None,
+        writable=birth.writable,
+        confinement="confined" if birth.mode == "confined" else "unconfined",
+        mode=birth.mode,
+        pause=worker.pause if worker.life == "paused" else None,
+        payer=worker.payer,
+        budget=budgets.tightest(store, worker),
+        changed=store.files(worker.id, FILES),
+        changed_total=worker.files_changed,
         born_at=worker.born_at,
         active_at=worker.active_at,
         turns=turns,
@@ -87,6 +106,12 @@ def status(store: Store, worker: Worker) -> Status:
         answer=answer,
         problem=problem,
     )
+
+
+def from_outside(status: Status) -> Status:
+    """What a worker may know of one that is not its own: nothing of the conversation."""
+    pause = status.pause and replace(status.pause, words="")
+    return replace(status, recent=[], changed=[], answer=None, problem=None, pause=pause)
 
 
 def turn_view(store: Store, worker: str, turn: Turn, *, whole: bool) -> TurnView:

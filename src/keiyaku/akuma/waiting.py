@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from msgspec import Struct, json
 
-from keiyaku.akuma import runs
+from keiyaku.akuma import pauses, runs
 from keiyaku.akuma.events import Activity
-from keiyaku.akuma.records import Life, Message, Turn, Worker
+from keiyaku.akuma.records import Life, Message, Pause, Turn, Worker
 from keiyaku.akuma.store import Store
 from keiyaku.system.bell import Listener
 from keiyaku.system.units import Deadline
@@ -34,6 +34,7 @@ class Result(Struct, frozen=True):
     structured: bool = False  # The answer is a value of the schema, not text.
     error: str | None = None
     failure: str | None = None  # Why it failed: a key of CUT_SHORT, or an `events.Failure`.
+    pause: Pause | None = None
 
     @property
     def cut_short(self) -> bool:
@@ -76,8 +77,10 @@ def _outcome(worker: Worker, message: Message, turn: Turn | None) -> Result | No
         return Result(worker.id, worker.life, reason, message.turn, **more)
 
     if turn is None or turn.ending is None:
-        if worker.life == "paused":
-            return ended("paused")
+        if message.state == "withdrawn":
+            return ended("failed", error="its host closed before its turn came", failure="killed")
+        if worker.life == "paused" and worker.pause:
+            return ended("paused", error=pauses.describe(worker.pause), pause=worker.pause)
         if worker.life == "hung":
             return ended("failed", error=CUT_SHORT["hung"], failure="hung")
         if message.held and not worker.stopping:

@@ -5,18 +5,32 @@ from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from keiyaku import confinement
-from keiyaku.akuma import birth, inbox, names, runs, schemas, stopping, views, waiting
+from keiyaku.akuma import (
+    birth,
+    budgets,
+    forks,
+    hosts,
+    inbox,
+    kin,
+    names,
+    pauses,
+    runs,
+    stopping,
+    views,
+    waiting,
+)
+from keiyaku.akuma.conception import Wishes, conceive, conceive_fork
 from keiyaku.akuma.events import Activity, Text
-from keiyaku.akuma.records import Archetype, Birth, Delivery, Life, Worker
+from keiyaku.akuma.records import Archetype, Delivery, Life, Worker
 from keiyaku.akuma.schemas import JsonSchema
 from keiyaku.akuma.store import Store
 from keiyaku.akuma.views import Said, Status, TurnView
 from keiyaku.akuma.waiting import Result
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
 from keiyaku.errors import Refused, Usage
-from keiyaku.system.text import PROMPT_LIMIT, check_size
+from keiyaku.system import bell
 
 DEFAULT_TURNS = 10
 
@@ -29,6 +43,14 @@ class Receipt(Struct, frozen=True):
     confinement: str
     message: int | None
     delivery: Delivery | None
+
+
+class Decision(Struct, frozen=True):
+    id: str
+    life: Life
+    request: int | None
+    action: str
+    allowed: bool
 
 
 class Waited(Struct, frozen=True):
@@ -52,8 +74,9 @@ class AkumaOperations(Operations):
 
     @operation("akuma.archetype", needs=None)
     def archetype(self, name: str) -> Archetype:
-        """The archetype, once it is known that a worker of it could start."""
-        return self._conceive(name).archetype
+        """The archetype, with its variables blank, once a worker of it could start."""
+        found = conceive(self._store, name, Wishes(), self.session.cwd, self._caller()).archetype
+        return replace(found, env=dict.fromkeys(found.env, ""))
 
     @operation("akuma.call", needs="akuma.call")
     def create(
@@ -69,24 +92,68 @@ class AkumaOperations(Operations):
         writable: Sequence[str] = (),
         readonly: bool = False,
         bare: bool = False,
+        budget: float | None = None,
         key: str | None = None,
+        host: str | None = None,
     ) -> Receipt:
         """Give birth to a worker. The same `key` again returns the first, and starts nothing."""
-        store = self._store
-        _check_message(prompt, schema, key)
+        store, caller = self._store, self._caller()
+        inbox.check(prompt, schema, key)
+        key = kin.own_key(caller, key)
         if not (known := store.workers("key = ?", key)):
-            new = self._conceive(archetype, contract, workdir, allowed, writable, readonly, bare)
+            wishes = Wishes(contract, workdir, allowed, writable, readonly, bare, budget)
+            new = conceive(store, archetype, wishes, self.session.cwd, caller)
             alias = None if alias is None else names.alias(alias)
+            payer = birth.payer(new)
             with store.db.write():
                 if not (known := store.workers("key = ?", key)):  # A racing call may have won.
-                    known = [store.worker(store.add(new, alias, key))]
+                    if alias and (holder := names.lookup(store, alias)):
+                        kin.require_descendant(store, caller, holder, f"take {alias} from")
+                    worker = store.new_id(new.archetype.name)
+                    store.add(worker, new, alias, key)
+                    store.set(worker, payer=payer)
                     if prompt is not None:
-                        inbox.post(store, known[0].id, prompt, key=inbox.FIRST, schema=schema)
-        worker = known[0].id
+                        inbox.post(store, worker, prompt, key=inbox.FIRST, schema=schema, host=host)
+        worker = known[0].id if known else worker
         self.session.effects.append(f"{worker} was called, and lives on")
-        first = inbox.keyed(store, worker, inbox.FIRST)
+        if first := inbox.keyed(store, worker, inbox.FIRST):
+            inbox.revive(store, first, host)
         runs.wake(store, worker)
         return self._receipt(worker, first.id if first else None)
+
+    @operation("akuma.fork", needs="akuma.call")
+    def branch(self, name: str, turn: int, *, workdir: str | None = None) -> Receipt:
+        """A new worker that remembers what `name` did up to the end of `turn`, and no more."""
+        store, source = self._store, self._own(name, "fork")
+        point = forks.point(store, source, turn)
+        new = conceive_fork(store, source, turn, workdir, self.session.cwd, self._caller())
+        worker = forks.make(store, source, point, new)
+        self.session.effects.append(f"{worker} was forked, and lives on")
+        return self._receipt(worker, None)
+
+    @operation("akuma.approve", needs="akuma.tell")
+    def approve(self, name: str, *, request: int | None = None) -> Decision:
+        """Allow, once, what the worker is asking. With `request`, that one and no later one."""
+        kin.require_power_to_approve(self._caller())
+        return self._decide(name, request, allowed=True)
+
+    @operation("akuma.deny", needs="akuma.tell")
+    def deny(self, name: str, *, request: int | None = None) -> Decision:
+        """Refuse what the worker is asking. It goes on without."""
+        return self._decide(name, request, allowed=False)
+
+    @operation("akuma.fund", needs="akuma.tell")
+    def fund(self, name: str, budget: float) -> Status:
+        """Set the whole budget of a worker and its descendants. Those that it had paused go on."""
+        store, worker = self._store, self._own(name, "fund")
+        with store.change(worker.id):
+            budgets.reset(store, worker, budget, self._caller())
+            tree = store.tree(worker.id)
+            for sharer in tree:
+                pauses.lift_if_funded(store, sharer)
+        for sharer in tree:
+            runs.wake(store, sharer.id)
+        return self.status(worker.id)
 
     @operation("akuma.tell", needs="akuma.tell")
     def send(
@@ -98,17 +165,27 @@ class AkumaOperations(Operations):
         schema: JsonSchema | None = None,
         interrupt: bool = False,
         key: str | None = None,
+        host: str | None = None,
     ) -> Receipt:
         """Store a message and wake the worker. It may join a turn, unless it needs its own."""
         store = self._store
-        _check_message(prompt, schema, key)
-        worker = self._find(name)
+        inbox.check(prompt, schema, key)
+        worker, key = self._own(name, "tell"), kin.own_key(self._caller(), key)
         if earlier := inbox.keyed(store, worker.id, key):
+            inbox.revive(store, earlier, host)
+            runs.wake(store, worker.id)
             return self._receipt(worker.id, earlier.id)
         birth.check_startable(worker.birth)
         steers = not own_turn and schema is None
         message = inbox.post(
-            store, worker.id, prompt, key=key, schema=schema, steers=steers, interrupt=interrupt
+            store,
+            worker.id,
+            prompt,
+            key=key,
+            schema=schema,
+            steers=steers,
+            interrupt=interrupt,
+            host=host,
         )
         self.session.effects.append(f"{worker.id} has the message, and works on")
         runs.wake(store, worker.id)
@@ -119,6 +196,7 @@ class AkumaOperations(Operations):
         """Wait for the answer to the message of a receipt. Running out of time stops nothing."""
         if not (found := self._store.messages("id = ?", message)):
             raise Refused("unknown-message", f"there is no message {message}")
+        self._readable(found[0].worker)
         return waiting.result(self._store, found[0], timeout, self._report)
 
     @operation("akuma.wait", needs=None)
@@ -133,7 +211,7 @@ class AkumaOperations(Operations):
         for now in waiting.watch(self._store, self._several(workers), timeout):
             if done := enough(worker.life != "running" for worker in now):
                 break
-        return Waited([views.status(self._store, worker) for worker in now], len(now), not done)
+        return Waited([self._status(worker) for worker in now], len(now), not done)
 
     @operation("akuma.idle", needs=None)
     def idle(self, name: str, *, timeout: float | None = None) -> Status:
@@ -141,19 +219,25 @@ class AkumaOperations(Operations):
         for (worker,) in waiting.watch(self._store, [self._find(name).id], timeout):
             if worker.life in ("paused", "hung") or (worker.life != "running" and not worker.run):
                 break
-        return views.status(self._store, worker)
+        return self._status(worker)
 
     @operation("akuma.kill", needs="akuma.kill")
     def kill(self, workers: Sequence[str]) -> Listing[Status]:
         """Stop the workers' processes. Their history and pending messages are kept."""
-        doomed = self._several(workers)
+        doomed = kin.within_reach(self._store, self._caller(), workers, self._several(workers))
         self.session.effects += [f"{worker} was told to stop" for worker in doomed]
         stopping.kill(self._store, doomed)
         return Listing([self.status(worker) for worker in doomed], len(doomed))
 
+    @operation("akuma.close-host", needs=None)
+    def close_host(self, host: str) -> None:
+        """Stop the runs of a host that has closed, as its supervisors would on their own."""
+        if not hosts.is_open(host):
+            stopping.close_host(self._store, host)
+
     @operation("akuma.status", needs=None)
     def status(self, name: str) -> Status:
-        return views.status(self._store, self._find(name))
+        return self._status(self._find(name))
 
     @operation("akuma.exists", needs=None)
     def exists(self, name: str) -> bool:
@@ -164,7 +248,7 @@ class AkumaOperations(Operations):
         """The workers that match a glob or work on a contract, the last active first."""
         store = self._store
         found = names.matching(store, pattern)
-        rows = [views.status(store, runs.observe(store, worker)) for worker in found[:limit]]
+        rows = [self._status(runs.observe(store, worker)) for worker in found[:limit]]
         return Listing(rows, len(found))
 
     @operation("akuma.history", needs=None)
@@ -177,7 +261,7 @@ class AkumaOperations(Operations):
         limit: int = DEFAULT_TURNS,
     ) -> History:
         """Turns in brief: the last ones, or with `since` the first ones after that turn."""
-        store, worker = self._store, self._find(name)
+        store, worker = self._store, self._readable(name)
         end = store.turn_count(worker.id) + 1
         numbers = range(max(since or 0, 0) + 1, end if before is None else min(before, end))
         shown = numbers[max(len(numbers) - limit, 0) :] if since is None else numbers[:limit]
@@ -189,7 +273,7 @@ class AkumaOperations(Operations):
     @operation("akuma.turn", needs=None)
     def turn(self, name: str, number: int | None = None) -> TurnView:
         """One turn in full; by default the last that has ended."""
-        store, worker = self._store, self._find(name)
+        store, worker = self._store, self._readable(name)
         count = store.turn_count(worker.id)
         wanted = ((worker.turn or count + 1) - 1) if number is None else number
         if not (turn := store.turn(worker.id, wanted) if wanted <= count else None):
@@ -198,34 +282,31 @@ class AkumaOperations(Operations):
             raise Refused("unknown-turn", f"{worker.id} has no {missing}", hint)
         return views.turn_view(store, worker.id, turn, whole=True)
 
-    def _conceive(
-        self,
-        name: str,
-        contract: str | None = None,
-        workdir: str | None = None,
-        allowed: Sequence[str] = (),
-        writable: Sequence[str] = (),
-        readonly: bool = False,
-        bare: bool = False,
-    ) -> Birth:
-        from keiyaku.akuma import archetypes  # It brings YAML, which only a birth needs.
+    def _decide(self, name: str, request: int | None, *, allowed: bool) -> Decision:
+        store, worker = self._store, self._own(name, "answer for").id
+        decided = pauses.decide(store, worker, request, allowed=allowed)
+        bell.ring(runs.doorbell(store, worker))
+        runs.wake(store, worker)
+        return Decision(worker, store.worker(worker).life, decided.request, decided.words, allowed)
 
-        session = self.session
-        archetype = archetypes.find(session.world, name)
-        opened = (*archetype.writable, *writable)
-        new = Birth(
-            archetype=archetype,
-            mode=confinement.mode(session.world),
-            workdir=birth.directory(workdir or ".", session.cwd),
-            actions=birth.actions(archetype, allowed),
-            writable=tuple(birth.directory(path, session.cwd) for path in opened),
-            readonly=readonly or archetype.readonly,
-            bare=bare,
-            contract=contract and f"kei/{contract.removeprefix('@').removeprefix('kei/')}",
-            parent=session.worker.id if session.worker else None,
-        )
-        birth.check_startable(new)
-        return new
+    def _caller(self) -> Worker | None:
+        return kin.caller(self._store, self.session.worker.id) if self.session.worker else None
+
+    def _own(self, name: str, verb: str) -> Worker:
+        worker = self._find(name)
+        kin.require_descendant(self._store, self._caller(), worker, verb)
+        return worker
+
+    def _readable(self, name: str) -> Worker:
+        worker, caller = self._find(name), self._caller()
+        if caller and caller.id != worker.id:
+            kin.require_descendant(self._store, caller, worker, "read the conversation of")
+        return worker
+
+    def _status(self, worker: Worker) -> Status:
+        status, caller = views.status(self._store, worker), self.session.worker
+        own = not caller or any(one.id == caller.id for one in self._store.lineage(worker))
+        return status if own else views.from_outside(status)
 
     def _find(self, name: str) -> Worker:
         return runs.observe(self._store, names.one(self._store, name))
@@ -243,17 +324,3 @@ class AkumaOperations(Operations):
     def _report(self, event: Activity) -> None:
         if not isinstance(event, Text):
             self.session.progress(views.describe(event))
-
-
-def _check_message(prompt: str | None, schema: JsonSchema | None, key: str | None) -> None:
-    if key == "":
-        raise Usage("usage", "a key cannot be empty")
-    if prompt is None:
-        if schema is not None:
-            raise Refused("no-prompt", "a schema needs a prompt to answer")
-        return
-    if not prompt.strip():
-        raise Refused("no-prompt", "the prompt is empty")
-    check_size(len(prompt.encode()), "the prompt", PROMPT_LIMIT)
-    if schema is not None:
-        schemas.check(schema)

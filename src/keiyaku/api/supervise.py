@@ -10,11 +10,12 @@ from pathlib import Path
 from msgspec import json
 
 from keiyaku.akuma import mailbox
-from keiyaku.akuma.runs import RunLock
+from keiyaku.akuma.runs import lock_file
 from keiyaku.akuma.store import Store
 from keiyaku.akuma.supervisor import supervise
 from keiyaku.api.operation import Worker
 from keiyaku.errors import Refused
+from keiyaku.system.locks import Lock
 from keiyaku.world import World
 
 
@@ -40,7 +41,7 @@ def main(worker: str, run: str, lock: str, world: str) -> None:
     os.set_inheritable(int(lock), False)  # Held by an agent too, it would hide our death.
     store = Store(json.decode(world, type=World, dec_hook=lambda _, path: Path(path)))
     mailbox.serve(mailbox.directory(store.world, worker), _dispatch(store, worker))
-    supervise(store, worker, run, RunLock(store, worker, int(lock)))
+    supervise(store, worker, run, Lock(lock_file(store, worker), int(lock)))
 
 
 if __name__ == "__main__":

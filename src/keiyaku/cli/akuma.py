@@ -6,15 +6,30 @@ import click
 import msgspec
 
 from keiyaku.api.akuma import Akumas, Receipt
-from keiyaku.cli.akuma_views import lives, show_history, show_list, show_status
+from keiyaku.cli.akuma_views import lives, show_history, show_list, show_status, turn_number, way_on
 from keiyaku.cli.face import Face, command, duration, read_document, read_words
-from keiyaku.errors import KeiyakuError, Refused, TimedOut
-from keiyaku.system.text import PROMPT_LIMIT, parse_json
+from keiyaku.errors import KeiyakuError, Refused, TimedOut, Usage
+from keiyaku.system.text import PROMPT_LIMIT, one_line, parse_json
 
-__all__ = ["ask", "call", "kill", "show_history", "show_list", "show_status", "tell", "wait"]
+__all__ = [
+    "approve",
+    "ask",
+    "call",
+    "deny",
+    "fork",
+    "kill",
+    "show_history",
+    "show_list",
+    "show_status",
+    "tell",
+    "wait",
+]
 
 key_option = click.option("--key", help="The same key again returns the first result.")
 interrupt_option = click.option("--interrupt", is_flag=True, help="End the turn in progress first.")
+request_option = click.option(
+    "--request", type=int, metavar="N", help="Only if this is its request."
+)
 schema_option = click.option("--schema", metavar="FILE", help="A JSON Schema for the answer.")
 
 
@@ -30,6 +45,7 @@ schema_option = click.option("--schema", metavar="FILE", help="A JSON Schema for
 @click.option("--writable", multiple=True, metavar="DIR", help="Open one more directory.")
 @click.option("--readonly", is_flag=True, help="It may change nothing.")
 @click.option("--bare", is_flag=True, help="Leave out Keiyaku's own instructions.")
+@click.option("--budget", type=float, metavar="USD", help="For it and its descendants together.")
 @key_option
 def call(
     face: Face,
@@ -110,6 +126,41 @@ def kill(face: Face, aku: tuple[str, ...]) -> None:
     face.emit(_with_sole(killed), lives(killed.rows), failure)
 
 
+@command(example="keiyaku fork @scout --at turn/2 --workdir ../other")
+@click.argument("aku")
+@click.option("--at", required=True, metavar="turn/N", help="The last turn that it remembers.")
+@click.option("--workdir", metavar="DIR", help="Where it works.  [default: where AKU does]")
+def fork(face: Face, aku: str, at: str, workdir: str | None) -> None:
+    """Make a new worker from another's conversation."""
+    new = Akumas(face.session).branch(aku, turn_number(at), workdir=workdir)
+    face.emit(new, f"{new.id} is {new.life} in {new.workdir} ({new.confinement})")
+
+
+@command(example="keiyaku approve @scout\nkeiyaku approve @scout --budget 10")
+@click.argument("aku")
+@request_option
+@click.option("--budget", type=float, metavar="USD", help="Set its whole budget to this instead.")
+def approve(face: Face, aku: str, request: int | None, budget: float | None) -> None:
+    """Allow, once, what a paused worker asks; or raise its budget."""
+    akumas = Akumas(face.session)
+    if budget is None:
+        done = akumas.approve(aku, request=request)
+        return face.emit(done, f"{done.id} is {done.life}, and may once: {one_line(done.action)}")
+    if request is not None:
+        raise Usage("usage", "choose one of --request and --budget")
+    funded = akumas.fund(aku, budget)
+    return face.emit(funded, f"{funded.id} is {funded.life}, with a budget of ${budget:g}")
+
+
+@command(example="keiyaku deny @scout")
+@click.argument("aku")
+@request_option
+def deny(face: Face, aku: str, request: int | None) -> None:
+    """Refuse what a paused worker asks. It goes on without."""
+    done = Akumas(face.session).deny(aku, request=request)
+    face.emit(done, f"{done.id} is {done.life}, and may not: {one_line(done.action)}")
+
+
 def _with_sole(listing: object) -> dict[str, Any]:
     """A list of one worker also has that worker's `id` and `life` at the top."""
     keys: dict[str, Any] = msgspec.to_builtins(listing)
@@ -139,7 +190,10 @@ def _answer(face: Face, akumas: Akumas, receipt: Receipt, timeout: float | None)
     if result.reason == "timeout":
         hint = f"keiyaku wait {worker}, then keiyaku history {worker} --last"
         failure = TimedOut("timeout", f"{worker} has not answered yet, and works on", hint, **keys)
+    elif result.pause:
+        hint = way_on(akumas.status(worker))
+        failure = Refused("paused", f"{worker} is paused: {result.error}", hint, **keys)
     else:
-        message = f"{worker} gave no answer: {result.error or 'it is paused'}"
+        message = f"{worker} gave no answer: {result.error}"
         failure = Refused(result.reason, message, f"keiyaku history {worker}", **keys)
     raise failure

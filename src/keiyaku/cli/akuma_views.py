@@ -7,6 +7,7 @@ from textwrap import indent
 
 import msgspec
 
+from keiyaku.akuma import pauses
 from keiyaku.akuma.events import Text
 from keiyaku.akuma.views import Said, TurnView, describe
 from keiyaku.api.akuma import Akumas, Status
@@ -24,22 +25,41 @@ def show_status(face: Face, name: str) -> None:
     cost = "unknown" if status.cost_usd is None else f"${status.cost_usd:.4f}"
     tokens = f"{status.input_tokens} tokens in, {status.output_tokens} out"
     doubt = f"{counted(status.uncertain, 'message')} handed to the agent and never acknowledged"
+    left_out = status.changed_total - len(status.changed)
     facts = {
+        "paused": status.pause and pauses.describe(status.pause),
+        "next": way_on(status),
         "agent": f"{agent} ({status.confinement}{', read-only' * status.readonly})",
         "directory": status.workdir,
+        "writable": ", ".join(status.writable),
         "contract": status.contract,
         "parent": status.parent,
+        "fork of": status.forked_from and f"{status.forked_from} at {status.forked_at}",
         "actions": " ".join(status.actions) or "none",
         "active": f"{_ago(status)}, after {counted(status.turns, 'turn')}",
         "cost": f"{cost}; {tokens}" if status.input_tokens else cost,
+        "paid by": status.payer,
+        "budget": status.budget and status.budget.describe(),
+        "changed": ", ".join(status.changed) + f" and {left_out} more" * bool(left_out),
         "pending": status.pending and counted(status.pending, "message"),
         "uncertain": status.uncertain and doubt,
         "answer": one_line(status.answer or ""),
         "problem": one_line(status.problem or "", 300),
     }
-    rows = [(label, value) for label, value in facts.items() if value]
+    rows = [(label, str(value)) for label, value in facts.items() if value]
     rows += [("" if n else "recent", line) for n, line in enumerate(status.recent)]
     face.emit(status, [f"{_name(status)} is {status.life}", *(f"  {row}" for row in table(rows))])
+
+
+def way_on(status: Status) -> str:
+    """What ends a worker's pause."""
+    if status.pause is None:
+        return ""
+    if status.pause.kind == "permission":
+        return f"keiyaku approve {status.id} --request {status.pause.request}, or deny"
+    if status.pause.kind == "budget" and status.budget:
+        return f"keiyaku approve {status.budget.holder} --budget USD, to raise the budget"
+    return "it goes on by itself"
 
 
 def show_list(face: Face, pattern: str, limit: int | None) -> None:
@@ -62,7 +82,7 @@ def show_history(
         raise Usage("usage", "choose one of --last, --id, and --before or --since")
     akumas = Akumas(face.session)
     if last or turn is not None:
-        return _show_turn(face, akumas, name, None if turn is None else _turn_number(turn))
+        return _show_turn(face, akumas, name, None if turn is None else turn_number(turn))
     limit = DEFAULT_TURNS if limit is None else limit
     history = akumas.history(name, before=before, since=since, limit=limit)
     lines = [f"{history.id} is {history.life}"]
@@ -75,6 +95,8 @@ def show_history(
 
 def lives(workers: Sequence[Status]) -> list[str]:
     def last_words(row: Status) -> str:
+        if row.pause:
+            return pauses.describe(row.pause)
         return one_line(row.answer or row.problem or "") if row.life != "running" else ""
 
     return table([(_name(row), row.life, last_words(row)) for row in workers])
@@ -91,7 +113,7 @@ def _show_turn(face: Face, akumas: Akumas, name: str, number: int | None) -> Non
     return face.emit(keys, view.answer)
 
 
-def _turn_number(typed: str) -> int:
+def turn_number(typed: str) -> int:
     if not (found := re.fullmatch(r"(?:turn/)?(\d{1,9})", typed)):
         raise Usage("usage", f"{typed!r} is not a turn such as turn/3")
     return int(found[1])

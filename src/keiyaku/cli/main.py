@@ -23,7 +23,7 @@ MODULES = {
         "show",
         "region",
     ],
-    "akuma": ["call", "tell", "ask", "wait", "kill"],
+    "akuma": ["call", "tell", "ask", "wait", "kill", "fork", "approve", "deny"],
     "shared": ["status", "ls", "history"],
 }
 VERBS = {verb: module for module, verbs in MODULES.items() for verb in verbs}
