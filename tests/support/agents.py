@@ -19,6 +19,7 @@ class Agent:
     settings: str  # a file of the user's settings, relative to the home
     transcripts: str  # the directory of the user's conversations, likewise
     answer: Callable = Say  # (JSON text) -> the step that answers a prompt with a schema
+    risky: Callable = Shell  # (command) -> the step that runs it so that, unconfined, it asks
     model: str | None = None  # for the archetype
 
     def define(self, project, model, name=None, body="", **keys):
@@ -67,6 +68,11 @@ def _patch(path, text):
     return Shell(f"apply_patch <<'EOF'\n{patch}\nEOF")
 
 
+def _escalated(command):
+    arguments = {"sandbox_permissions": "require_escalated", "justification": "Scripted."}
+    return Call("exec_command", {"cmd": command, "login": False, **arguments})
+
+
 CLAUDE = Agent(
     "claude",
     claude_env,
@@ -76,6 +82,11 @@ CLAUDE = Agent(
     answer=lambda text: Call("StructuredOutput", json.loads(text)),
 )
 CODEX = Agent(
-    "codex", codex_env, edit=_patch, settings=".codex/config.toml", transcripts=".codex/sessions"
+    "codex",
+    codex_env,
+    edit=_patch,
+    risky=_escalated,
+    settings=".codex/config.toml",
+    transcripts=".codex/sessions",
 )
 claude_archetype = CLAUDE.define

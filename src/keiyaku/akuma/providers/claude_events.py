@@ -3,11 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from claude_agent_sdk import (
     AssistantMessage,
     Message,
+    RateLimitEvent,
     ResultMessage,
+    StreamEvent,
     SystemMessage,
     TextBlock,
     ToolResultBlock,
@@ -29,32 +32,47 @@ FAILURES: dict[str | int | None, Failure] = {
     402: "billing",
     429: "usage-limit",
 }
+FIXES = {
+    "login": "Log in with `claude auth login`, or set ANTHROPIC_API_KEY.",
+    "billing": "Add credit to the account that pays, or raise its limit.",
+}
 
 
 class Translator:
-    def __init__(self, conversation: Conversation | None) -> None:
+    def __init__(self, conversation: Conversation | None, fork_point: str | None) -> None:
         # Killed before it took any prompt, Claude Code may have saved nothing to resume.
         self.conversation = conversation if conversation and conversation.notes else None
+        self.fork_point = fork_point  # until the fork has a conversation of its own
+        self.hopeless: Outcome | None = None  # set when Claude Code retries and should not
         self.awaited: set[str] = set()  # prompts that the agent has not echoed yet
         self.started = False
         self.interrupted = False
         self._prompted = False
+        self._session = ""
+        self._resets_at: float | None = None
+        self._call_usage: dict[str, Any] = {}
+        self._counted = (0, 0)  # this turn's tokens that have been reported
         self._calls: dict[str, ToolUseBlock] = {}
         self._last: AssistantMessage | None = None
 
     def translate(self, message: Message) -> Iterator[Event]:
         match message:
             case SystemMessage(subtype="init"):
-                self.started = True
-                notes = self.conversation.notes if self.conversation else {}
-                self.conversation = Conversation(message.data["session_id"], notes)
-                yield self.conversation
+                self.started, self._session = True, message.data["session_id"]
+                if not self.fork_point:
+                    yield self._note({})
+            case SystemMessage(subtype="api_retry"):
+                self._retried(message.data)
+            case RateLimitEvent(rate_limit_info=limit):
+                self._resets_at = limit.resets_at if limit.status == "rejected" else None
+            case StreamEvent(parent_tool_use_id=None):
+                yield from self._streamed(message.event)
             case UserMessage(uuid=str(prompt)) if prompt in self.awaited:
                 self.awaited.remove(prompt)
                 self._prompted = True
-                if self.conversation and not self.conversation.notes:
-                    self.conversation = Conversation(self.conversation.id, {"cost_usd": 0.0})
-                    yield self.conversation
+                if self.fork_point or not self._notes:
+                    self.fork_point = None
+                    yield self._note({"cost_usd": 0.0} | self._notes)
                 yield events.Acknowledged(prompt)
             case UserMessage(content=list(blocks)):
                 for block in blocks:
@@ -68,12 +86,39 @@ class Translator:
                 if self._prompted or message.is_error:
                     yield self._outcome(message)
                 self.interrupted, self._prompted, self._last = False, False, None
+                self.hopeless, self._counted = None, (0, 0)
 
     def false_start(self, words: str) -> Outcome:
         if self.conversation is None:
             return Outcome("failed", f"Claude Code did not start: {words}", "start")
         hint = "If its conversation is lost, call a new worker."
         return Outcome("failed", f"Claude Code could not resume: {words}\n{hint}", "resume")
+
+    @property
+    def _notes(self) -> dict[str, Any]:
+        return self.conversation.notes if self.conversation else {}
+
+    def _note(self, notes: dict[str, Any]) -> Conversation:
+        self.conversation = Conversation(self._session, self._notes | notes)
+        return self.conversation
+
+    def _retried(self, retry: dict[str, Any]) -> None:
+        """The first retry stands: that is how Claude Code takes up a refreshed login."""
+        status, error = retry.get("error_status"), retry.get("error")
+        failure = FAILURES.get(error) or FAILURES.get(status)
+        if failure in FIXES and retry["attempt"] > 1:
+            self.hopeless = self._failed(f"API Error: {status} {error}", failure)
+
+    def _streamed(self, event: dict[str, Any]) -> Iterator[Event]:
+        """Tokens as each model call ends. Their cost is told only at the end of the turn."""
+        if event["type"] == "message_start":
+            self._call_usage = event["message"].get("usage") or {}
+        elif event["type"] == "message_delta":
+            self._call_usage |= {k: n for k, n in (event.get("usage") or {}).items() if n}
+        elif event["type"] == "message_stop":
+            read, written = _tokens(self._call_usage)
+            self._counted = (self._counted[0] + read, self._counted[1] + written)
+            yield events.Usage(read, written)
 
     def _said(self, message: AssistantMessage) -> Iterator[Event]:
         own = message.parent_tool_use_id is None  # not a subagent's
@@ -86,17 +131,18 @@ class Translator:
                 yield events.Text(block.text)
 
     def _spent(self, result: ResultMessage) -> Iterator[Event]:
-        if not self.started or self.conversation is None:
+        if not self.started or self.fork_point:
             return
-        usage, cost = result.usage or {}, result.total_cost_usd
+        cost = result.total_cost_usd
         if cost is not None:
             # The total runs on across resumes. It starts again if the agent died unsaved.
-            before = self.conversation.notes.get("cost_usd", 0.0)
-            self.conversation = Conversation(self.conversation.id, {"cost_usd": cost})
-            yield self.conversation
+            before = self._notes.get("cost_usd", 0.0)
+            yield self._note({"cost_usd": cost})
             cost = cost - before if cost >= before else cost
-        tokens = sum(usage.get(name) or 0 for name in INPUT_TOKENS)
-        yield events.Usage(tokens, usage.get("output_tokens") or 0, cost)
+        read, written = _tokens(result.usage or {})
+        yield events.Usage(
+            max(0, read - self._counted[0]), max(0, written - self._counted[1]), cost
+        )
 
     def _outcome(self, result: ResultMessage) -> Outcome:
         point = self._last.uuid if self._last else None
@@ -104,6 +150,10 @@ class Translator:
             value = result.structured_output
             text = result.result if value is None else json.dumps(value, ensure_ascii=False)
             return Outcome("answered", text or "", fork_point=point)
+        if self.hopeless:
+            return self.hopeless
+        if result.subtype == "error_max_budget_usd":
+            return Outcome("failed", "\n".join(result.errors or []), "budget", point)
         if self.interrupted:
             return Outcome("interrupted", fork_point=point)
         if result.subtype == "error_max_structured_output_retries":
@@ -112,10 +162,29 @@ class Translator:
         if not self.started:
             return self.false_start(words)
         named = FAILURES.get(self._last.error if self._last else None)
-        failure = named or FAILURES.get(result.api_error_status, "model")
-        if failure == "login":
-            words += "\nLog in with `claude auth login`, or set ANTHROPIC_API_KEY."
-        return Outcome("failed", words, failure)
+        return self._failed(words, named or FAILURES.get(result.api_error_status, "model"))
+
+    def _failed(self, words: str, failure: Failure) -> Outcome:
+        resets_at = self._resets_at if failure == "usage-limit" else None
+        words = f"{words}\n{FIXES.get(failure, '')}".strip()
+        return Outcome("failed", words, failure, resets_at=resets_at)
+
+
+def action(tool: str, arguments: dict[str, Any]) -> str:
+    """What a request for permission would let Claude Code do."""
+    if tool == "Bash":
+        return f"run {arguments.get('command')}"
+    if tool in EDITORS:
+        return f"edit {_subject(arguments)}"
+    return f"use {tool} {json.dumps(arguments, ensure_ascii=False)}"
+
+
+def _subject(arguments: dict[str, Any]) -> str:
+    return next((str(arguments[key]) for key in SUBJECTS if key in arguments), "")
+
+
+def _tokens(usage: dict[str, Any]) -> tuple[int, int]:
+    return sum(usage.get(name) or 0 for name in INPUT_TOKENS), usage.get("output_tokens") or 0
 
 
 def _tool_event(call: ToolUseBlock, result: ToolResultBlock, message: UserMessage) -> Event:
@@ -123,7 +192,7 @@ def _tool_event(call: ToolUseBlock, result: ToolResultBlock, message: UserMessag
         output = _text(result)
         code = _exit_code(output, bool(result.is_error), message.tool_use_result)
         return events.Command(str(call.input.get("command", "")), code, output)
-    subject = next((str(call.input[key]) for key in SUBJECTS if key in call.input), "")
+    subject = _subject(call.input)
     if call.name in EDITORS and not result.is_error:
         return events.FileChange(subject)
     return events.Tool(call.name, subject)

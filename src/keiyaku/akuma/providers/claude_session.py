@@ -1,20 +1,28 @@
 """A live Claude Code. The SDK is asynchronous, so it runs on a thread of its own."""
 
 import asyncio
+import sys
 import threading
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any, Literal, cast
+from uuid import uuid4
 
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient
-from claude_agent_sdk.types import EffortLevel
+from claude_agent_sdk.types import (
+    EffortLevel,
+    PermissionResult,
+    PermissionResultAllow,
+    PermissionResultDeny,
+)
 
-from keiyaku.akuma.events import Outcome
+from keiyaku.akuma.events import Outcome, PermissionRequest
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
-from keiyaku.akuma.providers.claude_events import Translator
+from keiyaku.akuma.providers.claude_events import Translator, action
 
 READ_TOOLS = ["Read", "Grep", "Glob"]
+INTERACTIVE_TOOLS = ["AskUserQuestion", "EnterPlanMode", "ExitPlanMode"]
 MAX_MESSAGE = 256 << 20  # past its default of 1 MiB, the SDK's reader dies
 CLOSE_SECONDS = 3
 
@@ -27,7 +35,8 @@ class ClaudeAgent:
         self._launcher = launcher
         self._program = launcher.executable(setup.argv)
         self._emit = emit
-        self._translator = Translator(setup.conversation)
+        self._translator = Translator(setup.conversation, setup.fork_point)
+        self._decisions: dict[str, asyncio.Queue[bool]] = {}
         self._stderr: deque[str] = deque(maxlen=20)
         self._orders: asyncio.Queue[Order] = asyncio.Queue()
         self._loop = asyncio.new_event_loop()
@@ -39,6 +48,11 @@ class ClaudeAgent:
 
     def interrupt(self) -> None:
         self._order("interrupt")
+
+    def permit(self, request: str, allowed: bool) -> None:
+        if decision := self._decisions.get(request):
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(decision.put_nowait, allowed)
 
     def close(self) -> None:
         self._order("close")
@@ -86,7 +100,24 @@ class ClaudeAgent:
         async for message in client.receive_messages():
             for event in self._translator.translate(message):
                 self._emit(event)
+            if self._translator.hopeless and not self._translator.interrupted:
+                self._translator.interrupted = True
+                self._orders.put_nowait("interrupt")
         raise EOFError("it exited in the middle of the conversation")
+
+    async def _asked(self, tool: str, arguments: dict[str, Any], _: object) -> PermissionResult:
+        birth = self._setup.birth
+        if birth.mode != "guarded":
+            return PermissionResultAllow()
+        request = str(uuid4())
+        self._decisions[request] = asyncio.Queue()
+        self._emit(PermissionRequest(request, action(tool, arguments)))
+        try:
+            if await self._decisions[request].get():
+                return PermissionResultAllow()
+            return PermissionResultDeny(message="The user denied this.")
+        finally:
+            del self._decisions[request]
 
     def _death(self, error: Exception) -> Outcome:
         words = "\n".join(self._stderr) or str(error)
@@ -104,19 +135,28 @@ class ClaudeAgent:
             model=archetype.model,
             effort=cast(EffortLevel | None, archetype.effort),
             resume=conversation.id if conversation else None,
+            fork_session=self._translator.fork_point is not None,
+            resume_session_at=self._translator.fork_point,
+            max_budget_usd=self._setup.budget_usd,
             add_dirs=list(birth.writable),
-            # `bypassPermissions` exits when run as root; this pair is as unattended.
+            # `bypassPermissions` exits when run as root; allowing each request does as well.
             permission_mode="acceptEdits",
-            allowed_tools=[*READ_TOOLS, "Bash", "WebFetch", "WebSearch"],
+            can_use_tool=self._asked,
+            disallowed_tools=INTERACTIVE_TOOLS,
+            include_partial_messages=True,  # for each model call's tokens
             output_format={"type": "json_schema", "schema": schema} if schema else None,
             verbatim_prompts=True,  # no slash commands or @file mentions: a prompt is text
             extra_args={"replay-user-messages": None},  # the echo is the acknowledgement
             max_buffer_size=MAX_MESSAGE,
             stderr=self._stderr.append,
         )
-        if birth.readonly:
-            options.tools = options.allowed_tools = READ_TOOLS
-            options.strict_mcp_config = True  # `tools` limits only the built-in ones
+        if birth.mode == "guarded" and sys.platform == "darwin":
+            # On Linux its sandbox is bubblewrap, which does not work here or we would be in it.
+            options.sandbox = {"enabled": True, "autoAllowBashIfSandboxed": True}
+        if birth.readonly and birth.mode != "confined":
+            options.tools = READ_TOOLS
+        # MCP servers act outside `tools`, and a remote one outside any sandbox.
+        options.strict_mcp_config = birth.readonly
         path = self._launcher.scratch / "system-prompt.md"
         path.write_text(self._setup.system_prompt, encoding="utf-8")
         if archetype.system_prompt_mode == "replace":
