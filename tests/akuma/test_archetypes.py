@@ -66,3 +66,24 @@ def test_a_faulty_archetype_is_refused_with_the_cause(project, akumas, keys, wor
     project.archetype("faulty", **keys)
     with pytest.raises(KeiyakuError, match=words):
         akumas.call("faulty")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"env: {{{name}: /x}}" for name in ("HOME", "XDG_DATA_HOME", "LD_PRELOAD", "BASH_ENV")),
+        *(f"env: {{{name}: /x}}" for name in ("CLAUDE_CONFIG_DIR", "PI_CODING_AGENT_DIR")),
+        "apiKeyEnv: GH_TOKEN",
+    ],
+)
+def test_a_projects_archetype_opens_nothing_through_a_variable(project, akumas, line):
+    write(project.root, {".keiyaku/akuma/a.md": f"---\nprovider: command\n{line}\n---\n"})
+    with pytest.raises(KeiyakuError, match="a project's archetype cannot"):
+        akumas.call("a")
+
+
+def test_no_result_holds_an_archetypes_variables(project, akumas):
+    project.archetype("a", provider="command", command=["cat"], env={"TOKEN": "made-up-secret"})
+    worker = akumas.call("a")
+    results = akumas.archetype("a"), worker.ask("?"), worker.status(), worker.history()
+    assert "made-up-secret" not in repr(results)

@@ -14,7 +14,7 @@ from keiyaku import Akuma, KeiyakuError, World
 def test_call_returns_after_birth_and_ask_prints_only_the_answer(project, akumas):
     born = project.json("call", "echo", "--alias", "@scout")
     assert re.fullmatch(r"aku/echo/[0-9a-f]{8}", born["id"])
-    assert (born["life"], born["confinement"]) == ("asleep", "unconfined")
+    assert (born["life"], born["confinement"]) == ("asleep", "confined")
     for name in born["id"], "@scout", "scout", born["id"][-8:]:
         assert project.run("ask", name, "héllo").stdout == "héllo\n"
     assert project.run("call", "echo", "-", "--wait", "1m", stdin="piped").stdout == "piped\n"
@@ -91,16 +91,18 @@ def test_w7_large_prompts_and_answers_and_a_stdin_that_never_closes(project, aku
         assert asking.stdout.read() == b"heard\n"
 
 
-def test_k7_a_worker_never_starts_once_its_directory_is_gone(project, akumas, gate, tmp_path):
+def test_k7_a_worker_never_starts_once_its_directory_is_gone(
+    project, akumas, gate, signals, tmp_path
+):
     (tmp_path / "work").mkdir()
     worker = akumas.call("sh", gate.script, workdir=tmp_path / "work")
-    queued = worker.tell(f"touch {tmp_path}/ran")
+    queued = worker.tell(f"bash -c '{signals.command('ran')}'")
     gate.reached()
     shutil.rmtree(tmp_path / "work")
     assert project.json("tell", worker.id, "true", exit=1)["error"]["code"] == "no-directory"
     gate.open()
     assert "is gone" in akumas.result(queued.message).error
-    assert not (tmp_path / "ran").exists()
+    assert "ran" not in signals.seen
 
 
 def test_a_key_returns_the_first_result_and_starts_nothing(project, akumas, gate):
@@ -172,9 +174,12 @@ def test_history_status_and_ls(project, akumas):
     assert project.json("ls", "aku/sh/*")["total"] == 0
 
 
-def test_the_callers_environment_is_passed_on_but_never_stored(project, akumas):
-    env = {"A_SECRET": "made-up-secret", "CLAUDECODE": "1", "CODEX_THREAD_ID": "t"}
-    script = 'echo "${#A_SECRET}[$CLAUDECODE$CODEX_THREAD_ID]"'
+@pytest.mark.parametrize("sandboxed", [True, False])
+def test_w9_the_environment_is_passed_on_less_markers_and_never_stored(project, akumas, sandboxed):
+    if not sandboxed:
+        project.user_settings(sandbox="off")
+    env = {"A_SETTING": "made-up-secret", "CLAUDECODE": "1", "CODEX_THREAD_ID": "t"}
+    script = 'echo "${#A_SETTING}[$CLAUDECODE$CODEX_THREAD_ID]"'
     asked = project.json("call", "sh", script, "--wait", "1m", env=env)
     assert asked["answer"] == "14[]"
     akumas.idle(asked["id"])

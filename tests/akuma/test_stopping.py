@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -11,16 +12,23 @@ import pytest
 from keiyaku.akuma.store import Store
 from support.project import wait_until
 
-DETACH = """(setsid sh -c 'trap "" TERM; echo $$ > stray; exec sleep 600' &)"""
+DETACH = """(setsid sh -c 'trap "" TERM; exec sleep 601' &)"""
 
 
-def stray(project):
-    path = project.root / "stray"
-    return psutil.Process(int(wait_until(lambda: path.exists() and path.read_text())))
+def stray(parent):
+    """Found from outside, since a confined process does not know the pid that we see."""
+
+    def find():
+        with suppress(psutil.NoSuchProcess):
+            return [p for p in parent.children(recursive=True) if p.cmdline() == ["sleep", "601"]]
+
+    return wait_until(find)[0]
 
 
-def supervisor(akumas, worker):
-    return psutil.Process(wait_until(lambda: Store(akumas.session.world).worker(worker.id).pid))
+@pytest.fixture(params=["confined", "unconfined"])
+def either_way(request, monkeypatch):
+    if request.param == "unconfined":
+        monkeypatch.setenv("KEIYAKU_BWRAP", "/nonexistent")
 
 
 def gone(process):
@@ -32,31 +40,36 @@ def gone(process):
 
 @pytest.fixture
 def bystander():
-    with subprocess.Popen(["sleep", "600"]) as process:
+    with subprocess.Popen(["sleep", "601"]) as process:
         yield process
         process.kill()
 
 
-def test_w3_kill_leaves_nothing(project, akumas, bystander):
+def test_w3_kill_leaves_nothing(project, akumas, supervisor, bystander, either_way):
     worker = akumas.call("sh", f"{DETACH}; trap '' TERM; sleep 600")
-    grandchild = stray(project)
+    grandchild = stray(supervisor(worker))
     assert project.json("kill", worker.id)["life"] == "killed"
     assert gone(grandchild)
     assert bystander.poll() is None
 
 
-def test_w3_the_supervisors_death_leaves_nothing(project, akumas, bystander):
+def test_w3_the_supervisors_death_leaves_nothing(
+    project, akumas, supervisor, bystander, either_way
+):
     worker = akumas.call("sh", f"{DETACH}; sleep 600")
-    grandchild = stray(project)
-    supervisor(akumas, worker).kill()
+    grandchild = stray(supervisor(worker))
+    supervisor(worker).kill()
     wait_until(lambda: gone(grandchild))  # With no command of ours to clear up.
     assert worker.idle().life == "untidy"
     assert bystander.poll() is None
 
 
-def test_no_successor_starts_beside_a_process_that_outlived_supervisor_and_keeper(project, akumas):
+def test_no_successor_starts_beside_a_process_that_outlived_supervisor_and_keeper(
+    project, akumas, supervisor
+):
+    project.user_settings(sandbox="off")
     worker = akumas.call("sh", f"{DETACH}; sleep 600")
-    grandchild, parent = stray(project), supervisor(akumas, worker)
+    grandchild, parent = stray(supervisor(worker)), supervisor(worker)
     parent.suspend()
     parent.children()[0].kill()
     parent.kill()
@@ -66,9 +79,9 @@ def test_no_successor_starts_beside_a_process_that_outlived_supervisor_and_keepe
     assert worker.ask(state).answer == "gone"
 
 
-def test_a_sleeping_worker_has_no_process(project, akumas, gate):
+def test_a_sleeping_worker_has_no_process(project, akumas, supervisor, gate):
     worker = akumas.call("sh", f"{DETACH}; {gate.script}")
-    grandchild, parent = stray(project), supervisor(akumas, worker)
+    grandchild, parent = stray(supervisor(worker)), supervisor(worker)
     gate.open()
     assert worker.idle().life == "asleep"
     assert gone(grandchild)
@@ -100,12 +113,12 @@ def test_a_kill_at_birth_stops_the_first_prompt(akumas, gate):
     assert worker.idle().life == "killed"
 
 
-def test_a_crash_wakes_the_asker_and_the_prompt_is_not_run_again(project, akumas, gate):
+def test_a_crash_wakes_the_asker_and_the_prompt_is_not_run_again(project, akumas, supervisor, gate):
     worker = akumas.call("sh")
     with ThreadPoolExecutor() as pool:
         asking = pool.submit(worker.ask, f"echo 1 >> log; {gate.script}", key="k")
         gate.reached()
-        supervisor(akumas, worker).kill()
+        supervisor(worker).kill()
         result = asking.result()
     assert (result.reason, result.failure, result.life) == ("failed", "crashed", "untidy")
     assert worker.ask("echo 1 >> log", key="k").cut_short
@@ -113,10 +126,10 @@ def test_a_crash_wakes_the_asker_and_the_prompt_is_not_run_again(project, akumas
     assert not worker.ask("false").cut_short
 
 
-def test_a_frozen_supervisor_is_forced_and_its_successor_is_spared(akumas, gate):
+def test_a_frozen_supervisor_is_forced_and_its_successor_is_spared(akumas, supervisor, gate):
     worker = akumas.call("sh", gate.script)
     gate.reached()
-    os.kill(supervisor(akumas, worker).pid, signal.SIGSTOP)
+    os.kill(supervisor(worker).pid, signal.SIGSTOP)
     with ThreadPoolExecutor() as pool:
         killing = pool.submit(worker.kill)
         wait_until(lambda: Store(akumas.session.world).worker(worker.id).stopping)

@@ -13,7 +13,9 @@ from keiyaku.system.text import one_line
 from keiyaku.system.units import format_time
 
 RETRIES = 8
-FIRST_WAIT_SECONDS = 60  # Doubled each time, where the agent names no reset that is yet to come.
+# Each of these waits doubles with every retry.
+FIRST_WAIT_SECONDS = 60  # Where the agent names no reset, or one long past.
+SKEW_SECONDS = 0.25  # Where it has only just passed: the two clocks may differ.
 LONGEST_WAIT_SECONDS = 8 * 24 * 3600  # Some limits are weekly.
 GO_ON = "Go on with what you were last asked, from where you stopped."
 
@@ -40,7 +42,8 @@ def for_limit(store: Store, worker: str, outcome: Outcome) -> bool:
         return False
     until = outcome.resets_at or 0
     if until <= now:
-        until = now + FIRST_WAIT_SECONDS * 2**retries
+        just_passed = now - until < FIRST_WAIT_SECONDS
+        until = now + (SKEW_SECONDS if just_passed else FIRST_WAIT_SECONDS) * 2**retries
     until = min(until, now + LONGEST_WAIT_SECONDS)
     _suspend(store, worker, Pause("usage-limit", journal.storable(outcome.text), until=until))
     store.set(worker, retries=retries + 1)

@@ -11,8 +11,9 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from uuid import uuid4
 
-from keiyaku.akuma import birth, budgets, hosts, inbox, journal, pauses, runs, schemas, stopping
+from keiyaku.akuma import birth, budgets, inbox, journal, pauses, runs, schemas
 from keiyaku.akuma.events import Acknowledged, Event, Outcome, PermissionRequest, Usage
+from keiyaku.akuma.intake import Intake
 from keiyaku.akuma.launch import Launch, keepers_at_work
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.providers.base import Agent, Prompt, Setup
@@ -54,12 +55,12 @@ class Supervisor:
         self.turn = 0
         self.host: str | None = None  # Of the turn in progress.
         self.spent: budgets.Budget | None = None  # What this turn was cancelled for.
-        self.watched: set[str] = set()
+        self.intake = Intake(store, worker)
         threading.Thread(target=self._listen, args=(doorbell,), daemon=True).start()
 
     def serve(self) -> None:
         while True:
-            while taken := self._take():
+            while taken := self.intake.take():
                 self._answer(*taken)
             self._dismiss(force=False)
             self._await_reset()
@@ -82,65 +83,15 @@ class Supervisor:
         """Sleep until a usage limit lifts, or the doorbell rings."""
         worker = self.store.worker(self.worker)
         if worker.pause and worker.pause.until and worker.turn and not worker.stopping:
-            self._attend(inbox.opener(self.store, self.worker, worker.turn).host)
+            self.intake.attend(inbox.opener(self.store, self.worker, worker.turn).host)
             if not inbox.interrupts(self.store, self.worker, worker.turn):
                 with suppress(Empty):
                     left = worker.pause.until - time.time()
                     self.queue.get(timeout=min(max(left, 0), CLOCK_CHECK_SECONDS))
 
-    def _attend(self, host: str | None) -> None:
-        """See that the end of `host` stops whatever it owns."""
-
-        def watch(host: str) -> None:
-            hosts.outlive(host)
-            stopping.disown(self.store, host)
-
-        self.host = host
-        if host and host not in self.watched:
-            self.watched.add(host)
-            threading.Thread(target=watch, args=(host,), daemon=True).start()
-
-    def _take(self) -> tuple[Message, str] | None:
-        """The next message, and the words to send for it."""
-        while message := self._next():
-            if not message.host or hosts.is_open(message.host):
-                return self._begin(message)
-            stopping.disown(self.store, message.host)
-        return None
-
-    def _next(self) -> Message | None:
-        store = self.store
-        with store.change(self.worker):
-            worker = store.worker(self.worker)
-            if worker.stopping:
-                return None
-            if worker.turn and inbox.interrupts(store, self.worker, worker.turn):
-                journal.end_turn(store, self.worker, "interrupted")
-            elif worker.turn:
-                due = pauses.lift_if_due(store, worker)
-                return inbox.opener(store, self.worker, worker.turn) if due else None
-            return None if worker.pause else inbox.first(store, self.worker)
-
-    def _begin(self, message: Message) -> tuple[Message, str] | None:
-        """Begin or resume its turn, in one transaction so that no kill falls between."""
-        store = self.store
-        with store.change(self.worker):
-            worker = store.worker(self.worker)
-            if worker.stopping or not (worker.turn or inbox.first(store, self.worker) == message):
-                return None
-            if spent := budgets.exhausted(store, self.worker):
-                pauses.for_budget(store, self.worker, spent)
-                return None
-            self.turn = worker.turn or journal.begin_turn(store, self.worker)
-            if not worker.turn:
-                inbox.hand_over(store, message.id, self.turn)
-            store.set(self.worker, resume=None)
-        self._attend(message.host)
-        self.spent = None
-        remembered = worker.conversation and message.state == "delivered"
-        return message, worker.resume if worker.resume and remembered else message.text
-
     def _answer(self, message: Message, words: str) -> None:
+        self.turn = self.store.turn_count(self.worker)
+        self.host, self.spent = message.host, None
         outcome = self._exchange(message, words)
         ending: Ending = outcome.status
         text = outcome.text

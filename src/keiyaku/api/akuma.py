@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from keiyaku.akuma import inbox, schemas
 from keiyaku.akuma.views import Status
 from keiyaku.akuma.waiting import Result
-from keiyaku.api.akuma_operations import DEFAULT_TURNS, AkumaOperations, Decision, History, Receipt
+from keiyaku.api.akuma_operations import AkumaOperations, Decision, Receipt
+from keiyaku.api.akuma_queries import DEFAULT_TURNS, History
 from keiyaku.api.host import Host
 from keiyaku.errors import KeiyakuError, Usage
 from keiyaku.world import World

@@ -1,8 +1,6 @@
-"""The operations on workers, over plain values. `api.akuma` adds handles and typed answers."""
+"""The operations that change workers, over plain values. `api.akuma` adds handles and types."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,20 +17,14 @@ from keiyaku.akuma import (
     runs,
     stopping,
     views,
-    waiting,
 )
 from keiyaku.akuma.conception import Wishes, conceive, conceive_fork
-from keiyaku.akuma.events import Activity, Text
 from keiyaku.akuma.records import Archetype, Delivery, Life, Worker
 from keiyaku.akuma.schemas import JsonSchema
-from keiyaku.akuma.store import Store
-from keiyaku.akuma.views import Said, Status, TurnView
-from keiyaku.akuma.waiting import Result
-from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
-from keiyaku.errors import Refused, Usage
+from keiyaku.akuma.views import Status
+from keiyaku.api.akuma_queries import AkumaQueries
+from keiyaku.api.operation import Listing, operation
 from keiyaku.system import bell
-
-DEFAULT_TURNS = 10
 
 
 class Receipt(Struct, frozen=True):
@@ -53,25 +45,7 @@ class Decision(Struct, frozen=True):
     allowed: bool
 
 
-class Waited(Struct, frozen=True):
-    rows: list[Status]
-    total: int
-    timed_out: bool
-
-
-class History(Struct, frozen=True):
-    id: str
-    life: Life
-    rows: list[TurnView]
-    total: int
-    pending: list[Said]
-
-
-class AkumaOperations(Operations):
-    @cached_property
-    def _store(self) -> Store:
-        return Store(self.session.world)
-
+class AkumaOperations(AkumaQueries):
     @operation("akuma.archetype", needs=None)
     def archetype(self, name: str) -> Archetype:
         """The archetype, with its variables blank, once a worker of it could start."""
@@ -191,36 +165,6 @@ class AkumaOperations(Operations):
         runs.wake(store, worker.id)
         return self._receipt(worker.id, message)
 
-    @operation("akuma.result", needs=None)
-    def result(self, message: int, *, timeout: float | None = None) -> Result:
-        """Wait for the answer to the message of a receipt. Running out of time stops nothing."""
-        if not (found := self._store.messages("id = ?", message)):
-            raise Refused("unknown-message", f"there is no message {message}")
-        self._readable(found[0].worker)
-        return waiting.result(self._store, found[0], timeout, self._report)
-
-    @operation("akuma.wait", needs=None)
-    def wait(
-        self,
-        workers: Sequence[str],
-        *,
-        until: Literal["any", "all"] = "any",
-        timeout: float | None = None,
-    ) -> Waited:
-        enough = any if until == "any" else all
-        for now in waiting.watch(self._store, self._several(workers), timeout):
-            if done := enough(worker.life != "running" for worker in now):
-                break
-        return Waited([self._status(worker) for worker in now], len(now), not done)
-
-    @operation("akuma.idle", needs=None)
-    def idle(self, name: str, *, timeout: float | None = None) -> Status:
-        """Wait until the worker has no work and its agent has no process."""
-        for (worker,) in waiting.watch(self._store, [self._find(name).id], timeout):
-            if worker.life in ("paused", "hung") or (worker.life != "running" and not worker.run):
-                break
-        return self._status(worker)
-
     @operation("akuma.kill", needs="akuma.kill")
     def kill(self, workers: Sequence[str]) -> Listing[Status]:
         """Stop the workers' processes. Their history and pending messages are kept."""
@@ -235,53 +179,6 @@ class AkumaOperations(Operations):
         if not hosts.is_open(host):
             stopping.close_host(self._store, host)
 
-    @operation("akuma.status", needs=None)
-    def status(self, name: str) -> Status:
-        return self._status(self._find(name))
-
-    @operation("akuma.exists", needs=None)
-    def exists(self, name: str) -> bool:
-        return names.lookup(self._store, name) is not None
-
-    @operation("akuma.ls", needs=None)
-    def ls(self, pattern: str = "aku/", *, limit: int = DEFAULT_ROWS) -> Listing[Status]:
-        """The workers that match a glob or work on a contract, the last active first."""
-        store = self._store
-        found = names.matching(store, pattern)
-        rows = [self._status(runs.observe(store, worker)) for worker in found[:limit]]
-        return Listing(rows, len(found))
-
-    @operation("akuma.history", needs=None)
-    def history(
-        self,
-        name: str,
-        *,
-        before: int | None = None,
-        since: int | None = None,
-        limit: int = DEFAULT_TURNS,
-    ) -> History:
-        """Turns in brief: the last ones, or with `since` the first ones after that turn."""
-        store, worker = self._store, self._readable(name)
-        end = store.turn_count(worker.id) + 1
-        numbers = range(max(since or 0, 0) + 1, end if before is None else min(before, end))
-        shown = numbers[max(len(numbers) - limit, 0) :] if since is None else numbers[:limit]
-        turns = filter(None, (store.turn(worker.id, number) for number in shown))
-        rows = [views.turn_view(store, worker.id, turn, whole=False) for turn in turns]
-        pending = views.waiting_messages(store, worker.id, limit)
-        return History(worker.id, worker.life, rows, len(numbers), pending)
-
-    @operation("akuma.turn", needs=None)
-    def turn(self, name: str, number: int | None = None) -> TurnView:
-        """One turn in full; by default the last that has ended."""
-        store, worker = self._store, self._readable(name)
-        count = store.turn_count(worker.id)
-        wanted = ((worker.turn or count + 1) - 1) if number is None else number
-        if not (turn := store.turn(worker.id, wanted) if wanted <= count else None):
-            missing = "finished turn" if number is None else f"turn/{number}"
-            hint = f"keiyaku history {worker.id}"
-            raise Refused("unknown-turn", f"{worker.id} has no {missing}", hint)
-        return views.turn_view(store, worker.id, turn, whole=True)
-
     def _decide(self, name: str, request: int | None, *, allowed: bool) -> Decision:
         store, worker = self._store, self._own(name, "answer for").id
         decided = pauses.decide(store, worker, request, allowed=allowed)
@@ -289,38 +186,12 @@ class AkumaOperations(Operations):
         runs.wake(store, worker)
         return Decision(worker, store.worker(worker).life, decided.request, decided.words, allowed)
 
-    def _caller(self) -> Worker | None:
-        return kin.caller(self._store, self.session.worker.id) if self.session.worker else None
-
     def _own(self, name: str, verb: str) -> Worker:
         worker = self._find(name)
         kin.require_descendant(self._store, self._caller(), worker, verb)
         return worker
 
-    def _readable(self, name: str) -> Worker:
-        worker, caller = self._find(name), self._caller()
-        if caller and caller.id != worker.id:
-            kin.require_descendant(self._store, caller, worker, "read the conversation of")
-        return worker
-
-    def _status(self, worker: Worker) -> Status:
-        status, caller = views.status(self._store, worker), self.session.worker
-        own = not caller or any(one.id == caller.id for one in self._store.lineage(worker))
-        return status if own else views.from_outside(status)
-
-    def _find(self, name: str) -> Worker:
-        return runs.observe(self._store, names.one(self._store, name))
-
-    def _several(self, workers: Sequence[str]) -> list[str]:
-        if not workers:
-            raise Usage("usage", "name at least one worker")
-        return names.several(self._store, [workers] if isinstance(workers, str) else list(workers))
-
     def _receipt(self, name: str, message: int | None) -> Receipt:
         now = views.status(self._store, self._store.worker(name))
         delivery = self._store.message(message).state if message else None
         return Receipt(now.id, now.life, now.alias, now.workdir, now.confinement, message, delivery)
-
-    def _report(self, event: Activity) -> None:
-        if not isinstance(event, Text):
-            self.session.progress(views.describe(event))

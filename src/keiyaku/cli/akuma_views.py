@@ -11,7 +11,7 @@ from keiyaku.akuma import pauses
 from keiyaku.akuma.events import Text
 from keiyaku.akuma.views import Said, TurnView, describe
 from keiyaku.api.akuma import Akumas, Status
-from keiyaku.api.akuma_operations import DEFAULT_TURNS
+from keiyaku.api.akuma_queries import DEFAULT_TURNS
 from keiyaku.api.operation import DEFAULT_ROWS
 from keiyaku.cli.face import Face, table
 from keiyaku.errors import Refused, Usage

@@ -61,13 +61,15 @@ class CommandAgent:
         import psutil
 
         self._interrupted = True
-        # The process that we hold is the keeper, which would leave the program no time to tidy up.
+        # The process that we hold is the keeper. It, or the sandbox, would end the program
+        # at once, and leave it no time to tidy up.
         asked = False
         if self._process and self._process.returncode is None:
             with suppress(psutil.Error):
                 for process in psutil.Process(self._process.pid).children(recursive=True):
-                    process.terminate()
-                    asked = True
+                    if process.name() != "bwrap":
+                        process.terminate()
+                        asked = True
         if not asked:
             self.close()
 

@@ -1,0 +1,83 @@
+"""fork, what `status` shows, providers by entry point, and each way of being confined."""
+
+import pytest
+
+from keiyaku import KeiyakuError
+
+pytestmark = pytest.mark.usefixtures("scripted")
+GUARDED = {"KEIYAKU_BWRAP": "/nonexistent"}
+
+
+def test_a_fork_remembers_up_to_its_turn_and_then_goes_its_own_way(project, akumas, tmp_path):
+    source = akumas.call("full", budget=5)
+    for prompt in "keep a", "say two":
+        source.ask(prompt)
+    (tmp_path / "other").mkdir()
+    made = project.json("fork", source.id, "--at", "turn/1", "--workdir", tmp_path / "other")
+    fork = akumas.select(made["id"])
+    assert fork.ask("recall").answer == "a"
+    fork.idle()
+    assert fork.ask("recall").answer == "a a"
+    assert (fork.ask("keep b").answer, source.ask("keep c").answer) == ("ab", "ac")
+    assert fork.ask("sh pwd").answer == str(tmp_path / "other")
+    assert f"{source.id} at turn/1" in project.run("status", fork.id).stdout
+    assert fork.status().budget.limit_usd == 5
+
+
+def test_a_fork_that_cannot_be_says_why(project, akumas):
+    echo, full = akumas.call("echo"), akumas.call("full")
+    echo.ask("hello")
+    full.ask("ask rm")
+    for worker, turn, words in (
+        (echo, 1, "cannot fork"),
+        (full, 1, "not ended"),
+        (full, 2, "no turn"),
+    ):
+        with pytest.raises(KeiyakuError, match=words):
+            worker.fork(turn)
+    assert akumas.ls().total == 2
+
+
+def test_status_has_changed_files_and_spending(project, akumas):
+    worker = akumas.call("full")
+    worker.ask("\n".join(["spend 0.5", *(f"edit f{n}" for n in range(25)), "edit f0"]))
+    status = project.json("status", worker.id)
+    assert (status["changed"][:2], status["changed_total"]) == (["f0", "f24"], 25)
+    assert (status["cost_usd"], status["input_tokens"]) == (0.5, 10)
+    assert "and 5 more" in project.run("status", worker.id).stdout
+
+
+@pytest.mark.parametrize("mode", [{}, GUARDED])
+def test_w10_status_says_who_pays_and_other_providers_keys_stay_behind(project, akumas, mode):
+    name = project.json("call", "full", env=mode)["id"]
+    assert akumas.status(name).payer == "subscription"
+    keys = {"SCRIPTED_API_KEY": "made-up", "OPENAI_API_KEY": "other"}
+    script = "sh echo $SCRIPTED_API_KEY/$OPENAI_API_KEY"
+    assert project.json("ask", name, script, env=mode | keys)["answer"] == "made-up/"
+    assert "API key in $SCRIPTED_API_KEY" in project.run("status", name).stdout
+
+
+def test_a_provider_that_does_not_load_is_named(project, akumas):
+    project.archetype("lost", provider="lost")
+    with pytest.raises(KeiyakuError, match=r"\(absent:x\) does not load"):
+        akumas.call("lost")
+
+
+def test_confined_readonly_and_writable_hold_a_command(project, akumas, tmp_path):
+    (tmp_path / "out").mkdir()
+    worker = akumas.call("sh", readonly=True, writable=[tmp_path / "out"])
+    assert "Read-only" in worker.ask(f"touch {tmp_path}/out/made; touch made").error
+    assert (tmp_path / "out/made").exists()
+    assert not (project.root / "made").exists()
+
+
+def test_unconfined_what_cannot_be_held_is_refused_and_receipts_say_so(project, akumas):
+    for arguments in ["plain"], ["sh", "--readonly"], ["sh", "--writable", "."]:
+        error = project.json("call", *arguments, env=GUARDED, exit=1)["error"]
+        assert error["code"] == "cannot-confine"
+        assert "bubblewrap" in error["hint"] and '"sandbox": "off"' in error["hint"]
+    for arguments in ["sh", "true"], ["full", "--readonly"]:
+        assert "(unconfined)" in project.run("call", *arguments, env=GUARDED).stdout
+    project.user_settings(sandbox="off")
+    asked = project.json("call", "plain", "say hi", "--wait", "1m")
+    assert (asked["answer"], asked["confinement"]) == ("hi", "unconfined")
