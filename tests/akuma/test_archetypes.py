@@ -73,6 +73,7 @@ def test_a_faulty_archetype_is_refused_with_the_cause(project, akumas, keys, wor
     [
         *(f"env: {{{name}: /x}}" for name in ("HOME", "XDG_DATA_HOME", "LD_PRELOAD", "BASH_ENV")),
         *(f"env: {{{name}: /x}}" for name in ("CLAUDE_CONFIG_DIR", "PI_CODING_AGENT_DIR")),
+        "env: {OPENCODE_CONFIG_CONTENT: x}",
         "apiKeyEnv: GH_TOKEN",
     ],
 )

@@ -19,7 +19,7 @@ READY_MADE = ("claude", "codex", "opencode", "pi")
 KEYS = [key for key in Archetype.__struct_encode_fields__ if key not in ("name", "body")]
 # These choose which of the user's files the sandbox opens, or load code before it has closed.
 USERS_VARIABLES = (
-    *("HOME", "*_HOME", "XDG_*", "TMPDIR", "*_CONFIG", "*_CONFIG_DIR", "*_AGENT_DIR", "KEIYAKU_*"),
+    *("HOME", "*_HOME", "XDG_*", "TMPDIR", "*_CONFIG", "*_CONFIG_*", "*_AGENT_DIR", "KEIYAKU_*"),
     *("PI_*_DIR", "OPENCODE_*_DIR", "CLAUDE_*_DIR", "*_CREDENTIALS", "*_CREDENTIALS_FILE"),
     *("PATH", "LD_*", "DYLD_*", "GCONV_PATH", "GLIBC_*", "ENV", "BASH*", "SHELLOPTS"),
 )
