@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from keiyaku.akuma.providers import vendors
@@ -9,6 +10,7 @@ from keiyaku.akuma.providers.dialogue import Json, Rebuff
 from keiyaku.akuma.records import Birth
 
 VARIABLE = "OPENCODE_CONFIG_CONTENT"
+IGNORED = ("node_modules", "package.json", "package-lock.json", "bun.lock", ".gitignore")
 HARMLESS = ("read", "grep", "glob", "list", "todowrite", "skill")
 
 
@@ -18,6 +20,19 @@ def variables(birth: Birth, instructions: Path, env: Mapping[str, str]) -> dict[
     except ValueError as error:
         raise Rebuff(f"${VARIABLE} is not JSON: {error}") from error
     return {VARIABLE: json.dumps(_merged(theirs, _ours(birth, instructions)))}
+
+
+def prepare(workdir: Path, env: Mapping[str, str]) -> None:
+    """Write the file that OpenCode puts in each directory of settings, and that hides itself
+    from git. Where it is missing and the directory is read-only, OpenCode dies."""
+    chain = [workdir, *workdir.parents]
+    top = next((path for path in chain if (path / ".git").exists()), chain[-1])
+    found = [path / ".opencode" for path in (*chain[: chain.index(top) + 1], vendors.home(env))]
+    found += map(Path, filter(None, [env.get("OPENCODE_CONFIG_DIR")]))
+    for directory in found:
+        if not directory.is_symlink():  # A worker could have aimed it anywhere.
+            with suppress(OSError), (directory / ".gitignore").open("x") as file:
+                file.write("\n".join(IGNORED))
 
 
 def _ours(birth: Birth, instructions: Path) -> Json:

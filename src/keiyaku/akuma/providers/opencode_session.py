@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -45,6 +46,7 @@ class OpenCodeAgent(AcpAgent):
         setup, launcher = self.setup, self.launcher
         instructions = launcher.scratch / "system-prompt.md"
         instructions.write_text(setup.system_prompt, encoding="utf-8")
+        opencode_config.prepare(Path(setup.birth.workdir), launcher.env)
         env = opencode_config.variables(setup.birth, instructions, launcher.env)
         if self.conversation and setup.fork_point:
             parent = self.conversation.id

@@ -5,9 +5,15 @@ import time
 
 from keiyaku.akuma.events import Failure, Outcome
 
-# In order: OpenAI reports an empty account with the status of a rate limit.
+# In order: OpenAI reports an empty account with the status of a rate limit. Google reports a
+# rate limit in the words of an empty account, but says when to retry.
 _KINDS: list[tuple[Failure, int, str]] = [
-    ("billing", 402, r"insufficient.(quota|credit|balance|funds)|credit balance|payment required"),
+    (
+        "billing",
+        402,
+        r"insufficient.(quota|credit|balance|funds)|credit balance|payment required"
+        r"|billing details(?!.*retry in)",
+    ),
     (
         "login",
         401,
@@ -28,7 +34,7 @@ def kind(words: str, status: int | None = None) -> Failure:
     if status is None and (found := _STATUS.match(words)):
         status = int(found[1])
     for failure, code, pattern in _KINDS:
-        if status == code or re.search(pattern, words, re.IGNORECASE):
+        if status == code or re.search(pattern, words, re.IGNORECASE | re.DOTALL):
             return failure
     return "model"
 
