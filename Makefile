@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 WORKER ?=
-EXTRA := $(if $(filter claude,$(WORKER)),[claude])
+EXTRA := $(if $(filter claude codex opencode,$(WORKER)),[$(WORKER)])
 
 .PHONY: test lint demo lock
 
