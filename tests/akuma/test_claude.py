@@ -1,16 +1,18 @@
-"""The real Claude Code program, on a scripted model."""
+"""What is particular to the real Claude Code program. The rest is in the conformance suite."""
 
+import json
 import shutil
+import time
 from dataclasses import dataclass
 
 import psutil
 import pytest
 
-from keiyaku.akuma.events import Command, FileChange, Text
+from keiyaku.akuma.providers.claude import provider
 from keiyaku.akuma.store import Store
 from support.agents import claude_archetype
 from support.model import Call, Fail, Hold, Model, Say, Shell
-from support.project import wait_until
+from support.project import wait_until, write
 
 pytestmark = pytest.mark.agent
 
@@ -31,21 +33,6 @@ def deliveries(worker):
     return [[said.state for said in turn.messages] for turn in worker.history().rows]
 
 
-def test_it_works_unattended_and_its_activity_is_reported(project, akumas, model):
-    path = str(project.root / "new.txt")
-    write = Call("Write", {"file_path": path, "content": "written"})
-    model.script(write, Shell("cat new.txt; exit 3"), Shell("touch made"), Say("All done."))
-    asked = project.run("call", "claude", "/clear is only text", "--wait", "2m", "--alias", "@c")
-    assert asked.stdout == "All done.\n"
-    assert f"edit {path}\n$ cat new.txt; exit 3  (exit 3)\n$ touch made\n" in asked.stderr
-    edit, failed, passed, said = akumas.turn("@c").events
-    assert (edit, said) == (FileChange(path), Text("All done."))
-    assert failed == Command("cat new.txt; exit 3", 3, "Exit code 3\nwritten")
-    assert passed.exit_code == 0 and (project.root / "made").exists()
-    for words in "/clear is only text", "Mind the gap.", "started by Keiyaku":
-        assert words in model.requests[0].text
-
-
 def test_it_resumes_in_a_new_process_and_cost_is_counted_once(project, akumas, model):
     model.script(Say("Noted."), Say("Plum."))
     worker = akumas.call("claude", "The word is plum.", bare=True)
@@ -57,7 +44,7 @@ def test_it_resumes_in_a_new_process_and_cost_is_counted_once(project, akumas, m
     assert first.cost_usd > 0 and second.cost_usd == pytest.approx(2 * first.cost_usd)
     assert (second.input_tokens, second.output_tokens) == (200, 40)
 
-    shutil.rmtree(project.home.parent / ".claude" / "projects")
+    shutil.rmtree(transcripts(akumas)[0].parent)
     lost = worker.ask("Which word?")
     assert (lost.reason, lost.failure, len(model.requests)) == ("failed", "resume", 2)
     assert "No conversation found" in lost.error
@@ -88,23 +75,11 @@ def test_a_message_joins_the_turn_or_if_late_gets_the_next(akumas, model, gate):
 
 def queued(akumas, words):
     """Whether Claude Code has noted `words` in its transcript, as it does on reading them."""
-    transcripts = akumas.session.world.home.parent.glob(".claude/projects/*/*.jsonl")
-    return any(words in path.read_text() for path in transcripts)
+    return any(words in path.read_text() for path in transcripts(akumas))
 
 
-def test_interrupt_and_kill_end_its_commands_and_keep_the_conversation(project, akumas, model):
-    held = Hold(Say("Never heard."))
-    model.script(held, Shell("echo $$ > pid; exec sleep 600"), Say("Back."))
-    worker = akumas.call("claude", "First task.")
-    held.wait_until_reached()
-    worker.tell("Second task.", interrupt=True)
-    path = project.root / "pid"
-    command = psutil.Process(int(wait_until(lambda: path.exists() and path.read_text())))
-    assert worker.kill().life == "killed"
-    assert not command.is_running()
-    assert worker.ask("Third task.").answer == "Back."
-    assert "First task." in model.requests[-1].text
-    assert [turn.ending for turn in worker.history().rows] == ["interrupted", "killed", "answered"]
+def transcripts(akumas):
+    return list(akumas.session.world.home.glob("workers/**/projects/*/*.jsonl"))
 
 
 def test_a_message_that_a_crash_left_open_is_uncertain_and_not_sent_again(akumas, model):
@@ -130,7 +105,8 @@ def test_schema_answers_and_one_that_never_comes(akumas, model):
     assert worker.ask("Judge again.", schema=Verdict).reason == "invalid-output"
 
 
-def test_readonly_offers_no_tool_that_writes(akumas, model):
+def test_unconfined_readonly_offers_no_tool_that_writes(project, akumas, model):
+    project.user_settings(sandbox="off")
     model.script(Say("Read."))
     assert akumas.call("claude", readonly=True).ask("Look.").answer == "Read."
     offered = {tool["name"] for tool in model.requests[0].body["tools"]}
@@ -147,16 +123,6 @@ def test_archetype_keys_reach_the_model(project, akumas, model, monkeypatch):
     assert request.body["system"][-1]["text"] == "Only this."
     assert request.body["output_config"]["effort"] == "low"
     assert "made-up-team-key" in request.headers.values()
-
-
-@pytest.mark.parametrize(("status", "failure"), [(401, "login"), (400, "model")])
-def test_a_failed_model_call_fails_the_turn(akumas, model, status, failure):
-    model.script(*[lambda r: Say("Better.") if "Again." in r.text else Fail(status)] * 40)
-    worker = akumas.call("claude")
-    result = worker.ask("Hello.")
-    assert (result.reason, result.failure, result.life) == ("failed", failure, "stranded")
-    assert result.error
-    assert worker.ask("Again.").answer == "Better."
 
 
 def test_a_crash_in_the_first_model_call_leaves_a_usable_worker(akumas, model):
@@ -182,13 +148,72 @@ def test_a_prompt_that_is_interrupted_or_killed_at_once_leaves_a_usable_worker(a
         assert worker.ask("Speak.", interrupt=True).answer == "Heard."
 
 
-def test_an_agent_that_dies_at_start_is_quoted(project, akumas, model):
-    claude_archetype(project, model, command=["sh", "-c", "echo bad install >&2; exit 9"])
-    result = akumas.call("claude").ask("Hello.")
-    assert result.failure == "start" and "bad install" in result.error
-
-
 def test_w7_a_large_prompt_and_a_10_mb_event(akumas, model):
     model.script(Say("word " * 2_000_000))
     result = akumas.call("claude").ask("word " * 200_000)
     assert result.reason == "answered" and result.answer.count("word") == 2_000_000
+
+
+def test_a_login_works_confined_and_what_it_saves_reaches_the_users_file(project, akumas, model):
+    home = project.home.parent
+    claude_archetype(project, model, env={"ANTHROPIC_API_KEY": ""})
+    refused = akumas.call("claude").ask("Hello.")
+    assert refused.failure == "login" and "claude auth login" in refused.error
+
+    login = {"accessToken": "made-up", "expiresAt": 10**13, "scopes": ["user:inference"]}
+    write(home, {".claude/.credentials.json": json.dumps({"claudeAiOauth": login})})
+    write(home, {".claude.json": "{}"})
+    # Its token server cannot be changed, so it is made to save another secret in the same file.
+    (program,) = provider.locate(akumas.archetype("claude"), project.root)
+    save = f"MCP_CLIENT_SECRET=saved {program} mcp add -s project -t http --client-id x"
+    model.script(Shell(f"{save} --client-secret it {model.url}"), Say("In."))
+    worker = akumas.call("claude")
+    assert worker.ask("Hello.").answer == "In."
+    assert "Bearer made-up" in model.requests[0].headers.values()
+    assert worker.status().payer == "subscription login"
+    saved = (home / ".claude/.credentials.json").read_text()
+    assert "saved" in saved and json.loads(saved)["claudeAiOauth"] == login
+
+    claude_archetype(project, model)  # W10: a key takes over from the subscription
+    model.script(Say("Metered."))
+    worker = akumas.call("claude")
+    assert worker.ask("Hello.").answer == "Metered."
+    assert "made-up-key" in model.requests[-1].headers.values()
+    assert worker.status().payer == "API key in $ANTHROPIC_API_KEY"
+
+
+def test_w6_login_and_billing_errors_are_not_retried(project, akumas, model):
+    claude_archetype(project, model, env={"CLAUDE_CODE_MAX_RETRIES": "10"})
+    model.script(Fail(400, "Your credit balance is too low"))
+    worker = akumas.call("claude")
+    assert (worker.ask("Hello.").failure, len(model.requests)) == ("billing", 1)
+    assert worker.ask("Hello.").failure == "model"  # the script has run out
+    model.script(Say("Better."))
+    assert worker.ask("Again.").answer == "Better."
+    model.requests.clear()
+    model.script(*[Fail(401)] * 11)
+    assert worker.ask("Hello.").failure == "login"
+    assert len(model.requests) <= 3
+
+
+def test_w6_a_usage_limit_pauses_until_its_reset(project, akumas, model):
+    env = {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "made-up"}
+    claude_archetype(project, model, env=env | {"CLAUDE_CODE_MAX_RETRIES": "10"})
+    reset = int(time.time()) + 7200
+    limit = {"status": "rejected", "reset": str(reset), "representative-claim": "five_hour"}
+    headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
+    model.script(Fail(429, headers=headers))
+    worker = akumas.call("claude")
+    assert worker.ask("Hello.").reason == "paused"
+    assert worker.status().pause.until == pytest.approx(reset, abs=60)
+
+
+def test_a_budget_counts_earlier_runs_once(akumas, model):
+    model.script(*[Say("Yes.")] * 3)
+    worker = akumas.call("claude", "One.", budget=1)
+    status = worker.idle()
+    assert status.budget.spent_usd == pytest.approx(status.cost_usd)
+    assert worker.ask("Two.").answer == "Yes."
+    worker.idle()
+    akumas.fund(worker.id, 3.5 * status.cost_usd)
+    assert worker.ask("Three.").answer == "Yes."

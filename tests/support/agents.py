@@ -47,6 +47,7 @@ model = "scripted"
 model_provider = "scripted"
 check_for_update_on_startup = false
 analytics.enabled = false
+features.plugins = false
 
 [model_providers.scripted]
 name = "scripted"

@@ -99,6 +99,8 @@ class _Handler(BaseHTTPRequestHandler):
         events = "".join(_event(name, data) for name, data in wire.events(step, request))
         return self._send(200, "text/event-stream", events)
 
+    do_GET = do_POST
+
     def _send(self, status, kind, text, headers=None):
         data = text.encode()
         try:

@@ -24,6 +24,7 @@ from keiyaku.akuma.providers.claude_events import Translator, action
 READ_TOOLS = ["Read", "Grep", "Glob"]
 INTERACTIVE_TOOLS = ["AskUserQuestion", "EnterPlanMode", "ExitPlanMode"]
 MAX_MESSAGE = 256 << 20  # past its default of 1 MiB, the SDK's reader dies
+START_SECONDS = 45
 CLOSE_SECONDS = 3
 
 Order = Prompt | Literal["interrupt", "close"]
@@ -72,7 +73,11 @@ class ClaudeAgent:
     async def _serve(self) -> None:
         order = await self._orders.get()
         while isinstance(order, Prompt):
-            async with ClaudeSDKClient(self._options(order.schema)) as client:
+            async with (
+                asyncio.timeout(START_SECONDS) as starting,
+                ClaudeSDKClient(self._options(order.schema)) as client,
+            ):
+                starting.reschedule(None)
                 reading = asyncio.create_task(self._read(client))
                 obeying = asyncio.create_task(self._obey(client, order))
                 done, rest = await asyncio.wait(
@@ -121,6 +126,8 @@ class ClaudeAgent:
 
     def _death(self, error: Exception) -> Outcome:
         words = "\n".join(self._stderr) or str(error)
+        if isinstance(error, TimeoutError):
+            words = f"it said nothing in {START_SECONDS}s. Try `claude` by hand.\n{words}".strip()
         if self._translator.started:
             return Outcome("failed", f"Claude Code stopped: {words}", "agent")
         return self._translator.false_start(words)
@@ -157,6 +164,8 @@ class ClaudeAgent:
             options.tools = READ_TOOLS
         # MCP servers act outside `tools`, and a remote one outside any sandbox.
         options.strict_mcp_config = birth.readonly
+        if birth.forked_from:  # or it would keep the parent's, which names the parent's directory
+            options.extra_args["system-prompt-snapshot"] = "off"
         path = self._launcher.scratch / "system-prompt.md"
         path.write_text(self._setup.system_prompt, encoding="utf-8")
         if archetype.system_prompt_mode == "replace":

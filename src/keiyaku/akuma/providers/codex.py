@@ -18,7 +18,6 @@ SETTINGS = (
     *("config.toml", "AGENTS.md", "AGENTS.override.md", "hooks.json"),
     *("agents", "hooks", "plugins", "prompts", "rules", "skills"),
 )
-LOGINS = ("auth.json", ".credentials.json")  # its own and its MCP servers'; rewritten in place
 
 
 class CodexProvider:
@@ -39,13 +38,12 @@ class CodexProvider:
         raise Refused("agent-missing", "Codex is not installed", "npm install -g @openai/codex")
 
     def footprint(self, archetype: Archetype, env: Mapping[str, str]) -> Footprint:
-        home, endpoint = _home(env), _endpoint(env)
+        home, endpoint = home_of(env), _endpoint(env)
         keys = [endpoint.get("env_key"), *endpoint.get("env_http_headers", {}).values()]
         return Footprint(
             variables=("OPENAI_*", "CODEX_*", *filter(None, keys)),
-            private=(home,),
+            private=(home,),  # with a copy of the login: see `codex_login`
             readonly=tuple(home / name for name in SETTINGS),
-            shared=tuple(home / name for name in LOGINS),
             in_project=(".codex", ".agents"),
         )
 
@@ -60,7 +58,7 @@ class CodexProvider:
             return "the model provider in Codex's config.toml"
         # The app server takes no key from its environment, so one there changes nothing.
         with suppress(OSError, msgspec.DecodeError):
-            login = msgspec.json.decode((_home(env) / "auth.json").read_bytes(), type=dict)
+            login = msgspec.json.decode((home_of(env) / "auth.json").read_bytes(), type=dict)
             metered = login.get("auth_mode") == "apikey" or not login.get("tokens")
             return "API key saved by `codex login`" if metered else "subscription login"
         return "Codex's own login, if it has one"
@@ -71,14 +69,14 @@ class CodexProvider:
         return CodexAgent(setup, launcher, emit)
 
 
-def _home(env: Mapping[str, str]) -> Path:
+def home_of(env: Mapping[str, str]) -> Path:
     return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
 
 
 def _endpoint(env: Mapping[str, str]) -> dict[str, Any]:
     """The model provider that the user has defined and chosen. A bad file is Codex's to report."""
     with suppress(OSError, ValueError, LookupError, TypeError):
-        config = tomllib.loads((_home(env) / "config.toml").read_text(encoding="utf-8-sig"))
+        config = tomllib.loads((home_of(env) / "config.toml").read_text(encoding="utf-8-sig"))
         return dict(config["model_providers"][config["model_provider"]])
     return {}
 

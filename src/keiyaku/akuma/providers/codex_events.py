@@ -11,7 +11,6 @@ from keiyaku.akuma.events import Conversation, Event, Failure, Outcome
 
 Json = dict[str, Any]
 
-MAX_RETRIES = 5  # Codex's own default, which it does not apply to a server that it cannot reach
 FAILURES: dict[str | int | None, Failure] = {
     "unauthorized": "login",
     "usageLimitExceeded": "usage-limit",
@@ -36,12 +35,12 @@ class Translator:
         self.thread = ""
         self.awaited: set[str] = set()  # prompts that the agent has not echoed yet
         self.hopeless: Outcome | None = None  # set when Codex retries and should not
-        self._notes = conversation.notes if conversation else {}
         self._totals: dict[str, int] = {}  # tokens, by thread
+        if conversation:
+            self._totals[conversation.id] = conversation.notes["tokens"]
         self._running: dict[str, Json] = {}
         self._turns: set[str] = set()
         self._answer = ""
-        self._retries = 0
         self._resets_at: float | None = None
 
     def translate(self, method: str, params: Json) -> Iterator[Event]:
@@ -58,9 +57,8 @@ class Translator:
             case "account/rateLimits/updated":
                 self._resets_at = _reset(params["rateLimits"]) or self._resets_at
             case "error" if own and params["willRetry"]:
-                self._retries += 1
                 failed = self._failure(params["error"])
-                if failed.failure in FIXES or self._retries > MAX_RETRIES:
+                if failed.failure in FIXES:
                     self.hopeless = failed
             case "turn/completed" if own:
                 yield from self._ended(params["turn"])
@@ -79,7 +77,7 @@ class Translator:
             case {"type": "userMessage", "clientId": prompt} if prompt in self.awaited:
                 self.awaited.remove(prompt)
                 # Only now: a thread that has had no turn cannot be resumed.
-                yield Conversation(self.thread, self._notes)
+                yield self._conversation()
                 yield events.Acknowledged(prompt)
             case {"type": "agentMessage", "text": text} if own:
                 self._answer = text
@@ -97,15 +95,16 @@ class Translator:
         """Codex repeats its last figures on a resume, and when a model call fails."""
         thread, usage = params["threadId"], params["tokenUsage"]
         total = usage["total"]["totalTokens"]
-        before = self._totals.get(thread, self._notes.get("tokens") if own else None)
+        before = self._totals.get(thread)
         self._totals[thread] = total
         if total == before or params["turnId"] not in self._turns:
             return
-        self._retries = 0
         yield events.Usage(usage["last"]["inputTokens"], usage["last"]["outputTokens"])
         if own:
-            self._notes = {"tokens": total}
-            yield Conversation(thread, self._notes)
+            yield self._conversation()
+
+    def _conversation(self) -> Conversation:
+        return Conversation(self.thread, {"tokens": self._totals.get(self.thread, 0)})
 
     def _ended(self, turn: Json) -> Iterator[Event]:
         # A command yields after some seconds, so a turn can end while one runs.
@@ -117,7 +116,7 @@ class Translator:
         else:
             outcome = self._failure(turn["error"] or {"message": "Codex gave no reason"})
         self._running.clear()
-        self._answer, self._retries, self.hopeless = "", 0, None
+        self._answer, self.hopeless = "", None
         yield outcome
 
     def _failure(self, error: Json) -> Outcome:

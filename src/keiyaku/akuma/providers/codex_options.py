@@ -26,6 +26,7 @@ def thread(setup: Setup, launcher: Launcher, *, sandboxed: bool) -> Json:
     birth, archetype = setup.birth, setup.birth.archetype
     sandbox, approval = _guard(birth, sandboxed)
     config = _endpoint(archetype, launcher)
+    config["features.unbounded_connection_retries"] = False
     if sandbox == "workspace-write":
         config["sandbox_workspace_write.writable_roots"] = _roots(birth, launcher)
     if archetype.effort:
@@ -41,6 +42,13 @@ def thread(setup: Setup, launcher: Launcher, *, sandboxed: bool) -> Json:
         "config": config,
         "baseInstructions" if replace else "developerInstructions": setup.system_prompt or None,
     }
+
+
+def reintroduction(setup: Setup) -> Json:
+    """A fork's history holds its parent's instructions, which name the parent's directory."""
+    text = f"These instructions replace the earlier ones.\n\n{setup.system_prompt}"
+    content = [{"type": "input_text", "text": text}]
+    return {"items": [{"type": "message", "role": "developer", "content": content}]}
 
 
 def _guard(birth: Birth, sandboxed: bool) -> tuple[str, str]:

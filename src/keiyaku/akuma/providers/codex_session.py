@@ -14,9 +14,12 @@ from openai_codex.models import Notification, UnknownNotification
 from keiyaku.akuma.events import Failure, Outcome, PermissionRequest
 from keiyaku.akuma.providers import codex_options as options
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
+from keiyaku.akuma.providers.codex import home_of
 from keiyaku.akuma.providers.codex_events import FIXES, Json, Translator
+from keiyaku.akuma.providers.codex_login import Mirror
 from keiyaku.errors import Refused
 
+START_SECONDS = 45
 APPROVALS = ("item/commandExecution/requestApproval", "item/fileChange/requestApproval")
 REFUSALS: dict[str, Json] = {  # for questions that nobody is there to answer
     "item/permissions/requestApproval": {"permissions": {}, "scope": "turn"},
@@ -54,6 +57,8 @@ class CodexAgent:
         self._sent: dict[str, Prompt] = {}
         self._turn: str | None = None
         self._stage: Failure = "start"  # what it would be, to fail now
+        home = home_of(launcher.env)
+        self._login = Mirror(home, launcher.own(home)) if setup.birth.mode == "confined" else None
         config = CodexConfig(
             launch_args_override=(str(launcher.executable(setup.argv)), "app-server"),
             cwd=setup.birth.workdir,
@@ -83,6 +88,8 @@ class CodexAgent:
         self._cancel_requests()
         with suppress(OSError):  # it has gone already
             self._client.close()
+        if self._login:
+            self._login.close()
 
     def _cancel_requests(self) -> None:
         """The SDK reads nothing, replies included, while a request waits for its decision."""
@@ -125,14 +132,12 @@ class CodexAgent:
 
     def _begin(self) -> None:
         setup, client = self._setup, self._client
-        client.initialize()
+        self._initialize()
         sandboxed = options.needs_own_sandbox(setup.birth) and self._sandbox_works()
         params = options.thread(setup, self._launcher, sandboxed=sandboxed)
-        if not params["modelProvider"]:
-            account = client.call("account/read", {})
-            if account["requiresOpenaiAuth"] and not account["account"]:
-                self._stage = "login"
-                raise Refused("no-login", f"Codex is not logged in.\n{FIXES['login']}")
+        if not params["modelProvider"] and self._lacks_login():
+            self._stage = "login"
+            raise Refused("no-login", f"Codex is not logged in.\n{FIXES['login']}")
         method = "thread/start"
         if setup.conversation:
             self._stage, method = "resume", "thread/resume"
@@ -140,7 +145,25 @@ class CodexAgent:
         if setup.fork_point:
             method, params = "thread/fork", params | {"lastTurnId": setup.fork_point}
         self._translator.thread = client.call(method, params)["thread"]["id"]
+        if setup.fork_point and not setup.birth.bare:
+            self._call("thread/inject_items", options.reintroduction(setup))
         self._stage = "agent"
+
+    def _initialize(self) -> None:
+        words = f"it said nothing in {START_SECONDS}s. Try `codex` by hand."
+        silence = Outcome("failed", f"Codex did not start: {words}", "start")
+        timer = threading.Timer(START_SECONDS, self._emit, [silence])
+        timer.start()
+        try:
+            self._client.initialize()
+        finally:
+            timer.cancel()
+
+    def _lacks_login(self) -> bool:
+        with suppress(JsonRpcError):  # the turn will show whether that matters
+            found = self._client.call("account/read", {})
+            return bool(found["requiresOpenaiAuth"] and not found["account"])
+        return False
 
     def _sandbox_works(self) -> bool:
         with suppress(JsonRpcError):
