@@ -67,7 +67,7 @@ class Mirror:
         with suppress(OSError), open(NAME, "rb", opener=self._open) as file:
             copy = file.read(MAX_BYTES)
         if is_refresh(copy, real):
-            write_atomically(self._real, copy)
+            write_atomically(self._real, copy, 0o600)
         elif copy != real:
             draft = f"{NAME}.{os.urandom(4).hex()}"
             with open(draft, "xb", opener=self._open) as file:
