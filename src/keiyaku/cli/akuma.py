@@ -58,13 +58,17 @@ def call(
     """Start a new worker in the background."""
     if prompt is None and wait is not None:
         raise Refused("no-prompt", "--wait needs a prompt to wait for")
+    _one_stdin(prompt, schema)
     akumas = Akumas(face.session)
     words = None if prompt is None else read_words(prompt, PROMPT_LIMIT)
     receipt = akumas.create(archetype, words, schema=_schema(schema), **options)
     name = " ".join(filter(None, [receipt.id, receipt.alias]))
     line = f"{name} is {receipt.life} in {receipt.workdir} ({receipt.confinement})"
-    if wait is None or receipt.message is None:
+    if wait is None:
         return face.emit(receipt, line)
+    if receipt.message is None:
+        message = f"that key made {receipt.id} with no prompt, so there is no answer to wait for"
+        raise Refused("no-prompt", message, f"keiyaku ask {receipt.id} PROMPT")
     face.progress(line)
     return _answer(face, akumas, receipt, wait)
 
@@ -99,6 +103,7 @@ def ask(
     face: Face, aku: str, prompt: str, wait: float | None, schema: str | None, **options: Any
 ) -> None:
     """Send a worker a prompt, and print the answer to it."""
+    _one_stdin(prompt, schema)
     akumas, words = Akumas(face.session), read_words(prompt, PROMPT_LIMIT)
     receipt = akumas.send(aku, words, own_turn=True, schema=_schema(schema), **options)
     _answer(face, akumas, receipt, wait)
@@ -165,6 +170,11 @@ def _with_sole(listing: object) -> dict[str, Any]:
     """A list of one worker also has that worker's `id` and `life` at the top."""
     keys: dict[str, Any] = msgspec.to_builtins(listing)
     return keys | {key: keys["rows"][0][key] for key in ("id", "life") if keys["total"] == 1}
+
+
+def _one_stdin(prompt: str | None, schema: str | None) -> None:
+    if prompt == schema == "-":
+        raise Usage("usage", "stdin can hold the prompt or the schema, not both")
 
 
 def _schema(argument: str | None) -> dict[str, Any] | None:

@@ -89,7 +89,8 @@ def show_history(
     lines += [line for row in history.rows for line in _turn_lines(row)]
     lines += map(_said, history.pending)
     if left_out := history.total - len(history.rows):
-        lines.append(f"({counted(left_out, 'more turn')} not shown; use --before or --limit)")
+        onward = "--before" if since is None else "--since"
+        lines.append(f"({counted(left_out, 'more turn')} not shown; use {onward} or --limit)")
     return face.emit(history, lines)
 
 
