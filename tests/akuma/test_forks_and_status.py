@@ -1,8 +1,12 @@
 """fork, what `status` shows, providers by entry point, and each way of being confined."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from keiyaku import KeiyakuError
+from keiyaku.confinement import state_of
 
 pytestmark = pytest.mark.usefixtures("scripted")
 GUARDED = {"KEIYAKU_BWRAP": "/nonexistent"}
@@ -81,3 +85,16 @@ def test_unconfined_what_cannot_be_held_is_refused_and_receipts_say_so(project, 
     project.user_settings(sandbox="off")
     asked = project.json("call", "plain", "say hi", "--wait", "1m")
     assert (asked["answer"], asked["confinement"]) == ("hi", "unconfined")
+
+
+def test_a_fork_gets_a_snapshot_of_a_database_that_is_in_use(akumas):
+    source, world = akumas.call("full"), akumas.session.world
+    source.ask("keep a")
+    live = sqlite3.connect(state_of(world, source.id) / "agent.db", isolation_level=None)
+    live.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (n); INSERT INTO t VALUES (1)")
+    live.executescript("BEGIN; INSERT INTO t VALUES (2)")
+    state = state_of(world, source.fork(1).id)
+    # A file and its log, copied one after the other, may not fit together.
+    assert [path.name for path in state.glob("agent.db*")] == ["agent.db"]
+    with closing(live), closing(sqlite3.connect(state / "agent.db")) as copy:
+        assert copy.execute("SELECT n FROM t").fetchall() == [(1,)]

@@ -1,6 +1,7 @@
 """Workers that call workers, through their own `keiyaku` commands."""
 
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -106,3 +107,33 @@ def test_narrowing_grants_exactly_what_both_grant(wanted, held, action):
         return Worker("", tuple(granted)).may(action)
 
     assert may(narrowed(wanted, held)) == (may(wanted) and may(held))
+
+
+def test_a_kill_stops_the_descendants_that_are_at_work(akumas):
+    parent, other = akumas.call("full"), akumas.call("sh", "sleep 600")
+    child, resting = runs(parent, "call full", "call full")
+    (grandchild,) = runs(akumas.select(child["id"]), "call sh 'sleep 600'")
+    killed = akumas.kill([parent.id]).rows
+    assert [(row.id, row.life) for row in killed] == [
+        (parent.id, "killed"),
+        (grandchild["id"], "killed"),
+    ]
+    assert (akumas.status(resting["id"]).life, other.status().life) == ("asleep", "running")
+
+
+def test_a_worker_runs_a_contract_with_a_reviewer_whose_checkout_is_not_its_own(project, akumas):
+    verdict = json.dumps({"satisfied": True, "summary": "Fine"})
+    for name, script in (
+        ("maker", "echo 42 > answer"),
+        ("critic", f"test -f answer && echo '{verdict}'"),
+    ):
+        project.archetype(
+            name, provider="command", command=["sh", "-c", f"cat >/dev/null; {script}"]
+        )
+    lead = akumas.call("full", allowed=["contract.*"])
+    (report,) = runs(lead, "run --objective Answer --gates '' --worker maker --reviewer critic")
+    assert report.get("outcome") == "landed", report
+    checkout = Path(akumas.status(report["workers"][-1]).workdir)
+    checkout.mkdir()
+    intrusions = (f"call full --workdir {path}" for path in (checkout, checkout.parent))
+    assert codes(runs(lead, *intrusions)) == ["not-allowed"] * 2

@@ -110,7 +110,8 @@ def _as_child(store: Store, new: Birth, parent: Worker) -> Birth:
     if spent := budgets.exhausted(store, parent.id):
         raise Refused("budget-spent", f"the budget has run out: {spent.describe()}")
     writable = _writable(store, parent)
-    if not _inside(new.workdir, [parent.birth.workdir, *writable]):
+    reviews = _awaits_reviewer(store, new.workdir) and not parent.birth.readonly
+    if not (reviews or _inside(new.workdir, [parent.birth.workdir, *writable])):
         message = f"{parent.id} cannot call a worker in {new.workdir}, which is not its own"
         raise Refused("not-allowed", message, f"use --workdir {parent.birth.workdir}")
     if parent.birth.mode == "guarded" and _asks(parent.birth) and not _asks(new):
@@ -122,8 +123,14 @@ def _as_child(store: Store, new: Birth, parent: Worker) -> Birth:
         mode=min(new.mode, parent.birth.mode, key=STRICTEST_FIRST.index),
         actions=narrowed(new.actions, parent.birth.actions),
         writable=tuple(path for path in new.writable if _inside(path, writable)),
-        readonly=new.readonly or not _inside(new.workdir, writable),
+        readonly=new.readonly or not (reviews or _inside(new.workdir, writable)),
     )
+
+
+def _awaits_reviewer(store: Store, workdir: str) -> bool:
+    """A review's checkout has a random name, which no worker can see until a reviewer has it."""
+    is_checkout = Path(workdir).parent == confinement.reviews_of(store.world).resolve()
+    return is_checkout and all(worker.birth.workdir != workdir for worker in store.workers())
 
 
 def _asks(worker: Birth) -> bool:

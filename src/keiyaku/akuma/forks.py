@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import sqlite3
 import stat
-from contextlib import suppress
+from contextlib import closing, suppress
+from pathlib import Path
 
 from msgspec import json
 
@@ -13,6 +15,9 @@ from keiyaku.akuma.records import Birth, Worker
 from keiyaku.akuma.store import Store
 from keiyaku.errors import Refused
 from keiyaku.system.files import remove_tree
+
+SQLITE_HEADER = b"SQLite format 3\0"
+SQLITE_COMPANIONS = ("wal", "shm", "journal")
 
 
 def point(store: Store, source: Worker, number: int) -> str:
@@ -36,7 +41,7 @@ def make(store: Store, source: Worker, point: str, birth: Birth) -> str:
     try:
         if state.is_dir():
             shutil.copytree(state, copy, symlinks=True, copy_function=_copy, dirs_exist_ok=True)
-    except OSError:
+    except (OSError, Refused):
         remove_tree(copy)
         raise
     with store.change(worker):
@@ -48,6 +53,35 @@ def make(store: Store, source: Worker, point: str, birth: Birth) -> str:
 
 def _copy(source: str, destination: str) -> None:
     """An agent at work has sockets among its files, and files that come and go."""
+    database, _, ending = source.rpartition("-")
+    if ending in SQLITE_COMPANIONS and _is_database(database):
+        return
     with suppress(FileNotFoundError):
-        if stat.S_ISREG(os.lstat(source).st_mode):
+        if _is_database(source):
+            _snapshot(source, destination)
+        elif stat.S_ISREG(os.lstat(source).st_mode):
             shutil.copy2(source, destination, follow_symlinks=False)
+
+
+def _is_database(path: str) -> bool:
+    with suppress(FileNotFoundError):
+        if stat.S_ISREG(os.lstat(path).st_mode):
+            with open(path, "rb") as file:
+                return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
+    return False
+
+
+def _snapshot(source: str, destination: str) -> None:
+    """Copied as files, a database and its log fall apart if a checkpoint comes between them."""
+    try:
+        with (
+            closing(sqlite3.connect(f"{Path(source).as_uri()}?mode=ro", uri=True)) as live,
+            closing(sqlite3.connect(destination)) as copy,
+        ):
+            # Take the read lock here, where the wait has an end. In `backup` it has none.
+            live.executescript("BEGIN; PRAGMA schema_version")
+            live.backup(copy)
+    except sqlite3.Error as error:
+        hint = "try again once the worker is asleep"
+        raise Refused("cannot-fork", f"{source} cannot be copied: {error}", hint) from error
+    shutil.copymode(source, destination)

@@ -11,15 +11,22 @@ CANCEL_SECONDS = 8  # The supervisor's own deadlines, to cancel and to close, fi
 FORCE_SECONDS = 5
 
 
-def kill(store: Store, workers: Sequence[str]) -> None:
-    """Stop the run that each worker has now. A successor of that run is left alone."""
-    doomed = {}
-    for worker in workers:
+def kill(store: Store, workers: Sequence[str]) -> list[str]:
+    """Stop the workers, and their descendants that are at work. Returns all that were stopped.
+
+    It is the run that each has now that is stopped. A successor of that run is left alone.
+    """
+    doomed, stopped, family = {}, [], list(workers)
+    for worker in family:  # Parents first: one that has lost its rights calls no more children.
         with store.change(worker):
-            inbox.hold(store, worker)
-            if run := _withdraw(store, worker):
-                doomed[worker] = run
+            if worker in workers or store.worker(worker).life in ("running", "paused", "hung"):
+                stopped.append(worker)
+                inbox.hold(store, worker)
+                if run := _withdraw(store, worker):
+                    doomed[worker] = run
+        family += [one.id for one in store.workers("parent = ?", worker) if one.id not in family]
     _enforce(store, doomed)
+    return stopped
 
 
 def close_host(store: Store, host: str) -> None:

@@ -80,6 +80,7 @@ class AkumaOperations(AkumaQueries):
             alias = None if alias is None else names.alias(alias)
             payer = birth.payer(new)
             with store.db.write():
+                self._caller()  # Killed since, it would leave a child that the kill has missed.
                 if not (known := store.workers("key = ?", key)):  # A racing call may have won.
                     if alias and (holder := names.lookup(store, alias)):
                         kin.require_descendant(store, caller, holder, f"take {alias} from")
@@ -167,11 +168,11 @@ class AkumaOperations(AkumaQueries):
 
     @operation("akuma.kill", needs="akuma.kill")
     def kill(self, workers: Sequence[str]) -> Listing[Status]:
-        """Stop the workers' processes. Their history and pending messages are kept."""
+        """Stop the workers and their descendants. History and pending messages are kept."""
         doomed = kin.within_reach(self._store, self._caller(), workers, self._several(workers))
         self.session.effects += [f"{worker} was told to stop" for worker in doomed]
-        stopping.kill(self._store, doomed)
-        return Listing([self.status(worker) for worker in doomed], len(doomed))
+        stopped = stopping.kill(self._store, doomed)
+        return Listing([self.status(worker) for worker in stopped], len(stopped))
 
     @operation("akuma.close-host", needs=None)
     def close_host(self, host: str) -> None:

@@ -28,6 +28,11 @@ def state_of(world: World, worker: str) -> Path:
     return place_of(world, worker) / "state"
 
 
+def reviews_of(world: World) -> Path:
+    """Holds the reviewers' checkouts. A sandbox shows none of them but its own."""
+    return world.home / "reviews" / world.name
+
+
 def held_by(world: World, worker: str) -> Path:
     """Where the worktrees of the contracts that a worker binds go, so that it can write them."""
     return world.worktrees / f"by.{worker.rpartition('/')[2]}"

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from keiyaku.confinement import reviews_of
 from keiyaku.contract import acts
 from keiyaku.contract.entries import Actor
 from keiyaku.contract.gates import REVIEWED
@@ -29,7 +30,7 @@ def review(repo: Repository, crew: Crew, contract: Contract, archetype: str, cla
     assert delivery
     # A checkout that is still there marks a review that a crash left running: take that one up.
     subject = digest(contract.id, contract.terms.document, delivery.change, archetype)[:12]
-    reviews = repo.world.home / "reviews" / repo.world.name
+    reviews = reviews_of(repo.world)
     directory = next(reviews.glob(f"{subject}-*"), reviews / f"{subject}-{os.urandom(4).hex()}")
     reviewer = None
     try:
