@@ -1,5 +1,6 @@
 import pytest
 
+from keiyaku import Akumas, KeiyakuError, World
 from support.contracts import Bound
 from support.workers import Shell
 
@@ -25,3 +26,10 @@ def test_grants_hold_against_a_worker_that_uses_keiyaku(project):
 def test_bind_says_what_does_not_hold(project):
     said = project.run("bind", "-", stdin="# A\n## Objective\nB", env=NO_BUBBLEWRAP).stdout
     assert "unconfined" in said
+
+
+@pytest.mark.parametrize("option", ["writable", "allowed"])
+def test_one_string_is_not_taken_for_a_list_of_letters(project, option):
+    project.archetype("idle", provider="command", command=["true"])
+    with pytest.raises(KeiyakuError, match="takes a list"):
+        Akumas.of(World.at(project.root)).call("idle", **{option: "../.."})

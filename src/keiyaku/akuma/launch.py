@@ -74,6 +74,8 @@ class Launch:
         yield from (Mount("write", path) for path in (box, self.state))
         yield Mount("link", world.state / mailbox.LINK, box)
         yield Mount("show", self.scratch)
+        if footprint.private:  # Or the worker could swap the next start's mounts for links.
+            yield Mount("mask", self.state / "private")
         for private in footprint.private:
             for directory in (private, self.own(private)):
                 directory.mkdir(mode=0o700, parents=True, exist_ok=True)

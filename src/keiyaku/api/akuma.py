@@ -14,6 +14,7 @@ from keiyaku.akuma.waiting import Result
 from keiyaku.api.akuma_operations import AkumaOperations, Decision, Receipt
 from keiyaku.api.akuma_queries import DEFAULT_TURNS, History
 from keiyaku.api.host import Host
+from keiyaku.api.operation import several
 from keiyaku.errors import KeiyakuError, Usage
 from keiyaku.world import World
 
@@ -60,7 +61,7 @@ class Akumas(AkumaOperations):
                 contract=contract,
                 workdir=None if workdir is None else os.fspath(workdir),
                 allowed=allowed,
-                writable=[os.fspath(path) for path in writable],
+                writable=[os.fspath(path) for path in several(writable, "writable")],
                 readonly=readonly,
                 bare=bare,
                 budget=budget,

@@ -12,7 +12,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from msgspec import Struct
 
 from keiyaku.akuma import mailbox
-from keiyaku.errors import Refused
+from keiyaku.errors import Refused, Usage
 from keiyaku.world import World
 
 Row = TypeVar("Row")
@@ -81,6 +81,13 @@ class Operations:
         return cls(Session(world))
 
 
+def several(values: Row, name: str) -> Row:
+    """A string passes for a sequence of strings, and one of its letters may be `/`."""
+    if isinstance(values, str):
+        raise Usage("usage", f"`{name}` takes a list, not one string")
+    return values
+
+
 class Operation(Struct, frozen=True):
     name: str
     action: str | None
@@ -101,8 +108,12 @@ def operation(
     def declare(
         method: Callable[Concatenate[Owner, Arguments], Result],
     ) -> Callable[Concatenate[Owner, Arguments], Result]:
+        lists = {key for key, hint in method.__annotations__.items() if "Sequence[" in str(hint)}
+
         @functools.wraps(method)
         def guarded(self: Owner, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            for key in lists & kwargs.keys():
+                several(kwargs[key], key)
             if self.session.mailbox:
                 from keiyaku.api.remote import send
 
