@@ -1,5 +1,6 @@
 """Settings: the project's `.keiyaku/settings.json` over the user's own."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -56,6 +57,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     gates: dict[str, Bundle] = field(default_factory=dict)
     worktree: WorktreeHooks = WorktreeHooks()
     checks: dict[str, ProjectCheck] = field(default_factory=dict)
+    parallel_checks: Annotated[int, Meta(ge=1, le=1024)] = max(2, os.cpu_count() or 2)
     sandbox: Literal["on", "off"] | Openings = "on"
 
 

@@ -63,6 +63,11 @@ class Confinement:
     def wrap(self, argv: Sequence[str], *, mentions: str = "") -> list[str]:
         """`mentions` is further text of the user's whose paths must work, such as a script."""
         mounts = [*self._mounts, *self._needed_from_tmp([*argv, mentions])]
+        # Nothing of the host's is seen through a link, so nothing there needs a mount.
+        links = {m.path for m in self._grant.mounts if m.kind == "link"}
+        if links:
+            beneath = tuple(f"{link}/" for link in links)
+            mounts = [m for m in mounts if m.kind == "link" or not f"{m.path}/".startswith(beneath)]
         # A mask under /tmp is needed only inside what is shown from there.
         roots = {m.path for m in mounts if m.kind in ("show", "write", "protect")}
         mounts = [m for m in mounts if m.source != self._empty or _in_sight(m.path, roots)]

@@ -49,7 +49,7 @@ def bind(
             worktree = Worktree.add(repo.git_dir, _unlinked(parent / slug), branch_of(slug))
         worktree.fill(base)
         copied = setup.copy_included(repo, worktree.path)
-        setup.run_hooks(settings.worktree.create, worktree.path, progress)
+        setup.run_hooks(repo, settings.worktree.create, worktree.path, progress)
         entry = Bound(
             terms=terms,
             target=target,

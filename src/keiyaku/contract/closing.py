@@ -61,7 +61,7 @@ def clean_up(repo: Repository, id: str, progress: Progress) -> Contract:
         try:
             rescued = rescue(repo, contract)
             if (hooks := repo.settings().worktree.destroy) and worktree.exists:
-                setup.run_hooks(hooks, worktree.path, progress)
+                setup.run_hooks(repo, hooks, worktree.path, progress)
                 rescued = rescue(repo, replace(contract, rescued=rescued))
             with repo.lock("worktrees"):
                 worktree.remove()

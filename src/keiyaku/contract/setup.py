@@ -1,35 +1,63 @@
 """Making a fresh checkout fit to work in: `.worktreeinclude`, and the settings' commands."""
 
+import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from shlex import join
 
+from keiyaku.confinement.policy import Grant
+from keiyaku.contract.execution_site import Site, shared_cache
 from keiyaku.contract.repository import Progress, Repository
 from keiyaku.errors import Refused
 from keiyaku.git.checkout import copy_untracked
-from keiyaku.git.run import outside_git
 from keiyaku.settings import Hook
-from keiyaku.system.bounded import run_bounded
 from keiyaku.system.text import last_lines
+
+INCLUDE = ".worktreeinclude"
 
 
 def copy_included(repo: Repository, directory: Path) -> tuple[str, ...]:
-    return copy_untracked(repo.world.root, repo.world.root / ".worktreeinclude", directory)
+    return copy_untracked(repo.world.root, repo.world.root / INCLUDE, directory)
 
 
-def run_hooks(
+def included_digest(repo: Repository) -> str:
+    """Changes whenever `copy_included` would copy something else."""
+    root, digest = repo.world.root, hashlib.sha256()
+    if (root / INCLUDE).is_file():
+        names = repo.git.fields("ls-files", "-z", "-o", "-i", f"--exclude-from={root / INCLUDE}")
+        for name in names:
+            path = root / name
+            if path.is_file():
+                with path.open("rb") as file:
+                    content = hashlib.file_digest(file, "sha256").hexdigest()
+                digest.update(os.fsencode(f"{name}\0{path.stat().st_mode}\0{content}\0"))
+            elif path.is_symlink():
+                digest.update(os.fsencode(f"{name}\0{path.readlink()}\0"))
+    return digest.hexdigest()
+
+
+def run_hooks(repo: Repository, hooks: Sequence[Hook], directory: Path, progress: Progress) -> None:
+    if hooks:
+        with repo.scratch() as place:
+            run_hooks_at(repo, hooks, directory.resolve(), place, progress, os.environ)
+
+
+def run_hooks_at(
+    repo: Repository,
     hooks: Sequence[Hook],
     directory: Path,
+    place: Path,
     progress: Progress,
-    env: Mapping[str, str] = os.environ,
+    env: Mapping[str, str],
     cancelled: Callable[[], bool] = lambda: False,
 ) -> None:
+    """`place` is a scratch directory, which holds their temporary files."""
+    cache = shared_cache(repo.world)
+    grant = Grant(workdir=directory, writable=[directory], place=place, cache=cache)
     for hook in hooks:
         progress(f"setup: {join(hook.argv)}")
-        done = run_bounded(
-            hook.argv, directory, outside_git(env), hook.timeout_ms / 1000, cancelled
-        )
+        done = Site(repo.world, grant, env).run(hook.argv, hook.timeout_ms / 1000, cancelled)
         if done.exit_code != 0:
             how = "timed out" if done.exit_code is None else f"failed (exit {done.exit_code})"
             message = f"the setup command `{join(hook.argv)}` {how}"

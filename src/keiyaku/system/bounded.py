@@ -33,7 +33,9 @@ def run_bounded(
     env: Mapping[str, str],
     timeout: float,
     cancelled: Callable[[], bool] = lambda: False,
+    hear: Callable[[bytes], None] = lambda _: None,
 ) -> Finished:
+    """`hear` gets all the output as it comes, the part that is not stored included."""
     started, deadline = time.monotonic(), Deadline(timeout)
     output, dropped = bytearray(), 0
     with subprocess.Popen(
@@ -57,6 +59,7 @@ def run_bounded(
                 if not chunk:  # The keeper closes the pipe last, as it exits.
                     exit_code = process.wait()
                     break
+                hear(chunk)
                 output += chunk
                 excess = max(0, len(output) - HEAD_BYTES - TAIL_BYTES)
                 del output[HEAD_BYTES : HEAD_BYTES + excess]

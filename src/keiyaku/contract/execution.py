@@ -1,0 +1,122 @@
+"""Running one check in a clean checkout of one commit. Judging what came of it is not done here."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from keiyaku import confinement, settings
+from keiyaku.confinement import caches
+from keiyaku.confinement.policy import Grant
+from keiyaku.contract import imports, setup, slots
+from keiyaku.contract.execution_site import Site, shared_cache
+from keiyaku.contract.probes import Probe
+from keiyaku.contract.repository import Progress, Repository
+from keiyaku.contract.terms import Check
+from keiyaku.errors import Fault
+from keiyaku.evidence.reports import Report
+from keiyaku.evidence.strict import strict
+from keiyaku.git.checkout import throwaway
+from keiyaku.settings import Settings
+from keiyaku.system.bounded import Cancelled
+from keiyaku.system.sandbox import Mount
+
+STRICT_FLAGS = ("-e", "-u", "-o", "pipefail")
+PWSH_FLAGS = ("-NoProfile", "-NonInteractive", "-File")
+
+
+class Bench(Struct, frozen=True):
+    """What checks run with."""
+
+    repo: Repository
+    settings: Settings
+    tools: Mapping[str, str]  # The deliverer's PATH and the like.
+    progress: Progress
+    cancelled: Callable[[], bool] = lambda: False
+
+
+class Execution(Struct, frozen=True):
+    exit_code: int | None  # None when its time ran out.
+    output: str
+    seconds: float
+    report: Report
+
+
+def execute(
+    bench: Bench,
+    check: Check,
+    commit: str,
+    *,
+    hidden_dir: Path | None = None,
+    lenient: bool = False,
+) -> Execution:
+    """Waits for a slot first. Safe to call from many threads."""
+    repo, env = bench.repo, {**os.environ, **bench.tools}
+    shell = _shell(check.shell, env.get("PATH", os.defpath))
+    with (
+        slots.slot(repo.world.home, bench.settings.parallel_checks, bench.cancelled),
+        slots.port(repo.world.home) as port,
+        repo.scratch() as place,
+    ):
+        if bench.cancelled():
+            raise Cancelled
+        room, tree = place / "room", place / "room/tree"
+        env["KEIYAKU_PORT"] = str(port)
+        env.pop("KEIYAKU_HIDDEN", None)
+        throwaway(repo.git_dir, tree, commit)
+        setup.copy_included(repo, tree)
+        hooks = bench.settings.worktree.create
+        setup.run_hooks_at(repo, hooks, tree, place, bench.progress, env, bench.cancelled)
+
+        # Only now comes anything hidden: setup runs the delivery's code, and writes a shared cache.
+        script = room / ("check.ps1" if check.shell == "pwsh" else "check")
+        script.write_text(f"{strict(check.script, check.shell)}\n", encoding="utf-8")
+        if check.hidden:
+            env["KEIYAKU_HIDDEN"] = str(_copy_hidden(hidden_dir, room / "hidden"))
+        site = _site(repo, place, tree, env, check.hidden)
+        probe = Probe(room, tree, lenient=lenient)
+        site.env = dict(probe.variables(site.env))
+        argv = [*shell, str(script)]
+        done = site.run(argv, check.timeout, bench.cancelled, probe.hear, check.script)
+        return Execution(done.exit_code, done.output, done.seconds, probe.report())
+
+
+def _site(repo: Repository, place: Path, tree: Path, env: dict[str, str], hidden: bool) -> Site:
+    world, mounts = repo.world, []
+    cache = place / "cache" if hidden else shared_cache(world)
+    if confinement.mode(world) == "confined":
+        mounts += imports.mounts(repo, tree, env)
+        if hidden:
+            opened = settings.openings(world).writable
+            mounts += [Mount("protect", Path(path).expanduser().resolve()) for path in opened]
+    else:
+        env = env | imports.variables(repo, tree, env)
+        env = caches.variables(cache, env) if hidden else env
+    grant = Grant(workdir=tree, writable=[tree.parent], place=place, cache=cache, mounts=mounts)
+    return Site(world, grant, env)
+
+
+def _copy_hidden(source: Path | None, destination: Path) -> Path:
+    if source:
+        shutil.copytree(source, destination, symlinks=True)
+    destination.mkdir(exist_ok=True)
+    return destination
+
+
+def _shell(name: str, path: str) -> list[str]:
+    if not (found := shutil.which(name, path=path)):
+        raise Fault("no-shell", f"a check needs {name}, which is not on PATH", f"install {name}")
+    program = os.path.abspath(found)
+    if name == "sh" and not _has_pipefail(program):
+        return [*_shell("bash", path), "--posix"]
+    return [program, *(PWSH_FLAGS if name == "pwsh" else STRICT_FLAGS)]
+
+
+@cache
+def _has_pipefail(sh: str) -> bool:
+    """POSIX has had it only since 2024."""
+    return subprocess.run([sh, *STRICT_FLAGS, "-c", ":"], capture_output=True).returncode == 0

@@ -1,0 +1,49 @@
+"""Where checks and setup commands run: in the sandbox if there is one, else as typed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from keiyaku import confinement
+from keiyaku.confinement.policy import Confinement, Grant
+from keiyaku.errors import Fault
+from keiyaku.git.run import outside_git
+from keiyaku.system.bounded import Finished, run_bounded
+from keiyaku.world import World
+
+# Bubblewrap's own failure is exit 1, like a command's. This line tells them apart.
+_STARTED = "keiyaku: started\n"
+_ANNOUNCE = ("/bin/sh", "-c", f'echo {_STARTED.strip()}; exec "$@"', "keiyaku")
+
+
+def shared_cache(world: World) -> Path:
+    return world.home / "caches" / world.name / "checks"
+
+
+class Site:
+    def __init__(self, world: World, grant: Grant, env: Mapping[str, str]) -> None:
+        self._workdir = grant.workdir
+        self._sandbox = None
+        if confinement.mode(world) == "confined":
+            self._sandbox = Confinement(world, grant, outside_git(env))
+            self.env = self._sandbox.env
+        else:
+            (grant.place / "tmp").mkdir(exist_ok=True)
+            self.env = {**outside_git(env), "TMPDIR": str(grant.place / "tmp"), **grant.env}
+
+    def run(
+        self,
+        argv: Sequence[str],
+        timeout: float,
+        cancelled: Callable[[], bool],
+        hear: Callable[[bytes], None] = lambda _: None,
+        mentions: str = "",
+    ) -> Finished:
+        if not self._sandbox:
+            return run_bounded(argv, self._workdir, self.env, timeout, cancelled, hear)
+        wrapped = self._sandbox.wrap([*_ANNOUNCE, *argv], mentions=mentions)
+        done = run_bounded(wrapped, self._workdir, self.env, timeout, cancelled, hear)
+        if _STARTED not in done.output and done.exit_code is not None:
+            raise Fault("no-sandbox", "the sandbox would not start", done.output.strip())
+        return replace(done, output=done.output.replace(_STARTED, "", 1))

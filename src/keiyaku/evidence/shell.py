@@ -1,0 +1,100 @@
+"""Reading shell scripts by their parse tree."""
+
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+SUBSTITUTIONS = ("command_substitution", "process_substitution")
+_JOINTS = ("list", "pipeline", "negated_command", "redirected_statement", "heredoc_redirect")
+_NOT_ON_THE_LINE = ("comment", "heredoc_body", "heredoc_end")
+_REDIRECTS = ("file_redirect", "herestring_redirect", "<<", "<<-")
+
+Stage = list["Node"]  # One command, after its `!` and before its redirections.
+Pipeline = list[Stage]
+
+
+class SimpleCommand(Struct, frozen=True):
+    words: tuple[str, ...]  # Unquoted but not expanded, and without leading assignments.
+    bare: bool  # False if it is piped, redirected or inside a substitution.
+
+
+class Chain(Struct, frozen=True):
+    """Pipelines, and the `&&` or `||` between each two."""
+
+    pipelines: list[Pipeline]
+    operators: list["Node"]
+
+
+def parse(source: bytes) -> "Node":
+    import tree_sitter_bash
+    from tree_sitter import Language, Parser
+
+    return Parser(Language(tree_sitter_bash.language())).parse(source).root_node
+
+
+def text_of(node: "Node") -> str:
+    return (node.text or b"").decode()
+
+
+def chain_of(statement: "Node") -> Chain:
+    """The statement as a shell groups it. The grammar does not: it hangs a redirection on a whole
+    list, a `!` on one stage, and the rest of a line on its here-document."""
+    chain = Chain([[[]]], [])
+    for token in _tokens(statement):
+        if token.type in ("&&", "||"):
+            chain.operators.append(token)
+            chain.pipelines.append([[]])
+        elif token.type in ("|", "|&"):
+            chain.pipelines[-1].append([])
+        else:
+            chain.pipelines[-1][-1].append(token)
+    return chain
+
+
+def _tokens(node: "Node") -> Iterator["Node"]:
+    if node.type in _JOINTS:
+        for child in node.children:
+            yield from _tokens(child)
+    elif node.type not in _NOT_ON_THE_LINE:
+        yield node
+
+
+def commands(script: str) -> list[SimpleCommand]:
+    """Every simple command in the script, whether or not it would be reached."""
+    return list(_commands(parse(script.encode()), bare=True))
+
+
+def _commands(node: "Node", bare: bool) -> Iterator[SimpleCommand]:
+    for child in node.named_children:
+        for pipeline in chain_of(child).pipelines:
+            for stage in pipeline:
+                redirected = any(token.type in _REDIRECTS for token in stage)
+                plain = bare and len(pipeline) == 1 and not redirected
+                for token in stage:
+                    if words := words_of(token, stage):
+                        own = any(part.type in _REDIRECTS for part in token.children)
+                        yield SimpleCommand(words, plain and not own)
+                    yield from _commands(token, plain and token.type not in SUBSTITUTIONS)
+
+
+def words_of(command: "Node", stage: Stage) -> tuple[str, ...]:
+    if command.type != "command":
+        return ()
+    words = [*command.children_by_field_name("name"), *command.children_by_field_name("argument")]
+    for token in stage:  # The grammar takes the words after `>file` for more files.
+        words += token.children_by_field_name("destination")[1:]
+    return tuple(map(_unquoted, words))
+
+
+def _unquoted(word: "Node") -> str:
+    text = text_of(word)
+    try:
+        parts = shlex.split(text)
+    except ValueError:
+        return text
+    return parts[0] if len(parts) == 1 else text
