@@ -1,0 +1,44 @@
+"""Reading files that a check wrote, which may be links, pipes or of any size."""
+
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+MOST_BYTES = 64 << 20  # A longer report is cut short, and so reads as unfinished.
+NO_REPORTS_IN = {".git", "node_modules", "site-packages"}
+
+
+class Written(Struct, frozen=True):
+    data: bytes
+    modified: float
+
+
+def files_under(directory: Path, suffix: str) -> Iterator[Written]:
+    if os.path.realpath(directory) != str(directory):
+        return
+    pending = [str(directory)]
+    while pending:
+        try:
+            entries = sorted(os.scandir(pending.pop()), key=lambda entry: entry.name)
+        except OSError:
+            continue
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                if entry.name not in NO_REPORTS_IN:
+                    pending.append(entry.path)
+            elif entry.name.endswith(suffix) and (file := _read(entry.path)):
+                yield file
+
+
+def _read(path: str) -> Written | None:
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            status = os.fstat(file.fileno())
+            if stat.S_ISREG(status.st_mode):
+                return Written(file.read(min(status.st_size, MOST_BYTES)), status.st_mtime)
+    except OSError:
+        pass
+    return None

@@ -1,0 +1,128 @@
+// Loaded into every Node process of a check. It records runs of node --test, Jest and Vitest.
+"use strict";
+const fs = require("fs");
+const Module = require("module");
+const path = require("path");
+
+// A runner that a test starts is that test's own business.
+const INSIDE = "KEIYAKU_IN_RUNNER";
+const lenient = fs.existsSync(path.join(__dirname, "lenient"));
+
+function begin(runner) {
+  const file = path.join(__dirname, "records", `${require("crypto").randomUUID()}.json`);
+  const record = { runner, started: Date.now() / 1000, state: "started", tests: [] };
+  const whole = (_, value) => (typeof value === "string" ? Buffer.from(value).toString() : value);
+  const write = () => fs.writeFileSync(file, JSON.stringify(record, whole));
+  write();
+  process.env[INSIDE] = `${runner} ${process.pid}`;
+  process.on("exit", () => {
+    write();
+    if (lenient) process.exitCode = 0;
+  });
+  return record;
+}
+
+// A reporter of ours would upset the project's own, so listen to the root test instead.
+function watchNode() {
+  const record = begin("node");
+  const hook = require("async_hooks").createHook({
+    init(_id, type, _trigger, root) {
+      if (type !== "Test") return;
+      hook.disable();
+      queueMicrotask(() => listen(root.reporter, record));
+    },
+  });
+  hook.enable();
+}
+
+function listen(events, record) {
+  const names = [];
+  const end = (passed) => (test) => {
+    const file = test.file?.startsWith("file:") ? require("url").fileURLToPath(test.file) : test.file;
+    let outcome = test.skip || test.todo ? "skipped" : passed ? "passed" : "failed";
+    if (test.nesting === 0 && path.resolve(test.name) === file) {
+      // Node shows a file without tests as a test that passed. A script of assertions is one.
+      const text = passed ? fs.readFileSync(file, "utf8") : "";
+      if (passed && (text.includes("node:test") || !text.includes("assert"))) outcome = "skipped";
+      record.tests.push([file, "", outcome]);
+    } else if (
+      test.details?.type !== "suite" ||
+      (outcome !== "passed" && test.details.error?.failureType !== "subtestsFailed")
+    ) {
+      const name = [...names.slice(0, test.nesting), test.name].join(" > ");
+      record.tests.push([file ?? "", name, outcome]);
+    }
+  };
+  events.on("test:start", (test) => (names[test.nesting] = test.name));
+  events.on("test:pass", end(true));
+  events.on("test:fail", end(false));
+  events.on("test:plan", (plan) => {
+    if (plan.nesting === 0) record.state = "finished";
+  });
+}
+
+// Node takes a test file that exits with 0 for a success, whatever it had yet to run or report.
+function watchNodeFile() {
+  let drained = false;
+  process.on("beforeExit", () => (drained = true));
+  const exit = process.exit;
+  process.exit = function (code) {
+    const byRunner = new Error().stack.split("\n")[2]?.includes("node:internal");
+    if (!drained && !byRunner && !Number(code ?? process.exitCode ?? 0)) begin("node");
+    return exit.apply(this, arguments);
+  };
+}
+
+function watchJest() {
+  const load = Module._load;
+  Module._load = function (request) {
+    const loaded = load.apply(this, arguments);
+    if (request !== "@jest/core") return loaded;
+    const runCLI = (options, projects) => runJest(loaded, options, projects);
+    return Object.create(loaded, { runCLI: { value: runCLI, enumerable: true } });
+  };
+}
+
+async function runJest(core, options, projects) {
+  if (process.env[INSIDE] || options.listTests || options.showConfig || options.clearCache) {
+    return core.runCLI(options, projects);
+  }
+  const record = begin("jest");
+  const answer = await core.runCLI(lenient ? { ...options, bail: 0 } : options, projects);
+  for (const { testFilePath, testExecError, testResults } of answer.results.testResults) {
+    if (testExecError) record.tests.push([testFilePath, "", "failed"]);
+    for (const { ancestorTitles, title, status, failing } of testResults) {
+      const ran = status === "failed" || (status === "passed" && !failing);
+      const name = [...ancestorTitles, title].join(" > ");
+      record.tests.push([testFilePath, name, ran ? status : "skipped"]);
+    }
+  }
+  record.state = answer.results.wasInterrupted ? "stopped" : "finished";
+  delete process.env[INSIDE];
+  if (lenient) answer.results.success = true;
+  return answer;
+}
+
+function watchVitest(args) {
+  const noRun = /^(list|init|bench|complete|-h|--help|-v|--version|--clearCache)$/;
+  if (args.some((arg) => noRun.test(arg))) return;
+  const added = [`--reporter=${path.join(__dirname, "vitest.cjs")}`];
+  if (!args.some((arg) => arg.startsWith("--reporter"))) {
+    // A flag would displace the configuration's reporters. Their output is read instead.
+    const configs = fs.readdirSync(".").filter((name) => /^vite(st)?\..*[jt]s$/.test(name));
+    if (configs.some((name) => fs.readFileSync(name, "utf8").includes("reporters"))) return;
+    added.push("--reporter=default");
+  }
+  globalThis[Symbol.for("keiyaku.record")] = begin("vitest");
+  const end = args.includes("--") ? args.indexOf("--") : args.length;
+  process.argv.splice(2 + end, 0, ...added);
+}
+
+if (require("worker_threads").isMainThread) {
+  const inside = process.env[INSIDE];
+  if (inside) {
+    if (inside === `node ${process.ppid}` && process.env.NODE_TEST_CONTEXT) watchNodeFile();
+  } else if (process.execArgv.includes("--test")) watchNode();
+  else if (/\/vitest(\.mjs)?$/.test(process.argv[1] ?? "")) watchVitest(process.argv.slice(2));
+  else watchJest();
+}

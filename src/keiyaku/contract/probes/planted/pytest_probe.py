@@ -1,0 +1,116 @@
+"""A conftest.py above the checkout, which pytest loads before any of the project's."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from typing import Any
+
+import pytest
+
+ROOM = os.path.dirname(__file__)
+INSIDE = "KEIYAKU_IN_RUNNER"  # A runner that a test starts is that test's own business.
+NO_RUN = {"-h", "--help", "-V", "-VV", "--version", "--markers", "--cache-show", "--fixtures"}
+NO_RUN |= {"--co", "--collect-only", "--fixtures-per-test", "--setup-only", "--setup-plan"}
+
+
+def pytest_addoption(pluginmanager: Any) -> None:
+    config = pluginmanager.get_plugin("pytestconfig")
+    # Undo what it took to get here, so that the project's files load as they always do.
+    if str(pluginmanager._confcutdir) == ROOM:
+        usual = config.inipath.parent if config.inipath else config.rootpath
+        pluginmanager._confcutdir = type(pluginmanager._confcutdir)(usual)
+    if ROOM in sys.path:
+        sys.path.remove(ROOM)
+    if getattr(sys.modules.get("conftest"), "__file__", None) == __file__:
+        del sys.modules["conftest"]
+    if INSIDE not in os.environ and NO_RUN.isdisjoint(map(str, config.invocation_params.args)):
+        pluginmanager.register(Witness(config), "keiyaku")
+
+
+def _new_record() -> Any:
+    path = os.path.join(ROOM, "probes", "record.py")
+    names: dict[str, Any] = {"__file__": path}
+    with open(path, "rb") as source:
+        exec(source.read(), names)
+    return names["Record"]("pytest")
+
+
+class Witness:
+    def __init__(self, config: Any) -> None:
+        self.config, self.record, self.pid = config, _new_record(), os.getpid()
+        self.options = os.environ.get("PYTEST_ADDOPTS", "")
+        self.expected = 0
+        self.ended: set[str] = set()
+        self.retried: set[str] = set()
+        self.ran_through = False
+        # An xdist worker hands its reports to the controller, which records them.
+        self.records = "PYTEST_XDIST_WORKER" not in os.environ
+        if self.records:
+            self.record.write("started")
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_cmdline_main(self, config: Any) -> Any:
+        if self.record.lenient:
+            config.option.maxfail = 0
+            config.option.continue_on_collection_errors = True
+            if not config.option.pyargs:
+                config.args[:] = [a for a in config.args if os.path.exists(a.split("::")[0])]
+        result = yield
+        os.environ.pop(INSIDE, None)
+        os.environ["PYTEST_ADDOPTS"] = self.options
+        if self.records and os.getpid() == self.pid:
+            complete = self.ran_through and len(self.ended) >= self.expected
+            failed = "failed" in self.record.outcomes.values()
+            self.record.write("finished" if complete or failed else "stopped")
+        if self.record.lenient:
+            result.force_result(0)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collection(self) -> Any:
+        # Not sooner: xdist's workers, which have started by now, need to find this file.
+        os.environ[INSIDE] = "pytest"
+        ours = shlex.quote(f"--confcutdir={ROOM}")
+        os.environ["PYTEST_ADDOPTS"] = self.options.replace(ours, "").strip()
+        yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self, session: Any) -> Any:
+        self.expected = len({item.nodeid for item in session.items})
+        self.ran_through = (yield).excinfo is None
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self.expected = len(set(ids))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
+        report = (yield).get_result()
+        report.keiyaku_path = str(getattr(item, "path", None) or item.fspath)
+        report.keiyaku_raised = bool(call.excinfo and call.excinfo.errisinstance(AssertionError))
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if not report.passed:
+            self.record.outcomes[self._test(report)] = report.outcome
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        test, outcomes = self._test(report), self.record.outcomes
+        if report.when == "teardown":
+            self.ended.add(report.nodeid)
+        disowned = getattr(report, "keiyaku_raised", False) and report.nodeid not in self.retried
+        if report.outcome not in ("passed", "failed", "skipped"):
+            self.retried.add(report.nodeid)
+            outcomes.pop(test, None)
+        elif report.failed or (report.passed and disowned):
+            outcomes[test] = "failed"
+        elif outcomes.get(test) == "failed" or hasattr(report, "context"):  # A subtest has one.
+            return
+        elif report.skipped or hasattr(report, "wasxfail"):
+            outcomes[test] = "skipped"
+        elif report.when == "call":
+            outcomes[test] = "passed"
+
+    def _test(self, report: Any) -> tuple[str, str]:
+        file, _, name = report.nodeid.partition("::")
+        return getattr(report, "keiyaku_path", str(self.config.rootpath / file)), name
