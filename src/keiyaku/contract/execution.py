@@ -86,7 +86,8 @@ def execute(
 
 
 def _site(repo: Repository, place: Path, tree: Path, env: dict[str, str], hidden: bool) -> Site:
-    world, mounts = repo.world, []
+    world = repo.world
+    mounts: list[Mount] = []
     cache = place / "cache" if hidden else shared_cache(world)
     if confinement.mode(world) == "confined":
         mounts += imports.mounts(repo, tree, env)

@@ -1,5 +1,6 @@
 """Reading shell scripts by their parse tree."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _JOINTS = ("list", "pipeline", "negated_command", "redirected_statement", "heredoc_redirect")
 _NOT_ON_THE_LINE = ("comment", "heredoc_body", "heredoc_end")
 _REDIRECTS = ("file_redirect", "herestring_redirect", "<<", "<<-")
+_LINE_END = re.compile(rb"[ \t]*\n|[ \t]+#")
 
 Stage = list["Node"]  # One command, after its `!` and before its redirections.
 Pipeline = list[Stage]
@@ -34,7 +36,31 @@ def parse(source: bytes) -> "Node":
     import tree_sitter_bash
     from tree_sitter import Language, Parser
 
-    return Parser(Language(tree_sitter_bash.language())).parse(source).root_node
+    parser, shown = Parser(Language(tree_sitter_bash.language())), bytearray(source)
+    while True:
+        root = parser.parse(shown).root_node
+        if not (hints := dict(_hints(root, shown))):
+            shown[:] = source  # The nodes read their text from here.
+            return root
+        for at, byte in hints.items():
+            shown[at] = ord(byte)
+
+
+def _hints(node: "Node", source: bytearray) -> Iterator[tuple[int, str]]:
+    """Where the grammar has misread the script, a byte that would make it plain."""
+    children = node.children
+    if node.type == "test_command" and children[0].type == "[":
+        # It reads `[ -d / ]` as a division, and runs on. Let it be a command like any other.
+        if node.has_error or re.search(r"\s\][\s;]", text_of(node)):
+            yield children[0].start_byte, "t"
+    elif node.type == "command":
+        # After a pipeline of three, it may take the next lines for arguments.
+        for word in children[:-1]:
+            if word.type != "comment" and _LINE_END.match(source, word.end_byte):
+                yield word.end_byte, ";"
+                break
+    for child in children:
+        yield from _hints(child, source)
 
 
 def text_of(node: "Node") -> str:

@@ -91,6 +91,8 @@ class _Rewriter:
             self._insert(pipeline[-1][-1].end_byte, b"; " + _SAME_STATUS + b"; }")
 
     def _stage(self, stage: Stage, counts: bool, writes: bool) -> None:
+        if _READS_LAST_COMMAND.search(text_of(stage[0])) and stage[0].type in _TAKE_WORDS:
+            counts = writes = False  # Nothing may come between the two.
         moved = tuple(_overlooked_substitutions(stage)) if counts else ()
         before = _FORGIVE_SIGPIPE if writes else b""
         for node in moved:  # As the whole of an assignment, its status is the command's.
@@ -115,8 +117,6 @@ def _overlooked_substitutions(stage: Stage) -> Iterator["Node"]:
     """Those whose status is thrown away. In a test they stand: the test judges their output."""
     command = stage[0]
     if command.type not in _TAKE_WORDS or _is_test(stage):
-        return
-    if _READS_LAST_COMMAND.search(text_of(command)):
         return
     for token in stage:
         yield from _substitutions(token)

@@ -1,0 +1,141 @@
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from keiyaku.evidence.shell import SimpleCommand, commands
+from keiyaku.evidence.strict import strict
+
+SHELLS = ["bash", *(["zsh"] if shutil.which("zsh") else [])]
+if subprocess.run(["sh", "-o", "pipefail", "-c", ":"], capture_output=True).returncode == 0:
+    SHELLS.append("sh")
+
+FAILING = [
+    "true | cat | cat\n! true\n[ -f x ] && true >/dev/null\necho ok",
+    "true 2>&1 | cat | cat  # why\nfalse && true >/dev/null\necho ok",
+    "[ -d / ] && [ -d / ] && false && true; echo ok",
+    "false; echo ok",
+    "false | cat",
+    "false && true; echo ok",
+    "true && false && true\necho ok",
+    "false >/dev/null && true >/dev/null; echo ok",
+    "! true; echo ok",
+    "! echo a | cat; echo ok",
+    "true && ! true; echo ok",
+    'false; echo "EXIT=$?"',
+    "f() { false; true; }; f && true; echo ok",
+    "(false && true; true); echo ok",
+    "{ false; true; } | cat",
+    "for x in a b; do false && true; done; echo ok",
+    "case a in a) ! true;; esac; echo ok",
+    "if true; then false && true; fi; echo ok",
+    "x=$(false; true)",
+    "export x=$(false)",
+    "f() { local x=$(false); }; f",
+    'echo "a $(echo `false`)"',
+    "for x in $(false); do :; done",
+    "[ -d / ] && false && true; echo ok",
+    "test -f absent && test -d /; echo ok",
+    "test -f absent && echo there",
+    "false <<E && true\ntext\nE\necho ok",
+    "false && exit 0; echo ok",
+    "echo é && # why\n false &&\n true; echo ok",
+]
+PASSING = [
+    "[ ! -d / ] && false; echo ok",
+    "set +e; (exit 3); echo $? | grep -q 3",
+    "if false && true; then false; elif ! true; then false; fi",
+    "while false && true; do false; done; until true; do false; done",
+    "[ -f absent ] && false; test -f absent && false && false; echo ok",
+    "false || true; false && false || true",
+    "! false; ! echo a | grep -q b",
+    "yes | head -1",
+    "if yes | grep -q y; then :; else false; fi",
+    "f() { false && exit 3; ! true; }; f || true",
+    "false && { echo found; exit 1; }; echo ok",
+    "for x in 1 2; do (exit $((2 - x))) && break; done",
+    'test -z "$(echo a | grep b)"',
+    'set -- $(echo a b) "$(echo c d) $(echo e)"; test "$#:$3" = "3:c d e"',
+    'x=1; echo "${x:-$(false)}"',
+    "cat <<E | grep -q 'a && b'\na && b\nE",
+    "set +e; false && true; ! true; echo $(false)",
+    "sleep $(echo 9) & kill $!",
+    "echo 'false && true' \"! true\" # a | b",
+]
+
+
+def run(script, shell="bash", flags="-euo"):
+    return subprocess.run([shell, flags, "pipefail", "-c", script], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+@pytest.mark.parametrize("script", FAILING)
+def test_f3_any_failing_command_fails(script, shell):
+    done = run(strict(script, shell), shell)
+    assert (done.returncode, done.stderr) == (1, "")
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+@pytest.mark.parametrize("script", PASSING)
+def test_conditions_stand(script, shell):
+    done = run(strict(script, shell), shell)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_status_line_numbers_and_last_argument_are_kept():
+    done = run(strict(": a && echo $_ $(\necho b) | cat\necho $LINENO\n(exit 7) && true; :"))
+    assert (done.returncode, done.stdout) == (7, "a b\n3\n")
+
+
+# Each form, and whether it passes given whether its parts do.
+FORMS = {
+    "{{ {0}; {1}; }}": all,
+    "{{ {0}\n{1}; }}": all,
+    "{{ {0} && {1}; echo and; }}": all,
+    "( {0} && {1} && echo on; echo sub )": all,
+    "{{ {0} | {{ cat; {1}; }}; }}": all,
+    "{{ : | cat | cat\n{0}\n{1} && true >/dev/null\n}}": all,
+    "for x in 1 2; do {0}; {1}; done": all,
+    '{{ echo "$( {0} )" $( {1} ); }}': all,
+    '{{ export v="$( {0} )"; {1}; }}': all,
+    "if {0}; then {1}; else {1}; fi": lambda parts: parts[1],
+    "{{ {0} || true; {1}; }}": lambda parts: parts[1],
+    "{{ [ -f /absent ] && {0}; {1}; }}": lambda parts: parts[1],
+}
+scripts = st.recursive(
+    st.sampled_from(
+        [("echo a", True), ("true", True), ("{ ! false; }", True)] * 2
+        + [("false", False), ("{ ! true; }", False)]
+    ),
+    lambda inner: st.builds(
+        lambda form, a, b: (form.format(a[0], b[0]), FORMS[form]([a[1], b[1]])),
+        st.sampled_from(list(FORMS)),
+        inner,
+        inner,
+    ),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=150)
+@given(scripts)
+def test_a_script_passes_only_if_all_that_counts_does_and_is_otherwise_unchanged(example):
+    script, passes = example
+    rewritten = strict(script)
+    assert rewritten.count("\n") == script.count("\n")
+    assert (run(f"{rewritten}\necho ok").returncode == 0) == passes
+    before, after = run(script, flags="-uo"), run(rewritten, flags="-uo")
+    assert (after.returncode, after.stdout, after.stderr) == (before.returncode, before.stdout, "")
+
+
+def test_commands():
+    assert commands("A=1 pytest -k 'a b' && x >f y; c | d; e \"$(f g)\"") == [
+        SimpleCommand(("pytest", "-k", "a b"), True),
+        SimpleCommand(("x", "y"), False),
+        SimpleCommand(("c",), False),
+        SimpleCommand(("d",), False),
+        SimpleCommand(("e", "$(f g)"), True),
+        SimpleCommand(("f", "g"), False),
+    ]
