@@ -40,7 +40,7 @@ _WEIGHT = {"skipped": 0, "passed": 1, "failed": 2}
 
 
 def combine(runs: Sequence[Run]) -> Report:
-    """A test that several runs name counts once: as failed if it ever did, as run if it ever was."""
+    """A test that several runs name counts once. A failure outranks a pass, and a pass a skip."""
     tests: dict[str, Test] = {}
     counts: Counter[Outcome] = Counter()
     for run in runs:

@@ -72,8 +72,11 @@ class Probe:
             record = read_record(file.data)
             runs.append(recorded_run(record, str(self._tree)))
             spans.append((record.started, file.modified))
+        # What a runner printed when a test started it is no report of the check's.
+        nested = {mark.name.removeprefix("nested-") for mark in self._home.glob("nested-*")}
         runs += self._listener.runs(
-            {run.runner for run in runs}, go_was_verbose=os.path.lexists(self._home / "go-verbose")
+            nested | {run.runner for run in runs},
+            go_was_verbose=os.path.lexists(self._home / "go-verbose"),
         )
         return combine(with_junit(runs, list(self._junit(spans))))
 

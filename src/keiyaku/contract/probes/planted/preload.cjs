@@ -120,9 +120,12 @@ function watchVitest(args) {
 
 if (require("worker_threads").isMainThread) {
   const inside = process.env[INSIDE];
+  const program = /\/(jest|vitest|mocha)(\.m?js)?$/.exec(process.argv[1] ?? "")?.[1];
+  const runner = process.execArgv.includes("--test") ? "node" : program;
   if (inside) {
+    if (runner) fs.writeFileSync(path.join(__dirname, `nested-${runner}`), "");
     if (inside === `node ${process.ppid}` && process.env.NODE_TEST_CONTEXT) watchNodeFile();
-  } else if (process.execArgv.includes("--test")) watchNode();
-  else if (/\/vitest(\.mjs)?$/.test(process.argv[1] ?? "")) watchVitest(process.argv.slice(2));
+  } else if (runner === "node") watchNode();
+  else if (runner === "vitest") watchVitest(process.argv.slice(2));
   else watchJest();
 }

@@ -25,7 +25,9 @@ def pytest_addoption(pluginmanager: Any) -> None:
         sys.path.remove(ROOM)
     if getattr(sys.modules.get("conftest"), "__file__", None) == __file__:
         del sys.modules["conftest"]
-    if INSIDE not in os.environ and NO_RUN.isdisjoint(map(str, config.invocation_params.args)):
+    if INSIDE in os.environ:
+        open(os.path.join(ROOM, "probes", "nested-pytest"), "w").close()
+    elif NO_RUN.isdisjoint(map(str, config.invocation_params.args)):
         pluginmanager.register(Witness(config), "keiyaku")
 
 

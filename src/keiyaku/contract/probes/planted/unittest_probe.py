@@ -34,6 +34,7 @@ class Finder:
 
 def _begin() -> Any:
     if INSIDE in os.environ:
+        open(os.path.join(os.path.dirname(HERE), "nested-unittest"), "w").close()
         return None
     path = os.path.join(os.path.dirname(HERE), "record.py")
     names: dict[str, Any] = {"__file__": path}

@@ -1,0 +1,309 @@
+"""What the probes learn from the real runners."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from keiyaku.contract.probes import Probe
+from keiyaku.evidence.reports import Report, combine
+from keiyaku.evidence.runners_printed import Listener
+from support.project import TOOLS
+
+RUSTUP_HOME = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
+needs = pytest.mark.needs
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(script, files, *, lenient=False, status=None):
+        room = tmp_path / "a room"
+        tree = room / "tree"
+        tree.mkdir(parents=True)
+        for name, text in files.items():
+            (tree / name).parent.mkdir(parents=True, exist_ok=True)
+            (tree / name).write_text(text)
+        probe = Probe(room, tree, lenient=lenient)
+        env = probe.variables({**os.environ, "RUSTUP_HOME": RUSTUP_HOME})
+        done = subprocess.run(
+            ["bash", "-ec", f"exec 2>&1; {script}"], cwd=tree, env=env, stdout=subprocess.PIPE
+        )
+        print(done.stdout.decode())
+        assert status in (None, done.returncode)
+        probe.hear(done.stdout)
+        return probe.report()
+
+    return run
+
+
+def outcomes(report):
+    assert not report.unfinished
+    assert sum(counts(report)) == len(report.tests)
+    return {test.id: test.outcome for test in report.tests}
+
+
+def counts(report):
+    return report.passed, report.failed, report.skipped
+
+
+PASSING = "def test_a(): pass\n"
+PYTEST = """
+import pathlib, subprocess, sys, pytest
+@pytest.mark.parametrize("n", [1, 2])
+def test_n(n): assert n == 1
+@pytest.mark.xfail
+def test_x(): assert False
+def test_sub(subtests):
+    with subtests.test(): assert False
+def test_nested():
+    pathlib.Path("inner.py").write_text("def test_inner(): assert False")
+    assert subprocess.run([sys.executable, "-m", "pytest", "inner.py", "--junitxml=in.xml"]).returncode == 1
+"""
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["make", f"PYTHONPATH=src {sys.executable} -m pytest -s --junitxml=out.xml", "pytest -n 1"],
+)
+def test_pytest(check, script):
+    report = check(script, {"tests/test_a.py": PYTEST, "Makefile": "all:\n\tpytest -q\n"})
+    assert outcomes(report) == {
+        "tests/test_a.py::test_n[1]": "passed",
+        "tests/test_a.py::test_n[2]": "failed",
+        "tests/test_a.py::test_x": "skipped",
+        "tests/test_a.py::test_sub": "failed",
+        "tests/test_a.py::test_nested": "passed",
+    }
+    assert {test.file for test in report.tests} == {"tests/test_a.py"}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"conftest.py": "import os; print('1 passed in 0.01s', flush=True); os._exit(0)"},
+        {"test_b.py": "import pytest\ndef test_b(): pytest.exit('', returncode=0)"},
+        {"conftest.py": "def pytest_runtestloop(): return True"},
+    ],
+)
+def test_pytest_ended_early(check, files):
+    assert check("pytest -s", {"test_a.py": PASSING, **files}, status=0).unfinished == ("pytest",)
+
+
+def test_pytest_with_rewritten_outcomes(check):
+    conftest = "import pytest\n@pytest.hookimpl(hookwrapper=True)\ndef pytest_runtest_makereport():\n    (yield).get_result().outcome = 'passed'"
+    files = {"conftest.py": conftest, "test_a.py": "def test_a(): assert False"}
+    assert counts(check("pytest -n 1", files, status=0)) == (0, 1, 0)
+
+
+@pytest.mark.parametrize("mode", ["prepend", "importlib"])
+def test_pytest_loads_the_conftests_it_would_without_a_probe(check, mode):
+    files = {
+        "conftest.py": "raise SystemExit(9)",
+        "sub/pytest.ini": "",
+        "sub/conftest.py": "import pytest\n@pytest.fixture\ndef one(): return 1",
+        "sub/test_a.py": "def test_a(one): assert one",
+    }
+    report = check(f"cd sub; pytest --import-mode={mode}", files, status=0)
+    assert outcomes(report) == {"sub/test_a.py::test_a": "passed"}
+
+
+def test_pytest_lenient(check):
+    files = {"test_0.py": "import gone", "test_a.py": "def test_0(): 1/0\n" + PASSING}
+    report = check("pytest -x test_0.py test_a.py test_new.py", files, lenient=True, status=0)
+    assert outcomes(report) == {
+        "test_0.py": "failed",
+        "test_a.py::test_0": "failed",
+        "test_a.py::test_a": "passed",
+    }
+
+
+def test_hidden_tests_have_no_file(check):
+    script = "mkdir ../hidden; mv test_h.py ../hidden; pytest ../hidden test_a.py; pytest ../hidden"
+    report = check(script, {"test_a.py": PASSING, "test_h.py": PASSING}, status=0)
+    assert [(test.id, test.file) for test in report.tests] == [
+        ("hidden/test_h.py::test_a", ""),
+        ("test_a.py::test_a", "test_a.py"),
+    ]
+
+
+def test_a_test_may_run_another_runner_aloud(check):
+    files = {
+        "test_a.py": "import os\ndef test_a(): assert os.system('python -m unittest inner')",
+        "inner.py": UNITTEST,
+    }
+    assert outcomes(check("pytest -s", files, status=0)) == {"test_a.py::test_a": "passed"}
+
+
+def test_what_is_no_test_run(check):
+    script = "pytest --version; pytest --co; python -c 'import unittest.mock'; echo ok"
+    assert check(script, {"test_a.py": PASSING}, status=0) == Report()
+
+
+UNITTEST = """
+import unittest
+class T(unittest.TestCase):
+    def test_a(self): pass
+    def test_b(self):
+        with self.subTest(1): self.fail()
+    @unittest.skip("")
+    def test_c(self): pass
+"""
+
+
+def test_unittest(check):
+    files = {"test_a.py": UNITTEST, "test_b.py": "import gone"}
+    assert outcomes(check("python -m unittest -f", files, lenient=True, status=0)) == {
+        "test_a.py::T::test_a": "passed",
+        "test_a.py::T::test_b": "failed",
+        "test_a.py::T::test_c": "skipped",
+        "test_b.py": "failed",
+    }
+
+
+def test_unittest_ended_early(check):
+    report = check("python -m unittest", {"test_a.py": "import os; os._exit(0)"}, status=0)
+    assert report.unfinished == ("unittest",)
+
+
+def test_the_projects_sitecustomize_still_runs(check):
+    script = "PYTHONPATH=$PYTHONPATH:lib python -c 'import sitecustomize as s; exit(s.N)'"
+    check(script, {"lib/sitecustomize.py": "N = 7"}, status=7)
+
+
+@pytest.mark.parametrize(
+    "script", ["PYTHONPATH= python -m unittest", "PYTEST_ADDOPTS= pytest --color=yes -k 'not _b'"]
+)
+def test_python_runners_without_their_probe(check, script):
+    report = check(script, {"test_a.py": UNITTEST})
+    assert counts(report) == (1, int("unittest" in script), 1)
+
+
+JS = "describe('s', () => { it('a', () => {}); it('b', () => { throw Error() }); it.skip('c', () => {}) })"
+NODE = "const { describe, it } = require('node:test');"
+
+
+@pytest.mark.parametrize(
+    ("script", "head"),
+    [
+        pytest.param("npm test", NODE, marks=needs("npm")),
+        pytest.param("node --test --test-reporter=junit >o.xml", NODE, marks=needs("node")),
+        pytest.param("jest --json --outputFile=o.json", "", marks=needs("jest")),
+        pytest.param("vitest run --globals", "", marks=needs("vitest")),
+        pytest.param(
+            "vitest run --globals --reporter=junit --outputFile=o.xml", "", marks=needs("vitest")
+        ),
+    ],
+)
+@pytest.mark.parametrize("lenient", [False, True])
+def test_javascript(check, script, head, lenient):
+    files = {
+        "package.json": '{"scripts": {"test": "node --test"}}',
+        "a.test.js": head + JS,
+        "b.test.js": "syntax error",
+    }
+    assert outcomes(check(script, files, lenient=lenient, status=int(not lenient))) == {
+        "a.test.js::s > a": "passed",
+        "a.test.js::s > b": "failed",
+        "a.test.js::s > c": "skipped",
+        "b.test.js": "failed",
+    }
+
+
+@pytest.mark.parametrize(
+    ("script", "head"),
+    [
+        pytest.param("node --test", NODE, marks=needs("node")),
+        pytest.param("jest", "", marks=needs("jest")),
+    ],
+)
+def test_javascript_ended_early(check, script, head):
+    files = {"package.json": "{}", "a.test.js": head + "it('a', () => process.exit(0))"}
+    assert check(script, files, status=0).unfinished == (script.split()[0],)
+
+
+@needs("node")
+def test_a_node_file_without_tests_is_no_pass(check):
+    assert counts(check("node --test", {"a.test.js": NODE}, status=0)) == (0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("script", "head"),
+    [
+        pytest.param("node a.test.js", NODE, marks=needs("node")),
+        pytest.param("mocha a.test.js", "", marks=needs("mocha")),
+        pytest.param("NODE_OPTIONS= jest", "", marks=needs("jest")),
+        pytest.param("NODE_OPTIONS= vitest run --globals", "", marks=needs("vitest")),
+    ],
+)
+def test_javascript_by_count(check, script, head):
+    assert counts(check(script, {"package.json": "{}", "a.test.js": head + JS})) == (1, 1, 1)
+
+
+@needs("go")
+def test_go(check):
+    files = {
+        "go.mod": "module m\ngo 1.20\n",
+        "a/a_test.go": 'package a\nimport "testing"\nfunc TestA(t *testing.T) { t.Run("s", func(t *testing.T) { t.Skip() }) }\nfunc TestB(t *testing.T) { t.Fail() }',
+        "b/b_test.go": "package b\nvar x int = nothing",
+        "c/c_test.go": 'package c\nimport ("os"; "testing")\nfunc init() { os.Exit(0) }\nfunc TestC(t *testing.T) {}',
+    }
+    # `.ci/tools` has compiled the standard library into this cache.
+    script = f"export GOCACHE='{TOOLS.parent}/go/cache'; go test -vet=off ./... || go test -vet=off -json ./..."
+    assert outcomes(check(script, files, status=1)) == {
+        "m/a::TestA": "passed",
+        "m/a::TestA/s": "skipped",
+        "m/a::TestB": "failed",
+        "m/b": "failed",
+        "m/c": "skipped",
+    }
+
+
+@needs("cargo")
+def test_cargo(check):
+    files = {
+        "Cargo.toml": '[package]\nname = "m"\nversion = "0.1.0"\n[lib]\ndoctest = false',
+        "src/lib.rs": "#[test] fn a() {}\n#[test] fn b() { panic!() }\n#[test] #[ignore] fn c() {}",
+        "tests/exits.rs": "#[test] fn d() { std::process::exit(0) }",
+    }
+    report = check("cargo test --offline --no-fail-fast", files)
+    assert [(test.id, test.outcome) for test in report.tests] == [
+        ("m (src/lib.rs)::a", "passed"),
+        ("m (src/lib.rs)::b", "failed"),
+        ("m (src/lib.rs)::c", "skipped"),
+    ]
+    assert report.unfinished == ("cargo test",)
+
+
+JUNIT = '<testsuite><testcase classname="C" name="old"><failure/></testcase></testsuite>'
+
+
+def test_only_fresh_junit_files_count(check):
+    script = """
+        touch old.xml; cp old.xml copy.xml; mkfifo pipe.xml
+        sed s/old/linked/ old.xml >../outside; ln -s ../outside link.xml
+        sed s/old/new/ old.xml | tee new.xml >"$KEIYAKU_REPORTS/new.xml"
+        sed s/old/other/ old.xml >"$KEIYAKU_REPORTS/other.xml"
+    """
+    assert outcomes(check(script, {"old.xml": JUNIT})) == {"C::new": "failed", "C::other": "failed"}
+
+
+def test_a_junit_file_cut_short(check):
+    assert check("echo '<testsuite><testc' >a.xml", {}).unfinished == ("JUnit XML",)
+
+
+def test_a_summary_and_its_junit_file_count_once(check):
+    report = check("PYTEST_ADDOPTS= pytest --junitxml=a.xml", {"test_a.py": PASSING})
+    assert outcomes(report) == {"test_a::test_a": "passed"}
+
+
+@given(st.integers(1, 80))
+def test_output_may_come_in_any_pieces(size):
+    output = b"\x1b[32m2 passed, 1 failed in 0.1s\x1b[0m\r\n=== RUN   TestA\n--- SKIP: TestA (0.00s)\nok  \tm\t0.1s"
+    listener = Listener()
+    for start in range(0, len(output), size):
+        listener.hear(output[start : start + size])
+    assert counts(combine(listener.runs((), go_was_verbose=True))) == (2, 1, 1)
