@@ -26,7 +26,8 @@ WORDS: dict[str, Outcome] = {
 }
 SUMMARIES = {
     "pytest": re.compile(
-        r"(?:=+ )?(\d+ (?:passed|failed|skipped|deselected|x|error)[a-z\d, ]*|no tests ran) in [\d.]+s(?: \(.*\))?(?: =+)?"
+        r"(?:=+ )?(\d+ (?:passed|failed|skipped|deselected|x|error)[a-z\d, ]*|no tests ran)"
+        r" in [\d.]+s(?: \(.*\))?(?: =+)?"
     ),
     "jest": re.compile(r"Tests: +(.*\d+ total)"),
     "vitest": re.compile(r" +Tests  (.*) \(\d+\)"),
