@@ -41,6 +41,11 @@ class World(Struct, frozen=True):
         return self.git_dir / "keiyaku" if self.git_dir else self.project / "state"
 
     @property
+    def concealed(self) -> Path:
+        """Holds JSON lists of the user's own files that no sandbox may show."""
+        return self.state / "concealed"
+
+    @property
     def worktrees(self) -> Path:
         return self.home / "worktrees" / self.name
 

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from keiyaku import confinement
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, Session, operation
-from keiyaku.contract import acts, binding, history, patterns, watching
+from keiyaku.contract import acts, binding, hidden, history, patterns, watching
 from keiyaku.contract.audit import Audit, audit
-from keiyaku.contract.entries import Actor, ArcOpened
-from keiyaku.contract.gates import REVIEWED, choose
+from keiyaku.contract.entries import ANY_CHANGE, Actor, ArcOpened
+from keiyaku.contract.gates import REVIEWED, VERIFIED, choose
 from keiyaku.contract.repository import Repository, id_of
 from keiyaku.contract.state import Contract
 from keiyaku.contract.views import ContractView, Overlap, Region, overlaps, views
-from keiyaku.errors import Usage
+from keiyaku.errors import Refused, Usage
 
 
 class Contracts(Operations):
@@ -32,9 +32,14 @@ class Contracts(Operations):
         after: Sequence[str] = (),
         gates: Sequence[str] | None = None,
         target: str | None = None,
+        hidden_dir: str | None = None,
+        source: str | None = None,
         actor: str | None = None,
     ) -> ContractView:
-        """Make a contract, with a worktree, from a Markdown document or another's terms."""
+        """Make a contract, with a worktree, from a Markdown document or another's terms.
+
+        `source` is the file that the document came from, to be masked if it has hidden checks.
+        """
         from keiyaku.contract.document import parse
 
         if (document is None) == (fork_of is None):
@@ -49,9 +54,14 @@ class Contracts(Operations):
             self.session.worker and not repo.containing(here)
         ):
             here = repo.world.root
+        terms = original.terms if original else parse(document or "")
+        if hidden_dir is not None:
+            if self.session.worker:
+                raise Refused("not-allowed", "a worker cannot name a directory of hidden files")
+            terms = hidden.attach(repo, terms, (self.session.cwd / hidden_dir).resolve())
         contract = binding.bind(
             repo,
-            original.terms if original else parse(document or ""),
+            terms,
             target=(target or binding.default_target(repo, here)).removeprefix("refs/heads/"),
             chosen_gates=chosen,
             after=after,
@@ -60,8 +70,13 @@ class Contracts(Operations):
             progress=self.session.progress,
         )
         self.session.effects.append(f"bound {contract.id}")
+        notes = self._conceal(contract, source, hidden_dir)
+        view = self._view(contract)
         return replace(
-            self._view(contract), overlaps=self._overlaps(contract), confinement=self._confinement()
+            view,
+            notes=view.notes + notes,
+            overlaps=self._overlaps(contract),
+            confinement=self._confinement(),
         )
 
     @operation("contract.amend", needs="contract.amend")
@@ -73,6 +88,7 @@ class Contracts(Operations):
         after: Sequence[str] = (),
         clear_after: bool = False,
         gates: Sequence[str] | None = None,
+        source: str | None = None,
         actor: str | None = None,
     ) -> ContractView:
         """Change the terms, the prerequisites or the gates. New terms make a review stale."""
@@ -81,6 +97,7 @@ class Contracts(Operations):
         found, since = self._watch(contract)
         by = self._actor(actor)
         amended = acts.amend(self._repository, found.id, document, after, clear_after, gates, by)
+        self._conceal(amended, source)
         view = self._outcome(amended, since, f"amended {found.id}")
         return replace(view, overlaps=self._overlaps(amended))
 
@@ -130,14 +147,37 @@ class Contracts(Operations):
         *,
         satisfied: bool,
         summary: str = "",
+        accept_test_changes: bool = False,
         actor: str | None = None,
     ) -> ContractView:
         """Judge the worktree as it is. The verdict holds for these terms and this exact change."""
+        if accept_test_changes and not satisfied:
+            raise Usage("usage", "--accept-test-changes goes with --satisfied")
         found, since = self._watch(contract)
+        by, accepts = self._actor(actor), [ANY_CHANGE] * accept_test_changes
         found = acts.judge(
-            self._repository, found, REVIEWED, satisfied, summary, self._actor(actor)
+            self._repository, found, REVIEWED, satisfied, summary, by, accepts=accepts
         )
         return self._outcome(found, since, f"reviewed {found.id}; the queue goes on")
+
+    @operation("contract.attest", needs="contract.attest")
+    def attest(
+        self,
+        contract: str | None = None,
+        *,
+        gate: str,
+        satisfied: bool,
+        summary: str = "",
+        actor: str | None = None,
+    ) -> ContractView:
+        """Give evidence for a custom gate. Like a review, it holds for this exact change."""
+        found, since = self._watch(contract)
+        custom = [name for name in found.gates or () if name not in (REVIEWED, VERIFIED)]
+        if gate not in custom:
+            hint = f"its custom gates are: {', '.join(custom) or 'none'}"
+            raise Refused("bad-gate", f"{gate!r} is not a gate of {found.id} to attest", hint)
+        found = acts.judge(self._repository, found, gate, satisfied, summary, self._actor(actor))
+        return self._outcome(found, since, f"attested {found.id}; the queue goes on")
 
     @operation("contract.abandon", needs="contract.abandon")
     def abandon(
@@ -221,10 +261,22 @@ class Contracts(Operations):
     ) -> ContractView:
         self.session.effects.append(effect)
         progress = self.session.progress
-        return self._view(watching.outcome(self._repository, contract, wait, progress, since))
+        view = self._view(watching.outcome(self._repository, contract, wait, progress, since))
+        return replace(view, confinement=self._confinement()) if view.checks else view
 
     def _view(self, contract: Contract) -> ContractView:
         return views(self._repository, [contract])[0]
+
+    def _conceal(self, contract: Contract, *originals: str | None) -> tuple[str, ...]:
+        """Mask the user's own copies of hidden checks, and say if that cannot be enough."""
+        if self.session.worker or not any(check.hidden for check in contract.terms.checks):
+            return ()
+        paths = [(self.session.cwd / path).resolve() for path in originals if path]
+        hidden.conceal(self._repository, contract.slug, paths)
+        tracked = [path for path in paths if hidden.is_tracked(self._repository, path)]
+        return tuple(
+            f"{path} is in git, where workers can read its hidden checks" for path in tracked
+        )
 
     def _confinement(self) -> str:
         return "confined" if confinement.mode(self.session.repo) == "confined" else "unconfined"

@@ -1,6 +1,7 @@
 """The operation that runs the whole loop."""
 
 from collections.abc import Sequence
+from itertools import chain, repeat
 
 from keiyaku.api.akuma import Akumas
 from keiyaku.api.contracts import Contracts
@@ -22,6 +23,7 @@ class Runs(Operations):
         *,
         contracts: Sequence[str] = (),
         documents: Sequence[str] = (),
+        sources: Sequence[str | None] = (),
         objective: str | None = None,
         checks: Sequence[str] = (),
         gates: Sequence[str] | None = None,
@@ -48,7 +50,10 @@ class Runs(Operations):
         texts = [document.compose(objective)] if objective is not None else list(documents)
         texts = [document.with_checks(text, checks) for text in texts]
         ids = [Contracts(session).show(name).id for name in contracts]
-        ids += [self._bind_or_resume(repo, text, gates) for text in texts]
+        ids += [
+            self._bind_or_resume(repo, text, source, gates)
+            for text, source in zip(texts, chain(sources, repeat(None)), strict=False)
+        ]
         reports = []
         for id in dict.fromkeys(ids):
             self._insist_on_gates(id, [REVIEWED] * bool(reviewer) + [VERIFIED] * bool(checks))
@@ -65,7 +70,9 @@ class Runs(Operations):
                 raise
         return Listing(reports, len(reports))
 
-    def _bind_or_resume(self, repo: Repository, text: str, gates: Sequence[str] | None) -> str:
+    def _bind_or_resume(
+        self, repo: Repository, text: str, source: str | None, gates: Sequence[str] | None
+    ) -> str:
         """The same terms again mean the same contract, until a run has seen it closed."""
         terms, chosen = document.parse(text), choose(gates, repo.settings())
         contracts = Contracts(self.session)
@@ -76,7 +83,7 @@ class Runs(Operations):
                     contracts.amend(known.id, gates=gates)
                 self.session.progress(f"taking up {known.id}")
                 return known.id
-        view = contracts.bind(text, gates=gates)
+        view = contracts.bind(text, gates=gates, source=source)
         self.session.progress(f"bound {view.id} in {view.worktree}")
         return view.id
 

@@ -48,6 +48,18 @@ def document_from(face: Face, argument: str | None) -> Iterator[str | None]:
         raise
 
 
+def optional_first(words: tuple[str, ...]) -> tuple[str | None, str]:
+    if len(words) > 2:
+        raise click.UsageError(f"unexpected argument {words[2]!r}")
+    return words[0] if len(words) == 2 else None, words[-1]
+
+
+def source_of(argument: str | None) -> str | None:
+    """The file behind a FILE|- argument, which for `- < FILE` is still a file."""
+    path = Path("/dev/stdin" if argument == "-" else argument or "").resolve()
+    return str(path) if path.is_file() else None
+
+
 def report_outcome(face: Face, view: ContractView) -> None:
     face.emit(view, receipts.receipt(view), receipts.failure(view))
 
@@ -58,11 +70,12 @@ def report_outcome(face: Face, view: ContractView) -> None:
 @after_option
 @gates_option
 @click.option("--target", metavar="BRANCH", help="Where it lands; by default, this branch.")
+@click.option("--hidden-dir", metavar="DIR", help="Files for hidden checks, as $KEIYAKU_HIDDEN.")
 @actor_option
 def bind(face: Face, file: str | None, **options: Any) -> None:
     """Make a contract, with a worktree of its own."""
     with document_from(face, file) as document:
-        view = Contracts(face.session).bind(document, **options)
+        view = Contracts(face.session).bind(document, source=source_of(file), **options)
     face.emit(view, receipts.receipt(view))
 
 
@@ -82,7 +95,7 @@ def amend(face: Face, contract: str | None, file: str | None, **options: Any) ->
     ):
         contract, file = None, contract
     with document_from(face, file) as document:
-        view = Contracts(face.session).amend(contract, document, **options)
+        view = Contracts(face.session).amend(contract, document, source=source_of(file), **options)
     face.emit(view, receipts.receipt(view))
 
 
@@ -91,10 +104,8 @@ def amend(face: Face, contract: str | None, file: str | None, **options: Any) ->
 @actor_option
 def arc(face: Face, words: tuple[str, ...], actor: str | None) -> None:
     """Begin a named chapter of a contract."""
-    if len(words) > 2:
-        raise click.UsageError(f"unexpected argument {words[2]!r}")
-    contract = words[0] if len(words) == 2 else None
-    with document_from(face, words[-1]) as document:
+    contract, file = optional_first(words)
+    with document_from(face, file) as document:
         view = Contracts(face.session).arc(contract, document=document or "", actor=actor)
     face.emit(view, receipts.receipt(view))
 
@@ -156,9 +167,20 @@ def report_verdict(face: Face, view: ContractView, satisfied: bool) -> None:
 @command(example='keiyaku review kei/parse-durations --satisfied --summary "Read it all"')
 @contract_argument
 @verdict_options
+@click.option("--accept-test-changes", is_flag=True, help="Its changes to tests are meant.")
 def review(face: Face, contract: str | None, **options: Any) -> None:
     """Judge the worktree as it is."""
     view = Contracts(face.session).review(contract, **verdict(**options))
+    report_verdict(face, view, options["satisfied"])
+
+
+@command(example="keiyaku attest kei/parse-durations ci --satisfied")
+@click.argument("words", metavar="[KEI] GATE", nargs=-1, required=True)
+@verdict_options
+def attest(face: Face, words: tuple[str, ...], **options: Any) -> None:
+    """Give evidence for a custom gate."""
+    contract, gate = optional_first(words)
+    view = Contracts(face.session).attest(contract, gate=gate, **verdict(**options))
     report_verdict(face, view, options["satisfied"])
 
 

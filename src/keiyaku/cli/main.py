@@ -19,6 +19,7 @@ MODULES = {
         "audit",
         "deliver",
         "review",
+        "attest",
         "abandon",
         "show",
         "region",

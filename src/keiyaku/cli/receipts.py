@@ -101,6 +101,8 @@ def setback_lines(setback: Setback) -> Iterator[str]:
         if not result.passed and not result.hidden:
             yield from (f"$ {line}" for line in result.script.splitlines()[:10])
             yield from result.tail
+            if unseen := [id for id in result.failing if not any(id in x for x in result.tail)]:
+                yield f"failed: {some(unseen)}"
     yield from setback.hint.splitlines()
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from keiyaku.api.runs import Runs
 from keiyaku.cli import receipts
-from keiyaku.cli.contracts import document_from, gates_option
+from keiyaku.cli.contracts import document_from, gates_option, source_of
 from keiyaku.cli.face import Face, command, read_document, read_words
 from keiyaku.cli.live import live
 from keiyaku.errors import KeiyakuError, Refused
@@ -31,6 +31,7 @@ def run(face: Face, names: tuple[str, ...], objective: str | None, **options: An
         reports = Runs(face.session).run(
             contracts=[name for name in names if name not in ("-", *files)],
             documents=[*map(read_document, files), *([] if piped is None else [piped])],
+            sources=[source_of(name) for name in (*files, *["-"] * (piped is not None))],
             objective=objective and read_words(objective),
             **options,
         )

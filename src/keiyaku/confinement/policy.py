@@ -4,9 +4,10 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from keiyaku import settings
 from keiyaku.confinement import HOW_TO_CONFINE, caches, committing, credentials
@@ -119,6 +120,9 @@ class Confinement:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         ours += [world.home / "settings.json", *world.home.glob("akuma/*.md")]
         secrets = {path.resolve() for path in credentials.paths(*self._envs)} | set(_sockets())
+        for listing in world.concealed.glob("[!.]*"):
+            with suppress(FileNotFoundError):  # Its contract has just closed.
+                ours += map(Path, json.decode(listing.read_bytes()))
         secrets -= {*self._readable, *self._writable}
         directories = {path for path in (*ours, *secrets, Path("/run")) if os.path.isdir(path)}
         for path in (*ours, *secrets, Path("/run")):

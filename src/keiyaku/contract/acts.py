@@ -1,9 +1,8 @@
 """What people and workers do to a bound contract: amend, deliver, judge and abandon it."""
 
-import os
 from collections.abc import Callable, Sequence
 
-from keiyaku.contract import binding, closing, gates, offer, watching
+from keiyaku.contract import binding, closing, gates, hidden, offer, watching
 from keiyaku.contract import entries as e
 from keiyaku.contract.repository import Progress, Repository
 from keiyaku.contract.state import Contract
@@ -13,9 +12,6 @@ from keiyaku.git.commits import merge
 from keiyaku.git.packing import pack_loose_objects
 from keiyaku.system.bell import ring
 from keiyaku.system.text import some
-
-# What chooses the deliverer's tools. The queue's driver may have been started by somebody else.
-TOOL_VARIABLES = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX")
 
 
 def change(repo: Repository, id: str, decide: Callable[[Contract], e.Entry]) -> Contract:
@@ -56,7 +52,7 @@ def amend(
     def decide(contract: Contract) -> e.Amended:
         terms = contract.terms
         if amendment is not None:
-            terms = parse(apply(terms.document, amendment))
+            terms = hidden.with_files(parse(apply(terms.document, amendment)), terms.hidden_files)
         chosen = contract.gates if gate_names is None else gates.choose(gate_names, settings)
         gates.insist_on_a_check(chosen, terms, settings)
         kept = () if clear_after else contract.after
@@ -83,8 +79,7 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
         ref = f"refs/keiyaku/delivered/{contract.slug}/{offered.head[:12]}"
         repo.git("update-ref", ref, offered.head)
         pack_loose_objects(repo.git_dir)
-    env = {name: os.environ[name] for name in TOOL_VARIABLES if name in os.environ}
-    entry = e.Delivered(offered.head, offered.base, offered.change, env, by=by)
+    entry = e.Delivered(offered.head, offered.base, offered.change, offer.tools(), by=by)
     return change(repo, contract.id, lambda _: entry)
 
 
@@ -120,6 +115,7 @@ def judge(
     summary: str,
     by: e.Actor,
     change_seen: str | None = None,
+    accepts: Sequence[str] = (),
 ) -> Contract:
     """Record a verdict on the terms as `seen`, and on the worktree as it is (or `change_seen`)."""
     insist_on_open(seen)
@@ -127,9 +123,12 @@ def judge(
         message = f"{by} delivered {seen.id}, and cannot also judge it"
         raise Refused("own-delivery", message, "ask somebody else")
     subject = change_seen or offer.take(repo, seen).change
-    entry = e.Judged(gate, satisfied, digest(seen.terms.document), subject, summary, by=by)
+    entry = e.Judged(
+        gate, satisfied, digest(seen.terms.document), subject, summary, tuple(accepts), by=by
+    )
     contract = change(repo, seen.id, lambda _: entry)
-    if satisfied and contract.setback and contract.setback.cause == "blocked":
+    cause = contract.setback.cause if contract.setback else None
+    if satisfied and (cause == "blocked" or (cause == "tests-changed" and accepts)):
         return retry(repo, contract.id, by)
     return contract
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from keiyaku.contract import checks, gates, offer
 from keiyaku.contract.entries import CheckResult, Setback
+from keiyaku.contract.execution import Bench
 from keiyaku.contract.repository import Progress, Repository
 from keiyaku.contract.state import Contract, State
 from keiyaku.contract.verification import candidate, failure
@@ -34,9 +35,9 @@ def audit(
     elif isinstance(merged, Setback):
         setback = merged
     else:
-        bench = checks.Bench(repo, settings, {}, progress)
+        bench = Bench(repo, settings, offer.tools(), progress)
         wanted = gates.all_checks(contract.terms, settings)
-        results = checks.run_all(bench, wanted, merged.commit, merged.tree)
+        results = checks.run_all(bench, wanted, merged.subject)
         setback = failure(contract, results)
         setback = setback and replace(setback, hint="")  # The journal has no entry to point to.
     shown = patch(repo.git, offered.base, offered.head) if diff else None

@@ -1,78 +1,180 @@
-"""Running checks, each in a clean checkout of exactly the tree that is to land."""
+"""The verdict of a check: on the delivery as it is, and by the standards that the target set."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keiyaku.contract import setup
-from keiyaku.contract.entries import CheckResult
-from keiyaku.contract.repository import Progress, Repository
-from keiyaku.contract.terms import Check, digest
-from keiyaku.git.checkout import throwaway
-from keiyaku.git.run import outside_git
-from keiyaku.settings import Settings
-from keiyaku.system.bounded import Finished, run_bounded
-from keiyaku.system.text import last_lines, one_line
+from keiyaku.contract.entries import ANY_CHANGE, CheckResult, Run
+from keiyaku.contract.execution import Bench
+from keiyaku.contract.overlays import Overlay, Sides
+from keiyaku.contract.patterns import covers
+from keiyaku.contract.runs import Runner, fault_of
+from keiyaku.contract.terms import Check
+from keiyaku.errors import Refused
+from keiyaku.evidence.lapses import UNNAMED, Lapse, lapses
+from keiyaku.evidence.reports import Report
+from keiyaku.git.commits import changes, tree_of
+from keiyaku.system.text import counted, one_line, some
 
-TAIL_LINES = 20
-SHELLS = {
-    "bash": ["bash", "-euo", "pipefail"],
-    "sh": ["sh", "-eu"],
-    "zsh": ["zsh", "-euo", "pipefail"],
-    "pwsh": ["pwsh", "-NoProfile", "-NonInteractive", "-File"],
-}
+NOT_RUNNABLE = (126, 127)
+MOST_NAMES = 200
+NO_REPORT = Report((), (), 0, 0, 0, ())
 
 
-class Bench(Struct, frozen=True):
-    """What checks run with."""
+class Subject(Struct, frozen=True):
+    """A merged tree, the target's commit beneath it, and what the terms allow it."""
 
-    repo: Repository
-    settings: Settings
-    tools: Mapping[str, str]
-    progress: Progress
-    cancelled: Callable[[], bool] = lambda: False
-
-
-def run_all(bench: Bench, checks: Sequence[Check], commit: str, tree: str) -> list[CheckResult]:
-    return [_result(bench, check, commit, tree) for check in checks]
+    target: str
+    tree: str
+    region: tuple[str, ...] = ()
+    test_changes: tuple[str, ...] = ()
+    accepted: tuple[str, ...] = ()
 
 
-def _result(bench: Bench, check: Check, commit: str, tree: str) -> CheckResult:
-    """A pass is reused. A failure runs again."""
-    subject = digest(tree, replace(check, name=""), bench.settings.worktree.create)
-    result = bench.repo.journal.passed_run(subject)
-    if not result:
-        bench.progress(f"{check.name}: {'(hidden)' if check.hidden else one_line(check.script)}")
-        done = _execute(bench, check, commit)
-        result = bench.repo.journal.record_run(subject, _judge(check, done), done.output)
-        bench.progress(str(result))
-    return replace(result, name=check.name)
+def run_all(bench: Bench, checks: Sequence[Check], subject: Subject) -> list[CheckResult]:
+    """Side by side, as far as the shared limit lets them."""
+    if len(checks) < 2:
+        return [Judging(bench, check, subject).result() for check in checks]
+    stopped: list[bool] = []
+    joint = replace(bench, cancelled=lambda: bool(stopped) or bench.cancelled())
+    with ThreadPoolExecutor(min(len(checks), 64)) as pool:
+        try:
+            return list(pool.map(lambda check: Judging(joint, check, subject).result(), checks))
+        finally:
+            stopped.append(True)
 
 
-def _execute(bench: Bench, check: Check, commit: str) -> Finished:
-    with bench.repo.scratch() as scratch:
-        directory, script = (
-            scratch / "tree",
-            scratch / ("check.ps1" if check.shell == "pwsh" else "check"),
+def passes(run: Run) -> bool:
+    return fault_of(run) is None
+
+
+class Judging:
+    def __init__(self, bench: Bench, check: Check, subject: Subject) -> None:
+        self.bench, self.check, self.subject = bench, check, subject
+        self.runner = Runner(bench, check, subject.target)
+
+    def result(self) -> CheckResult:
+        check = self.check
+        own = self.runner.run(
+            self.subject.tree, "(hidden)" if check.hidden else one_line(check.script), passes
         )
-        script.write_text(f"{check.script}\n", encoding="utf-8")
-        throwaway(bench.repo.git_dir, directory, commit)
-        setup.copy_included(bench.repo, directory)
-        env = outside_git({**os.environ, **bench.tools})
-        hooks = bench.settings.worktree.create
-        setup.run_hooks(hooks, directory, bench.progress, env, bench.cancelled)
-        argv = [*SHELLS[check.shell], str(script)]
-        return run_bounded(argv, directory, env, check.timeout, bench.cancelled)
+        if fault := fault_of(own):
+            result = self._result(own, False, fault)
+        else:
+            git, subject = self.bench.repo.git, self.subject
+            changed = changes(git, subject.target, subject.tree)
+            sides = Sides(
+                git,
+                subject.target,
+                subject.tree,
+                changed,
+                check,
+                self.bench.settings,
+                subject.region,
+            )
+            result = self._proof(own, sides) if check.proves else self._by_the_target(own, sides)
+        if check.hidden:
+            result = CheckResult(check.name, result.passed, hidden=True, run=result.run)
+        self.bench.progress(str(result))
+        return result
+
+    def _proof(self, own: Run, sides: Sides) -> CheckResult:
+        mirror = self.runner.run(sides.deliverys_tests(), "on the target's code", _disproves)
+        if _disproves(mirror):
+            return self._result(own, True, f"{_passed(own)}; fails on the target")
+        why = (
+            "passes on the target's code too"
+            if passes(mirror)
+            else "no test fails on the target's code"
+        )
+        return self._result(mirror, False, f"it proves nothing: {why}")
+
+    def _by_the_target(self, own: Run, sides: Sides) -> CheckResult:
+        overlay, second = sides.targets_tests(self.subject.test_changes), own
+        if overlay.edits and (sides.target_has_tests or not own.report.runners):
+            tree = sides.merged.edited(overlay.edits)
+            second = self.runner.run(tree, "with the target's tests", passes, lenient=True)
+        before = self._targets_own_run(sides, overlay, own, second)
+        listed = self.subject.test_changes
+        found = lapses(before, second.report, lambda file: self._is_excused(file, overlay))
+        if not found and not second.report.failed and second.exit_code != 0:
+            found = _unexplained(own, second, overlay)
+        found = [lapse for lapse in found if not covers(listed, lapse.name)]
+        accepted = self.subject.accepted
+        standing = [x for x in found if not {ANY_CHANGE, x.name, x.file or x.name} & set(accepted)]
+        if standing:
+            verdict = f"the target's tests do not hold: {some([str(x) for x in standing], 5)}"
+            return replace(
+                self._result(second, False, verdict), lapses=tuple(standing[:MOST_NAMES])
+            )
+        waived = f"; {counted(len(found), 'test change')} accepted" if found else ""
+        return self._result(own, True, _passed(own) + waived)
+
+    def _targets_own_run(self, sides: Sides, overlay: Overlay, own: Run, second: Run) -> Report:
+        """What landed last was checked on just this tree, so usually there is nothing to run."""
+        tree = tree_of(self.bench.repo.git, self.subject.target)
+        tree = sides.target.edited(overlay.stubs) if overlay.stubs else tree
+        if (known := self.runner.recall(tree)) and passes(known):
+            return known.report
+        if not (own.report.runners or second.report.runners or sides.machinery.has_runner):
+            return NO_REPORT
+        try:
+            return self.runner.run(
+                tree, "on the target, to compare", lambda _: True, lenient=True
+            ).report
+        except Refused as refusal:  # The delivery may be what mends the setup.
+            if refusal.code != "setup-failed":
+                raise
+            return NO_REPORT
+
+    def _is_excused(self, file: str, overlay: Overlay) -> bool:
+        listed = self.subject.test_changes
+        if not file:  # Where the runner names no file, a listed one may be the cause.
+            git, subject = self.bench.repo.git, self.subject
+            touched = (change.path for change in changes(git, subject.target, subject.tree))
+            return (
+                bool(listed)
+                and any(covers(listed, path) for path in touched)
+                and not overlay.put_back
+            )
+        return file in overlay.stubs or covers(listed, file)
+
+    def _result(self, run: Run, passed: bool, verdict: str) -> CheckResult:
+        failing = [test.id for test in run.report.tests if test.outcome == "failed"]
+        return CheckResult(
+            name=self.check.name,
+            passed=passed,
+            script=self.check.script,
+            verdict=verdict,
+            exit_code=run.exit_code,
+            seconds=run.seconds,
+            tail=() if passed else run.tail,
+            failing=() if passed else tuple(dict.fromkeys(failing))[:MOST_NAMES],
+            run=run.number,
+        )
 
 
-def _judge(check: Check, done: Finished) -> CheckResult:
-    passed = done.exit_code == 0
-    if check.hidden:
-        return CheckResult(check.name, passed, hidden=True)
-    verdict = "timed out" if done.exit_code is None else f"exit {done.exit_code}"
-    tail = () if passed else tuple(last_lines(done.output, TAIL_LINES))
-    return CheckResult(
-        check.name, passed, check.script, verdict, done.exit_code, done.seconds, tail
-    )
+def _passed(run: Run) -> str:
+    skipped = f", {run.report.skipped} skipped" if run.report.skipped else ""
+    return f"{counted(run.report.passed, 'test')}{skipped}" if run.report.runners else "exit 0"
+
+
+def _disproves(mirror: Run) -> bool:
+    if mirror.report.runners:
+        return bool(mirror.report.failed) or mirror.exit_code is None
+    return mirror.exit_code not in (0, *NOT_RUNNABLE)
+
+
+def _unexplained(own: Run, second: Run, overlay: Overlay) -> list[Lapse]:
+    """The second run failed, though no test did: a step such as a linter, or a plain script.
+
+    Beside a test report, only the machinery can be to blame. Leaving the new tests out may well
+    fail a coverage threshold.
+    """
+    files = overlay.machinery if own.report.runners else list(overlay.edits)
+    how = "was changed, and with the target's version the check fails"
+    if second.exit_code is None and not files:
+        return [Lapse(UNNAMED, "time out")]
+    return [Lapse(file, how, file) for file in [f for f in files if f in overlay.put_back] or files]

@@ -67,6 +67,7 @@ def clean_up(repo: Repository, id: str, progress: Progress) -> Contract:
                 worktree.remove()
         except (KeiyakuError, OSError) as error:
             kept = str(error)
+        (repo.world.concealed / contract.slug).unlink(missing_ok=True)
         contract = repo.journal.append(id, Cleaned(rescued, kept))
     ring(repo.bell(id))
     return contract

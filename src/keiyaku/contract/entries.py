@@ -6,7 +6,11 @@ from typing import Literal
 from msgspec import Struct, field
 
 from keiyaku.contract.terms import Arc, Terms
+from keiyaku.evidence.lapses import Lapse
+from keiyaku.evidence.reports import Report
 from keiyaku.system.units import format_duration
+
+ANY_CHANGE = "*"
 
 
 class Actor(Struct, frozen=True, omit_defaults=True):
@@ -24,6 +28,16 @@ class Actor(Struct, frozen=True, omit_defaults=True):
         return " as ".join(filter(None, (self.worker, self.name))) + caller
 
 
+class Run(Struct, frozen=True):
+    """One run of one check on one tree."""
+
+    exit_code: int | None  # None when its time ran out.
+    seconds: float
+    report: Report
+    tail: tuple[str, ...]
+    number: int = 0
+
+
 class CheckResult(Struct, frozen=True, omit_defaults=True):
     """Of a hidden check, only the name and whether it passed."""
 
@@ -34,10 +48,14 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
     exit_code: int | None = None
     seconds: float = 0
     tail: tuple[str, ...] = ()
+    failing: tuple[str, ...] = ()
+    lapses: tuple[Lapse, ...] = ()
     hidden: bool = False
     run: int = 0  # Where the journal keeps its whole output.
 
     def __str__(self) -> str:
+        if self.lapses:
+            return f"{self.name} passes, but {self.verdict}"
         how = "hidden" if self.hidden else f"{self.verdict}, {format_duration(self.seconds)}"
         return f"{self.name} {'passed' if self.passed else 'failed'} ({how})"
 
@@ -97,9 +115,12 @@ class Verified(Stamped, frozen=True):
     tree: str
     basis: str
     checks: tuple[CheckResult, ...]
+    strayed: tuple[str, ...] = ()  # Paths outside a Region that is only advice.
 
 
-Cause = Literal["check-failed", "conflict", "out-of-scope", "empty", "blocked", "fault"]
+Cause = Literal[
+    "check-failed", "tests-changed", "conflict", "out-of-scope", "empty", "blocked", "fault"
+]
 
 
 class Setback(Stamped, frozen=True):
@@ -130,6 +151,7 @@ class Judged(Stamped, frozen=True):
     terms: str
     change: str
     summary: str = ""
+    accepts: tuple[str, ...] = ()  # Changed tests or their files, or ANY_CHANGE.
 
 
 class Intent(Stamped, frozen=True):

@@ -103,7 +103,14 @@ def gating_checks(contract: Contract, settings: Settings) -> tuple[Check, ...]:
 
 def basis(contract: Contract, settings: Settings) -> str:
     """All that a verification depends on, apart from the content."""
-    return digest(gating_checks(contract, settings), settings.worktree.create)
+    checks = gating_checks(contract, settings)
+    return digest(checks, settings.worktree.create, settings.region, accepted(contract))
+
+
+def accepted(contract: Contract) -> tuple[str, ...]:
+    """The test changes that a reviewer has accepted, for just this delivery."""
+    judged = contract.judgment(REVIEWED)
+    return judged.accepts if judged and _judged(contract, REVIEWED).status == "satisfied" else ()
 
 
 def choose(names: Sequence[str] | None, settings: Settings) -> tuple[str, ...] | None:

@@ -1,6 +1,8 @@
 """The contracts' database: an append-only journal, an index over it, and the runs of checks."""
 
 import sqlite3
+import time
+import zlib
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from itertools import groupby
@@ -8,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from keiyaku.contract.entries import CheckResult, Entry
+from keiyaku.contract.entries import Entry, Run
 from keiyaku.contract.state import Contract, State, fold
 from keiyaku.errors import Refused, did_you_mean
 from keiyaku.system.db import Database
@@ -30,8 +33,8 @@ MIGRATIONS = [
     CREATE INDEX live_contracts ON contracts (live, updated);
 
     CREATE TABLE runs (
-        number INTEGER PRIMARY KEY, subject TEXT NOT NULL, passed INTEGER NOT NULL,
-        result TEXT NOT NULL, output TEXT NOT NULL
+        number INTEGER PRIMARY KEY, subject TEXT NOT NULL, at REAL NOT NULL,
+        run BLOB NOT NULL, output TEXT NOT NULL  -- The run is compressed JSON.
     );
     CREATE INDEX runs_by_subject ON runs (subject)
     """,
@@ -89,18 +92,16 @@ class Journal:
             for id, rows in groupby(self.db.query(sql, *values), lambda row: row[0])
         ]
 
-    def record_run(self, subject: str, result: CheckResult, output: str) -> CheckResult:
+    def record_run(self, subject: str, run: Run, output: str) -> Run:
+        row = (subject, time.time(), zlib.compress(msgspec.json.encode(run)), output)
         with self.transaction() as tx:
-            sql = "INSERT INTO runs (subject, passed, result, output) VALUES (?, ?, ?, ?)"
-            row = (subject, result.passed, msgspec.json.encode(result).decode(), output)
-            return msgspec.structs.replace(result, run=tx.execute(sql, row).lastrowid)
+            sql = "INSERT INTO runs (subject, at, run, output) VALUES (?, ?, ?, ?)"
+            return replace(run, number=tx.execute(sql, row).lastrowid)
 
-    def passed_run(self, subject: str) -> CheckResult | None:
-        sql = "SELECT number, result FROM runs WHERE subject = ? AND passed LIMIT 1"
-        for number, result in self.db.query(sql, subject):
-            return msgspec.structs.replace(
-                msgspec.json.decode(result, type=CheckResult), run=number
-            )
+    def last_run(self, subject: str) -> Run | None:
+        sql = "SELECT number, run FROM runs WHERE subject = ? ORDER BY number DESC LIMIT 1"
+        for number, run in self.db.query(sql, subject):
+            return replace(msgspec.json.decode(zlib.decompress(run), type=Run), number=number)
         return None
 
     def output(self, run: int) -> str:

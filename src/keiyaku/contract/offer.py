@@ -11,6 +11,8 @@ from keiyaku.errors import Refused
 from keiyaku.git.commits import changes, private_commit, tree_of
 from keiyaku.system.text import some
 
+TOOL_VARIABLES = ("PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX")
+
 
 class Offer(Struct, frozen=True):
     head: str
@@ -70,6 +72,11 @@ def _base(repo: Repository, contract: Contract, head: str, tip: str) -> str:
     if base := repo.git.ask("merge-base", head, *seen):
         return base
     raise Refused("unrelated", f"the worktree's history shares no commit with {contract.target}")
+
+
+def tools() -> dict[str, str]:
+    """What chooses this caller's tools. The queue's driver may have been started by another."""
+    return {name: os.environ[name] for name in TOOL_VARIABLES if name in os.environ}
 
 
 def insist_on_commits(offer: Offer, verb: str) -> None:

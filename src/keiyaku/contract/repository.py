@@ -75,6 +75,9 @@ class Repository:
         current = self.settings()
         return [gates.evaluate(contract, current, states, tip) for contract in contracts]
 
+    def hidden_files(self, name: str) -> Path:
+        return self.directory / "hidden" / name
+
     def lock(self, *name: str) -> Lock:
         return Lock(self.directory.joinpath("locks", *name))
 

@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from keiyaku.contract import checks, gates, landing
+from keiyaku.contract import checks, gates, landing, patterns
 from keiyaku.contract.entries import CheckResult, Setback, Verified
+from keiyaku.contract.execution import Bench
 from keiyaku.contract.repository import Repository
 from keiyaku.contract.state import Contract
+from keiyaku.contract.terms import Check
 from keiyaku.contract.verification import Candidate, candidate, failure
 from keiyaku.settings import Settings
 from keiyaku.system.text import some
@@ -35,10 +37,14 @@ def land_stack(
     stack: list[Candidate] = []
     for contract in members:
         merged = _merge(repo, contract, stack[-1].commit if stack else tip)
-        if isinstance(merged, Candidate):
+        if isinstance(merged, Setback):
+            if not stack:  # Otherwise it may be at odds only with one that will not land.
+                set_back(repo, contract, merged)
+        elif not merged.lands_alone:
             stack.append(merged)
-        elif not stack:  # Otherwise it may be at odds only with one that will not land.
-            set_back(repo, contract, merged)
+        elif not stack:
+            stack = [merged]
+            break
 
     # Bisect: the first `good` pass together, and the first `bad` do not.
     good, bad, size = 0, len(stack) + 1, len(stack)
@@ -76,18 +82,27 @@ def _check(
     """Every member's checks on the top of the stack. One that they share runs once."""
     top = stack[-1]
     own = {member.contract.id: gates.gating_checks(member.contract, settings) for member in stack}
-    distinct = {replace(check, name=""): check for wanted in own.values() for check in wanted}
+
+    def shared(check: Check) -> Check:
+        # Each member has shown alone what its tests prove.
+        return replace(check, name="", proves=check.proves and len(stack) == 1)
+
+    distinct = {
+        shared(c): replace(shared(c), name=c.name) for wanted in own.values() for c in wanted
+    }
 
     def progress(line: str) -> None:
         for id in own:
             repo.say(id, line if len(stack) == 1 else f"in a stack of {len(stack)}, {line}")
 
     assert top.contract.delivery
-    bench = checks.Bench(repo, settings, top.contract.delivery.env, progress, cancelled)
-    results = checks.run_all(bench, list(distinct.values()), top.commit, top.tree)
+    bench = Bench(repo, settings, top.contract.delivery.env, progress, cancelled)
+    results = checks.run_all(
+        bench, list(distinct.values()), replace(top.subject, target=stack[0].parent)
+    )
     ran = dict(zip(distinct, results, strict=True))
     return {
-        id: [replace(ran[replace(check, name="")], name=check.name) for check in wanted]
+        id: [replace(ran[shared(check)], name=check.name) for check in wanted]
         for id, wanted in own.items()
     }
 
@@ -95,9 +110,13 @@ def _check(
 def _record_pass(
     repo: Repository, settings: Settings, stack: Sequence[Candidate], results: Results
 ) -> None:
-    for contract in (member.contract for member in stack):
+    for member in stack:
+        contract = member.contract
         basis = gates.basis(contract, settings)
-        entry = Verified(stack[0].parent, stack[-1].tree, basis, tuple(results[contract.id]))
+        strayed = tuple(patterns.outside_region(contract.terms, member.paths))
+        entry = Verified(
+            stack[0].parent, stack[-1].tree, basis, tuple(results[contract.id]), strayed
+        )
         known = contract.verified
         if not known or (known.tip, known.tree, known.basis) != (entry.tip, entry.tree, basis):
             repo.record(contract, entry)

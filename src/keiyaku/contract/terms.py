@@ -19,6 +19,7 @@ class Check(Struct, frozen=True):
     timeout: float = DEFAULT_TIMEOUT
     hidden: bool = False
     proves: bool = False
+    files: str = ""  # Names our copy of --hidden-dir.
 
 
 class Terms(Struct, frozen=True):
@@ -30,6 +31,7 @@ class Terms(Struct, frozen=True):
     protected: tuple[str, ...] = ()
     test_changes: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
+    hidden_files: str = ""
 
 
 class Arc(Struct, frozen=True):

@@ -1,14 +1,18 @@
 """Judging a delivery against the target: the merge, its scope, and the checks."""
 
+import posixpath
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from keiyaku.contract import patterns
+from keiyaku.contract.checks import Subject
 from keiyaku.contract.entries import CheckResult, Setback
+from keiyaku.contract.gates import accepted
 from keiyaku.contract.repository import Repository
 from keiyaku.contract.state import Contract
-from keiyaku.git.commits import changes, merge, private_commit
+from keiyaku.evidence.roles import role
+from keiyaku.git.commits import SYMLINK, Change, changes, merge, private_commit
 from keiyaku.system.text import some
 
 
@@ -21,6 +25,19 @@ class Candidate(Struct, frozen=True):
     tree: str
     paths: tuple[str, ...]
 
+    @property
+    def subject(self) -> Subject:
+        terms = self.contract.terms
+        return Subject(
+            self.parent, self.tree, terms.region, terms.test_changes, accepted(self.contract)
+        )
+
+    @property
+    def lands_alone(self) -> bool:
+        """Neither its allowances nor its changes to the machinery may cover for others."""
+        machinery = any(role(path) not in (None, "test") for path in self.paths)
+        return machinery or bool(self.subject.test_changes or self.subject.accepted)
+
 
 def candidate(
     repo: Repository, contract: Contract, parent: str, head: str, base: str
@@ -30,26 +47,43 @@ def candidate(
         reason = f"it conflicts with {contract.target} in {some(merged.conflicts)}"
         hint = f"keiyaku deliver {contract.id} --materialize-conflict brings it into the worktree"
         return Setback("conflict", reason, hint, merged.conflicts)
-    paths = tuple(change.path for change in changes(repo.git, parent, merged.tree))
-    if not paths:
+    changed = changes(repo.git, parent, merged.tree)
+    if not changed:
         reason = f"{contract.target} already holds all of this change"
         return Setback("empty", reason, f"close it with: keiyaku abandon {contract.id}")
-    if setback := _out_of_scope(contract, paths):
+    if setback := _out_of_scope(repo, contract, changed):
         return setback
     commit = private_commit(repo.git, merged.tree, [parent], contract.terms.title)
-    return Candidate(contract, parent, commit, merged.tree, paths)
+    return Candidate(contract, parent, commit, merged.tree, tuple(c.path for c in changed))
 
 
-def _out_of_scope(contract: Contract, paths: Sequence[str]) -> Setback | None:
-    protected = patterns.protected(contract.terms, paths)
-    outside = [p for p in patterns.outside_region(contract.terms, paths) if p not in protected]
-    found = {"Protected paths": protected, "paths outside its Region": outside}
+def _out_of_scope(
+    repo: Repository, contract: Contract, changed: Sequence[Change]
+) -> Setback | None:
+    terms, paths = contract.terms, [change.path for change in changed]
+    protected = patterns.protected(terms, paths)
+    enforced = terms.region and repo.settings().region == "enforce"
+    outside = patterns.outside_region(terms, paths) if enforced else []
+    found = {
+        "Protected paths": protected,
+        "paths outside its Region": [path for path in outside if path not in protected],
+        # Checks would follow it to files that are not being delivered.
+        "links that lead out of the repository": [
+            c.path for c in changed if c.path not in terms.region and _leads_out(repo, c)
+        ],
+    }
     if reasons := [f"{kind}: {some(paths)}" for kind, paths in found.items() if paths]:
         hint = f"undo those changes, or change the terms with: keiyaku amend {contract.id}"
-        return Setback(
-            "out-of-scope", f"it changes {'; and '.join(reasons)}", hint, (*protected, *outside)
-        )
+        blamed = tuple(dict.fromkeys(path for paths in found.values() for path in paths))
+        return Setback("out-of-scope", f"it changes {'; and '.join(reasons)}", hint, blamed)
     return None
+
+
+def _leads_out(repo: Repository, change: Change) -> bool:
+    if change.new_mode != SYMLINK:
+        return False
+    aim = posixpath.join(posixpath.dirname(change.path), repo.git("cat-file", "blob", change.new))
+    return posixpath.normpath(aim).partition("/")[0] in ("", "..", ".git")
 
 
 def failure(
@@ -59,4 +93,12 @@ def failure(
     if not failed:
         return None
     hint = f"full output: keiyaku history {contract.id}"
+    if all(result.passed or result.lapses for result in results):
+        lapses = [lapse for result in results for lapse in result.lapses]
+        files = tuple(dict.fromkeys(lapse.file for lapse in lapses if lapse.file))
+        hint += (
+            "\nif the work is meant to change this, list the files under `## Test Changes`, or: "
+            f"keiyaku review {contract.id} --satisfied --accept-test-changes"
+        )
+        return Setback("tests-changed", "; ".join(failed) + context, hint, files, tuple(results))
     return Setback("check-failed", "; ".join(failed) + context, hint, checks=tuple(results))

@@ -11,6 +11,7 @@ from keiyaku.contract.repository import Repository, branch_of
 from keiyaku.contract.state import Contract, State
 from keiyaku.contract.terms import Arc
 from keiyaku.git.commits import refs
+from keiyaku.system.text import some
 
 
 class Overlap(Struct, frozen=True):
@@ -73,6 +74,8 @@ def _view(contract: Contract, standing: Standing, states: dict[str, State]) -> C
         for id in standing.waits_for
         if states[id] == "abandoned" and not contract.closed
     ]
+    if contract.verified and contract.verified.strayed:
+        notes.append(f"it changes paths outside its Region: {some(contract.verified.strayed)}")
     if not contract.closed and VERIFIED not in (gate.name for gate in standing.gates):
         lack = "`verified` is not among its gates" if contract.terms.checks else "none applies"
         notes.append(f"no check will run: {lack}")

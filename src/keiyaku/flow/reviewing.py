@@ -7,29 +7,33 @@ from msgspec import Meta, Struct
 
 from keiyaku.confinement import reviews_of
 from keiyaku.contract import acts
-from keiyaku.contract.entries import Actor
+from keiyaku.contract.entries import ANY_CHANGE, Actor
 from keiyaku.contract.gates import REVIEWED
 from keiyaku.contract.repository import Repository
 from keiyaku.contract.state import Contract
 from keiyaku.contract.terms import digest
 from keiyaku.errors import Refused
-from keiyaku.flow import briefs
+from keiyaku.flow import briefs, second_look
 from keiyaku.flow.crew import Crew
 from keiyaku.git.checkout import throwaway
-from keiyaku.git.commits import patch, private_commit
+from keiyaku.git.commits import changes, patch, private_commit
 from keiyaku.system.files import remove_tree
 
 
 class Verdict(Struct, frozen=True):
     satisfied: Annotated[bool, Meta(description="Whether the delivery meets the contract.")]
     summary: Annotated[str, Meta(description="Why; if it does not, what must change.")]
+    accepted_test_changes: Annotated[
+        list[str],
+        Meta(description="The names of the changed tests, or their files, that you accept."),
+    ] = []
 
 
 def review(repo: Repository, crew: Crew, contract: Contract, archetype: str, claim: str) -> Verdict:
     delivery = contract.delivery
     assert delivery
     # A checkout that is still there marks a review that a crash left running: take that one up.
-    subject = digest(contract.id, contract.terms.document, delivery.change, archetype)[:12]
+    subject = digest(contract.id, contract.terms.document, delivery.change, archetype, claim)[:12]
     reviews = reviews_of(repo.world)
     directory = next(reviews.glob(f"{subject}-*"), reviews / f"{subject}-{os.urandom(4).hex()}")
     reviewer = None
@@ -39,7 +43,9 @@ def review(repo: Repository, crew: Crew, contract: Contract, archetype: str, cla
             commit = private_commit(repo.git, tree, [delivery.base], contract.terms.title)
             throwaway(repo.git_dir, directory, commit)
         reviewer = crew.hire(archetype, directory, contract.id, f"review {directory.name}")
-        prompt = briefs.review(contract, patch(repo.git, delivery.base, delivery.head), claim)
+        diff = patch(repo.git, delivery.base, delivery.head)
+        points = second_look.points(changes(repo.git, delivery.base, delivery.head), diff)
+        prompt = briefs.review(contract, diff, points, claim)
         result = crew.ask(reviewer, prompt, "verdict", Verdict)
         if result.reason != "answered":
             raise Refused(
@@ -47,9 +53,9 @@ def review(repo: Repository, crew: Crew, contract: Contract, archetype: str, cla
             )
         verdict: Verdict = result.answer
         by = Actor(worker=reviewer)
-        acts.judge(
-            repo, contract, REVIEWED, verdict.satisfied, verdict.summary, by, delivery.change
-        )
+        accepts = [name for name in verdict.accepted_test_changes if name != ANY_CHANGE]
+        satisfied, summary = verdict.satisfied, verdict.summary
+        acts.judge(repo, contract, REVIEWED, satisfied, summary, by, delivery.change, accepts)
         return verdict
     finally:
         if reviewer:

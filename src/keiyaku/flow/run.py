@@ -153,20 +153,30 @@ class Run:
             if refusal.code not in MENDABLE:
                 raise
             return self._short(refusal.message, f"Your work was refused: {refusal}")
-        if shortfall := self._watch(since):
+        shortfall = self._watch(since)
+        if shortfall and not self._is_arguing():
             return shortfall
-        if self.staffing.reviewer and self._wants_review():
+        if self.staffing.reviewer and (shortfall or self._wants_review()):
             since = watching.progress_so_far(self.repo, self.id)
             self.progress(f"a fresh {self.staffing.reviewer} is reviewing")
             reviewing.review(
                 self.repo, self.crew, self._contract(), self.staffing.reviewer, self.claim
             )
-            if shortfall := self._watch(since):
-                return shortfall
+            shortfall = self._watch(since)
         if (gate := self._review_gate()) and gate.status == "unsatisfied":
             reason = f"the reviewer objects: {one_line(gate.detail, 300)}".removesuffix(": ")
             return self._short(reason, briefs.objection(gate.detail))
+        if shortfall:
+            return shortfall
         raise End("waiting")
+
+    def _is_arguing(self) -> bool:
+        """The worker stands by a change to the tests: it says so, or was told and kept it."""
+        contract = self._contract()
+        if not (self.staffing.reviewer and contract.setback):
+            return False
+        told = any(briefs.ARGUE in briefing.prompt for briefing in contract.this_run)
+        return contract.setback.cause == "tests-changed" and (told or "TEST CHANGE:" in self.claim)
 
     def _deliver(self) -> None:
         contract = self._contract()

@@ -11,7 +11,7 @@ KEIYAKU_IDENTITY = {
     for role in ("AUTHOR", "COMMITTER")
     for key, value in {"NAME": "Keiyaku", "EMAIL": "keiyaku@localhost"}.items()
 }
-GITLINK = "160000"
+GITLINK, SYMLINK = "160000", "120000"
 
 
 class Change(Struct, frozen=True):

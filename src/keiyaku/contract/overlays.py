@@ -1,0 +1,113 @@
+"""Trees that mix the two sides: the target's tests on the delivery's code, and the reverse."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from keiyaku.contract.patterns import covers
+from keiyaku.contract.terms import Check
+from keiyaku.evidence import manifests
+from keiyaku.evidence.machinery import Machinery
+from keiyaku.evidence.roles import Role, role
+from keiyaku.git.commits import Change
+from keiyaku.git.run import Git
+from keiyaku.git.trees import Entry, Tree
+from keiyaku.settings import Settings
+
+_SOURCE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
+
+
+class Overlay(Struct, frozen=True):
+    edits: dict[str, Entry | None]  # To the merged tree. None of them, if the tests are untouched.
+    stubs: dict[str, Entry | None]  # New tests that the check names, left empty on both sides.
+    put_back: list[str]
+    machinery: list[str]  # Those edits that are to what runs the tests.
+
+
+class Sides:
+    """The target and the merged tree, as one check sees them."""
+
+    def __init__(
+        self,
+        git: Git,
+        target: str,
+        merged: str,
+        changes: Sequence[Change],
+        check: Check,
+        settings: Settings,
+        region: Sequence[str],
+    ) -> None:
+        self.target, self.merged = Tree(git, target), Tree(git, merged)
+        self._changes = changes
+        self.machinery = Machinery(self.target.read, self.merged.read, products=region)
+        self.machinery.trace(check.script)
+        for hook in settings.worktree.create:
+            self.machinery.trace(shlex.join(hook.argv), setup=True)
+
+    def role(self, path: str) -> Role | None:
+        found = role(path)
+        if not found and path in self.machinery.tests and path.endswith(_SOURCE):
+            return "test"
+        return "runner" if path in self.machinery.scripts and found != "test" else found
+
+    @property
+    def target_has_tests(self) -> bool:
+        return any(self.role(path) == "test" for path in self.target.entries)
+
+    def targets_tests(self, allowed: Iterable[str]) -> Overlay:
+        """What puts the target's tests, support and runner settings back, bar `allowed` files."""
+        overlay, behind = Overlay({}, {}, [], []), self.machinery
+        for change in self._changes:
+            path, part = change.path, self.role(change.path)
+            judges = behind.executes or (behind.lints and part not in ("test", "support"))
+            if not part or not judges or covers(allowed, path):
+                continue
+            old = None if change.status == "A" else (change.old_mode, change.old)
+            if part == "manifest" and change.status != "D":
+                if not (old := self._grafted(path, self.target, self.merged)):
+                    continue
+            elif (change.status == "A" and part != "test" and self._is_asked_for(path)) or (
+                change.status == "A" and path in behind.inspected - behind.named
+            ):
+                continue
+            elif change.status == "A" and self._is_named(path):
+                old = overlay.stubs[path] = self.merged.entry_for("", change.new_mode)
+            overlay.edits[path] = old
+            if change.status != "A":
+                overlay.put_back.append(path)
+            if part not in ("test", "support"):
+                overlay.machinery.append(path)
+        return overlay
+
+    def deliverys_tests(self) -> str:
+        """The target's code, with the delivery's tests, runners and dependencies."""
+        edits: dict[str, Entry | None] = {}
+        for change in self._changes:
+            # A script that is merely absent would fail, and prove nothing.
+            executed = change.status == "A" and change.path in self.machinery.executed
+            if self.role(change.path) or executed or _is_dependency_list(change.path):
+                edits[change.path] = None if change.status == "D" else (change.new_mode, change.new)
+        return self.target.edited(edits)
+
+    def _grafted(self, path: str, donor: Tree, body: Tree) -> Entry | None:
+        text = body.read(path) or ""
+        grafted = manifests.with_runner_of(path, donor.read(path) or "", text, self.machinery.tasks)
+        return None if grafted == text else body.entry_for(grafted)
+
+    def _is_asked_for(self, path: str) -> bool:
+        """A new file that the check itself calls for, so the target has no say in it."""
+        return path in self.machinery.scripts | self.machinery.named | self.machinery.inspected
+
+    def _is_named(self, path: str) -> bool:
+        """By itself, or by a directory that the target does not have."""
+        above = (name for name in self.machinery.named if path.startswith(f"{name}/"))
+        return path in self.machinery.named or any(
+            not any(known.startswith(f"{name}/") for known in self.target.entries) for name in above
+        )
+
+
+def _is_dependency_list(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    locks = (".lock", "-lock.json", "-lock.yaml", "go.mod", "go.sum", "Cargo.toml")
+    return name.endswith(locks) or (name.startswith("requirements") and name.endswith(".txt"))

@@ -1,0 +1,52 @@
+"""What part a file plays in testing, as far as its name tells."""
+
+import re
+from typing import Literal
+
+# test: holds tests. support: fixtures, helpers and expected output. runner: says what runs, and
+# how. lint: a linter's rules. manifest: has a runner's part beside the dependencies.
+Role = Literal["test", "support", "runner", "lint", "manifest"]
+
+_JS = r"[cm]?[jt]sx?"
+_CONFIG = rf"({_JS}|jsonc?|ya?ml|toml)"
+_PATTERNS: dict[Role, str] = {
+    "runner": rf"""
+        # What an interpreter or a package manager would load in place of the real runner.
+          (.*/)?(node_modules|\.?venv|site-packages|__pycache__|[^/]+\.(dist|egg)-info)(/.*)?
+        | .*\.(pth|pyc)
+        | (src/|lib/)?(_?pytest|pluggy|unittest|nose2?|coverage|py)(\.py|/.*\.py)?
+        | (.*/)?(
+            (site|user)customize(\.py|/.*) | \.?pytest\.(ini|toml) | tox\.(ini|toml) | noxfile\.py
+          | \.coveragerc | (GNUm|[Mm])akefile | \.?[Jj]ustfile | Taskfile\.ya?ml
+          | (jest|vitest|ava|playwright|karma)\.(config|conf|workspace)\.{_CONFIG}
+          | \.mocharc\.{_CONFIG} | \.(npm|yarn|nyc|c8)rc(\.{_CONFIG})?
+          | \.rspec | phpunit\.xml(\.dist)?
+          | \.cargo/config(\.toml)? | \.config/nextest\.toml )
+    """,
+    "manifest": r"(.*/)?(pyproject\.toml|setup\.cfg|package\.json)",
+    "lint": rf"""(.*/)?(
+          \.?ruff\.toml | \.flake8 | \.?mypy\.ini | \.?pylintrc | pyrightconfig\.json
+        | \.eslintrc(\.{_CONFIG})? | \.(eslint|prettier)ignore | eslint\.config\.{_JS}
+        | biome\.jsonc? | \.golangci\.{_CONFIG} | \.?clippy\.toml | \.pre-commit-config\.yaml )
+    """,
+    "test": rf"""(.*/)?(
+          test_[^/]*\.(py|sh|rb|c|cc|cpp|lua) | tests?\.(py|{_JS}) | test-[^/]*\.({_JS}|sh)
+        | [^/]*_(tests?|spec)\.(py|go|rb|sh|exs|c|cc|cpp|dart) | [^/]*[._-](test|spec)\.{_JS}
+        | [^/]*Tests?\.(java|kt|cs|php|swift) | [^/]*\.bats
+        | (test|__tests__)/[^/]*\.{_JS} | tests/[^/]*\.rs )
+    """,
+    "support": rf"""
+          testing/.*
+        | (.*/)?(
+            (tests?|__tests__|__mocks__|__snapshots__|__fixtures__|test_?data|e2e)(/.*)?
+          | conftest\.py | spec_helper\.rb | [^/]*\.snap
+          | (jest|vitest|test)[.-]setup\.{_JS} | setupTests\.{_JS} )
+    """,
+}
+
+
+def role(path: str) -> Role | None:
+    for found, pattern in _PATTERNS.items():
+        if re.fullmatch(pattern, path, re.VERBOSE | re.DOTALL):
+            return found
+    return None
