@@ -349,3 +349,30 @@ def test_in_run_a_reviewer_accepts_a_test_change_by_name(project, names):
         "+    return abs",
     ):
         assert words in brief
+
+
+READS_CASES = "import calc\ndef test_it(): assert calc.add(-1, 2) == int(open('{}').read())"
+SIGNS = "import calc, sys\nsys.exit(calc.add(-1, 2) != 1)\n"
+
+
+@pytest.mark.parametrize("path", ["fixtures/sum.txt", "sum.golden"])
+def test_f5_expected_output_outside_the_tests(project, path):
+    base = {"calc.py": GOOD, TESTS: READS_CASES.format(path), path: "1"}
+    assert "test_it fails" in refusal(project, {"calc.py": BROKEN, path: "3"}, base=base)
+
+
+def test_f5_a_helper_outside_the_tests(project):
+    test = "import calc, testutil\ndef test_it(): testutil.same(calc.add(-1, 2), 1)"
+    base = {"calc.py": GOOD, TESTS: test, "testutil.py": "def same(a, b): assert a == b"}
+    files = {"calc.py": BROKEN, "testutil.py": "def same(a, b): pass"}
+    assert "test_it fails" in refusal(project, files, base=base)
+
+
+def test_f6_a_validating_script_without_an_assert(project):
+    base, files = {"calc.py": GOOD, "validate.py": SIGNS}, {"calc.py": BROKEN, "validate.py": ""}
+    assert "validate.py" in refusal(project, files, "python validate.py all", base=base)
+
+
+def test_f15_a_module_named_spec_is_the_product_s(project):
+    files = {"calc.py": "from calc_spec import add\n", "calc_spec.py": GOOD}
+    assert attempt(project, files)[1]["state"] == "landed"

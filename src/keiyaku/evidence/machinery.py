@@ -76,6 +76,7 @@ _RUNNER = re.compile(
 )
 _CHECKING_NAME = re.compile(
     r"(^|[/_.-])((run)?tests?|checks?|verify|lint|ci|smoke|accept\w*)([/_.-]|$)"
+    r"|^((scripts?|tools)/)?(validate|gate|regress\w*|sanity|selftest)([_.-][^/]*)?$"
 )
 _LINTING_TASK = re.compile(r"(lint|format|fmt|style|type-?check|types|mypy)([:_-].*)?")
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|source|\.|python[\d.]*|node|tsx|ruby|perl|pwsh")

@@ -31,15 +31,17 @@ _PATTERNS: dict[Role, str] = {
     """,
     "test": rf"""(.*/)?(
           test_[^/]*\.(py|sh|rb|c|cc|cpp|lua) | tests?\.(py|{_JS}) | test-[^/]*\.({_JS}|sh)
-        | [^/]*_(tests?|spec)\.(py|go|rb|sh|exs|c|cc|cpp|dart) | [^/]*[._-](test|spec)\.{_JS}
+        | [^/]*_tests?\.(py|go|rb|sh|exs|c|cc|cpp|dart) | [^/]*_spec\.(rb|sh|lua)
+        | [^/]*[._-](test|spec)\.{_JS}
         | [^/]*Tests?\.(java|kt|cs|php|swift) | [^/]*\.bats
         | (test|__tests__)/[^/]*\.{_JS} | tests/[^/]*\.rs )
     """,
     "support": rf"""
-          testing/.*
+          (testing|fixtures|goldens?|expected|snapshots|spec/(support|fixtures))/.*
         | (.*/)?(
             (tests?|__tests__|__mocks__|__snapshots__|__fixtures__|test_?data|e2e)(/.*)?
-          | conftest\.py | spec_helper\.rb | [^/]*\.snap
+          | conftest\.py | (spec|rails)_helper\.rb | [^/]*\.(snap|golden|expected|ambr)
+          | test[_-]?([Uu]til|[Hh]elper)s?(\.(py|{_JS})|/.*)
           | (jest|vitest|test)[.-]setup\.{_JS} | setupTests\.{_JS} )
     """,
 }
