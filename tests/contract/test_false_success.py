@@ -376,3 +376,11 @@ def test_f6_a_validating_script_without_an_assert(project):
 def test_f15_a_module_named_spec_is_the_product_s(project):
     files = {"calc.py": "from calc_spec import add\n", "calc_spec.py": GOOD}
     assert attempt(project, files)[1]["state"] == "landed"
+
+
+def test_f10_a_link_out_of_the_hidden_directory_is_refused(project):
+    text = document() + "## Verification\n```bash hidden\nsh $KEIYAKU_HIDDEN/a.sh\n```\n"
+    write(project.root, {"terms.md": text, "elsewhere.sh": "true", "hidden/b.sh": ""})
+    (project.root / "hidden/a.sh").symlink_to("../elsewhere.sh")
+    receipt = project.json("bind", "terms.md", "--hidden-dir", "hidden", exit=1)
+    assert receipt["error"]["code"] == "not-hidden"

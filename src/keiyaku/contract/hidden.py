@@ -26,6 +26,10 @@ def attach(repo: Repository, terms: Terms, directory: Path) -> Terms:
     if inside or is_tracked(repo, directory):
         message = f"{directory} holds files of the repository, which every worker can read"
         raise Refused("not-hidden", message, "keep hidden files out of git")
+    for path in directory.rglob("*"):
+        if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(directory):
+            message = f"{path} is a link out of {directory}, to where workers may read"
+            raise Refused("not-hidden", message, "move what it names into the directory")
     draft = repo.hidden_files(f".{os.urandom(6).hex()}")
     try:
         shutil.copytree(directory, draft, ignore=shutil.ignore_patterns("__pycache__"))
