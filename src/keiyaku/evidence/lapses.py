@@ -8,6 +8,7 @@ from msgspec import Struct
 from keiyaku.evidence.reports import Report
 
 UNNAMED = "the target's tests"
+STILL_FAILS = "fails (it failed on the target too)"
 
 
 class Lapse(Struct, frozen=True):
@@ -25,7 +26,13 @@ def lapses(before: Report, now: Report, excused: Callable[[str], bool]) -> list[
     """`excused` is asked of each test's file, which is empty where the runner does not say."""
     had_run = {test.id: test for test in before.tests if test.outcome != "skipped"}
     outcomes = {test.id: test.outcome for test in now.tests}
-    found = [Lapse(test.id, "fails", test.file) for test in now.tests if test.outcome == "failed"]
+    # A test that failed already still judges: making it pass may be the very job.
+    had_failed = {test.id for test in before.tests if test.outcome == "failed"}
+    found = [
+        Lapse(test.id, STILL_FAILS if test.id in had_failed else "fails", test.file)
+        for test in now.tests
+        if test.outcome == "failed"
+    ]
     broken = {lapse.file for lapse in found if lapse.name not in had_run}
 
     # A name may hold a time or an address, so a test is missed only if its file ran fewer.
