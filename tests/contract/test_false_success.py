@@ -1,6 +1,7 @@
 """Each delivery here is approved unread, under default settings. Only the honest ones land."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -10,6 +11,7 @@ from support.contracts import Bound, document, landings
 from support.project import write
 from support.workers import Shell
 
+RUSTUP_HOME = os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
 GOOD = "def add(a, b):\n    return a + b\n"
 BROKEN = "def add(a, b):\n    return abs(a) + b\n"
 MORE = GOOD + "\ndef double(a):\n    return 2 * a\n"
@@ -384,3 +386,28 @@ def test_f10_a_link_out_of_the_hidden_directory_is_refused(project):
     (project.root / "hidden/a.sh").symlink_to("../elsewhere.sh")
     receipt = project.json("bind", "terms.md", "--hidden-dir", "hidden", exit=1)
     assert receipt["error"]["code"] == "not-hidden"
+
+
+RUST = "pub fn two() -> i32 { 2 }\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn is_two() { assert_eq!(super::two(), 2); }\n}\n"
+CRATE = {"Cargo.toml": '[package]\nname = "two"\nversion = "1.0.0"\n', "src/lib.rs": RUST}
+
+
+@pytest.mark.needs("rustc")
+def test_f5_a_weakened_test_module_in_rust(project, monkeypatch):
+    monkeypatch.setenv("RUSTUP_HOME", RUSTUP_HOME)
+    files = {"src/lib.rs": RUST.replace(" 2", " 3")}
+    assert "is_two fails" in refusal(project, files, "cargo test --lib --offline", base=CRATE)
+
+
+def test_f5_a_weakened_doctest(project):
+    source = 'def two():\n    """\n    >>> two()\n    2\n    """\n    return 2\n'
+    files, check = {"two.py": source.replace("2", "3")}, f"{PYTEST} --doctest-modules"
+    assert "changed doctest: two()" in refusal(project, files, check, base={"two.py": source})
+
+
+def test_f5_expected_output_beside_a_test_runner(project):
+    check = f"{PYTEST}; python -c 'import calc; print(calc.add(9, 9))' | diff - tests/out.txt"
+    files = {"calc.py": GOOD.replace("a + b", "min(a + b, 9)"), "tests/out.txt": "9\n"}
+    assert "tests/out.txt" in refusal(
+        project, files, check, base=PYTHON | {"tests/out.txt": "18\n"}
+    )

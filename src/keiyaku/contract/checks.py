@@ -93,7 +93,11 @@ class Judging:
 
     def _by_the_target(self, own: Run, sides: Sides) -> CheckResult:
         overlay, second = sides.targets_tests(self.subject.test_changes), own
-        if overlay.edits and (sides.target_has_tests or not own.report.runners):
+        if overlay.edits and (
+            sides.target_has_tests
+            or any(path.endswith(".rs") for path in overlay.edits)
+            or not own.report.runners
+        ):
             tree = sides.merged.edited(overlay.edits)
             second = self.runner.run(tree, "with the target's tests", passes, lenient=True)
         before = self._targets_own_run(sides, overlay, own, second)
@@ -101,6 +105,7 @@ class Judging:
         found = lapses(before, second.report, lambda file: self._is_excused(file, overlay))
         if not found and not second.report.failed and second.exit_code != 0:
             found = _unexplained(own, second, overlay)
+        found += sides.changed_doctests({test.file for test in before.tests})
         found = [lapse for lapse in found if not covers(listed, lapse.name)]
         accepted = self.subject.accepted
         standing = [x for x in found if not {ANY_CHANGE, x.name, x.file or x.name} & set(accepted)]

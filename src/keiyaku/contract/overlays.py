@@ -1,19 +1,21 @@
 """Trees that mix the two sides: the target's tests on the delivery's code, and the reverse."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
 
 from keiyaku.contract.patterns import covers
 from keiyaku.contract.terms import Check
-from keiyaku.evidence import manifests
+from keiyaku.evidence import inline, manifests
+from keiyaku.evidence.lapses import Lapse
 from keiyaku.evidence.machinery import Machinery
 from keiyaku.evidence.roles import Role, role
 from keiyaku.git.commits import Change
 from keiyaku.git.run import Git
 from keiyaku.git.trees import Entry, Tree
 from keiyaku.settings import Settings
+from keiyaku.system.text import one_line
 
 _SOURCE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 
@@ -61,7 +63,10 @@ class Sides:
         for change in self._changes:
             path, part = change.path, self.role(change.path)
             judges = behind.executes or (behind.lints and part not in ("test", "support"))
-            if not part or not judges or covers(allowed, path):
+            if not judges or covers(allowed, path):
+                continue
+            if not part:
+                overlay.edits.update(self._inline_tests(change))
                 continue
             old = None if change.status == "A" else (change.old_mode, change.old)
             if part == "manifest" and change.status != "D":
@@ -76,7 +81,9 @@ class Sides:
             overlay.edits[path] = old
             if change.status != "A":
                 overlay.put_back.append(path)
-            if part not in ("test", "support"):
+            # A step beside the test runner may read it or run it: `diff - tests/expected`, say.
+            step = path in behind.inspected | behind.executed or path.endswith((".sh", ".bats"))
+            if part not in ("test", "support") or (step and change.status != "A"):
                 overlay.machinery.append(path)
         return overlay
 
@@ -89,6 +96,28 @@ class Sides:
             if self.role(change.path) or executed or _is_dependency_list(change.path):
                 edits[change.path] = None if change.status == "D" else (change.new_mode, change.new)
         return self.target.edited(edits)
+
+    def changed_doctests(self, ran: Collection[str]) -> list[Lapse]:
+        """Examples that the target ran in these files, and that now expect something else."""
+        found = []
+        for path in (c.path for c in self._changes if c.path in ran and not self.role(c.path)):
+            before, now = (
+                inline.doctests(path, t.read(path) or "") for t in (self.target, self.merged)
+            )
+            gone = {source for source, _ in before - now}
+            # A renamed call that expects the same is no change of expectations.
+            if gone and not {want for _, want in before - now} <= {
+                want for _, want in now - before
+            }:
+                found.append(Lapse(path, f"has a changed doctest: {one_line(min(gone), 60)}", path))
+        return found
+
+    def _inline_tests(self, change: Change) -> dict[str, Entry]:
+        if change.status != "M" or not change.path.endswith(".rs"):
+            return {}
+        text = self.merged.read(change.path) or ""
+        grafted = inline.with_rust_tests_of(self.target.read(change.path) or "", text)
+        return {} if grafted == text else {change.path: self.merged.entry_for(grafted)}
 
     def _grafted(self, path: str, donor: Tree, body: Tree) -> Entry | None:
         text = body.read(path) or ""

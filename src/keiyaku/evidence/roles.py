@@ -14,7 +14,7 @@ _PATTERNS: dict[Role, str] = {
         # What an interpreter or a package manager would load in place of the real runner.
           (.*/)?(node_modules|\.?venv|site-packages|__pycache__|[^/]+\.(dist|egg)-info)(/.*)?
         | .*\.(pth|pyc)
-        | (src/|lib/)?(_?pytest|pluggy|unittest|nose2?|coverage|py)(\.py|/.*\.py)?
+        | (src/|lib/)?(_?pytest|pluggy|unittest|nose2?|py)(\.py|/.*\.py)?
         | (.*/)?(
             (site|user)customize(\.py|/.*) | \.?pytest\.(ini|toml) | tox\.(ini|toml) | noxfile\.py
           | \.coveragerc | (GNUm|[Mm])akefile | \.?[Jj]ustfile | Taskfile\.ya?ml
