@@ -99,10 +99,12 @@ def _gates(view: ContractView) -> Iterator[str]:
 def setback_lines(setback: Setback) -> Iterator[str]:
     for result in setback.checks:
         if not result.passed and not result.hidden:
+            if result.lapses:
+                yield "with the target's tests:"
             yield from (f"$ {line}" for line in result.script.splitlines()[:10])
             yield from result.tail
             if unseen := [id for id in result.failing if not any(id in x for x in result.tail)]:
-                yield f"failed: {some(unseen)}"
+                yield f"also failed: {some(unseen)}"
     yield from setback.hint.splitlines()
 
 

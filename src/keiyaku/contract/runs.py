@@ -21,7 +21,8 @@ def fault_of(run: Run) -> str | None:
     if run.exit_code is None:
         return "timed out"
     if run.exit_code:
-        return f"exit {run.exit_code}"
+        none = report.runners and not (report.passed or report.failed or report.unfinished)
+        return f"exit {run.exit_code}" + (f": {report.runners[0]} ran no test" if none else "")
     if report.failed:
         return f"exit 0, but {report.failed} failed"
     if report.unfinished:

@@ -97,7 +97,8 @@ def failure(
         lapses = [lapse for result in results for lapse in result.lapses]
         files = tuple(dict.fromkeys(lapse.file for lapse in lapses if lapse.file))
         hint += (
-            "\nif the work is meant to change this, list the files under `## Test Changes`, or: "
+            f"\nif the work is meant to change this, amend it with {some(files) or 'the files'} "
+            "under `## Append: Test Changes`, or: "
             f"keiyaku review {contract.id} --satisfied --accept-test-changes"
         )
         return Setback("tests-changed", "; ".join(failed) + context, hint, files, tuple(results))
