@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from keiyaku import confinement
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, Session, operation
-from keiyaku.contract import acts, binding, hidden, history, patterns, watching
+from keiyaku.contract import acts, binding, bypasses, hidden, history, patterns, watching
 from keiyaku.contract.audit import Audit, audit
+from keiyaku.contract.bypasses import Bypass
 from keiyaku.contract.entries import ANY_CHANGE, Actor, ArcOpened
 from keiyaku.contract.gates import REVIEWED, VERIFIED, choose
 from keiyaku.contract.repository import Repository, id_of
@@ -224,6 +225,12 @@ class Contracts(Operations):
         """Contracts, the open ones first."""
         repo = self._repo()
         return Listing(views(repo, repo.journal.recent(limit)), repo.journal.count())
+
+    @operation("contract.bypasses", needs=None)
+    def bypasses(self) -> Listing[Bypass]:
+        """Recent commits that reached a target without a contract."""
+        found = bypasses.recent(self._repository)
+        return Listing(found[:3], len(found))
 
     @operation("contract.region", needs=None)
     def region(self, contract: str | None = None, *, path: str | None = None) -> Listing[Region]:

@@ -47,8 +47,10 @@ def status(face: Face, name: str | None) -> None:
     live = [view for view in contracts if view.worktree]
     workers = Akumas(face.session).ls(limit=10)
     text = [line for view in live for line in receipt(view)] or ["no open contracts"]
+    by_hand = Contracts(face.session).bypasses().rows if in_git else []
+    text += [f"on {c.target} without a contract: {c.commit[:7]} {c.subject}" for c in by_hand]
     text += table([(worker.id, worker.life) for worker in workers.rows], workers.total)
-    return face.emit({"contracts": live, "workers": workers.rows}, text)
+    return face.emit({"contracts": live, "workers": workers.rows, "bypasses": by_hand}, text)
 
 
 @command(example='keiyaku ls kei/\nkeiyaku ls "aku/claude/*"')

@@ -33,7 +33,10 @@ def drive(repo: Repository, target: str, lock: Lock) -> None:
         Driver(repo, target).run()
         lock.release()
         # A delivery that saw the lock held just now started no driver, so look once more.
-        if not watching.has_work(repo, target) or not lock.try_acquire():
+        targets = watching.targets_with_work(repo)
+        for other in targets - {target}:  # A landing here may have released a dependent there.
+            watching.wake(repo, other)
+        if target not in targets or not lock.try_acquire():
             return
 
 
@@ -43,8 +46,8 @@ class Driver:
         self.target = target
         self.bell = watching.driver_bell(repo, target)
         self.jobs: dict[str, Job] = {}
-        self.most_jobs = max(2, os.cpu_count() or 2)
-        self.ready_since: float | None = None
+        self.most_jobs = repo.settings().parallel_checks
+        self.waiting_since: float | None = None
 
     def run(self) -> None:
         with Listener(self.bell) as listener:
@@ -53,6 +56,8 @@ class Driver:
 
     def _step(self) -> bool:
         """Start what can be started, and say whether anything is under way."""
+        if STACK in self.jobs and self.jobs[STACK].done.is_set():
+            self.waiting_since = None
         # Jobs are looked at before the journal, so a finished job's entries are always seen.
         self.jobs = {key: job for key, job in self.jobs.items() if not job.done.is_set()}
         contracts = self._contracts()
@@ -62,13 +67,15 @@ class Driver:
         self._cancel_outdated(contracts)
 
         line = list(zip(contracts, self.repo.standings(contracts, None), strict=True))
-        now = time.monotonic()
-        waiting = STACK not in self.jobs and any(s.ready and not c.closed for c, s in line)
-        self.ready_since = (self.ready_since or now) if waiting else None
-        patient = now - (self.ready_since or now) < STACK_PATIENCE_SECONDS
-        plan = queue.plan(line, self.jobs, patient=patient)
+        now, stacking = time.monotonic(), STACK in self.jobs
+        waiting = stacking or any(standing.ready for _, standing in queue.in_order(line))
+        self.waiting_since = (self.waiting_since or now) if waiting else None
+        patient = now - (self.waiting_since or now) < STACK_PATIENCE_SECONDS
+        largest = self.repo.settings().stack_size
+        plan = queue.plan(line, self.jobs, largest=largest, stacking=stacking, patient=patient)
 
-        if plan.stack and STACK not in self.jobs:
+        if plan.stack:
+            self.waiting_since = now
             self._start(STACK, plan.stack, self._land)
         for contract in contracts:
             if contract.closed and contract.id not in self.jobs and self._has_room():

@@ -28,8 +28,12 @@ MIGRATIONS = [
 
     -- Derived from the entries. A contract is live until it has been cleaned up.
     CREATE TABLE contracts (
-        id TEXT PRIMARY KEY, state TEXT NOT NULL, live INTEGER NOT NULL, updated REAL NOT NULL
+        id TEXT PRIMARY KEY, state TEXT NOT NULL, live INTEGER NOT NULL, updated REAL NOT NULL,
+        landed_as TEXT
     );
+    CREATE INDEX contracts_by_commit ON contracts (landed_as);
+    -- Where each target stood when its first contract was bound.
+    CREATE TABLE targets (name TEXT PRIMARY KEY, first_base TEXT NOT NULL, used REAL NOT NULL);
     CREATE INDEX live_contracts ON contracts (live, updated);
 
     CREATE TABLE runs (
@@ -55,8 +59,11 @@ class Journal:
             encoded = msgspec.json.encode(entry).decode()
             tx.execute("INSERT INTO entries (contract, entry) VALUES (?, ?)", (id, encoded))
             contract = self.get(id)
-            row = (id, contract.state, contract.cleaned is None, contract.updated)
-            tx.execute("REPLACE INTO contracts VALUES (?, ?, ?, ?)", row)
+            commit = contract.landed.commit if contract.landed else None
+            row = (id, contract.state, contract.cleaned is None, contract.updated, commit)
+            tx.execute("REPLACE INTO contracts VALUES (?, ?, ?, ?, ?)", row)
+            sql = "INSERT INTO targets VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET used = excluded.used"
+            tx.execute(sql, (contract.target, contract.bound.base, contract.updated))
         return contract
 
     def entries(self, id: str) -> list[tuple[int, Entry]]:
@@ -84,6 +91,16 @@ class Journal:
     def states(self, ids: Iterable[str]) -> dict[str, State]:
         sql = "SELECT id, state FROM contracts WHERE id IN (SELECT value FROM json_each(?))"
         return dict(self.db.query(sql, msgspec.json.encode(list(ids)).decode()))
+
+    def targets(self, limit: int) -> list[tuple[str, str]]:
+        """The targets last used, each with the commit that its first contract began from."""
+        return self.db.query(
+            "SELECT name, first_base FROM targets ORDER BY used DESC LIMIT ?", limit
+        )
+
+    def landings_among(self, commits: Iterable[str]) -> set[str]:
+        sql = "SELECT landed_as FROM contracts WHERE landed_as IN (SELECT value FROM json_each(?))"
+        return {row[0] for row in self.db.query(sql, msgspec.json.encode(list(commits)).decode())}
 
     def _select(self, ids: str, *values: Any) -> list[Contract]:
         sql = f"SELECT contract, number, entry FROM entries WHERE contract IN ({ids}) ORDER BY 1, 2"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keiyaku.contract import patterns, queue
 from keiyaku.contract.entries import CheckResult, Setback
@@ -36,6 +37,8 @@ class ContractView(Struct, frozen=True):
     rescued: str | None  # The ref that holds work which did not land.
     arc: Arc | None
     updated: float
+    place: int | None = None  # In its target's queue, from 1.
+    queued_for: str | None = None  # What it waits for there.
     notes: tuple[str, ...] = ()
     confinement: str | None = None  # Said by what binds or runs checks.
     overlaps: tuple[Overlap, ...] = ()
@@ -55,9 +58,17 @@ def views(repo: Repository, contracts: Sequence[Contract]) -> list[ContractView]
     tips = refs(repo.git, *targets) if targets else {}
     states = repo.journal.states({id for contract in contracts for id in contract.after})
     settings = repo.settings()
-    return [
+    found = [
         _view(c, evaluate(c, settings, states, tips.get(f"refs/heads/{c.target}")), states)
         for c in contracts
+    ]
+    if not any(view.queued and view.state == "delivered" for view in found):
+        return found
+    live = repo.journal.live()
+    places = queue.places(list(zip(live, repo.standings(live, None), strict=True)))
+    return [
+        replace(view, place=at[0], queued_for=at[1]) if (at := places.get(view.id)) else view
+        for view in found
     ]
 
 

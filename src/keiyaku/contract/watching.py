@@ -36,8 +36,8 @@ def is_queued(repo: Repository, contract: Contract) -> bool:
     return queue.is_queued(contract, *repo.standings([contract], None))
 
 
-def has_work(repo: Repository, target: str) -> bool:
-    return any(contract.target == target for contract in _queued(repo))
+def targets_with_work(repo: Repository) -> set[str]:
+    return {contract.target for contract in _queued(repo)}
 
 
 def _queued(repo: Repository) -> list[Contract]:

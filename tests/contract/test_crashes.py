@@ -1,0 +1,74 @@
+"""L3: a SIGKILL before each durable step in turn, until the command gets through untouched."""
+
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from keiyaku.contract.repository import Repository
+from keiyaku.contract.watching import driver_lock
+from keiyaku.system.locks import is_held
+from keiyaku.world import World
+from support.contracts import document, landings, ungated
+from support.crashes import Crash, settle
+from support.project import git, wait_until, write
+
+
+def crashes(tmp_path, first=1, stride=1):
+    for at in count(first, stride):
+        crash = Crash(tmp_path / "steps", at)
+        yield crash
+        if not crash.happened:
+            assert at > 4, "nothing was ever killed"
+            return
+
+
+def assert_tidy(project, worktrees):
+    assert len(project.git("worktree", "list").splitlines()) == 1 + worktrees
+    assert len(project.git("branch", "--list", "kei/*").splitlines()) == worktrees
+    assert len(list(project.home.glob("worktrees/*/*"))) == worktrees
+    assert not (project.root / ".git/index.lock").exists()
+
+
+def test_bind(project, tmp_path):
+    for crash in crashes(tmp_path):
+        project.run("bind", "-", stdin=document(), env=crash.env, exit=None)
+        rows = project.json("ls", "kei/")["rows"]
+        assert_tidy(project, len(rows))
+        assert all(git(row["worktree"], "status", "--short") == "" for row in rows)
+
+
+@pytest.mark.parametrize("first", [1, 2, 3])
+def test_deliver_and_land(project, tmp_path, first):
+    write(project.root, {"mine": "untracked"})
+    lock = driver_lock(Repository(World.at(project.root)), "main").path
+    expected = []
+    for crash in crashes(tmp_path, first, 3):
+        content = f"{crash.at}\n"
+        contract = ungated(project).commit({"README.md": content, f"new/{crash.at}": content})
+        # With no time to watch, the command leaves a dead driver for `status` to find.
+        project.run("deliver", contract.id, "--wait", "0", env=crash.env, exit=None)
+        wait_until(lambda: not is_held(lock))
+        moved = contract.id in landings(project)
+        state = contract.status()["state"]
+        assert not moved or (state == "landed" and project.git("status", "--short") == "?? mine")
+        if state == "open":
+            contract.deliver()
+        settle(project)
+        expected.append(contract.id)
+        assert landings(project) == expected
+        assert project.git("status", "--short") == "?? mine"
+        assert (project.root / "README.md").read_text() == content
+        assert_tidy(project, 0)
+
+
+def test_abandon(project, tmp_path):
+    for crash in crashes(tmp_path):
+        contract = ungated(project).commit({"a": "committed"}).write({"b": "loose"})
+        project.run("abandon", contract.id, env=crash.env, exit=None)
+        if contract.status()["state"] == "open":
+            assert Path(contract.path, "b").read_text() == "loose"
+            project.run("abandon", contract.id)
+        ref = contract.status()["rescued"]
+        assert [project.git("show", f"{ref}:{name}") for name in "ab"] == ["committed", "loose"]
+        assert_tidy(project, 0)

@@ -1,0 +1,43 @@
+"""On PYTHONPATH, this kills Keiyaku just before its Nth durable step, counted across processes.
+
+$CRASH_AT is N, and $CRASH_LOG gets a line for each step.
+"""
+
+import os
+import signal
+import sqlite3
+import sys
+
+WRITING = {"update-ref", "add", "read-tree", "pack-objects", "prune-packed", "push"}
+
+
+def step(what):
+    with open(os.environ["CRASH_LOG"], "a+") as log:
+        log.write(f"{what}\n")
+        log.seek(0)
+        if len(log.readlines()) == int(os.environ["CRASH_AT"]):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+def audit(event, arguments):
+    if event == "subprocess.Popen":
+        words = set(map(str, arguments[1]))
+        if "keiyaku.api.drive" in words or ("git" in words and words & WRITING):
+            step(" ".join(words & WRITING) or "driver")
+    elif event in ("os.rename", "os.link", "os.remove", "shutil.rmtree"):
+        path = str(arguments[0])
+        if any(part in path for part in ("/.git/index", "/worktrees/", "/claims/")):
+            step(f"{event} {os.path.basename(path)}")
+
+
+def connect(*arguments, real=sqlite3.connect, **options):
+    connection = real(*arguments, **options)
+    connection.set_trace_callback(lambda sql: sql == "COMMIT" and step("commit"))
+    return connection
+
+
+if "CRASH_AT" in os.environ and any(
+    word.endswith(("/keiyaku", ".drive")) for word in sys.orig_argv
+):
+    sys.addaudithook(audit)
+    sqlite3.connect = connect
