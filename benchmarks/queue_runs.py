@@ -46,8 +46,8 @@ def measure(count, clashing=()):
         journal = sqlite3.connect(world.state / "contracts.sqlite")
         (runs,) = journal.execute("SELECT count(*) FROM runs").fetchone()
         print(
-            f"{count} deliveries, {max(len(clashing) - 1, 0)} at fault: {landed} landed, {runs} runs "
-            f"({runs / count:.2f} each), {time.monotonic() - started:.0f} s"
+            f"{count} deliveries, {max(len(clashing) - 1, 0)} at fault: {landed} landed, "
+            f"{runs} runs ({runs / count:.2f} each), {time.monotonic() - started:.0f} s"
         )
 
 

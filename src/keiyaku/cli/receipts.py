@@ -33,7 +33,8 @@ def situation(view: ContractView) -> str:
     if view.state != "delivered":
         return view.state
     if view.queued:
-        return f"delivered, and number {view.place or 1} in the queue, waiting for {view.queued_for or 'its turn'}"
+        awaiting = view.queued_for or "its turn"
+        return f"delivered, and number {view.place or 1} in the queue, waiting for {awaiting}"
     gates = [g.name for g in view.gates if g.name != VERIFIED and g.status != "satisfied"]
     if objected := [g.name for g in view.gates if g.status == "unsatisfied"]:
         return f"delivered, but {some(objected)} is unsatisfied"

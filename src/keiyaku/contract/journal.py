@@ -62,7 +62,7 @@ class Journal:
             commit = contract.landed.commit if contract.landed else None
             row = (id, contract.state, contract.cleaned is None, contract.updated, commit)
             tx.execute("REPLACE INTO contracts VALUES (?, ?, ?, ?, ?)", row)
-            sql = "INSERT INTO targets VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET used = excluded.used"
+            sql = "INSERT INTO targets VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET used = ?3"
             tx.execute(sql, (contract.target, contract.bound.base, contract.updated))
         return contract
 
