@@ -1,8 +1,10 @@
 """What a worker needs of git's directory to commit in a contract's worktree, and no more."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from keiyaku.git import lfs
 from keiyaku.git.packing import pack_loose_objects
 from keiyaku.system.files import remove_tree, write_atomically
 from keiyaku.system.sandbox import Mount
@@ -21,6 +23,9 @@ def own_branch(git_dir: Path, admin: Path, slug: str) -> Iterator[Mount]:
     guarded += [admin / name for name in ("commondir", "gitdir", "config.worktree")]
     yield from (Mount("write", path) for path in (git_dir / "objects", admin, refs, logs))
     yield from (Mount("protect", path) for path in guarded)
+    inbox = lfs.inbox(git_dir, admin.name)
+    inbox.mkdir(parents=True, exist_ok=True)
+    yield Mount("replace-writable", git_dir / "lfs", inbox)
 
 
 def facade(git_dir: Path, place: Path, empty: Path) -> Iterator[Mount]:
@@ -44,3 +49,16 @@ def facade(git_dir: Path, place: Path, empty: Path) -> Iterator[Mount]:
     yield Mount("replace", REAL, git_dir)
     yield Mount("mask", REAL / "keiyaku")
     yield Mount("replace", REAL / "config", empty)
+    for name in ("modules", "keiyaku-modules"):  # Their configuration may hold a login too.
+        if (git_dir / name).is_dir():
+            yield Mount("mask", REAL / name)
+    if (git_dir / "lfs").is_dir():
+        yield _lend_lfs_objects(git_dir, place)
+
+
+def _lend_lfs_objects(git_dir: Path, place: Path) -> Mount:
+    """LFS looks for what its store lacks beside each of git's alternates."""
+    alternates = git_dir / "objects/info/alternates"
+    others = alternates.read_bytes() if alternates.exists() else b""
+    write_atomically(place / "info/alternates", os.fsencode(f"{REAL}/objects\n") + others)
+    return Mount("replace", alternates.parent, place / "info")

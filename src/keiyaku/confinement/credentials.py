@@ -3,7 +3,7 @@
 import os
 import pwd
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -136,8 +136,19 @@ def mixed_files(git_dir: Path | None, *envs: Mapping[str, str]) -> list[Path]:
     """Settings that tools need, and that may hold a credential among them."""
     names = (".gitconfig", ".config/git/config", ".npmrc")
     return [home / name for home in homes(*envs) for name in names] + (
-        [git_dir / "config"] if git_dir else []
+        list(_git_configs(git_dir)) if git_dir else []
     )
+
+
+def _git_configs(git_dir: Path) -> Iterator[Path]:
+    """A repository's, and those of its submodules, whose names may have slashes in them."""
+    if (git_dir / "HEAD").is_file():
+        yield git_dir / "config"
+        inner = [*git_dir.glob("modules/*/"), *git_dir.glob("keiyaku-modules/*/")]
+    else:
+        inner = list(git_dir.glob("*/"))
+    for directory in inner:
+        yield from _git_configs(directory)
 
 
 def redact(text: str) -> str:

@@ -7,8 +7,11 @@ from keiyaku.contract.entries import Cleaned
 from keiyaku.contract.repository import Progress, Repository
 from keiyaku.contract.state import Contract
 from keiyaku.errors import Fault, KeiyakuError
+from keiyaku.git import submodules
 from keiyaku.git.commits import is_ancestor, private_commit, resolve, tree_of
+from keiyaku.git.modules import Store
 from keiyaku.git.packing import pack_loose_objects
+from keiyaku.git.worktree import Worktree
 from keiyaku.system.bell import ring
 from keiyaku.system.text import some
 
@@ -34,6 +37,7 @@ def _rescue(repo: Repository, contract: Contract) -> str | None:
             raise Fault(
                 "nested-repository", f"it holds other repositories: {some(captured.nested)}"
             )
+        _insist_on_saved_submodules(worktree, captured.tree, contract.bound.base)
         trees = [captured.tree, *filter(None, [worktree.staged_tree(heads[0])])]
     earlier = resolve(git, ref) if contract.rescued or not contract.landed else None
     safe = earlier or (contract.delivery.head if contract.landed and contract.delivery else None)
@@ -51,11 +55,22 @@ def _rescue(repo: Repository, contract: Contract) -> str | None:
     return ref
 
 
-def clean_up(repo: Repository, id: str, progress: Progress) -> Contract:
-    """Safe to run again after a crash, or from two processes."""
+def _insist_on_saved_submodules(worktree: Worktree, tree: str, base: str) -> None:
+    """No ref of this repository can hold another repository's work."""
+    paths = list(submodules.set_aside(worktree.admin, tree))
+    if submodules.declared_in(worktree.path):
+        store = Store.of_project(worktree.git_dir, base)
+        paths += submodules.unsaved(store, worktree.path, tree, commits=True)
+    if paths:
+        message = f"push or discard the work inside its submodules: {some(sorted(set(paths)))}"
+        raise Fault("unsaved-submodule", message)
+
+
+def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = False) -> Contract:
+    """Safe to run again after a crash, or from two processes. `again` retries a kept one."""
     with repo.lock("contracts", id.removeprefix("kei/")):
         contract = repo.journal.get(id)
-        if contract.cleaned:
+        if contract.cleaned and not (again and contract.cleaned.kept):
             return contract
         worktree, rescued, kept = repo.worktree(contract), None, ""
         try:
@@ -68,6 +83,10 @@ def clean_up(repo: Repository, id: str, progress: Progress) -> Contract:
         except (KeiyakuError, OSError) as error:
             kept = str(error)
         (repo.world.concealed / contract.slug).unlink(missing_ok=True)
-        contract = repo.journal.append(id, Cleaned(rescued, kept))
+        if not contract.cleaned or (kept, rescued or contract.rescued) != (
+            contract.cleaned.kept,
+            contract.rescued,
+        ):
+            contract = repo.journal.append(id, Cleaned(rescued, kept))
     ring(repo.bell(id))
     return contract

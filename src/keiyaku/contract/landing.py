@@ -102,6 +102,7 @@ def _follow(held: Sequence[Follower], old: str, new: str, *, resuming: bool) -> 
                 follower.resume(old, new)
             else:
                 follower.follow(old, new)
+            notes += follower.left_to_do(old, new)
         except (KeiyakuError, InTheWay, OSError) as error:
             notes.append(
                 f"{follower.path} did not follow ({error}); move your own changes aside, then "

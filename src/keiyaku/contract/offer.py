@@ -8,7 +8,9 @@ from keiyaku.contract.repository import Repository
 from keiyaku.contract.state import Contract
 from keiyaku.contract.terms import digest
 from keiyaku.errors import Refused
-from keiyaku.git.commits import changes, private_commit, tree_of
+from keiyaku.git import submodules
+from keiyaku.git.commits import GITLINK, changes, private_commit, tree_of
+from keiyaku.git.modules import Store
 from keiyaku.system.text import some
 
 TOOL_VARIABLES = ("PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX")
@@ -46,12 +48,19 @@ def take(repo: Repository, contract: Contract) -> Offer:
     if captured.nested:
         message = f"the worktree holds repositories of its own: {some(captured.nested)}"
         raise Refused("nested-repository", message, "remove their .git, or ignore them")
+    if submodules.declared_in(worktree.path):
+        store = Store.of_project(repo.git_dir, tip)
+        if dirty := list(submodules.unsaved(store, worktree.path, captured.tree, commits=False)):
+            message = f"there is uncommitted work inside submodules: {some(dirty)}"
+            raise Refused("dirty-submodule", message, "commit and push it there, or undo it")
     uncommitted: tuple[str, ...] = ()
     if captured.tree != tree_of(repo.git, head):
         edits = changes(repo.git, head, captured.tree)
         uncommitted = tuple(edit.path for edit in edits if edit.path not in withheld)
         head = private_commit(repo.git, captured.tree, heads, f"Work on {contract.id}")
     whole = changes(repo.git, base, head)
+    if moved := {c.path for c in whole if c.new_mode == GITLINK}:
+        submodules.insist_on_published(Store.of_project(repo.git_dir, tip), head, moved)
     # Every byte counts. A patch id would not serve: it ignores indentation.
     change = digest([(os.fsencode(c.path), c.old_mode, c.new_mode, c.old, c.new) for c in whole])
     return Offer(

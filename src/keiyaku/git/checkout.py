@@ -29,17 +29,41 @@ def fill(git_dir: Path, directory: Path, index: Path, commit: str) -> None:
 
 
 def throwaway(git_dir: Path, directory: Path, commit: str) -> None:
-    """A repository of its own that borrows our objects: what runs in it cannot touch our refs,
-    and removing the directory is all the cleaning up that it needs."""
-    own = directory / ".git"
-    object_format = "sha256" if len(commit) == 64 else "sha1"
+    """A whole checkout: what runs in it cannot touch our refs, and removing the directory is all
+    the cleaning up that it needs."""
+    borrowing(git_dir, directory, commit, Git(git_dir))
+    fill_submodules(git_dir, directory, commit, trusted="HEAD")
+
+
+def fill_submodules(
+    git_dir: Path, directory: Path, tree: str, *, trusted: str, before: str | None = None
+) -> None:
+    if os.path.lexists(directory / ".gitmodules"):
+        from keiyaku.git import modules, submodules
+
+        submodules.populate(modules.Store.of_project(git_dir, trusted), directory, tree, before)
+
+
+def init(directory: Path, like: str, *options: str) -> None:
+    """An empty repository whose object ids are as long as `like`."""
+    object_format = "sha256" if len(like) == 64 else "sha1"
     directory.mkdir(parents=True, exist_ok=True)
     files_only = Git(directory, GIT_DEFAULT_REF_FORMAT="files")
-    files_only("init", "--quiet", "--template=", f"--object-format={object_format}")
-    (own / "objects/info/alternates").write_bytes(os.fsencode(git_dir / "objects") + b"\n")
+    files_only("init", "--quiet", "--template=", f"--object-format={object_format}", *options)
+
+
+def borrow(git_dir: Path, lender: Path) -> None:
+    (git_dir / "objects/info/alternates").write_bytes(os.fsencode(lender / "objects") + b"\n")
+
+
+def borrowing(git_dir: Path, directory: Path, commit: str, lender: Git) -> None:
+    """Check out `commit` in a repository of its own that borrows the objects of `git_dir`."""
+    own = directory / ".git"
+    init(directory, commit)
+    borrow(own, git_dir)
     (own / "HEAD").write_text(f"{commit}\n")
     # Version tools read the tags.
-    tags = "".join(f"{oid} {name}\n" for name, oid in refs(Git(git_dir), "refs/tags").items())
+    tags = "".join(f"{oid} {name}\n" for name, oid in refs(lender, "refs/tags").items())
     (own / "packed-refs").write_bytes(os.fsencode(tags))
     if (git_dir / "shallow").exists():
         shutil.copy(git_dir / "shallow", own)

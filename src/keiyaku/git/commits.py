@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from keiyaku.errors import Fault
 from keiyaku.git.run import Git, GitError
 
 KEIYAKU_IDENTITY = {
@@ -80,7 +81,13 @@ def public_commit(git: Git, tree: str, parent: str, message: str) -> str:
     if git.attempt("var", "GIT_COMMITTER_IDENT")[0]:
         git = git.using(**KEIYAKU_IDENTITY)
     signs = git.ask("config", "--type=bool", "commit.gpgSign") == "true"
-    return _commit(git, tree, [parent], message, *["-S"] * signs)
+    try:
+        return _commit(git, tree, [parent], message, *["-S"] * signs)
+    except GitError as error:
+        if not signs:
+            raise
+        hint = "commit.gpgSign is on: make `git commit` work here without a prompt"
+        raise Fault("signing", f"the landing could not be signed: {error}", hint) from error
 
 
 def _commit(git: Git, tree: str, parents: Sequence[str], message: str, *options: str) -> str:

@@ -6,13 +6,14 @@ The lock names us, so that after a crash we know it for ours.
 """
 
 import os
+import shlex
 import shutil
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from keiyaku.git.commits import GITLINK, Change, changes
-from keiyaku.git.discover import Checkout, checkouts
+from keiyaku.git.discover import Checkout, checkouts, is_rebasing
 from keiyaku.git.run import Git
 from keiyaku.system.units import Deadline
 
@@ -81,15 +82,26 @@ class Follower:
         paths = [change.path for change in written if change.path in edited]
         # `read-tree` would overwrite an ignored file without a word.
         paths += self._untracked_in_the_way(written)
+        paths += self._submodules_in_the_way(written)
         if paths:
             raise InTheWay(self.path, "has local changes to", list(dict.fromkeys(paths)))
-        code, _, stderr = self._git.attempt("read-tree", "-n", "-m", "-u", old, new)
+        code, _, stderr = self._git.attempt(
+            "read-tree", "-n", "-m", "-u", "--no-recurse-submodules", old, new
+        )
         if code:
             raise InTheWay(self.path, f"cannot follow: {stderr.strip()}")
 
     def follow(self, old: str, new: str) -> None:
         self._git("read-tree", "-m", "-u", "--no-recurse-submodules", old, new)
         self._draft.replace(self._admin / "index")
+
+    def left_to_do(self, old: str, new: str) -> list[str]:
+        """A submodule is the user's own repository, on a branch perhaps, so we do not move it."""
+        if not (self.path / ".gitmodules").exists():
+            return []
+        moved = [c.path for c in changes(self._git, old, new) if c.new_mode == GITLINK]
+        command = f"git submodule update --init --recursive -- {shlex.join(moved)}"
+        return [f"submodules have moved; in {self.path}, run: {command}"] if moved else []
 
     def resume(self, old: str, new: str) -> None:
         """Follow after a crash, when some files may be new already and others newly edited."""
@@ -114,6 +126,16 @@ class Follower:
     def _refresh(self) -> None:
         self._git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
 
+    def _submodules_in_the_way(self, written: Sequence[Change]) -> list[str]:
+        """Git would write over what is inside a submodule that becomes ordinary files."""
+        gone = (c.path for c in written if c.old_mode == GITLINK and c.new_mode != GITLINK)
+        return [
+            path
+            for path in gone
+            if any(c.status != "D" and f"{c.path}/".startswith(f"{path}/") for c in written)
+            and any((self.path / path).glob("*"))
+        ]
+
     def _untracked_in_the_way(self, written: Sequence[Change]) -> list[str]:
         removed = {change.path for change in written if change.status == "D"}
         found = []
@@ -137,7 +159,7 @@ def followers(git: Git, branch: str, not_under: Path) -> list[Follower]:
     for checkout in _own_checkouts(git, not_under):
         if checkout.branch == branch:
             found.append(Follower(checkout.path))
-        elif checkout.branch is None and _is_rebasing(checkout.path, branch):
+        elif checkout.branch is None and is_rebasing(checkout.path, branch):
             raise InTheWay(checkout.path, "is in the middle of a rebase")
     return found
 
@@ -151,12 +173,3 @@ def left_held(git: Git, branch: str, not_under: Path) -> list[Follower]:
 def _own_checkouts(git: Git, not_under: Path) -> list[Checkout]:
     present = (c for c in checkouts(git) if not c.bare and (c.path / ".git").exists())
     return [checkout for checkout in present if not checkout.path.is_relative_to(not_under)]
-
-
-def _is_rebasing(path: Path, branch: str) -> bool:
-    """A checkout that is rebasing the branch is listed as detached."""
-    admin = Path(Git(path).attempt("rev-parse", "--absolute-git-dir")[1].removesuffix("\n"))
-    names = (admin / kind / "head-name" for kind in ("rebase-merge", "rebase-apply"))
-    return any(
-        name.is_file() and name.read_bytes().strip() == os.fsencode(branch) for name in names
-    )

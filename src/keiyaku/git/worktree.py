@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
-from keiyaku.git import checkout
+from keiyaku.git import checkout, lfs
 from keiyaku.git.commits import Merge, resolve
 from keiyaku.git.run import Git, GitError
 from keiyaku.git.staging import stage_everything
@@ -51,6 +51,7 @@ class Worktree(Struct, frozen=True):
 
     def fill(self, commit: str) -> None:
         checkout.fill(self.git_dir, self.path, self.admin / "index", commit)
+        checkout.fill_submodules(self.git_dir, self.path, commit, trusted=commit)
 
     @property
     def exists(self) -> bool:
@@ -65,6 +66,7 @@ class Worktree(Struct, frozen=True):
         return [head, other] if other else [head]
 
     def capture(self, head: str, withheld: Collection[str] = ()) -> Capture:
+        lfs.collect(self.git_dir)
         try:
             return self._capture(head, withheld, fresh=False)
         except GitError:  # The index may name objects that have been deleted.
@@ -92,7 +94,7 @@ class Worktree(Struct, frozen=True):
         """Leave the worktree as `git merge` would. `own` is a commit of all that it holds."""
         with self._copy_of_index(own) as (git, index):
             stage_everything(git, withheld)
-            git("read-tree", "-m", "-u", own, merge.tree)
+            git("read-tree", "-m", "-u", "--no-recurse-submodules", own, merge.tree)
             cleared = [f"0 {'0' * len(own)} 0\t{path}" for path in merge.conflicts]
             entries = "".join(f"{entry}\0" for entry in (*cleared, *merge.stages))
             git("update-index", "-z", "--index-info", stdin=entries)
@@ -103,6 +105,7 @@ class Worktree(Struct, frozen=True):
         unlogged = Git(self.git_dir).configured({"core.logAllRefUpdates": "false"})
         remove_tree(self.git_dir / "logs" / self.branch.rpartition("/")[0])
         unlogged("update-ref", "--no-deref", self.branch, own)
+        checkout.fill_submodules(self.git_dir, self.path, merge.tree, trusted=other, before=own)
 
     def remove(self) -> None:
         # Renamed first: a crash must not leave half a worktree that looks like deleted files.
@@ -111,6 +114,8 @@ class Worktree(Struct, frozen=True):
         if self.path.exists():
             self.path.rename(doomed)
         remove_tree(self.admin)
+        lfs.collect(self.git_dir)
+        remove_tree(lfs.inbox(self.git_dir, self.name))
         for top in (self.git_dir, self.git_dir / "logs"):  # With whatever a worker put there.
             remove_tree((top / self.branch).parent)
         Git(self.git_dir)("update-ref", "--no-deref", "-d", self.branch)

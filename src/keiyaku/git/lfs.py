@@ -1,0 +1,39 @@
+"""Git LFS objects that confined workers made.
+
+A worker that could write the repository's LFS store could empty it. So it writes a store of its
+own, and what is sound in there is copied over before anything comes to depend on it.
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+
+def inbox(git_dir: Path, worktree_name: str) -> Path:
+    return git_dir / "keiyaku" / "lfs" / worktree_name
+
+
+def collect(git_dir: Path) -> None:
+    # From every inbox: a worker that holds several worktrees has one store for them all.
+    for made in git_dir.glob(f"keiyaku/lfs/*/objects/??/??/{'?' * 64}"):
+        oid = made.name
+        kept = git_dir / "lfs/objects" / oid[:2] / oid[2:4] / oid
+        if not kept.exists() and made.is_file() and made.resolve() == made:
+            _copy_if_sound(made, kept)
+
+
+def _copy_if_sound(made: Path, kept: Path) -> None:
+    import hashlib
+
+    # The copy is what gets hashed, since the worker may still be writing.
+    partial = made.parents[4] / f".{os.urandom(6).hex()}.partial"
+    try:
+        shutil.copyfile(made, partial)
+        with partial.open("rb") as file:
+            os.fsync(file.fileno())
+            sound = hashlib.file_digest(file, "sha256").hexdigest() == kept.name
+        if sound:
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            partial.replace(kept)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,125 @@
+"""Where a submodule's commits are kept: in the user's own clone of it, or else in one of ours."""
+
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from keiyaku.git import checkout
+from keiyaku.git.commits import GITLINK, resolve
+from keiyaku.git.discover import discover
+from keiyaku.git.run import Git
+from keiyaku.system.locks import Lock
+
+
+class Store(Struct, frozen=True):
+    """A git directory that no worker can write."""
+
+    git_dir: Path
+    # The revision whose `.gitmodules` may say where to fetch from. A delivery's may not: it would
+    # choose what is fetched with the user's credentials.
+    trusted: str = "HEAD"
+    checkout: Path | None = None
+
+    @classmethod
+    def of_project(cls, git_dir: Path, trusted: str = "HEAD") -> "Store":
+        found = discover(git_dir)
+        return cls(git_dir, trusted, found[0] if found else None)
+
+    @property
+    def git(self) -> Git:
+        # With a work tree, because `core.worktree` may name one that is gone.
+        return Git(self.git_dir, GIT_DIR=".", GIT_WORK_TREE=".")
+
+    def links(self, tree: str) -> list["Link"]:
+        declared = self._declared(tree, "path")
+        names = {path: name for name, path in declared.items() if _is_plain(name)}
+        paths = [path for path in names if _is_plain(path)]
+        found = []
+        for record in self.git.fields("ls-tree", "-rz", tree, "--", *paths) if paths else ():
+            details, _, path = record.partition("\t")
+            mode, _, commit = details.split()
+            if mode == GITLINK and path in names:
+                found.append(Link(self, names[path], path, commit))
+        return found
+
+    def url_of(self, name: str) -> tuple[str, bool]:
+        """Where a submodule comes from, and whether the user's own configuration says so."""
+        if configured := self.git.ask("config", f"submodule.{name}.url"):
+            return configured, True
+        url = self._declared(self.trusted, "url").get(name, "")
+        if url.startswith(("./", "../")):
+            origin = self.git.ask("config", "remote.origin.url") or str(self.checkout)
+            url = _relative_url(origin, url)
+        return url, False
+
+    def is_never_updated(self, name: str) -> bool:
+        configured = self.git.ask("config", f"submodule.{name}.update")
+        return (configured or self._declared(self.trusted, "update").get(name)) == "none"
+
+    def _declared(self, tree: str, key: str) -> dict[str, str]:
+        blob, pattern = f"--blob={tree}:.gitmodules", rf"^submodule\..*\.{key}$"
+        listed = self.git.attempt("config", "-z", "--no-includes", blob, "--get-regexp", pattern)[1]
+        pairs = (entry.partition("\n")[::2] for entry in listed.split("\0") if entry)
+        return {k.removeprefix("submodule.").removesuffix(f".{key}"): value for k, value in pairs}
+
+
+class Link(Struct, frozen=True):
+    """A submodule as one tree of its parent has it."""
+
+    parent: Store
+    name: str
+    path: str
+    commit: str
+
+    def store(self) -> Store:
+        parent = self.parent
+        place = parent.checkout / self.path if parent.checkout else None
+        for directory in (parent.git_dir, *self._admin_of_checkout()):
+            if (directory / "modules" / self.name / "HEAD").is_file():
+                return Store(directory / "modules" / self.name, self.commit, place)
+        ours = parent.git_dir / "keiyaku-modules" / quote(os.fsencode(self.name), safe="")
+        with Lock(ours / "keiyaku.lock"):
+            if not (ours / "HEAD").exists():
+                checkout.init(ours, self.commit, "--bare")
+            # A clone that lies in the checkout itself is in a worker's reach: only objects count.
+            if place and (place / ".git/objects").is_dir():
+                checkout.borrow(ours, place / ".git")
+            if url := parent.url_of(self.name)[0]:
+                Store(ours).git("config", "--", "remote.origin.url", url)
+        return Store(ours, self.commit, place)
+
+    def obtain(self, store: Store, commit: str) -> bool:
+        """Whether `store` has the commit, if need be after a fetch."""
+        if resolve(store.git, commit):
+            return True
+        git = store.git
+        if store.git_dir.parent.name == "keiyaku-modules" and not self.parent.url_of(self.name)[1]:
+            git = git.using(GIT_PROTOCOL_FROM_USER="0")  # As `git submodule` has it.
+        fetch = ("fetch", "--quiet", "--no-recurse-submodules", "--no-write-fetch-head", "origin")
+        for wanted in ("+refs/heads/*:refs/remotes/origin/*", f"{commit}:refs/keiyaku/{commit}"):
+            git.attempt(*fetch, wanted)
+            if resolve(git, commit):
+                return True
+        return False
+
+    def _admin_of_checkout(self) -> list[Path]:
+        """In a bare repository, submodules are cloned for each worktree."""
+        pointers = self.parent.git_dir.glob("worktrees/*/gitdir")
+        own = os.fsencode(f"{self.parent.checkout}/.git\n")
+        return [pointer.parent for pointer in pointers if pointer.read_bytes() == own]
+
+
+def _is_plain(path: str) -> bool:
+    return {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
+def _relative_url(origin: str, url: str) -> str:
+    origin, separator = origin.rstrip("/"), "/"
+    while url.startswith(("./", "../")):
+        step, _, url = url.partition("/")
+        if step == "..":
+            separator = "/" if "/" in origin else ":"
+            origin = origin.rpartition(separator)[0]
+    return f"{origin}{separator}{url}"
