@@ -76,6 +76,12 @@ def load(world: World) -> Settings:
     return msgspec.convert(merged, Settings)
 
 
+def layers(world: World) -> list[tuple[Path, dict[str, Any]]]:
+    """The user's file and then the project's, each with what it says."""
+    paths = (world.home / "settings.json", world.project / "settings.json")
+    return [(path, _read(path)) for path in paths]
+
+
 def sandbox(world: World) -> Literal["on", "off"] | Openings:
     return msgspec.convert(_read(world.home / "settings.json"), Settings).sandbox
 

@@ -2,12 +2,30 @@
 
 import os
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, msgpack
 
 from keiyaku.errors import Refused
 from keiyaku.git.discover import discover
+from keiyaku.system.files import write_atomically
+
+
+class Address(Struct, frozen=True):
+    """Where a World was when it last noted it. Paths are bytes, so that any survives."""
+
+    name: str
+    root: bytes
+    state: bytes
+    home: bytes
+    inode: tuple[int, int]  # A rename keeps it, and a copy does not.
+
+    @classmethod
+    def read(cls, state: Path) -> "Address | None":
+        with suppress(OSError, DecodeError):
+            return msgpack.decode((state / "address").read_bytes(), type=cls)
+        return None
 
 
 class World(Struct, frozen=True):
@@ -51,5 +69,40 @@ class World(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        """What tells this World's directories in the home from another's."""
-        return f"{self.root.name}-{zlib.crc32(os.fsencode(self.git_dir or self.root)):08x}"
+        """What tells this World's directories in the home from another's.
+
+        It follows a World that is renamed. A copy gets a name of its own.
+        """
+        if (noted := Address.read(self.state)) and self._is_at(noted):
+            return noted.name
+        # With the inode, a new repository does not inherit from one that has left this path.
+        seed = os.fsencode(f"{self.git_dir or self.root} {self._inode[1]}")
+        return f"{os.fsencode(self.root.name).decode(errors='ignore')}-{zlib.crc32(seed):08x}"
+
+    @property
+    def original(self) -> Address | None:
+        """The World that this is a copy of, until `reconcile` has parted the two."""
+        noted = Address.read(self.state)
+        return None if noted is None or self._is_at(noted) else noted
+
+    @property
+    def address(self) -> Address:
+        root, state, home = map(os.fsencode, (self.root, self.state, self.home))
+        return Address(self.name, root, state, home, self._inode)
+
+    def note_address(self, *, anew: bool = False) -> None:
+        """Called before anything lasting is put in the home under this World's name."""
+        if anew or not Address.read(self.state):
+            self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_atomically(self.state / "address", msgpack.encode(self.address), 0o600)
+
+    @property
+    def _inode(self) -> tuple[int, int]:
+        status = (self.git_dir or self.root).stat()
+        return status.st_dev, status.st_ino
+
+    def _is_at(self, noted: Address) -> bool:
+        before = Path(os.fsdecode(noted.state))
+        return before == self.state or (
+            noted.inode == self._inode and Address.read(before) != noted
+        )

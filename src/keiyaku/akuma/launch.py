@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from keiyaku import confinement, settings
-from keiyaku.akuma import mailbox
+from keiyaku.akuma import mailbox, moving
 from keiyaku.akuma.environment import RUN_MARK
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.providers.base import Footprint, Stream
@@ -25,6 +25,7 @@ class Launch:
 
     def __init__(self, world: World, worker: Worker, run: str, scratch: Path) -> None:
         birth, archetype = worker.birth, worker.birth.archetype
+        moving.insist_on_own_directories(world, birth)
         self.scratch = scratch
         self.state = confinement.state_of(world, worker.id)
         for directory in (scratch, self.state):

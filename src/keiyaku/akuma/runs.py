@@ -88,10 +88,16 @@ def clear(store: Store, worker: str, run: str) -> bool:
     """End every process of the run's agent. If one will not go, the worker is hung."""
     from keiyaku.akuma import strays
 
-    if strays.end(run, scratch(store, worker, run)):
+    if _runs_in_original(store, worker) or strays.end(run, scratch(store, worker, run)):
         return True
     mark_hung(store, worker, run)
     return False
+
+
+def _runs_in_original(store: Store, worker: str) -> bool:
+    """A World that was copied in the middle of a run knows of processes that are not its own."""
+    original, lock = store.world.original, lock_file(store, worker).relative_to(store.world.state)
+    return original is not None and is_held(os.fsdecode(original.state) / lock)
 
 
 def mark_hung(store: Store, worker: str, run: str) -> None:

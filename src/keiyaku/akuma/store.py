@@ -177,6 +177,7 @@ class Store:
 
     def add(self, worker: str, birth: Birth, alias: str | None, key: str | None) -> None:
         """Store a new worker, which takes `alias` from any that has it."""
+        self.world.note_address()
         with self.db.write() as db:
             now = time.time()
             db.execute("UPDATE workers SET alias = NULL WHERE alias = ?", (alias,))

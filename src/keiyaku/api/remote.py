@@ -18,7 +18,7 @@ from keiyaku.errors import Fault, KeiyakuError, Refused, Usage
 from keiyaku.world import World
 
 # Importing a module declares its operations.
-MODULES = {"akuma": "akuma", "contract": "contracts", "run": "runs"}
+MODULES = {"akuma": "akuma", "contract": "contracts", "run": "runs", "upkeep": "upkeep"}
 
 
 class Request(Struct, frozen=True):

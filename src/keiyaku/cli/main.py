@@ -25,6 +25,7 @@ MODULES = {
         "region",
     ],
     "akuma": ["call", "tell", "ask", "wait", "kill", "fork", "approve", "deny"],
+    "upkeep": ["reconcile", "doctor", "clean", "settings"],
     "shared": ["status", "ls", "history"],
 }
 VERBS = {verb: module for module, verbs in MODULES.items() for verb in verbs}

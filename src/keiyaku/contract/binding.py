@@ -44,6 +44,10 @@ def bind(
     slug = claim.path.name
     parent = held_by(repo.world, by.worker) if by.worker else repo.worktrees
     try:
+        repo.world.note_address()
+        if terms.hidden_files and not repo.hidden_files(terms.hidden_files).exists():
+            message = "the files of its hidden checks have been cleaned away"
+            raise Refused("no-directory", message, "name them again with --hidden-dir")
         repo.git("update-ref", branch_of(slug), base, "")
         with repo.lock("worktrees"):  # Git fails on a worktree that another git has half made.
             worktree = Worktree.add(repo.git_dir, _unlinked(parent / slug), branch_of(slug))

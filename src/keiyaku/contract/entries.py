@@ -176,6 +176,14 @@ class Abandoned(Stamped, frozen=True):
     rescued: str | None
 
 
+class Repaired(Stamped, frozen=True):
+    """`reconcile` put right what `summary` says. The worktree is now here."""
+
+    summary: str
+    worktree: str
+    worktree_name: str
+
+
 class Cleaned(Stamped, frozen=True):
     """The last entry. The worktree is gone, unless `kept` says why it is not."""
 
@@ -199,5 +207,6 @@ Entry = (
     | IntentDropped
     | Landed
     | Abandoned
+    | Repaired
     | Cleaned
 )

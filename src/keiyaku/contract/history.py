@@ -71,6 +71,8 @@ def summary(entry: e.Entry) -> str:
             return entry.commit
         case e.Abandoned():
             return "; ".join(filter(None, (one_line(entry.note, 400), entry.rescued)))
+        case e.Repaired():
+            return entry.summary
         case e.Cleaned():
             return "; ".join(filter(None, (entry.kept or "worktree removed", entry.rescued)))
     return ""

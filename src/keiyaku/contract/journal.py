@@ -37,7 +37,8 @@ MIGRATIONS = [
     CREATE INDEX live_contracts ON contracts (live, updated);
 
     CREATE TABLE runs (
-        number INTEGER PRIMARY KEY, subject TEXT NOT NULL, at REAL NOT NULL,
+        number INTEGER PRIMARY KEY AUTOINCREMENT,  -- Entries name runs that `clean` has removed.
+        subject TEXT NOT NULL, at REAL NOT NULL,
         run BLOB NOT NULL, output TEXT NOT NULL  -- The run is compressed JSON.
     );
     CREATE INDEX runs_by_subject ON runs (subject)
@@ -85,6 +86,9 @@ class Journal:
         ids = "SELECT id FROM contracts ORDER BY live DESC, updated DESC LIMIT ?"
         return sorted(self._select(ids, limit), key=lambda c: (c.cleaned is not None, -c.updated))
 
+    def all(self) -> list[Contract]:
+        return self._select("SELECT id FROM contracts")
+
     def count(self) -> int:
         return int(self.db.query("SELECT count(*) FROM contracts")[0][0])
 
@@ -120,6 +124,15 @@ class Journal:
         for number, run in self.db.query(sql, subject):
             return replace(msgspec.json.decode(zlib.decompress(run), type=Run), number=number)
         return None
+
+    def runs_before(self, moment: float) -> dict[int, int]:
+        """The size of each, by its number."""
+        sql = "SELECT number, length(run) + length(output) FROM runs WHERE at < ?"
+        return dict(self.db.query(sql, moment))
+
+    def forget_runs(self, numbers: Iterable[int]) -> None:
+        with self.transaction() as tx:
+            tx.executemany("DELETE FROM runs WHERE number = ?", ((n,) for n in numbers))
 
     def output(self, run: int) -> str:
         return "".join(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from keiyaku import settings
@@ -12,11 +12,12 @@ from keiyaku.contract.journal import Journal
 from keiyaku.contract.state import Contract
 from keiyaku.errors import Refused, Usage
 from keiyaku.git.commits import resolve
+from keiyaku.git.discover import git_dir_of
 from keiyaku.git.run import Git
 from keiyaku.git.worktree import Worktree
 from keiyaku.system.bell import ring
 from keiyaku.system.files import remove_tree
-from keiyaku.system.locks import Lock
+from keiyaku.system.locks import Lock, is_held
 from keiyaku.world import World
 
 Progress = Callable[[str], None]
@@ -29,6 +30,11 @@ def id_of(name: str) -> str:
 def branch_of(slug: str) -> str:
     # A directory of its own, so that a sandbox can open this one branch for writing.
     return f"refs/heads/kei/{slug}/work"
+
+
+def discard_scratch(directory: Path) -> None:
+    remove_tree(directory)
+    directory.with_suffix(".lock").unlink(missing_ok=True)
 
 
 class Repository:
@@ -45,7 +51,18 @@ class Repository:
 
     def settings(self) -> settings.Settings:
         """Read anew each time, and always from the main checkout."""
+        self._insist_on_settings_in_sight()
         return settings.load(self.world)
+
+    def _insist_on_settings_in_sight(self) -> None:
+        """To go on without the project's settings would be to go on without its gates."""
+        name = ".keiyaku/settings.json"
+        if (self.world.root / name).exists():
+            return
+        sparse = (git_dir_of(self.world.root) / "info/sparse-checkout").exists()
+        if sparse and self.git("ls-files", "-t", name).startswith("S"):
+            message = f"the sparse checkout in {self.world.root} leaves out {name}"
+            raise Refused("sparse-settings", message, "run there: git sparse-checkout add .keiyaku")
 
     def find(self, name: str | None, cwd: Path) -> Contract:
         if name:
@@ -57,7 +74,7 @@ class Repository:
 
     def containing(self, directory: Path) -> Contract | None:
         inside = directory.resolve().is_relative_to
-        return next((c for c in self.journal.live() if inside(c.bound.worktree)), None)
+        return next((c for c in self.journal.live() if inside(self.worktree(c).path)), None)
 
     def tip(self, target: str) -> str:
         if commit := resolve(self.git, f"refs/heads/{target}"):
@@ -68,7 +85,17 @@ class Repository:
     def worktree(self, contract: Contract) -> Worktree:
         bound = contract.bound
         branch = branch_of(contract.slug)
-        return Worktree(self.git_dir, Path(bound.worktree), bound.worktree_name, branch)
+        path = Path(bound.worktree)
+        # The journal of a copied repository names the original's worktrees. They are not ours.
+        ours = self.worktrees.name in path.parts and path.exists()
+        path = path if ours else self.place_for(contract)
+        return Worktree(self.git_dir, path, bound.worktree_name, branch)
+
+    def place_for(self, contract: Contract) -> Path:
+        """Where its worktree belongs, wherever the journal last saw it."""
+        holder = Path(contract.bound.worktree).parent.name
+        held = contract.bound.by.worker and holder.startswith("by.")
+        return self.worktrees.resolve() / (holder if held else "") / contract.slug
 
     def standings(self, contracts: Sequence[Contract], tip: str | None) -> list[gates.Standing]:
         states = self.journal.states({id for contract in contracts for id in contract.after})
@@ -106,10 +133,28 @@ class Repository:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A private directory for a while. Its lock tells a sweep that it is in use."""
-        directory = self.world.home / "scratch" / self.world.name / os.urandom(6).hex()
-        with Lock(directory / "lock"):
-            directory.chmod(0o700)
+        directory = self.scratches / os.urandom(6).hex()
+        lock = Lock(directory.with_suffix(".lock"))
+        with self.lock("scratch"):  # Or a sweep could find the lock made, and not yet taken.
+            lock.try_acquire()
+        try:
+            for dead in self.dead_scratches():
+                with suppress(OSError):  # What was killed may still be writing. Next time, then.
+                    discard_scratch(dead)
+            directory.mkdir(mode=0o700)
+            yield directory
+        finally:
             try:
-                yield directory
+                discard_scratch(directory)
             finally:
-                remove_tree(directory)
+                lock.release()
+
+    @property
+    def scratches(self) -> Path:
+        return self.world.home / "scratch" / self.worktrees.name
+
+    def dead_scratches(self) -> list[Path]:
+        """Those whose users were killed. No name is used twice, so the dead stay dead."""
+        with self.lock("scratch"):
+            locks = self.scratches.glob("*.lock")
+            return [lock.with_suffix("") for lock in locks if not is_held(lock)]

@@ -95,6 +95,9 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
             return replace(c, state="landed", landed=entry, intent=None)
         case e.Abandoned():
             return replace(c, state="abandoned", rescued=entry.rescued, setback=None)
+        case e.Repaired():
+            bound = replace(c.bound, worktree=entry.worktree, worktree_name=entry.worktree_name)
+            return replace(c, bound=bound)
         case e.Cleaned():
             return replace(c, cleaned=entry, rescued=entry.rescued or c.rescued)
     return c

@@ -4,7 +4,6 @@ It keeps nothing in memory that matters. Each briefing is in the journal before 
 a key, so a run that starts again takes up the same turn and does not pay for it twice.
 """
 
-from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -114,7 +113,7 @@ class Run:
         used = len({briefing.round for briefing in contract.this_run})
         if shortfall and used >= self.staffing.rounds and not same_round:
             raise End("failed", f"its rounds are used up, and {shortfall.reason}")
-        workdir = Path(contract.bound.worktree)
+        workdir = self.repo.worktree(contract).path
         worker = self.crew.hire(archetype, workdir, self.id, f"run {self.id} {archetype}")
         checks = gates.gating_checks(contract, self.repo.settings())[len(contract.terms.checks) :]
         # A program that is started anew for each turn remembers nothing, so say it all each time.

@@ -81,7 +81,8 @@ class Database:
         try:
             yield
         except sqlite3.DatabaseError as error:
-            raise Fault("database", f"{self.path}: {error}") from error
+            hint = "`keiyaku doctor` says what is wrong, and how to mend it"
+            raise Fault("database", f"{self.path}: {error}", hint) from error
 
 
 def _version(connection: sqlite3.Connection) -> int:

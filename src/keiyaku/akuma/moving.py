@@ -1,0 +1,45 @@
+"""Workers of a World that was moved or copied. Their directories follow; their rights stay."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import json
+from msgspec.structs import replace
+
+from keiyaku.akuma.records import Birth
+from keiyaku.akuma.store import Store
+from keiyaku.errors import Refused
+from keiyaku.world import World
+
+
+def insist_on_own_directories(world: World, birth: Birth) -> None:
+    if not (original := world.original):
+        return
+    root, home = (Path(os.fsdecode(path)) for path in (original.root, original.home))
+    for path in map(Path, (birth.workdir, *birth.writable)):
+        theirs = path.is_relative_to(root) or path.is_relative_to(
+            home / "worktrees" / original.name
+        )
+        if theirs and not path.is_relative_to(world.root):
+            message = f"{path} belongs to {root}, of which this is a copy"
+            raise Refused("copied", message, "give the copy its own with: keiyaku reconcile")
+
+
+def follow(store: Store, moves: Mapping[Path, Path]) -> list[str]:
+    """Point workers at where their directories went, and say which workers those were."""
+    deepest_first = sorted(moves, key=lambda old: -len(old.parts))
+
+    def moved(directory: str) -> str:
+        path = Path(directory)
+        old = next((old for old in deepest_first if path.is_relative_to(old)), None)
+        return str(moves[old] / path.relative_to(old)) if old else directory
+
+    followed = []
+    for worker in store.workers():
+        was = worker.birth
+        now = replace(was, workdir=moved(was.workdir), writable=tuple(map(moved, was.writable)))
+        if now != was:
+            store.set(worker.id, birth=json.encode(now))
+            followed.append(worker.id)
+    return followed

@@ -1,0 +1,61 @@
+"""The verbs that look after a World."""
+
+import json
+
+import click
+
+from keiyaku.api.operation import DEFAULT_ROWS
+from keiyaku.api.upkeep import Upkeep
+from keiyaku.cli.face import Face, command, duration, table
+from keiyaku.errors import Refused
+from keiyaku.system.text import counted
+
+
+@command(example="keiyaku reconcile kei/parse-durations")
+@click.argument("contract", metavar="[KEI]", required=False)
+@click.option("--actor", metavar="NAME", help="Who does this, for the journal.")
+def reconcile(face: Face, contract: str | None, actor: str | None) -> None:
+    """Repair what was removed or moved by hand, and try blocked landings again."""
+    steps = Upkeep(face.session).reconcile(contract, actor=actor)
+    left = [step for step in steps.rows if not step.ok]
+    shown = [*[step for step in steps.rows if step.ok][:DEFAULT_ROWS], *left[:DEFAULT_ROWS]]
+    lines = [f"{step.id}: {step.message}\n  {step.hint}".rstrip() for step in shown]
+    if len(shown) < steps.total:
+        lines.append(f"({steps.total - len(shown)} more not shown; --json has all)")
+    failure = Refused("unrepaired", left[0].message, left[0].hint) if left else None
+    face.emit(steps, lines or "nothing to repair", failure)
+
+
+@command(example="keiyaku doctor")
+def doctor(face: Face) -> None:
+    """Check git, the sandbox, the settings, the agents and the databases."""
+    findings = Upkeep(face.session).doctor()
+    rows: list[tuple[str, str, str]] = []
+    for finding in findings.rows:
+        rows.append((finding.status, finding.subject, finding.message))
+        rows += [("", "", f"fix: {finding.fix}")] if finding.fix else []
+    faults = [finding for finding in findings.rows if finding.status == "fault"]
+    message = f"found {counted(len(faults), 'fault')}"
+    failure = Refused("unhealthy", message, faults[0].fix) if faults else None
+    face.emit(findings, table(rows), failure)
+
+
+@command(example="keiyaku clean --older-than 30d --dry-run")
+@click.option(
+    "--older-than", type=duration, default="14d", metavar="D", help="What is old; by default, 14d."
+)
+@click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
+def clean(face: Face, older_than: float, dry_run: bool) -> None:
+    """Remove old logs, refs, caches and temporary files. Nothing unlanded goes."""
+    removed = Upkeep(face.session).clean(older_than=older_than, dry_run=dry_run)
+    verb = "would remove" if dry_run else "removed"
+    rows = [(verb, r.kind, str(r.count), f"{r.bytes / 1e6:.1f} MB") for r in removed.rows]
+    face.emit(removed, table(rows) or "nothing to remove")
+
+
+@command(example="keiyaku settings")
+def settings(face: Face) -> None:
+    """Show the settings in effect, and the file that each came from."""
+    found = Upkeep(face.session).settings()
+    rows = [(row.name, row.source, json.dumps(row.value, ensure_ascii=False)) for row in found.rows]
+    face.emit(found, [*table(rows), *found.notes])

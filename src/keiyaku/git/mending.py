@@ -1,0 +1,65 @@
+"""The links between a worktree and its repository, as gitrepository-layout(5) gives them.
+
+`git worktree repair` would not do: it cannot bring back what was pruned, and in a copied
+repository it takes the original's worktrees over.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from keiyaku.git import checkout
+from keiyaku.git.commits import resolve
+from keiyaku.git.discover import linked_worktrees
+from keiyaku.git.run import Git
+from keiyaku.git.worktree import Worktree
+from keiyaku.system.files import write_atomically
+
+
+def registered_at(worktree: Worktree) -> Path | None:
+    """Where git believes its files to be."""
+    return dict(linked_worktrees(worktree.git_dir)).get(worktree.admin)
+
+
+def admin_named_by(directory: Path) -> Path | None:
+    line = _text(directory / ".git")
+    return (directory / line.removeprefix("gitdir: ")).resolve() if line else None
+
+
+def is_on_its_branch(worktree: Worktree) -> bool:
+    return _text(worktree.admin / "HEAD") == f"ref: {worktree.branch}"
+
+
+def last_logged(worktree: Worktree) -> str | None:
+    """The last commit that it was at. Its own log outlives its branch."""
+    for line in reversed(_text(worktree.admin / "logs/HEAD").splitlines()):
+        for word in line.split(" ")[1:2]:
+            if commit := resolve(Git(worktree.git_dir), word):
+                return commit
+    return None
+
+
+def link(worktree: Worktree) -> bool:
+    """Have the two name each other, and say whether they did not. No file of the work changes."""
+    admin, path = worktree.admin, worktree.path
+    defaults = {"commondir": "../..", "HEAD": f"ref: {worktree.branch}"}
+    wanted = {admin / name: line for name, line in defaults.items() if not _text(admin / name)}
+    if registered_at(worktree) != path:
+        wanted[admin / "gitdir"] = str(path / ".git")
+    if admin_named_by(path) != admin:
+        wanted[path / ".git"] = f"gitdir: {admin}"
+    for file, line in wanted.items():
+        write_atomically(file, os.fsencode(f"{line}\n"))
+    if not (admin / "config.worktree").exists():
+        write_atomically(admin / "config.worktree", b"")
+    if unindexed := not (admin / "index").exists():
+        head = worktree.heads(worktree.branch)[0]
+        checkout.on_tree(worktree.git_dir, path, admin / "index")("read-tree", head)
+    return bool(wanted) or unindexed
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        if path.is_file():
+            return os.fsdecode(path.read_bytes()).removesuffix("\n")
+    return ""
