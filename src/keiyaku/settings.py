@@ -59,6 +59,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     checks: dict[str, ProjectCheck] = field(default_factory=dict)
     parallel_checks: Annotated[int, Meta(ge=1, le=1024)] = max(2, os.cpu_count() or 2)
     region: Literal["enforce", "advise"] = "enforce"
+    landing: Literal["push", "pull-request"] = "push"  # For a target on a remote.
     stack_size: Annotated[int, Meta(ge=1)] = 64
     sandbox: Literal["on", "off"] | Openings = "on"
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from keiyaku import confinement
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, Session, operation
-from keiyaku.contract import acts, binding, bypasses, hidden, history, patterns, watching
+from keiyaku.contract import acts, binding, bypasses, hidden, history, patterns, targets, watching
 from keiyaku.contract.audit import Audit, audit
 from keiyaku.contract.bypasses import Bypass
 from keiyaku.contract.entries import ANY_CHANGE, Actor, ArcOpened
@@ -33,6 +33,7 @@ class Contracts(Operations):
         after: Sequence[str] = (),
         gates: Sequence[str] | None = None,
         target: str | None = None,
+        pull_request: bool = False,
         hidden_dir: str | None = None,
         source: str | None = None,
         actor: str | None = None,
@@ -50,11 +51,20 @@ class Contracts(Operations):
         if original:
             chosen = original.gates if gates is None else chosen
             after, target = after or original.after, target or original.target
+            pull_request |= original.aim.pull_request
         here = self.session.cwd
         if self.session.repo != self.session.world or (
             self.session.worker and not repo.containing(here)
         ):
             here = repo.world.root
+        name = target or binding.default_target(repo, here)
+        aim = targets.choose(repo.git, name, pull_request, repo.settings())
+        if (
+            aim.shared
+            and self.session.worker
+            and name not in dict(repo.journal.targets(DEFAULT_ROWS))
+        ):
+            raise Refused("not-allowed", f"only the user can first choose to push to {aim.name}")
         terms = original.terms if original else parse(document or "")
         if hidden_dir is not None:
             if self.session.worker:
@@ -63,7 +73,7 @@ class Contracts(Operations):
         contract = binding.bind(
             repo,
             terms,
-            target=(target or binding.default_target(repo, here)).removeprefix("refs/heads/"),
+            target=aim,
             chosen_gates=chosen,
             after=after,
             fork_of=original,
@@ -89,15 +99,18 @@ class Contracts(Operations):
         after: Sequence[str] = (),
         clear_after: bool = False,
         gates: Sequence[str] | None = None,
+        pull_request: bool = False,
         source: str | None = None,
         actor: str | None = None,
     ) -> ContractView:
         """Change the terms, the prerequisites or the gates. New terms make a review stale."""
-        if document is None and gates is None and not after and not clear_after:
+        if document is None and gates is None and not (after or clear_after or pull_request):
             raise Usage("usage", "amend needs a document, --after, --clear-after or --gates")
         found, since = self._watch(contract)
         by = self._actor(actor)
-        amended = acts.amend(self._repository, found.id, document, after, clear_after, gates, by)
+        amended = acts.amend(
+            self._repository, found.id, document, after, clear_after, gates, pull_request, by
+        )
         self._conceal(amended, source)
         view = self._outcome(amended, since, f"amended {found.id}")
         return replace(view, overlaps=self._overlaps(amended))
@@ -133,6 +146,7 @@ class Contracts(Operations):
         """Hand in the worktree, and watch until it lands, fails, or waits for somebody."""
         repo, by = self._repository, self._actor(actor)
         found, since = self._watch(contract)
+        found = acts.notice_merge(repo, found)
         if not found.landed:
             include_dirty |= materialize_conflict
             found = acts.deliver(repo, found, include_dirty, by)

@@ -27,6 +27,7 @@ after_option = click.option("--after", metavar="KEI", multiple=True, help="Land 
 gates_option = click.option(
     "--gates", type=gate_names, metavar="A,B", help='Gates or bundles; "" is none.'
 )
+pull_request_option = click.option("--pull-request", is_flag=True, help="Land by pull request.")
 dirty_option = click.option("--include-dirty", is_flag=True, help="Take uncommitted changes too.")
 
 
@@ -70,6 +71,7 @@ def report_outcome(face: Face, view: ContractView) -> None:
 @after_option
 @gates_option
 @click.option("--target", metavar="BRANCH", help="Where it lands; by default, this branch.")
+@pull_request_option
 @click.option("--hidden-dir", metavar="DIR", help="Files for hidden checks, as $KEIYAKU_HIDDEN.")
 @actor_option
 def bind(face: Face, file: str | None, **options: Any) -> None:
@@ -85,6 +87,7 @@ def bind(face: Face, file: str | None, **options: Any) -> None:
 @after_option
 @click.option("--clear-after", is_flag=True, help="Drop the prerequisites that it has.")
 @gates_option
+@pull_request_option
 @actor_option
 def amend(face: Face, contract: str | None, file: str | None, **options: Any) -> None:
     """Change a contract's terms, prerequisites or gates."""

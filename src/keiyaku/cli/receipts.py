@@ -36,6 +36,8 @@ def situation(view: ContractView) -> str:
         awaiting = view.queued_for or "its turn"
         return f"delivered, and number {view.place or 1} in the queue, waiting for {awaiting}"
     gates = [g.name for g in view.gates if g.name != VERIFIED and g.status != "satisfied"]
+    if view.proposed:
+        return f"delivered, and waits for {view.pull_request} to be merged"
     if objected := [g.name for g in view.gates if g.status == "unsatisfied"]:
         return f"delivered, but {some(objected)} is unsatisfied"
     awaited = ["review" if name == REVIEWED else name for name in gates] + list(view.waits_for)

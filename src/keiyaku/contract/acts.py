@@ -42,6 +42,7 @@ def amend(
     after: Sequence[str],
     clear_after: bool,
     gate_names: Sequence[str] | None,
+    pull_request: bool,
     by: e.Actor,
 ) -> Contract:
     from keiyaku.contract.amendment import apply
@@ -50,6 +51,8 @@ def amend(
     settings = repo.settings()
 
     def decide(contract: Contract) -> e.Amended:
+        if pull_request and not contract.aim.shared:
+            raise Refused("no-target", f"{id} lands on a local branch, which takes no pull request")
         terms = contract.terms
         if amendment is not None:
             terms = hidden.with_files(parse(apply(terms.document, amendment)), terms.hidden_files)
@@ -57,7 +60,7 @@ def amend(
         gates.insist_on_a_check(chosen, terms, settings)
         kept = () if clear_after else contract.after
         added = binding.check_prerequisites(repo, id, after)
-        return e.Amended(terms, chosen, tuple(dict.fromkeys(kept + added)), by=by)
+        return e.Amended(terms, chosen, tuple(dict.fromkeys(kept + added)), pull_request, by=by)
 
     return change(repo, id, decide)
 
@@ -68,6 +71,8 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
         offered = offer.take(repo, contract)
         _insist_on_resolved(repo, contract, offered)
         again = contract.delivery and contract.delivery.change == offered.change
+        if again and contract.proposed:
+            return contract
         if not include_dirty and not again:
             offer.insist_on_commits(offered, "deliver")
         if not offered.paths:
@@ -133,6 +138,14 @@ def judge(
     return contract
 
 
+def notice_merge(repo: Repository, contract: Contract) -> Contract:
+    if not contract.pull_request:
+        return contract
+    from keiyaku.contract.pull_requests import refresh
+
+    return refresh(repo, contract)
+
+
 def retry(repo: Repository, id: str, by: e.Actor) -> Contract:
     return change(repo, id, lambda _: e.Retried(by=by))
 
@@ -140,6 +153,11 @@ def retry(repo: Repository, id: str, by: e.Actor) -> Contract:
 def abandon(
     repo: Repository, contract: Contract, note: str, by: e.Actor, progress: Progress
 ) -> Contract:
+    contract = notice_merge(repo, contract)
     rescued = closing.rescue(repo, insist_on_open(contract))
+    if contract.pull_request:
+        from keiyaku.contract.pull_requests import close
+
+        close(repo, contract)
     contract = change(repo, contract.id, lambda _: e.Abandoned(note, rescued, by=by))
     return closing.clean_up(repo, contract.id, progress)

@@ -25,6 +25,7 @@ class Audit(Struct, frozen=True):
 def audit(
     repo: Repository, contract: Contract, include_dirty: bool, diff: bool, progress: Progress
 ) -> Audit:
+    repo.tip(contract.aim, fetch=True)
     offered, settings = offer.take(repo, contract), repo.settings()
     if not include_dirty:
         offer.insist_on_commits(offered, "audit")

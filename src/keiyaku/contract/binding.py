@@ -14,6 +14,7 @@ from keiyaku.contract import gates, setup
 from keiyaku.contract.entries import Actor, Bound
 from keiyaku.contract.repository import Progress, Repository, branch_of
 from keiyaku.contract.state import Contract
+from keiyaku.contract.targets import Target
 from keiyaku.contract.terms import Terms
 from keiyaku.errors import Refused
 from keiyaku.git.commits import refs
@@ -29,7 +30,7 @@ def bind(
     repo: Repository,
     terms: Terms,
     *,
-    target: str,
+    target: Target,
     chosen_gates: tuple[str, ...] | None,
     after: Sequence[str],
     fork_of: Contract | None,
@@ -39,7 +40,8 @@ def bind(
     settings = repo.settings()
     gates.insist_on_a_check(chosen_gates, terms, settings)
     prerequisites = check_prerequisites(repo, None, after)
-    base = fork_of.bound.base if fork_of else repo.tip(target)
+    tip = repo.tip(target, fetch=True)
+    base = fork_of.bound.base if fork_of else tip
     claim = _claim_slug(repo, slugify(terms.title, "contract"))
     slug = claim.path.name
     parent = held_by(repo.world, by.worker) if by.worker else repo.worktrees

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from keiyaku.contract.targets import Target
 from keiyaku.contract.terms import Arc, Terms
 from keiyaku.evidence.lapses import Lapse
 from keiyaku.evidence.reports import Report
@@ -67,7 +68,7 @@ class Stamped(Struct, frozen=True, kw_only=True, tag_field="kind", tag=str.lower
 
 class Bound(Stamped, frozen=True):
     terms: Terms
-    target: str
+    target: Target
     base: str
     worktree: str
     worktree_name: str
@@ -81,6 +82,7 @@ class Amended(Stamped, frozen=True):
     terms: Terms
     gates: tuple[str, ...] | None
     after: tuple[str, ...]
+    pull_request: bool = False  # From now on it lands by one.
 
 
 class ArcOpened(Stamped, frozen=True, tag="arc"):
@@ -119,7 +121,14 @@ class Verified(Stamped, frozen=True):
 
 
 Cause = Literal[
-    "check-failed", "tests-changed", "conflict", "out-of-scope", "empty", "blocked", "fault"
+    "check-failed",
+    "tests-changed",
+    "conflict",
+    "out-of-scope",
+    "empty",
+    "blocked",
+    "declined",
+    "fault",
 ]
 
 
@@ -166,6 +175,13 @@ class IntentDropped(Stamped, frozen=True, tag="intent-dropped"):
     pass
 
 
+class Proposed(Stamped, frozen=True):
+    """It passed its gates, and a pull request holds it."""
+
+    url: str
+    commit: str
+
+
 class Landed(Stamped, frozen=True):
     commit: str
     note: str = ""
@@ -205,6 +221,7 @@ Entry = (
     | Judged
     | Intent
     | IntentDropped
+    | Proposed
     | Landed
     | Abandoned
     | Repaired

@@ -44,7 +44,7 @@ def _output(repo: Repository, setback: e.Setback, show_hidden: bool) -> str:
 def summary(entry: e.Entry) -> str:
     match entry:
         case e.Bound():
-            return f"{entry.terms.title}, on {entry.target} at {entry.base[:12]}"
+            return f"{entry.terms.title}, on {entry.target.name} at {entry.base[:12]}"
         case e.Amended():
             gates = "default" if entry.gates is None else ", ".join(entry.gates) or "none"
             return f"{entry.terms.title}; gates: {gates}; after: {some(entry.after) or 'none'}"
@@ -67,6 +67,8 @@ def summary(entry: e.Entry) -> str:
             return f"{entry.gate} {verdict}: {one_line(entry.summary, 400)}".removesuffix(": ")
         case e.Intent():
             return f"{entry.old[:12]} to {entry.new[:12]}"
+        case e.Proposed():
+            return entry.url
         case e.Landed():
             return entry.commit
         case e.Abandoned():

@@ -16,12 +16,17 @@ from keiyaku.errors import KeiyakuError
 from keiyaku.git import commits
 from keiyaku.git.follow import Follower, InTheWay, followers, left_held
 from keiyaku.git.packing import pack_loose_objects
+from keiyaku.git.remote import RemoteBranch
+from keiyaku.system.bell import ring
 from keiyaku.system.text import some
 
 
 def land(repo: Repository, stack: Sequence[Candidate]) -> bool:
     """Whether the stack landed. If not, its members are still queued, or have been set back."""
     old, target = stack[0].parent, stack[0].contract.target
+    aim = stack[0].contract.aim
+    if aim.pull_request:
+        return _propose(repo, stack[0])
     made: list[str] = []
     for member in stack:
         text = message.compose(repo.journal.get(member.contract.id))
@@ -30,6 +35,8 @@ def land(repo: Repository, stack: Sequence[Candidate]) -> bool:
     members = _intend(repo, stack, made)
     if not members:
         return False
+    if aim.shared:
+        return _push(repo, aim.shared, members, old, made[-1])
     held: list[Follower] = []
     try:
         held = _followers(repo, target)
@@ -54,15 +61,70 @@ def finish_intents(repo: Repository, contracts: Sequence[Contract]) -> None:
     for (old, new), group in groupby(sorted(intending, key=_move), _move):
         members = list(group)
         target = members[0].target
+        if members[0].aim.shared:
+            _learn_outcome(repo, members, new)
+            continue
         tip = commits.resolve(repo.git, f"refs/heads/{target}")
-        landed = bool(
-            tip and commits.resolve(repo.git, new) and commits.is_ancestor(repo.git, new, tip)
-        )
+        landed = bool(tip and _holds(repo, tip, new))
         with repo.lock("worktrees"):
             held = left_held(repo.git, f"refs/heads/{target}", repo.worktrees)
         note = _follow(held, old, tip, resuming=True) if landed and tip else ""
         _release(held)
         _conclude(repo, members, landed, note)
+
+
+def settle_doubt(repo: Repository, contract: Contract, tip: str) -> bool:
+    """Whether a push that was never heard of again did go through."""
+    doubt = contract.doubt
+    return bool(
+        doubt and _holds(repo, tip, doubt.new) and repo.record(contract, Landed(doubt.commit))
+    )
+
+
+def _holds(repo: Repository, tip: str, commit: str) -> bool:
+    return bool(commits.resolve(repo.git, commit)) and commits.is_ancestor(repo.git, commit, tip)
+
+
+def _propose(repo: Repository, member: Candidate) -> bool:
+    from keiyaku.contract import pull_requests
+
+    now = repo.journal.get(member.contract.id)
+    if (
+        now.revision == member.contract.revision
+        and repo.standings([now], member.parent)[0].may_land
+    ):
+        pull_requests.propose(repo, now, member.parent, member.tree)
+    return False
+
+
+def _push(
+    repo: Repository, branch: RemoteBranch, members: list[Contract], old: str, new: str
+) -> bool:
+    said = branch.push(repo.git, repo.git_dir, new, only_from=old)
+    if said is None:
+        _conclude(repo, members, True, "")
+        return True
+    tip = _learn_outcome(repo, members, new)
+    for member in members if tip == old else ():  # Nobody came first, so it was refused.
+        hint = (
+            "if that branch takes only pull requests, go on with: "
+            f"keiyaku amend {member.id} --pull-request"
+        )
+        repo.record(member, Setback("blocked", f"{branch.remote} refused the push: {said}", hint))
+    return bool(tip and _holds(repo, tip, new))
+
+
+def _learn_outcome(repo: Repository, members: Sequence[Contract], new: str) -> str | None:
+    """Ask the remote whether a push arrived, and return its tip. A lost reply proves nothing."""
+    try:
+        tip = repo.tip(members[0].aim, fetch=True)
+    except KeiyakuError as error:
+        for member in members:
+            hint = "whether it landed will be found out by: keiyaku reconcile"
+            repo.record(member, Setback("fault", error.message, hint))
+        return None
+    _conclude(repo, members, _holds(repo, tip, new), "")
+    return tip
 
 
 def _move(contract: Contract) -> tuple[str, str]:
@@ -123,7 +185,7 @@ def _conclude(repo: Repository, members: Sequence[Contract], landed: bool, note:
             entry = Landed(member.intent.commit, note) if landed else IntentDropped()
             repo.journal.append(member.id, entry)
     for member in members:
-        repo.say(member.id, "" if landed else f"{member.target} has moved; checking again")
+        ring(repo.bell(member.id))
 
 
 def _block(repo: Repository, stack: Sequence[Candidate], obstacle: InTheWay) -> None:

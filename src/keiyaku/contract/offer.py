@@ -28,7 +28,7 @@ class Offer(Struct, frozen=True):
 
 
 def take(repo: Repository, contract: Contract) -> Offer:
-    worktree, tip = repo.worktree(contract), repo.tip(contract.target)
+    worktree, tip = repo.worktree(contract), repo.tip(contract.aim)
     if not worktree.exists:
         message = f"the worktree of {contract.id} is gone: {worktree.path}"
         raise Refused("no-worktree", message, "bring it back with: keiyaku reconcile")

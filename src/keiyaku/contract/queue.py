@@ -22,7 +22,7 @@ def is_queued(contract: Contract, standing: Standing) -> bool:
     """Whether the queue can move this contract on without anybody's help."""
     if contract.closed:
         return contract.cleaned is None
-    if contract.state != "delivered" or standing.set_back:
+    if contract.state != "delivered" or standing.set_back or contract.proposed:
         return False
     return bool(contract.intent) or standing.ready or not standing.checked
 

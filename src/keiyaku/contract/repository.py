@@ -10,6 +10,7 @@ from keiyaku.contract import gates
 from keiyaku.contract.entries import Entry
 from keiyaku.contract.journal import Journal
 from keiyaku.contract.state import Contract
+from keiyaku.contract.targets import Target
 from keiyaku.errors import Refused, Usage
 from keiyaku.git.commits import resolve
 from keiyaku.git.discover import git_dir_of
@@ -76,11 +77,13 @@ class Repository:
         inside = directory.resolve().is_relative_to
         return next((c for c in self.journal.live() if inside(self.worktree(c).path)), None)
 
-    def tip(self, target: str) -> str:
-        if commit := resolve(self.git, f"refs/heads/{target}"):
+    def tip(self, target: Target, *, fetch: bool = False) -> str:
+        if fetch and target.shared:
+            target.shared.fetch(self.git, self.git_dir)
+        if commit := resolve(self.git, target.ref):
             return commit
         hint = "make a first commit on it, or bind the contract to another branch"
-        raise Refused("no-target", f"the branch {target} does not exist", hint)
+        raise Refused("no-target", f"the branch {target.name} does not exist", hint)
 
     def worktree(self, contract: Contract) -> Worktree:
         bound = contract.bound

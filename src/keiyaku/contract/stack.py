@@ -18,7 +18,9 @@ Results = dict[str, list[CheckResult]]  # By contract.
 
 
 def verify_alone(repo: Repository, contract: Contract, cancelled: Callable[[], bool]) -> None:
-    settings, tip = repo.settings(), repo.tip(contract.target)
+    settings, tip = repo.settings(), repo.tip(contract.aim, fetch=True)
+    if landing.settle_doubt(repo, contract, tip):
+        return None
     gates.insist_on_a_check(contract.gates, contract.terms, settings)
     merged = _merge(repo, contract, tip)
     if isinstance(merged, Setback):
@@ -33,7 +35,7 @@ def land_stack(
     repo: Repository, members: Sequence[Contract], cancelled: Callable[[], bool]
 ) -> None:
     """Land as many as pass together. Whoever is left over is still in the queue."""
-    settings, tip = repo.settings(), repo.tip(members[0].target)
+    settings, tip = repo.settings(), repo.tip(members[0].aim, fetch=True)
     stack: list[Candidate] = []
     for contract in members:
         merged = _merge(repo, contract, stack[-1].commit if stack else tip)

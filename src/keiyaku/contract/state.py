@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keiyaku.contract import entries as e
+from keiyaku.contract.targets import Target
 from keiyaku.contract.terms import Arc, Terms
 
 State = Literal["open", "delivered", "landed", "abandoned"]
@@ -16,6 +17,7 @@ class Contract(Struct, frozen=True):
     id: str
     bound: e.Bound
     terms: Terms
+    aim: Target
     gates: tuple[str, ...] | None
     after: tuple[str, ...]
     # The number of the last entry that asked for a new verdict. Work begun before it is void.
@@ -33,6 +35,9 @@ class Contract(Struct, frozen=True):
     setback: e.Setback | None = None
     judgments: tuple[e.Judged, ...] = ()
     intent: e.Intent | None = None
+    doubt: e.Intent | None = None  # A push whose outcome could not be learned.
+    pull_request: str | None = None
+    proposed: bool = False  # The pull request holds the delivery as it now stands.
     landed: e.Landed | None = None
     rescued: str | None = None
     cleaned: e.Cleaned | None = None
@@ -43,7 +48,7 @@ class Contract(Struct, frozen=True):
 
     @property
     def target(self) -> str:
-        return self.bound.target
+        return self.aim.name
 
     @property
     def closed(self) -> bool:
@@ -56,18 +61,23 @@ class Contract(Struct, frozen=True):
 def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
     (number, bound), *rest = numbered
     assert isinstance(bound, e.Bound)
-    contract = Contract(id, bound, bound.terms, bound.gates, bound.after, number, bound.at)
+    contract = Contract(
+        id, bound, bound.terms, bound.target, bound.gates, bound.after, number, bound.at
+    )
     for number, entry in rest:
         contract = replace(_apply(contract, entry), updated=entry.at)
         if isinstance(entry, e.Amended | e.Delivered | e.Retried):
-            contract = replace(contract, revision=number, verified=None, setback=None)
+            contract = replace(
+                contract, revision=number, verified=None, setback=None, proposed=False
+            )
     return contract
 
 
 def _apply(c: Contract, entry: e.Entry) -> Contract:
     match entry:
         case e.Amended():
-            return replace(c, terms=entry.terms, gates=entry.gates, after=entry.after)
+            aim = replace(c.aim, pull_request=c.aim.pull_request or entry.pull_request)
+            return replace(c, terms=entry.terms, gates=entry.gates, after=entry.after, aim=aim)
         case e.ArcOpened():
             return replace(c, arc=entry.arc)
         case e.Briefed():
@@ -81,7 +91,10 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
             return replace(c, verified=entry, setback=None)
         case e.Setback():
             verified = c.verified if entry.cause == "blocked" else None
-            return replace(c, setback=entry, verified=verified, intent=None)
+            c = replace(c, intent=None, doubt=c.intent or c.doubt, proposed=False)
+            return replace(c, setback=entry, verified=verified)
+        case e.Proposed():
+            return replace(c, pull_request=entry.url, proposed=True)
         case e.MergeBegun():
             hint = f"resolve the markers in the worktree, commit, then: keiyaku deliver {c.id}"
             return replace(c, merge=entry, setback=c.setback and replace(c.setback, hint=hint))
@@ -92,7 +105,7 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
         case e.IntentDropped():
             return replace(c, intent=None)
         case e.Landed():
-            return replace(c, state="landed", landed=entry, intent=None)
+            return replace(c, state="landed", landed=entry, intent=None, setback=None)
         case e.Abandoned():
             return replace(c, state="abandoned", rescued=entry.rescued, setback=None)
         case e.Repaired():

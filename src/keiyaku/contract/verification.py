@@ -36,7 +36,11 @@ class Candidate(Struct, frozen=True):
     def lands_alone(self) -> bool:
         """Neither its allowances nor its changes to the machinery may cover for others."""
         machinery = any(role(path) not in (None, "test") for path in self.paths)
-        return machinery or bool(self.subject.test_changes or self.subject.accepted)
+        return (
+            self.contract.aim.pull_request
+            or machinery
+            or bool(self.subject.test_changes or self.subject.accepted)
+        )
 
 
 def candidate(

@@ -34,6 +34,8 @@ class ContractView(Struct, frozen=True):
     setback: Setback | None  # Why it did not land.
     checks: tuple[CheckResult, ...]
     commit: str | None  # What it landed as.
+    pull_request: str | None
+    proposed: bool  # It waits for that to be merged.
     rescued: str | None  # The ref that holds work which did not land.
     arc: Arc | None
     updated: float
@@ -54,13 +56,12 @@ class Region(Struct, frozen=True):
 
 
 def views(repo: Repository, contracts: Sequence[Contract]) -> list[ContractView]:
-    targets = {f"refs/heads/{c.target}" for c in contracts if c.verified and not c.closed}
+    targets = {c.aim.ref for c in contracts if c.verified and not c.closed}
     tips = refs(repo.git, *targets) if targets else {}
     states = repo.journal.states({id for contract in contracts for id in contract.after})
     settings = repo.settings()
     found = [
-        _view(c, evaluate(c, settings, states, tips.get(f"refs/heads/{c.target}")), states)
-        for c in contracts
+        _view(c, evaluate(c, settings, states, tips.get(c.aim.ref)), states) for c in contracts
     ]
     if not any(view.queued and view.state == "delivered" for view in found):
         return found
@@ -104,6 +105,8 @@ def _view(contract: Contract, standing: Standing, states: dict[str, State]) -> C
         setback=setback,
         checks=checked.checks if checked else (),
         commit=contract.landed.commit if contract.landed else None,
+        pull_request=contract.pull_request,
+        proposed=contract.proposed and not contract.closed,
         rescued=contract.rescued,
         arc=contract.arc,
         updated=contract.updated,

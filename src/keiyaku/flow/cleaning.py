@@ -96,7 +96,7 @@ class Sweep:
         if not (resolve(git, landed.commit) and resolve(git, delivery.head)):
             return
         with suppress(Refused):  # The target is gone.
-            if is_ancestor(git, landed.commit, repo.tip(contract.target)):
+            if is_ancestor(git, landed.commit, repo.tip(contract.aim)):
                 for ref, commit in found.items():
                     if is_ancestor(git, commit, delivery.head):
                         self._count("refs of landed deliveries", 1, 0)

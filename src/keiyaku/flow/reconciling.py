@@ -90,7 +90,9 @@ def contracts(
 
 def _try_again(repo: Repository, contract: Contract, by: Actor) -> bool:
     """A verdict on the work stands. Only what was no fault of the delivery's is tried again."""
-    now = repo.journal.get(contract.id)
+    now = acts.notice_merge(repo, repo.journal.get(contract.id))
+    if now.landed and not contract.landed and now.pull_request:
+        return True
     if now.closed or now.setback != contract.setback:
         return False
     if not now.setback or now.setback.cause not in ("blocked", "fault"):

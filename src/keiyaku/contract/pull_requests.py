@@ -1,0 +1,144 @@
+"""Landing by pull request, through `gh`. The forge is asked each time what has become of one."""
+
+import os
+import re
+import subprocess
+
+from msgspec import Struct, json
+
+from keiyaku.contract import message
+from keiyaku.contract.entries import Landed, Proposed, Setback
+from keiyaku.contract.repository import Repository
+from keiyaku.contract.state import Contract
+from keiyaku.contract.terms import digest
+from keiyaku.errors import Fault
+from keiyaku.git.commits import public_commit
+from keiyaku.git.remote import RemoteBranch
+from keiyaku.git.run import outside_git
+
+GH_SECONDS = 120
+
+
+class Commit(Struct, frozen=True):
+    oid: str
+
+
+class PullRequest(Struct, frozen=True, rename="camel"):
+    url: str
+    state: str  # OPEN, CLOSED or MERGED.
+    merge_commit: Commit | None = None
+
+
+def propose(repo: Repository, contract: Contract, parent: str, tree: str) -> None:
+    """Push and open it. After a crash this finds the pull request that it opened."""
+    known = _find(repo, contract)
+    if known and known.state == "MERGED":
+        return _record_merge(repo, contract, known)
+    head, text = _head(contract), message.compose(contract)
+    commit = public_commit(repo.git, tree, parent, text)
+    if said := head.push(repo.git, repo.git_dir, commit, only_from=None):
+        raise Fault("remote", f"could not push {head.name} to {head.remote}: {said}")
+    # Fenced, an objective's `@name` calls nobody and its `closes #1` closes nothing.
+    from keiyaku.contract.document import fenced
+
+    title, _, body = text.partition("\n\n")
+    if known and known.state == "OPEN":
+        url = known.url
+        _patch(repo, url, title=title, body=fenced(body, "text"))
+    else:
+        assert contract.aim.shared
+        where = (
+            f"--repo={_url(repo, head)}",
+            f"--base={contract.aim.shared.name}",
+            f"--head={head.name}",
+        )
+        made = _gh(
+            repo,
+            "pr",
+            "create",
+            *where,
+            f"--title={title}",
+            "--body-file=-",
+            stdin=fenced(body, "text"),
+        )
+        url = made.split()[-1]
+    repo.record(contract, Proposed(url, commit))
+    return None
+
+
+def refresh(repo: Repository, contract: Contract) -> Contract:
+    """The contract, once its pull request's merging or closing has been noticed."""
+    if contract.closed or not contract.pull_request:
+        return contract
+    found = _find(repo, contract)
+    if found and found.state == "MERGED":
+        _record_merge(repo, contract, found)
+    elif found and found.state == "CLOSED" and contract.proposed:
+        hint = f"open another with: keiyaku deliver {contract.id}"
+        repo.record(contract, Setback("declined", f"{found.url} was closed without merging", hint))
+    return repo.journal.get(contract.id)
+
+
+def close(repo: Repository, contract: Contract) -> None:
+    if (found := _find(repo, contract)) and found.state == "OPEN":
+        _patch(repo, found.url, state="closed")
+
+
+def _record_merge(repo: Repository, contract: Contract, merged: PullRequest) -> None:
+    tip = repo.tip(contract.aim, fetch=True)
+    repo.record(contract, Landed(merged.merge_commit.oid if merged.merge_commit else tip))
+
+
+def _head(contract: Contract) -> RemoteBranch:
+    """Another machine may have a contract of the same slug."""
+    assert contract.aim.shared
+    return RemoteBranch(
+        contract.aim.shared.remote, f"keiyaku/{contract.slug}-{digest(contract.bound.at)[:6]}"
+    )
+
+
+def _url(repo: Repository, head: RemoteBranch) -> str:
+    """Less any login, which would show in a process list."""
+    return re.sub(r"(?<=://)[^/@]*@", "", repo.git("config", f"remote.{head.remote}.url"))
+
+
+def _find(repo: Repository, contract: Contract) -> PullRequest | None:
+    head = _head(contract)
+    query = (f"--repo={_url(repo, head)}", f"--head={head.name}", "--state=all")
+    listed = _gh(repo, "pr", "list", *query, "--json=url,state,mergeCommit")
+    found = json.decode(listed, type=list[PullRequest])
+    return min(found, key=lambda pull: ("MERGED", "OPEN", "CLOSED").index(pull.state), default=None)
+
+
+def _patch(repo: Repository, url: str, **fields: str) -> None:
+    host, owner, name, _, number = url.split("/")[-5:]
+    request = (f"--hostname={host}", "--method=PATCH", f"repos/{owner}/{name}/pulls/{number}")
+    _gh(repo, "api", *request, "--input=-", stdin=json.encode(fields).decode())
+
+
+def _gh(repo: Repository, *arguments: str, stdin: str = "") -> str:
+    quiet = {
+        "GH_PROMPT_DISABLED": "1",
+        "GH_NO_UPDATE_NOTIFIER": "1",
+        "NO_COLOR": "1",
+        "CLICOLOR_FORCE": "0",
+    }
+    try:
+        done = subprocess.run(
+            ["gh", *arguments],
+            cwd=repo.world.root,
+            env=outside_git(os.environ) | quiet,
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=GH_SECONDS,
+        )
+    except FileNotFoundError as error:
+        raise Fault(
+            "no-gh", "a pull request needs gh", "install it, then: gh auth login"
+        ) from error
+    except subprocess.TimeoutExpired as error:
+        raise Fault("gh", f"gh gave no answer in {GH_SECONDS} seconds") from error
+    if done.returncode:
+        raise Fault("gh", f"gh {arguments[0]} failed: {done.stderr.strip()}")
+    return done.stdout

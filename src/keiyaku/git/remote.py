@@ -1,0 +1,56 @@
+"""A branch of a remote. Nothing else in Keiyaku uses the network for git."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from keiyaku.errors import Fault, Refused
+from keiyaku.git.run import Git
+from keiyaku.system.locks import Lock
+
+# A transfer that stalls for a minute has failed.
+_PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60"}
+
+
+class RemoteBranch(Struct, frozen=True):
+    remote: str
+    name: str
+
+    @property
+    def tracking(self) -> str:
+        return f"refs/remotes/{self.remote}/{self.name}"
+
+    def fetch(self, git: Git, git_dir: Path) -> None:
+        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        refspec = f"+refs/heads/{self.name}:{self.tracking}"
+        with Lock(git_dir / "keiyaku" / "fetching.lock"):  # Two would race for the one ref.
+            code, _, said = git.using(**_PATIENCE).attempt(
+                "fetch", *options, "--", self.remote, refspec
+            )
+        if code and "couldn't find remote ref" in said:
+            raise Refused("no-target", f"{self.remote} has no branch {self.name}")
+        if code:
+            raise Fault("remote", f"could not fetch from {self.remote}: {said.strip()}")
+
+    def push(self, git: Git, git_dir: Path, commit: str, *, only_from: str | None) -> str | None:
+        """Move the branch, if it is still at `only_from`. Returns the remote's words if it did not.
+
+        With None, the branch is one of our own, and is moved from wherever it is.
+        """
+        git, ref = git.using(**_PATIENCE), f"refs/heads/{self.name}"
+        if any((git_dir / "lfs/objects").glob("*")):  # Its pre-push hook is not run.
+            code, _, said = git.attempt("lfs", "push", self.remote, commit)
+            if code:
+                return said.strip()
+        lease = "--force" if only_from is None else f"--force-with-lease={ref}:{only_from}"
+        options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no", lease)
+        code, _, said = git.attempt("push", *options, "--", self.remote, f"{commit}:{ref}")
+        return said.strip() if code else None
+
+
+def named(git: Git, name: str) -> RemoteBranch | None:
+    """The branch that `origin/main` means. A remote's own name may hold a slash."""
+    for remote in sorted(git("remote").splitlines(), key=len, reverse=True):
+        if name.startswith(f"{remote}/"):
+            return RemoteBranch(remote, name.removeprefix(f"{remote}/"))
+    return None
