@@ -194,3 +194,19 @@ def test_no_state_of_the_index_hides_an_edit(project, flag):
     git(contract.path, "update-index", flag, "README.md")
     contract.write({"README.md": "edited"}).deliver("--include-dirty")
     assert project.git("show", "main:README.md") == "edited"
+
+
+def test_a_clean_up_that_is_cut_short_keeps_what_it_had_saved(project):
+    contract = ungated(project).commit({"feature": "1"})
+    # As the driver leaves things if it dies once it has saved the work and begun to remove it.
+    contract.write({"notes": "precious"})
+    git(contract.path, "add", "notes")
+    saved = git(
+        contract.path, "commit-tree", "-p", "HEAD", "-m", "Work", git(contract.path, "write-tree")
+    )
+    git(contract.path, "rm", "-qf", "notes")
+    ref = "refs/keiyaku/rescued/add-a-feature"
+    project.git("update-ref", ref, saved)
+    contract.deliver()
+    assert contract.status()["rescued"] == ref
+    assert saved in project.git("rev-list", ref)

@@ -115,3 +115,11 @@ def test_a_copys_worker_never_works_in_the_original(project, tmp_path):
     reconcile(copy)
     assert copy.json("ask", shell.id, "pwd")["answer"].endswith(str(copy.root))
     assert not (project.root / "stray").exists()
+
+
+def test_a_worktree_is_named_where_it_is_now(project, tmp_path, monkeypatch):
+    contract = ungated(project)
+    home = project.home.rename(tmp_path / "other-home")
+    monkeypatch.setenv("KEIYAKU_HOME", str(home))
+    now = home / contract.path.relative_to(project.home)
+    assert contract.status()["worktree"] == str(now)

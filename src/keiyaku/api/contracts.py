@@ -204,8 +204,10 @@ class Contracts(Operations):
         found, by = acts.insist_on_open(self._find(contract)), self._actor(actor)
         # Whoever may end the contract may stop the work on it, its own apart.
         crew = SessionCrew(Session(self.session.world))
+        # After a move, a worker has the old place until `reconcile` gives it the new one.
+        places = (found.bound.worktree, str(self._repository.worktree(found).path))
         for worker in crew.working_on(found.id):
-            if worker.id != by.worker and worker.workdir == found.bound.worktree:
+            if worker.id != by.worker and worker.workdir in places:
                 crew.stop(worker.id)
         return self._view(acts.abandon(self._repository, found, note, by, self.session.progress))
 

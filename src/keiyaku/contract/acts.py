@@ -79,7 +79,7 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
             message = (
                 f"{contract.id} has nothing to deliver: no file differs from {contract.target}"
             )
-            raise Refused("empty", message, f"the work belongs in {contract.bound.worktree}")
+            raise Refused("empty", message, f"the work belongs in {repo.worktree(contract).path}")
         # The ref comes first: the journal must never name a commit that git may collect.
         ref = f"refs/keiyaku/delivered/{contract.slug}/{offered.head[:12]}"
         repo.git("update-ref", ref, offered.head)

@@ -42,7 +42,7 @@ def audit(
         setback = failure(contract, results)
         setback = setback and replace(setback, hint="")  # The journal has no entry to point to.
     shown = patch(repo.git, offered.base, offered.head) if diff else None
-    worktree = contract.bound.worktree
+    worktree = str(repo.worktree(contract).path)
     return Audit(
         contract.id, contract.state, worktree, offered.paths, tuple(results), setback, shown
     )

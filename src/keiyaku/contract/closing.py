@@ -1,7 +1,5 @@
 """Ending a contract's worktree. It goes only once all that it holds is reachable from a ref."""
 
-from msgspec.structs import replace
-
 from keiyaku.contract import setup
 from keiyaku.contract.entries import Cleaned
 from keiyaku.contract.repository import Progress, Repository
@@ -22,7 +20,8 @@ def rescue(repo: Repository, contract: Contract) -> str | None:
         return _rescue(repo, contract)
     except (KeiyakuError, OSError) as error:
         message = f"could not save the work of {contract.id}: {error}"
-        raise Fault("rescue-failed", message, f"it stays in {contract.bound.worktree}") from error
+        hint = f"it stays in {repo.worktree(contract).path}"
+        raise Fault("rescue-failed", message, hint) from error
 
 
 def _rescue(repo: Repository, contract: Contract) -> str | None:
@@ -39,7 +38,7 @@ def _rescue(repo: Repository, contract: Contract) -> str | None:
             )
         _insist_on_saved_submodules(worktree, captured.tree, contract.bound.base)
         trees = [captured.tree, *filter(None, [worktree.staged_tree(heads[0])])]
-    earlier = resolve(git, ref) if contract.rescued or not contract.landed else None
+    earlier = resolve(git, ref)  # After a crash, the journal may not know of it.
     safe = earlier or (contract.delivery.head if contract.landed and contract.delivery else None)
     safe = safe or contract.bound.base
     own_tree = tree_of(git, heads[0])
@@ -77,7 +76,7 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
             rescued = rescue(repo, contract)
             if (hooks := repo.settings().worktree.destroy) and worktree.exists:
                 setup.run_hooks(repo, hooks, worktree.path, progress)
-                rescued = rescue(repo, replace(contract, rescued=rescued))
+                rescued = rescue(repo, contract)
             with repo.lock("worktrees"):
                 worktree.remove()
         except (KeiyakuError, OSError) as error:

@@ -61,7 +61,8 @@ def views(repo: Repository, contracts: Sequence[Contract]) -> list[ContractView]
     states = repo.journal.states({id for contract in contracts for id in contract.after})
     settings = repo.settings()
     found = [
-        _view(c, evaluate(c, settings, states, tips.get(c.aim.ref)), states) for c in contracts
+        _view(repo, c, evaluate(c, settings, states, tips.get(c.aim.ref)), states)
+        for c in contracts
     ]
     if not any(view.queued and view.state == "delivered" for view in found):
         return found
@@ -73,7 +74,9 @@ def views(repo: Repository, contracts: Sequence[Contract]) -> list[ContractView]
     ]
 
 
-def _view(contract: Contract, standing: Standing, states: dict[str, State]) -> ContractView:
+def _view(
+    repo: Repository, contract: Contract, standing: Standing, states: dict[str, State]
+) -> ContractView:
     setback = contract.setback if standing.set_back else None
     checked = contract.verified or setback
     kept = contract.cleaned.kept if contract.cleaned else ""
@@ -96,7 +99,7 @@ def _view(contract: Contract, standing: Standing, states: dict[str, State]) -> C
         state=contract.state,
         title=contract.terms.title,
         target=contract.target,
-        worktree=contract.bound.worktree if kept or not contract.cleaned else None,
+        worktree=str(repo.worktree(contract).path) if kept or not contract.cleaned else None,
         branch=branch_of(contract.slug).removeprefix("refs/heads/"),
         gates=standing.gates,
         after=contract.after,
