@@ -16,6 +16,7 @@ from keiyaku.contract.repository import Repository, id_of
 from keiyaku.contract.state import Contract
 from keiyaku.contract.views import ContractView, Overlap, Region, overlaps, views
 from keiyaku.errors import Refused, Usage
+from keiyaku.flow import settlement
 
 
 class Contracts(Operations):
@@ -30,6 +31,9 @@ class Contracts(Operations):
         document: str | None = None,
         *,
         fork_of: str | None = None,
+        rival: bool = False,
+        task: str | None = None,
+        unattended: bool = False,
         after: Sequence[str] = (),
         gates: Sequence[str] | None = None,
         target: str | None = None,
@@ -41,6 +45,8 @@ class Contracts(Operations):
         """Make a contract, with a worktree, from a Markdown document or another's terms.
 
         `source` is the file that the document came from, to be masked if it has hidden checks.
+        Of a fork that is a `rival` and its original, only one can land. A later `run` takes up an
+        `unattended` contract.
         """
         from keiyaku.contract.document import parse
 
@@ -70,6 +76,10 @@ class Contracts(Operations):
             if self.session.worker:
                 raise Refused("not-allowed", "a worker cannot name a directory of hidden files")
             terms = hidden.attach(repo, terms, (self.session.cwd / hidden_dir).resolve())
+        link = original.bound.task if original and not original.landed else None
+        if task:
+            self.session.require("task.start")
+            link = settlement.link(repo, self.session.world, task, beside_others=bool(original))
         contract = binding.bind(
             repo,
             terms,
@@ -77,10 +87,19 @@ class Contracts(Operations):
             chosen_gates=chosen,
             after=after,
             fork_of=original,
+            rival=rival,
+            task=link,
+            unattended=unattended,
             by=self._actor(actor),
             progress=self.session.progress,
         )
         self.session.effects.append(f"bound {contract.id}")
+        if link and not settlement.start(repo, link) and unattended and task:
+            # Somebody claimed it meanwhile, so it must not be opened again when this closes.
+            acts.abandon(
+                Repository(repo.world), contract, "claimed", Actor(), self.session.progress
+            )
+            raise Refused("claimed", f"{link.id} was taken by somebody else")
         notes = self._conceal(contract, source, hidden_dir)
         view = self._view(contract)
         return replace(
@@ -264,7 +283,7 @@ class Contracts(Operations):
 
     @cached_property
     def _repository(self) -> Repository:
-        return Repository(self.session.repo)
+        return settlement.repository(self.session.repo)
 
     def _repo(self) -> Repository:
         """The repository, with whatever a crash left half done put right."""

@@ -6,13 +6,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from keiyaku.contract.driver import drive
-from keiyaku.contract.repository import Repository
 from keiyaku.contract.watching import driver_lock
+from keiyaku.flow import settlement
 from keiyaku.world import World
 
 
 def main(root: str, home: str, target: str, lock_fd: str) -> None:
-    repo = Repository(replace(World.at(root), home=Path(home)))
+    repo = settlement.repository(replace(World.at(root), home=Path(home)))
     drive(repo, target, driver_lock(repo, target, int(lock_fd)))
 
 

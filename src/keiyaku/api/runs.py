@@ -1,19 +1,32 @@
 """The operation that runs the whole loop."""
 
+import os
 from collections.abc import Sequence
 from itertools import chain, repeat
 
+from msgspec import Struct
+
+from keiyaku.akuma import budgets
 from keiyaku.api.akuma import Akumas
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.crew import SessionCrew
-from keiyaku.api.operation import Listing, Operations, operation
+from keiyaku.api.operation import Operations, Session, operation
+from keiyaku.api.run_intake import Intake
 from keiyaku.contract import document
-from keiyaku.contract.gates import REVIEWED, VERIFIED, choose
-from keiyaku.contract.repository import Repository
-from keiyaku.errors import Usage
-from keiyaku.flow.run import Report, Run, Staffing
+from keiyaku.contract.gates import REVIEWED, VERIFIED
+from keiyaku.errors import Refused, Usage
+from keiyaku.flow import settlement
+from keiyaku.flow.foreman import Foreman
+from keiyaku.flow.report import Report
+from keiyaku.flow.run import Staffing
+from keiyaku.system.processes import spawn_detached
 
-RECENT_CONTRACTS = 500
+
+class Ran(Struct, frozen=True):
+    rows: list[Report]
+    total: int
+    halted: str | None = None  # Why it stopped before its work ran out.
+    log: str | None = None  # Of a detached run, which has no rows yet.
 
 
 class Runs(Operations):
@@ -25,72 +38,93 @@ class Runs(Operations):
         documents: Sequence[str] = (),
         sources: Sequence[str | None] = (),
         objective: str | None = None,
+        ready: bool = False,
         checks: Sequence[str] = (),
         gates: Sequence[str] | None = None,
+        target: str | None = None,
+        pull_request: bool = False,
         worker: str = "worker",
         reviewer: str | None = None,
         rounds: int = 3,
-    ) -> Listing[Report]:
-        """Have workers fulfil contracts, going back to them with each failure, until they land."""
+        attempts: int = 1,
+        jobs: int = 1,
+        budget: float | None = None,
+        detach: bool = False,
+    ) -> Ran:
+        """Have workers fulfil contracts or ready tasks, going back to them with each failure.
+
+        `worker` may be several archetypes with commas between: each takes over from the last.
+        """
         session = self.session
-        session.require("contract.deliver")
-        if reviewer:
-            session.require("contract.review")
-        if (objective is None) == (not contracts and not documents):
-            raise Usage("usage", "run takes contracts, or --objective, and not both")
-        if contracts and (checks or gates is not None):
-            message = "--check and --gates are for a new contract"
+        if (objective is not None) + ready + bool(contracts or documents) != 1:
+            raise Usage("usage", "run takes one of: contracts, --objective, --ready")
+        new = [f"--check={check}" for check in checks] + ["--pull-request"] * pull_request
+        new += [f"--target={target}"] * bool(target)
+        new += [] if gates is None else [f"--gates={','.join(gates)}"]
+        if contracts and new:
+            message = f"{new[0].partition('=')[0]} is for a new contract"
             raise Usage("usage", message, "change a bound one with: keiyaku amend")
-        if not all(check.strip() for check in checks):
-            raise Usage("usage", "--check needs a command")
-        for archetype in filter(None, (worker, reviewer)):
-            Akumas(session).archetype(archetype)
+        if not all(check.strip() for check in checks) or min(rounds, attempts, jobs) < 1:
+            raise Usage("usage", "--check needs a command, and a count is at least 1")
+        staffing = Staffing(tuple(name.strip() for name in worker.split(",")), reviewer, rounds)
+        self._insist_on_staff(staffing, budget)
 
-        repo = Repository(session.repo)
-        texts = [document.compose(objective)] if objective is not None else list(documents)
-        texts = [document.with_checks(text, checks) for text in texts]
-        ids = [Contracts(session).show(name).id for name in contracts]
-        ids += [
-            self._bind_or_resume(repo, text, source, gates)
-            for text, source in zip(texts, chain(sources, repeat(None)), strict=False)
-        ]
-        reports = []
-        for id in dict.fromkeys(ids):
-            self._insist_on_gates(id, [REVIEWED] * bool(reviewer) + [VERIFIED] * bool(checks))
-            run = Run(
-                repo, SessionCrew(session), id, Staffing(worker, reviewer, rounds), session.progress
+        repo = settlement.repository(session.repo)
+        wanted = [REVIEWED] * bool(reviewer) + [VERIFIED] * bool(checks)
+        intake = Intake(session, repo, checks, gates, wanted, target, pull_request, attempts)
+        ids = [Contracts(session).status(name).id for name in contracts]
+        texts = documents if objective is None else [document.compose(objective)]
+        ids += map(intake.bind_or_resume, texts, chain(sources, repeat(None)))
+        ids = list({repo.journal.get(id).race: id for id in ids}.values())
+        staff = ["--worker", worker, *(["--reviewer", reviewer] if reviewer else [])]
+        if detach:
+            for id in ids:
+                intake.job_for(id).lock.release()  # What can be refused is refused here.
+            counts = [f"--rounds={rounds}", f"--attempts={attempts}", f"--jobs={jobs}"]
+            counts += [] if budget is None else [f"--budget={budget}"]
+            return self._detach([*(["--ready", *new] if ready else ids), *staff, *counts])
+
+        crew = SessionCrew(session, budget)
+        ending = Contracts(Session(session.world, repo=session.repo))
+        foreman = Foreman(
+            repo, crew, staffing, session.progress, lambda id, note: ending.abandon(id, note=note)
+        )
+        named = map(intake.job_for, ids)
+        try:
+            foreman.work(
+                intake.next_task if ready else lambda: next(named, None), jobs, alone=len(ids) == 1
             )
-            try:
-                reports.append(run.work())
-            except KeyboardInterrupt:
-                session.effects[:] = [f"{report.id}: {report.outcome}" for report in reports]
-                session.effects.append(
-                    f"{id} is kept; go on with: keiyaku run {id} --worker {worker}"
-                )
-                raise
-        return Listing(reports, len(reports))
+        except BaseException:
+            crew.halt("the run was stopped")
+            session.effects[:] = [f"{report.id}: {report.outcome}" for report in foreman.reports]
+            again = " ".join([*(["--ready"] if ready else ids), *staff])
+            session.effects.append(f"all work is kept; go on with: keiyaku run {again}")
+            raise
+        # A budget that ran out just as the work did has stopped nothing.
+        undone = intake.has_ready_tasks() if ready else len(foreman.reports) < len(ids)
+        return Ran(foreman.reports, len(foreman.reports), crew.halted() if undone else None)
 
-    def _bind_or_resume(
-        self, repo: Repository, text: str, source: str | None, gates: Sequence[str] | None
-    ) -> str:
-        """The same terms again mean the same contract, until a run has seen it closed."""
-        terms, chosen = document.parse(text), choose(gates, repo.settings())
-        contracts = Contracts(self.session)
-        for known in repo.journal.recent(RECENT_CONTRACTS):
-            unfinished = known.briefings and (not known.closed or (known.landed and known.this_run))
-            if unfinished and known.bound.terms.document == terms.document:
-                if gates is not None and chosen != known.gates and not known.closed:
-                    contracts.amend(known.id, gates=gates)
-                self.session.progress(f"taking up {known.id}")
-                return known.id
-        view = contracts.bind(text, gates=gates, source=source)
-        self.session.progress(f"bound {view.id} in {view.worktree}")
-        return view.id
+    def _insist_on_staff(self, staffing: Staffing, budget: float | None) -> None:
+        self.session.require("contract.deliver")
+        if staffing.reviewer:
+            self.session.require("contract.review")
+        for name in (*staffing.workers, *filter(None, [staffing.reviewer])):
+            archetype = Akumas(self.session).archetype(name)
+            if budget is not None:
+                budgets.check(budget)
+                budgets.check_countable(archetype)
 
-    def _insist_on_gates(self, id: str, wanted: Sequence[str]) -> None:
-        """To name a reviewer or a check is to ask for its gate."""
-        contracts = Contracts(self.session)
-        view = contracts.status(id)
-        names = [gate.name for gate in view.gates]
-        if set(wanted) - set(names) and view.state in ("open", "delivered"):
-            contracts.amend(id, gates=[*names, *wanted])
+    def _detach(self, arguments: list[str]) -> Ran:
+        session = self.session
+        if session.worker:
+            raise Refused(
+                "not-allowed", "a worker's run cannot outlive its rights", "leave out --detach"
+            )
+        log = session.world.state / "runs" / f"{os.urandom(4).hex()}.log"
+        where = [
+            "-C",
+            str(session.cwd),
+            *[f"--repo={session.repo.root}"] * (session.repo != session.world),
+        ]
+        spawn_detached("keiyaku", [*where, "run", *arguments], log)
+        return Ran([], 0, log=str(log))

@@ -8,7 +8,6 @@ from msgspec import Struct, to_builtins
 from keiyaku import settings
 from keiyaku.api.operation import Listing, Operations, operation
 from keiyaku.contract.entries import Actor
-from keiyaku.contract.repository import Repository
 from keiyaku.errors import Refused, Usage
 from keiyaku.flow import cleaning, doctor, reconciling
 
@@ -35,7 +34,7 @@ class Upkeep(Operations):
         """Repair what was removed or moved by hand, and try blocked landings again."""
         self._refuse_workers("reconcile")
         session = self.session
-        repo = Repository(session.repo) if contract or session.repo.git_dir else None
+        repo = settlement.repository(session.repo) if contract or session.repo.git_dir else None
         only = repo.find(contract, session.cwd) if repo and contract else None
         steps = list(reconciling.follow_move(session.repo))
         by = Actor(actor or None)

@@ -67,6 +67,7 @@ def report_outcome(face: Face, view: ContractView) -> None:
 
 @command(example="keiyaku bind contract.md --after kei/add-the-lexer")
 @click.argument("file", metavar="FILE|-", required=False)
+@click.option("--task", metavar="T", help="The task that it starts now, and closes on landing.")
 @click.option("--fork-of", metavar="KEI", help="Take the terms and the start of KEI.")
 @after_option
 @gates_option

@@ -71,6 +71,8 @@ def _details(view: ContractView) -> Iterator[str]:
         yield f"target: {view.target}"
         if view.waits_for:
             yield f"after: {some(view.waits_for)}"
+    if view.task:
+        yield f"task: {view.task}"
     if view.arc and view.worktree:
         yield f"arc: {view.arc.title}"
     if view.rescued:

@@ -1,34 +1,44 @@
 """The verb that runs the whole loop."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
-from keiyaku.api.runs import Runs
+from keiyaku.api.runs import Ran, Runs
 from keiyaku.cli import receipts
-from keiyaku.cli.contracts import document_from, gates_option, source_of
-from keiyaku.cli.face import Face, command, read_document, read_words
+from keiyaku.cli.contracts import document_from, gates_option, pull_request_option, source_of
+from keiyaku.cli.face import Face, command, read_document, read_words, table
 from keiyaku.cli.live import live
 from keiyaku.errors import KeiyakuError, Refused
-from keiyaku.flow.run import Report
-from keiyaku.system.text import counted
+from keiyaku.flow.report import Report
+from keiyaku.system.text import counted, one_line
+
+MOST_ROWS = 100
 
 
 @command(example='keiyaku run --objective "Fix the lint" --check "ruff check ." --worker claude')
 @click.argument("names", metavar="[FILE|KEI]...", nargs=-1)
 @click.option("--objective", metavar="TEXT", help="What is wanted, in place of a document.")
+@click.option("--ready", is_flag=True, help="Every ready task, and those that it releases.")
 @click.option("--check", "checks", metavar="CMD", multiple=True, help="A command that must pass.")
 @gates_option
-@click.option("--worker", default="worker", metavar="A", help="The archetype that does the work.")
+@click.option("--target", metavar="BRANCH", help="Where it lands; by default, this branch.")
+@pull_request_option
+@click.option("--worker", default="worker", metavar="A[,B]", help="Who works, and who takes over.")
 @click.option("--reviewer", metavar="A", help="The archetype that reviews it; else you do.")
-@click.option("--rounds", type=click.IntRange(1), default=3, show_default=True, help="Tries.")
+@click.option("--rounds", type=click.IntRange(1), default=3, help="Tries for each worker (3).")
+@click.option("--attempts", type=click.IntRange(1), default=1, help="Rivals, of which one lands.")
+@click.option("-j", "--jobs", type=click.IntRange(1), default=1, help="Contracts at once.")
+@click.option("--budget", type=float, metavar="USD", help="The most that the whole run spends.")
+@click.option("--detach", is_flag=True, help="Go on without this terminal.")
 def run(face: Face, names: tuple[str, ...], objective: str | None, **options: Any) -> None:
     """Brief a worker, check its work, and go back to it until that lands."""
     files = [name for name in names if name.endswith(".md") or Path(name).is_file()]
     with document_from(face, "-" if "-" in names else None) as piped, live(face.session):
-        reports = Runs(face.session).run(
+        ran = Runs(face.session).run(
             contracts=[name for name in names if name not in ("-", *files)],
             documents=[*map(read_document, files), *([] if piped is None else [piped])],
             sources=[source_of(name) for name in (*files, *["-"] * (piped is not None))],
@@ -36,34 +46,69 @@ def run(face: Face, names: tuple[str, ...], objective: str | None, **options: An
             **options,
         )
     # One contract's keys also stand at the top, where `bind` and `deliver` have theirs.
-    only = msgspec.structs.asdict(reports.rows[0]) if reports.total == 1 else {}
+    only = msgspec.structs.asdict(ran.rows[0]) if ran.total == 1 else {}
     staff = "".join(
         f" --{role} {options[role]}" for role in ("worker", "reviewer") if options[role]
     )
-    text = [line for report in reports.rows for line in _closing_lines(report, staff)]
-    face.emit(only | msgspec.structs.asdict(reports), text, _failure(reports.rows))
+    if ran.log:
+        text = [f"the run goes on by itself; its log is {ran.log}"]
+    elif ran.total == 1 and not options["ready"]:
+        text = _closing_lines(ran.rows[0], staff)
+    else:
+        text = _closing_table(ran)
+    face.emit(only | msgspec.structs.asdict(ran), text, _failure(ran))
 
 
 def _closing_lines(report: Report, staff: str) -> list[str]:
-    view = report.contract
-    lines = receipts.receipt(view)
-    if report.outcome == "waiting" and view.checks:
+    assert report.contract
+    lines = receipts.receipt(report.contract)
+    if report.outcome == "waiting" and report.contract.checks:
         lines[0] = lines[0].replace(" is delivered", " is verified", 1)
     elif report.reason:
         lines[0] = _headline(report)
         lines.append(f"  go on with: keiyaku run {report.id}{staff}")
-    cost = "no cost reported" if report.cost_usd is None else f"${report.cost_usd:.4f}"
-    tokens = f", {report.tokens:,} tokens" if report.tokens else ""
-    return [*lines, f"  {counted(report.rounds, 'round')}, {cost}{tokens}"]
+    return [*lines, f"  {counted(report.rounds, 'round')}, {_cost([report])}"]
+
+
+def _closing_table(ran: Ran) -> list[str]:
+    """What needs somebody comes first."""
+    if not ran.rows:
+        return [ran.halted or "no task is ready"]
+    rows = [
+        (r.task or r.id, r.outcome, counted(r.rounds, "round"), _cost([r]), _remark(r))
+        for r in sorted(ran.rows, key=lambda report: report.outcome == "landed")
+    ]
+    outcomes = Counter(report.outcome for report in ran.rows)
+    summary = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
+    left_out = [f"({len(rows) - MOST_ROWS} more not shown; --json has all)"] * (
+        len(rows) > MOST_ROWS
+    )
+    closing = "; ".join(filter(None, [summary, _cost(ran.rows), ran.halted]))
+    return [*table(rows[:MOST_ROWS]), *left_out, closing]
+
+
+def _remark(report: Report) -> str:
+    view = report.contract
+    if view and view.commit:
+        return view.commit[:12]
+    why = report.reason or (receipts.situation(view) if view else "")
+    return one_line(f"{report.id}: {why}" if report.task and view else why, 160)
+
+
+def _cost(reports: list[Report]) -> str:
+    costs = [report.cost_usd for report in reports if report.cost_usd is not None]
+    tokens = sum(report.tokens for report in reports)
+    return (f"${sum(costs):.4f}" if costs else "no cost reported") + f", {tokens:,} tokens" * bool(
+        tokens
+    )
 
 
 def _headline(report: Report) -> str:
-    why = (
-        f"the worker is BLOCKED: {report.reason}" if report.outcome == "blocked" else report.reason
-    )
-    return f"{report.id} did not land: {why or 'it was abandoned'}"
+    said = "the worker is BLOCKED: " if report.outcome == "blocked" else ""
+    return f"{report.id} did not land: {said}{report.reason or 'it was abandoned'}"
 
 
-def _failure(reports: list[Report]) -> KeiyakuError | None:
-    failed = [report for report in reports if report.outcome not in ("landed", "waiting")]
-    return Refused(failed[0].outcome, "\n".join(map(_headline, failed))) if failed else None
+def _failure(ran: Ran) -> KeiyakuError | None:
+    if failed := [report for report in ran.rows if report.outcome not in ("landed", "waiting")]:
+        return Refused(failed[0].outcome, "\n".join(map(_headline, failed)))
+    return Refused("budget-spent", ran.halted) if ran.halted else None

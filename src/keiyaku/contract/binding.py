@@ -11,7 +11,7 @@ from pathlib import Path
 
 from keiyaku.confinement import held_by
 from keiyaku.contract import gates, setup
-from keiyaku.contract.entries import Actor, Bound
+from keiyaku.contract.entries import Actor, Bound, TaskLink
 from keiyaku.contract.repository import Progress, Repository, branch_of
 from keiyaku.contract.state import Contract
 from keiyaku.contract.targets import Target
@@ -34,6 +34,9 @@ def bind(
     chosen_gates: tuple[str, ...] | None,
     after: Sequence[str],
     fork_of: Contract | None,
+    rival: bool,
+    task: TaskLink | None,
+    unattended: bool,
     by: Actor,
     progress: Progress,
 ) -> Contract:
@@ -66,6 +69,9 @@ def bind(
             after=prerequisites,
             copied=copied,
             fork_of=fork_of.id if fork_of else None,
+            race=fork_of.race if fork_of and rival else None,
+            task=task,
+            unattended=unattended,
             by=by,
         )
         return repo.journal.append(f"kei/{slug}", entry)

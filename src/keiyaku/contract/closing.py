@@ -71,7 +71,11 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
         contract = repo.journal.get(id)
         if contract.cleaned and not (again and contract.cleaned.kept):
             return contract
-        worktree, rescued, kept = repo.worktree(contract), None, ""
+        worktree, rescued, kept, unsettled = repo.worktree(contract), None, "", ""
+        try:
+            repo.on_close(contract)
+        except (KeiyakuError, OSError) as error:
+            unsettled = f"its task did not follow: {error}"
         try:
             rescued = rescue(repo, contract)
             if (hooks := repo.settings().worktree.destroy) and worktree.exists:
@@ -86,6 +90,6 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
             contract.cleaned.kept,
             contract.rescued,
         ):
-            contract = repo.journal.append(id, Cleaned(rescued, kept))
+            contract = repo.journal.append(id, Cleaned(rescued, kept, unsettled))
     ring(repo.bell(id))
     return contract

@@ -81,6 +81,16 @@ def compose(objective: str, title: str | None = None) -> str:
     return f"# {title}\n\n## Objective\n{objective.strip()}\n"
 
 
+def of_task(title: str, body: str) -> str:
+    """A task's body as terms. It may have a contract's sections, and need not."""
+    outline, heading = Outline(body), f"# {one_line(title, 200)}\n\n"
+    if outline.find("objective"):
+        return heading + body
+    first = next((s.heading.start for s in outline.sections()), len(outline.lines))
+    objective = outline.text(0, first).strip() or title
+    return f"{heading}## Objective\n{objective}\n\n{outline.text(first, len(outline.lines))}"
+
+
 def with_checks(text: str, checks: Sequence[str]) -> str:
     if not checks:
         return text

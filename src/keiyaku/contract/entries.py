@@ -66,6 +66,11 @@ class Stamped(Struct, frozen=True, kw_only=True, tag_field="kind", tag=str.lower
     by: Actor = Actor()
 
 
+class TaskLink(Struct, frozen=True):
+    id: str
+    world: str | None  # Its World's root, where that is not the contract's own.
+
+
 class Bound(Stamped, frozen=True):
     terms: Terms
     target: Target
@@ -76,6 +81,9 @@ class Bound(Stamped, frozen=True):
     after: tuple[str, ...] = ()
     copied: tuple[str, ...] = ()  # By `.worktreeinclude`; never delivered.
     fork_of: str | None = None
+    race: str | None = None  # The contract whose rival it is. Only one of a race can land.
+    task: TaskLink | None = None
+    unattended: bool = False  # `run` bound it, and a later run may take it up.
 
 
 class Amended(Stamped, frozen=True):
@@ -96,6 +104,7 @@ class Briefed(Stamped, frozen=True):
     archetype: str
     worker: str
     prompt: str
+    because: str = ""  # How the round before fell short.
 
 
 class RunEnded(Stamped, frozen=True, tag="run-ended"):
@@ -128,6 +137,7 @@ Cause = Literal[
     "empty",
     "blocked",
     "declined",
+    "lost",
     "fault",
 ]
 
@@ -205,6 +215,7 @@ class Cleaned(Stamped, frozen=True):
 
     rescued: str | None = None
     kept: str = ""
+    note: str = ""
 
 
 Entry = (

@@ -29,8 +29,9 @@ MIGRATIONS = [
     -- Derived from the entries. A contract is live until it has been cleaned up.
     CREATE TABLE contracts (
         id TEXT PRIMARY KEY, state TEXT NOT NULL, live INTEGER NOT NULL, updated REAL NOT NULL,
-        landed_as TEXT
+        landed_as TEXT, won TEXT  -- The race, once it has landed or has a pull request.
     );
+    CREATE INDEX contracts_by_race ON contracts (won);
     CREATE INDEX contracts_by_commit ON contracts (landed_as);
     -- Where each target stood when its first contract was bound.
     CREATE TABLE targets (name TEXT PRIMARY KEY, first_base TEXT NOT NULL, used REAL NOT NULL);
@@ -62,7 +63,9 @@ class Journal:
             contract = self.get(id)
             commit = contract.landed.commit if contract.landed else None
             row = (id, contract.state, contract.cleaned is None, contract.updated, commit)
-            tx.execute("REPLACE INTO contracts VALUES (?, ?, ?, ?, ?)", row)
+            proposed = contract.pull_request and not contract.closed
+            won = contract.race if contract.landed or proposed else None
+            tx.execute("REPLACE INTO contracts VALUES (?, ?, ?, ?, ?, ?)", (*row, won))
             sql = "INSERT INTO targets VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET used = ?3"
             tx.execute(sql, (contract.target, contract.bound.base, contract.updated))
         return contract
@@ -101,6 +104,10 @@ class Journal:
         return self.db.query(
             "SELECT name, first_base FROM targets ORDER BY used DESC LIMIT ?", limit
         )
+
+    def winner_of(self, race: str) -> str | None:
+        rows = self.db.query("SELECT id FROM contracts WHERE won = ?", race)
+        return str(rows[0][0]) if rows else None
 
     def landings_among(self, commits: Iterable[str]) -> set[str]:
         sql = "SELECT landed_as FROM contracts WHERE landed_as IN (SELECT value FROM json_each(?))"

@@ -49,6 +49,8 @@ class Repository:
         self.journal = Journal(world.state / "contracts.sqlite")
         self.directory = world.state / "contracts"
         self.worktrees = world.worktrees
+        # Called before a closed contract's last entry, and so again after a crash.
+        self.on_close: Callable[[Contract], None] = lambda _: None
 
     def settings(self) -> settings.Settings:
         """Read anew each time, and always from the main checkout."""

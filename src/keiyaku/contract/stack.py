@@ -38,6 +38,8 @@ def land_stack(
     settings, tip = repo.settings(), repo.tip(members[0].aim, fetch=True)
     stack: list[Candidate] = []
     for contract in members:
+        if any(member.contract.race == contract.race for member in stack):
+            continue
         merged = _merge(repo, contract, stack[-1].commit if stack else tip)
         if isinstance(merged, Setback):
             if not stack:  # Otherwise it may be at odds only with one that will not land.
@@ -75,6 +77,8 @@ def set_back(repo: Repository, contract: Contract, setback: Setback) -> None:
 
 def _merge(repo: Repository, contract: Contract, parent: str) -> Candidate | Setback:
     assert contract.delivery
+    if (winner := repo.journal.winner_of(contract.race)) not in (None, contract.id):
+        return Setback("lost", f"its rival {winner} came first", f"keiyaku abandon {contract.id}")
     return candidate(repo, contract, parent, contract.delivery.head, contract.delivery.base)
 
 

@@ -51,6 +51,10 @@ class Contract(Struct, frozen=True):
         return self.aim.name
 
     @property
+    def race(self) -> str:
+        return self.bound.race or self.id
+
+    @property
     def closed(self) -> bool:
         return self.state in ("landed", "abandoned")
 

@@ -34,6 +34,7 @@ class ContractView(Struct, frozen=True):
     setback: Setback | None  # Why it did not land.
     checks: tuple[CheckResult, ...]
     commit: str | None  # What it landed as.
+    task: str | None
     pull_request: str | None
     proposed: bool  # It waits for that to be merged.
     rescued: str | None  # The ref that holds work which did not land.
@@ -89,6 +90,7 @@ def _view(
         for id in standing.waits_for
         if states[id] == "abandoned" and not contract.closed
     ]
+    notes.append(contract.cleaned.note if contract.cleaned else "")
     if contract.verified and contract.verified.strayed:
         notes.append(f"it changes paths outside its Region: {some(contract.verified.strayed)}")
     if not contract.closed and VERIFIED not in (gate.name for gate in standing.gates):
@@ -108,6 +110,7 @@ def _view(
         setback=setback,
         checks=checked.checks if checked else (),
         commit=contract.landed.commit if contract.landed else None,
+        task=contract.bound.task.id if contract.bound.task else None,
         pull_request=contract.pull_request,
         proposed=contract.proposed and not contract.closed,
         rescued=contract.rescued,

@@ -76,6 +76,14 @@ def setback(found: Setback) -> str:
     return "\n\n".join(parts)
 
 
+def handover(contract: Contract, claim: str) -> str:
+    tries = [f"- {briefing.because}" for briefing in contract.briefings if briefing.because]
+    parts = ["Another worker tried before you. Its work is in the worktree, to keep or to undo."]
+    parts += ["\n".join(["Its earlier tries fell short:", *tries[-10:]])] * bool(tries)
+    parts += [f"It last said:\n{fenced(claim[-LONGEST_CLAIM:]).rstrip()}"] * bool(claim)
+    return "\n\n".join(parts)
+
+
 def objection(summary: str) -> str:
     return f"The reviewer is not satisfied:\n\n{summary or '(no reason was given)'}"
 

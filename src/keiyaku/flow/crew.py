@@ -1,5 +1,6 @@
 """What an unattended loop needs of workers. The API hands one in, bound to the caller's rights."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -7,7 +8,17 @@ from keiyaku.akuma.views import Status
 from keiyaku.akuma.waiting import Result
 
 
+class Halted(Exception):
+    """The crew takes no more work: its budget is spent, or the run was stopped."""
+
+
 class Crew(Protocol):
+    def reporting_to(self, progress: Callable[[str], None]) -> "Crew":
+        """The same crew, with its workers' activity told to `progress`."""
+
+    def halted(self) -> str | None:
+        """Why it takes no more work, if it does not."""
+
     def hire(self, archetype: str, workdir: Path, contract: str | None, key: str) -> str:
         """The id of a new worker, or of the one that was hired with `key` before."""
 

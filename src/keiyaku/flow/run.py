@@ -4,41 +4,27 @@ It keeps nothing in memory that matters. Each briefing is in the journal before 
 a key, so a run that starts again takes up the same turn and does not pay for it twice.
 """
 
-from typing import Literal
-
 from msgspec import Struct
 
 from keiyaku.contract import acts, gates, offer, watching
 from keiyaku.contract.entries import Actor, Briefed, RunEnded
 from keiyaku.contract.repository import Progress, Repository
-from keiyaku.contract.state import Contract, State
-from keiyaku.contract.views import ContractView, views
-from keiyaku.errors import Refused
+from keiyaku.contract.state import Contract
+from keiyaku.contract.views import views
+from keiyaku.errors import KeiyakuError, Refused
 from keiyaku.flow import briefs, reviewing
-from keiyaku.flow.crew import Crew, blocked_reason
+from keiyaku.flow.crew import Crew, Halted, blocked_reason
+from keiyaku.flow.report import Outcome, Report
 from keiyaku.system.text import one_line
 
-Outcome = Literal["landed", "waiting", "blocked", "failed", "paused", "abandoned"]
 # Refusals of a delivery that are the worker's to mend.
 MENDABLE = ("empty", "unresolved", "nested-repository", "unrelated")
 
 
 class Staffing(Struct, frozen=True):
-    worker: str
+    workers: tuple[str, ...]  # Each takes over when the one before has used its rounds.
     reviewer: str | None
     rounds: int
-
-
-class Report(Struct, frozen=True):
-    id: str
-    state: State
-    outcome: Outcome  # `waiting` is delivered and verified; `blocked` is the worker's own word.
-    reason: str
-    rounds: int
-    cost_usd: float | None  # None where no agent reports a cost.
-    tokens: int
-    workers: list[str]
-    contract: ContractView
 
 
 class End(Exception):
@@ -50,6 +36,7 @@ class End(Exception):
 class Shortfall(Struct, frozen=True):
     reason: str
     for_worker: str
+    final: bool = False  # For this archetype, whatever rounds it has left.
 
 
 class Run:
@@ -64,28 +51,18 @@ class Run:
         self.claim = ""  # The worker's last answer.
 
     def work(self) -> Report:
-        lock = self.repo.lock("runs", self.id.removeprefix("kei/"))
-        if not lock.try_acquire():
-            hint = f"watch it with: keiyaku status {self.id}"
-            raise Refused("already-running", f"another run is working on {self.id}", hint)
-        try:
-            return self._report(self._loop())
-        except KeyboardInterrupt:
-            for briefing in self.repo.journal.get(self.id).this_run[-1:]:
-                self.crew.stop(briefing.worker)
-            raise
-        finally:
-            lock.release()
+        return self._report(self._loop())
 
     def _loop(self) -> End:
         try:
             shortfall = self._take_up()
             while True:
-                self._turn(self._brief(shortfall))
-                shortfall = self._try_to_land()
+                shortfall = self._turn(self._brief(shortfall)) or self._try_to_land()
         except End as end:
             return end
-        except Refused as refusal:
+        except Halted as halt:
+            return End("paused", str(halt))
+        except KeiyakuError as refusal:
             state = self.repo.journal.get(self.id).state
             if state in ("landed", "abandoned"):  # By somebody else's hand, just now.
                 return End(state)
@@ -94,9 +71,10 @@ class Run:
     def _take_up(self) -> Shortfall | None:
         """Go on from wherever an earlier run stopped."""
         contract = self._contract()
+        if (winner := self.repo.journal.winner_of(contract.race)) not in (None, self.id):
+            raise End("failed", f"its rival {winner} came first")
         if contract.this_run:
-            self._turn(contract.this_run[-1], resumed=True)
-            return self._try_to_land()
+            return self._turn(contract.this_run[-1], resumed=True) or self._try_to_land()
         last_briefed = contract.briefings[-1].at if contract.briefings else 0
         if contract.delivery and contract.delivery.at > last_briefed:
             return self._try_to_land()
@@ -109,39 +87,55 @@ class Run:
         return contract
 
     def _brief(self, shortfall: Shortfall | None, *, same_round: bool = False) -> Briefed:
-        contract, archetype = self._contract(), self.staffing.worker
-        used = len({briefing.round for briefing in contract.this_run})
-        if shortfall and used >= self.staffing.rounds and not same_round:
-            raise End("failed", f"its rounds are used up, and {shortfall.reason}")
+        contract = self._contract()
+        archetype = (
+            contract.this_run[-1].archetype if same_round else self._next_up(contract, shortfall)
+        )
         workdir = self.repo.worktree(contract).path
         worker = self.crew.hire(archetype, workdir, self.id, f"run {self.id} {archetype}")
+        is_new = all(briefing.worker != worker for briefing in contract.briefings)
         checks = gates.gating_checks(contract, self.repo.settings())[len(contract.terms.checks) :]
         # A program that is started anew for each turn remembers nothing, so say it all each time.
         prompt = briefs.for_worker(
-            briefs.assignment(contract, checks), shortfall.for_worker if shortfall else ""
+            briefs.assignment(contract, checks),
+            briefs.handover(contract, self.claim) if is_new and contract.briefings else "",
+            shortfall.for_worker if shortfall else "",
         )
-        last = contract.briefings[-1].round if contract.briefings else 0
-        briefing = Briefed(last if same_round else last + 1, archetype, worker, prompt)
+        number = (contract.briefings[-1].round if contract.briefings else 0) + (not same_round)
+        briefing = Briefed(number, archetype, worker, prompt, shortfall.reason if shortfall else "")
         self.repo.journal.append(self.id, briefing)
         return briefing
 
-    def _turn(self, briefing: Briefed, *, resumed: bool = False) -> None:
+    def _next_up(self, contract: Contract, shortfall: Shortfall | None) -> str:
+        workers, run = self.staffing.workers, contract.this_run
+        at = workers.index(run[-1].archetype) if run and run[-1].archetype in workers else 0
+        used = len({briefing.round for briefing in run if briefing.archetype == workers[at]})
+        if not shortfall or not (shortfall.final or used >= self.staffing.rounds):
+            return workers[at]
+        if later := [name for name in workers[at + 1 :] if name not in workers[: at + 1]]:
+            return later[0]
+        raise End(
+            "failed", ("" if shortfall.final else "its rounds are used up, and ") + shortfall.reason
+        )
+
+    def _turn(self, briefing: Briefed, *, resumed: bool = False) -> Shortfall | None:
         doing = "was working" if resumed else "is working"
         self.progress(f"round {briefing.round}: {briefing.worker} {doing}")
         result = self.crew.ask(briefing.worker, briefing.prompt, f"briefing {briefing.at}")
         if result.reason == "paused":
-            raise End(
-                "paused", f"{briefing.worker} is paused; see: keiyaku status {briefing.worker}"
-            )
+            raise End("paused", f"its worker is paused; see: keiyaku status {briefing.worker}")
         if result.reason != "answered":
             if resumed:
                 return self._turn(self._brief(Shortfall("", briefs.CARRY_ON), same_round=True))
-            self._contract()
-            raise End("failed", f"the turn of {briefing.worker} failed: {result.error}")
+            reason = f"the turn of {briefing.worker} failed: {result.error}"
+            if result.failure == "killed":  # Somebody wants it stopped, not handed on.
+                raise End("failed", reason)
+            return Shortfall(reason, briefs.CARRY_ON, final=True)
         self.claim = result.answer
-        if reason := blocked_reason(self.claim):
-            raise End("blocked", reason)
-        return self.progress(f"round {briefing.round}: it says: {one_line(self.claim)}")
+        if given_up := blocked_reason(self.claim):
+            raise End("blocked", given_up)
+        self.progress(f"round {briefing.round}: it says: {one_line(self.claim)}")
+        return None
 
     def _try_to_land(self) -> Shortfall:
         """Ends the run, unless there is something for the worker to mend."""
@@ -190,7 +184,7 @@ class Run:
         contract = self._contract()
         if not (setback := contract.setback):
             return None
-        if setback.cause in ("blocked", "fault", "empty"):
+        if setback.cause in ("blocked", "fault", "empty", "lost", "declined"):
             raise End("failed", setback.reason)
         if setback.cause == "conflict":
             acts.bring_in_conflict(self.repo, contract, self._author(contract))
@@ -227,6 +221,7 @@ class Run:
         costs = [worker.cost_usd for worker in workers if worker.cost_usd is not None]
         return Report(
             id=self.id,
+            task=contract.bound.task.id if contract.bound.task else None,
             state=contract.state,
             outcome=end.outcome,
             reason=end.reason,

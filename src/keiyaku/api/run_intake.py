@@ -1,0 +1,130 @@
+"""Where `run` gets its jobs: documents, bound contracts, and ready tasks."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from keiyaku.api.contracts import Contracts
+from keiyaku.api.operation import Session
+from keiyaku.contract import document
+from keiyaku.contract.gates import choose
+from keiyaku.contract.repository import Repository
+from keiyaku.contract.state import Contract
+from keiyaku.errors import Refused
+from keiyaku.flow import settlement
+from keiyaku.flow.foreman import Job, take
+from keiyaku.flow.report import Report
+from keiyaku.task.store import TaskStore
+
+RECENT_CONTRACTS = 500
+
+
+class Intake(Struct, frozen=True):
+    session: Session
+    repo: Repository
+    checks: Sequence[str]
+    gates: Sequence[str] | None
+    wanted_gates: Sequence[str]  # To name a reviewer or a check is to ask for its gate.
+    target: str | None
+    pull_request: bool
+    attempts: int
+    tried: set[str] = set()  # Tasks and contracts that this run has taken.
+
+    def bind_or_resume(self, text: str, source: str | None) -> str:
+        """The same terms again mean the same contract, until a run has seen it closed."""
+        text = document.with_checks(text, self.checks)
+        terms, chosen = document.parse(text), choose(self.gates, self.repo.settings())
+        for known in self.repo.journal.recent(RECENT_CONTRACTS):
+            unfinished = known.bound.unattended and (
+                not known.closed or (known.landed and known.this_run)
+            )
+            if unfinished and known.bound.terms.document == terms.document:
+                if self.gates is not None and chosen != known.gates and not known.closed:
+                    Contracts(self.session).amend(known.id, gates=self.gates)
+                self.session.progress(f"taking up {known.id}")
+                return known.id
+        return self._bind(text, source=source)
+
+    def job_for(self, id: str) -> Job:
+        contract = self.repo.journal.get(id)
+        if not (lock := take(self.repo, contract.race)):
+            hint = f"watch it with: keiyaku status {id}"
+            raise Refused("already-running", f"another run is working on {id}", hint)
+        try:
+            return Job(self._rivals(contract), lock)
+        except BaseException:
+            lock.release()
+            raise
+
+    def next_task(self) -> Job | Report | None:
+        """First what a run that was stopped left unfinished, then the best ready task."""
+        store = TaskStore(self.session.world)
+        with self.repo.lock("taking-tasks"):
+            live = self.repo.journal.live()
+            for contract in filter(_was_left, live):
+                if contract.race not in self.tried and (job := self._resume(contract)):
+                    return job
+            bound = {c.bound.task.id for c in live if c.bound.task and not c.closed}
+            for row in store.ready():
+                if row.id in self.tried | bound:
+                    continue
+                self.tried.add(row.id)
+                try:
+                    task = store.find(row.id)
+                    text = document.with_checks(
+                        document.of_task(task.title, task.body), self.checks
+                    )
+                    job = self.job_for(self._bind(text, task=task.id))
+                except Refused as refusal:
+                    if refusal.code == "claimed":
+                        continue
+                    return Report(id=row.id, task=row.id, outcome="failed", reason=str(refusal))
+                self.tried.add(job.ids[0])
+                return job
+        return None
+
+    def has_ready_tasks(self) -> bool:
+        return any(row.id not in self.tried for row in TaskStore(self.session.world).ready())
+
+    def _resume(self, contract: Contract) -> Job | None:
+        assert contract.bound.task
+        try:
+            job = self.job_for(contract.id)
+        except Refused:
+            return None
+        self.tried.add(contract.race)
+        if not contract.closed:
+            settlement.start(self.repo, contract.bound.task)
+        self.session.progress(f"taking up {contract.id}")
+        return job
+
+    def _bind(self, text: str, *, source: str | None = None, task: str | None = None) -> str:
+        view = Contracts(self.session).bind(
+            text,
+            source=source,
+            task=task,
+            gates=self.gates,
+            target=self.target,
+            pull_request=self.pull_request,
+            unattended=True,
+        )
+        self.session.progress(f"bound {view.id} in {view.worktree}")
+        return view.id
+
+    def _rivals(self, contract: Contract) -> list[str]:
+        contracts, journal = Contracts(self.session), self.repo.journal
+        ids = [c.id for c in journal.live() if c.race == contract.race and not c.closed]
+        if winner := journal.winner_of(contract.race):
+            return list(dict.fromkeys([winner, *ids]))
+        for id in ids:
+            names = [gate.name for gate in contracts.status(id).gates]
+            if set(self.wanted_gates) - set(names):
+                contracts.amend(id, gates=[*names, *self.wanted_gates])
+        while ids and len(ids) < self.attempts:
+            ids.append(contracts.bind(fork_of=ids[0], rival=True, unattended=True).id)
+        return ids or [contract.id]
+
+
+def _was_left(contract: Contract) -> bool:
+    unfinished = contract.this_run or not contract.last_run
+    return bool(contract.bound.unattended and contract.bound.task and unfinished)
