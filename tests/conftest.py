@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 
 import pytest
 from hypothesis import settings
@@ -14,6 +15,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    # A shell has its background jobs ignore SIGINT, and the commands under test would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The xdist workers inherit the namespace, and this variable with it.
     if "TESTS_ISOLATED" not in os.environ:
         os.environ["TESTS_ISOLATED"] = "yes" if network.isolate() else "no"
