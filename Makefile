@@ -3,7 +3,7 @@ BIN := .venv/bin
 WORKER ?=
 EXTRA := $(if $(filter claude codex opencode,$(WORKER)),[$(WORKER)])
 
-.PHONY: test lint demo lock
+.PHONY: test lint demo bench lock
 
 test: lint
 	$(BIN)/pytest -n auto
@@ -19,6 +19,14 @@ demo:
 	@test -x .venv-demo/bin/pip || $(PYTHON) -m venv .venv-demo
 	@.venv-demo/bin/pip install --quiet --constraint requirements-dev.txt ruff ".$(EXTRA)"
 	@.venv-demo/bin/python examples/demo.py $(WORKER)
+
+# Commands are timed as a user has them: from the wheel, with bytecode compiled.
+bench:
+	@test -x .tools/bench/bin/pip || $(PYTHON) -m venv .tools/bench
+	@.tools/bench/bin/pip install --quiet --compile --constraint requirements-dev.txt .
+	@test -d .tools/backlog || ! command -v npm >/dev/null || \
+		npm install --silent --prefix .tools/backlog backlog.md@1.52.0
+	@.tools/bench/bin/python benchmarks/commands.py
 
 # Needs uv.
 lock:

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from keiyaku.api.akuma import Akuma, Akumas, Mapped, Result, Status
     from keiyaku.api.contracts import Contracts
     from keiyaku.api.host import Host
+    from keiyaku.api.tasks import Tasks
     from keiyaku.errors import KeiyakuError
     from keiyaku.world import World
 
@@ -19,6 +20,7 @@ __all__ = [
     "Mapped",
     "Result",
     "Status",
+    "Tasks",
     "World",
 ]
 
@@ -32,6 +34,7 @@ _HOMES = {
     "Mapped": "api.akuma",
     "Result": "api.akuma",
     "Status": "api.akuma",
+    "Tasks": "api.tasks",
     "World": "world",
 }
 

@@ -1,3 +1,34 @@
-from keiyaku.cli.main import main
+"""The process around a command. Most live so briefly that Python's housekeeping would show."""
 
-main()
+import atexit
+import gc
+import os
+import sys
+from contextlib import suppress
+
+
+def main() -> None:
+    gc.disable()  # Importing makes many objects, and no garbage.
+    from keiyaku.cli.main import main as respond
+    from keiyaku.system import forking
+
+    forking.allow()
+    gc.freeze()
+    gc.set_threshold(100_000)
+    gc.enable()
+    # Exit handlers run last to first, once threads have ended: only the teardown is skipped.
+    codes: list[int] = []
+    atexit.register(lambda: codes and _leave(*codes))
+    codes.append(respond())
+    sys.exit(*codes)
+
+
+def _leave(code: int) -> None:
+    with suppress(OSError, AttributeError):  # Python reports a stream that cannot be written.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,15 +1,33 @@
 """A World is one repository, seen from any of its worktrees, or one directory outside git."""
 
 import os
+import sys
 import zlib
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from msgspec import DecodeError, Struct, msgpack
 
 from keiyaku.errors import Refused
 from keiyaku.git.discover import discover
+from keiyaku.system.bell import ring
 from keiyaku.system.files import write_atomically
+from keiyaku.system.locks import Lock
+
+OBSERVERS = "keiyaku.observers"
+
+
+@cache
+def _has_observers() -> bool:
+    """Without `importlib.metadata`, whose import alone would slow every command by a third."""
+    for directory in filter(os.path.isdir, sys.path):
+        for name in os.listdir(directory):
+            if name.endswith(".dist-info"):
+                with suppress(OSError), open(f"{directory}/{name}/entry_points.txt", "rb") as file:
+                    if f"[{OBSERVERS}]".encode() in file.read():
+                        return True
+    return False
 
 
 class Address(Struct, frozen=True):
@@ -57,6 +75,27 @@ class World(Struct, frozen=True):
     def state(self) -> Path:
         """Journals, locks and logs, which are private to the user."""
         return self.git_dir / "keiyaku" if self.git_dir else self.project / "state"
+
+    @property
+    def bell(self) -> Path:
+        """Rings after every stored change."""
+        return self.state / "bell"
+
+    def announce(self) -> None:
+        with suppress(OSError):  # The change is made, whoever hears of it.
+            ring(self.bell)
+            lock = Lock(self.state / "observers" / "lock")
+            if _has_observers() and lock.try_acquire():
+                from keiyaku.system.processes import spawn_detached
+
+                try:
+                    arguments = map(str, (self.root, self.home, lock.path, lock.fileno()))
+                    log = lock.path.with_name("log")
+                    spawn_detached(
+                        "keiyaku.api.events", list(arguments), log, pass_fds=[lock.fileno()]
+                    )
+                finally:
+                    lock.release()
 
     @property
     def concealed(self) -> Path:

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -96,7 +96,33 @@ MIGRATIONS = [
         at REAL NOT NULL,
         event BLOB NOT NULL
     );
-    CREATE INDEX events_by_turn ON events (worker, turn)
+    CREATE INDEX events_by_turn ON events (worker, turn);
+
+    -- What `keiyaku events` tells of workers. It holds none of their words.
+    CREATE TABLE changes (
+        number INTEGER PRIMARY KEY, worker TEXT NOT NULL, kind TEXT NOT NULL, detail TEXT NOT NULL,
+        at REAL NOT NULL DEFAULT ((julianday('now') - 2440587.5) * 86400)
+    );
+    CREATE TRIGGER called AFTER INSERT ON workers BEGIN
+        INSERT INTO changes (worker, kind, detail) VALUES (new.id, 'called', ''); END;
+    CREATE TRIGGER told AFTER INSERT ON messages BEGIN
+        INSERT INTO changes (worker, kind, detail) VALUES (new.worker, 'told', new.id); END;
+    CREATE TRIGGER began AFTER INSERT ON turns BEGIN
+        INSERT INTO changes (worker, kind, detail)
+        VALUES (new.worker, 'turn-began', 'turn/' || new.number); END;
+    CREATE TRIGGER ended AFTER UPDATE OF ending ON turns WHEN new.ending NOT NULL BEGIN
+        INSERT INTO changes (worker, kind, detail)
+        VALUES (new.worker, 'turn-ended', 'turn/' || new.number || ' ' || new.ending); END;
+    CREATE TRIGGER fell AFTER UPDATE OF rest ON workers
+    WHEN new.rest NOT IN (old.rest, 'asleep') BEGIN
+        INSERT INTO changes (worker, kind, detail) VALUES (new.id, new.rest, ''); END;
+    CREATE TRIGGER paused AFTER UPDATE OF pause ON workers WHEN new.pause IS NOT old.pause BEGIN
+        INSERT INTO changes (worker, kind, detail)
+        VALUES (new.id, iif(new.pause ISNULL, 'resumed', 'paused'), ''); END;
+    CREATE TRIGGER asked AFTER INSERT ON requests WHEN new.state = 'open' BEGIN
+        INSERT INTO changes (worker, kind, detail) VALUES (new.worker, 'paused', 'permission'); END;
+    CREATE TRIGGER answered AFTER UPDATE OF state ON requests WHEN old.state = 'open' BEGIN
+        INSERT INTO changes (worker, kind, detail) VALUES (new.worker, 'resumed', new.state); END
     """
 ]
 
@@ -150,7 +176,7 @@ _activity: json.Decoder[Activity] = json.Decoder(Activity)
 class Store:
     def __init__(self, world: World) -> None:
         self.world = world
-        self.db = Database(world.state / "akuma.sqlite", MIGRATIONS)
+        self.db = Database(world.state / "akuma.sqlite", MIGRATIONS, on_commit=world.announce)
 
     def directory(self, worker: str) -> Path:
         """Where a worker's lock, bells and log are, and the scratch directory of each run."""
@@ -199,6 +225,13 @@ class Store:
         """The worker, then the one that called it, and so on."""
         parent = worker.birth.parent
         return [worker, *(self.lineage(self.worker(parent)) if parent else ())]
+
+    def of_note(self, contracts: Sequence[str]) -> list[Worker]:
+        """Those that are not simply at rest, and those that work on one of these contracts."""
+        where = """run NOT NULL OR turn NOT NULL OR rest NOT IN ('asleep', 'killed')
+            OR id IN (SELECT worker FROM messages WHERE state = 'pending')
+            OR json_extract(CAST(birth AS TEXT), '$.contract') IN (SELECT value FROM json_each(?))"""
+        return self.workers(where, json.encode(contracts).decode())
 
     def tree(self, worker: str) -> list[Worker]:
         """The worker and its descendants."""

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from keiyaku import confinement
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, Session, operation
-from keiyaku.contract import acts, binding, bypasses, hidden, history, patterns, targets, watching
+from keiyaku.contract import acts, binding, hidden, history, patterns, targets, watching
 from keiyaku.contract.audit import Audit, audit
-from keiyaku.contract.bypasses import Bypass
 from keiyaku.contract.entries import ANY_CHANGE, Actor, ArcOpened
 from keiyaku.contract.gates import REVIEWED, VERIFIED, choose
 from keiyaku.contract.repository import Repository, id_of
@@ -261,12 +260,6 @@ class Contracts(Operations):
         repo = self._repo()
         return Listing(views(repo, repo.journal.recent(limit)), repo.journal.count())
 
-    @operation("contract.bypasses", needs=None)
-    def bypasses(self) -> Listing[Bypass]:
-        """Recent commits that reached a target without a contract."""
-        found = bypasses.recent(self._repository)
-        return Listing(found[:3], len(found))
-
     @operation("contract.region", needs=None)
     def region(self, contract: str | None = None, *, path: str | None = None) -> Listing[Region]:
         """The Regions of open contracts and their overlaps; with `path`, those that cover it."""
@@ -287,8 +280,7 @@ class Contracts(Operations):
 
     def _repo(self) -> Repository:
         """The repository, with whatever a crash left half done put right."""
-        binding.settle_claims(self._repository)
-        watching.revive(self._repository)
+        watching.heal(self._repository)
         return self._repository
 
     def _find(self, name: str | None) -> Contract:

@@ -18,7 +18,15 @@ from keiyaku.errors import Fault, KeiyakuError, Refused, Usage
 from keiyaku.world import World
 
 # Importing a module declares its operations.
-MODULES = {"akuma": "akuma", "contract": "contracts", "run": "runs", "upkeep": "upkeep"}
+MODULES = {
+    "akuma": "akuma",
+    "contract": "contracts",
+    "run": "runs",
+    "upkeep": "upkeep",
+    "task": "tasks",
+    "board": "board",
+    "events": "events",
+}
 
 
 class Request(Struct, frozen=True):

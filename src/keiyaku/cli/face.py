@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from keiyaku.api.operation import Session
-from keiyaku.errors import KeiyakuError
+from keiyaku.errors import KeiyakuError, Usage, did_you_mean
 from keiyaku.system.text import DOCUMENT_LIMIT, printable, read_file, read_stream
 from keiyaku.system.units import parse_duration
 from keiyaku.world import World
@@ -43,7 +43,7 @@ class Face:
             if failure:
                 error = {"code": failure.code, "message": failure.message, "hint": failure.hint}
                 keys |= {**failure.details, "error": error}
-            _print_json(keys)
+            print_json(keys)
         elif shown := text if isinstance(text, str) else "\n".join(text):
             print(printable(shown))
 
@@ -54,7 +54,7 @@ class Face:
             self.progress(f"keiyaku: {error.message}{hint}")
 
 
-def _print_json(keys: dict[str, Any]) -> None:
+def print_json(keys: dict[str, Any]) -> None:
     import json
 
     # As ASCII, every control character is escaped, and so is a file name that is not UTF-8.
@@ -121,13 +121,33 @@ def common_options() -> list[click.Parameter]:
     ]
 
 
-def command(name: str | None = None, *, example: str) -> Callable[[Any], click.Command]:
+class Group(click.Group):
+    """Verbs under one noun."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        found = self.find(cmd_name)
+        if not found and not ctx.resilient_parsing:
+            hint = (
+                did_you_mean(cmd_name, self.list_commands(ctx)) or f"see {ctx.command_path} --help"
+            )
+            raise Usage("usage", f"there is no command {cmd_name!r}", hint)
+        return found
+
+    def find(self, name: str) -> click.Command | None:
+        return self.commands.get(name)
+
+
+def command(
+    name: str | None = None, *, example: str, group: Group | None = None
+) -> Callable[[Any], click.Command]:
     """Declare a verb. Its function takes the Face first."""
 
     def declare(function: Any) -> click.Command:
         epilog = "\b\nExample:\n" + "\n".join(f"  {line}" for line in example.splitlines())
         made = click.command(name, epilog=epilog)(click.pass_obj(function))
         made.params += common_options()
+        if group:
+            group.add_command(made)
         return made
 
     return declare

@@ -6,12 +6,14 @@ from importlib import import_module
 
 import click
 
-from keiyaku.cli.face import Face, common_options
-from keiyaku.errors import Fault, KeiyakuError, Usage, did_you_mean
+from keiyaku.cli.face import Face, Group, common_options
+from keiyaku.errors import Fault, KeiyakuError, Usage
 
 # A verb's module is imported only when that verb runs.
 MODULES = {
     "run": ["run"],
+    "tasks": ["task"],
+    "board": ["events"],
     "contracts": [
         "bind",
         "amend",
@@ -35,16 +37,12 @@ class Interrupted(KeiyakuError):
     exit_code = 130
 
 
-class Verbs(click.Group):
+class Verbs(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(VERBS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        if cmd_name not in VERBS:
-            hint = did_you_mean(cmd_name, VERBS) or "see keiyaku --help"
-            raise Usage("usage", f"there is no command {cmd_name!r}", hint)
-        found: click.Command = getattr(import_module(f"keiyaku.cli.{VERBS[cmd_name]}"), cmd_name)
-        return found
+    def find(self, name: str) -> click.Command | None:
+        return getattr(import_module(f"keiyaku.cli.{VERBS[name]}"), name) if name in VERBS else None
 
 
 @click.group(
@@ -55,7 +53,7 @@ def keiyaku() -> None:
     """Hand work to coding agents, and let only proven work reach main."""
 
 
-def main() -> None:
+def main() -> int:
     face = Face()
     try:
         keiyaku.main(prog_name="keiyaku", obj=face, standalone_mode=False)
@@ -70,6 +68,8 @@ def main() -> None:
     except (KeyboardInterrupt, click.Abort):
         effects = face.session.effects
         face.fail(Interrupted("interrupted", "interrupted", "\n".join(effects), effects=effects))
+    except BrokenPipeError:  # The reader has all that it wants.
+        os._exit(face.exit_code)
     except OSError as error:
         face.fail(Fault("system", str(error)))
     except Exception as error:
@@ -77,4 +77,4 @@ def main() -> None:
             raise
         hint = "this is a bug in Keiyaku; KEIYAKU_DEBUG=1 shows where"
         face.fail(Fault("internal", f"{type(error).__name__}: {error}", hint))
-    sys.exit(face.exit_code)
+    return face.exit_code

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from keiyaku.contract.entries import CheckResult, Setback
 from keiyaku.contract.gates import REVIEWED, VERIFIED
-from keiyaku.contract.views import ContractView, Overlap
+from keiyaku.contract.views import ContractView, Overlap, situation
 from keiyaku.errors import Fault, KeiyakuError, Refused, TimedOut
 from keiyaku.system.text import one_line, some
 
@@ -25,23 +25,6 @@ def headline(view: ContractView) -> str:
     if view.setback:
         return f"{view.id} did not land: {view.setback.reason}"
     return f"{view.id} is {situation(view)}"
-
-
-def situation(view: ContractView) -> str:
-    if view.setback:
-        return view.setback.reason
-    if view.state != "delivered":
-        return view.state
-    if view.queued:
-        awaiting = view.queued_for or "its turn"
-        return f"delivered, and number {view.place or 1} in the queue, waiting for {awaiting}"
-    gates = [g.name for g in view.gates if g.name != VERIFIED and g.status != "satisfied"]
-    if view.proposed:
-        return f"delivered, and waits for {view.pull_request} to be merged"
-    if objected := [g.name for g in view.gates if g.status == "unsatisfied"]:
-        return f"delivered, but {some(objected)} is unsatisfied"
-    awaited = ["review" if name == REVIEWED else name for name in gates] + list(view.waits_for)
-    return f"delivered, and waits for {some(awaited)}"
 
 
 def failure(view: ContractView) -> KeiyakuError | None:

@@ -12,6 +12,7 @@ from keiyaku.cli import receipts
 from keiyaku.cli.contracts import document_from, gates_option, pull_request_option, source_of
 from keiyaku.cli.face import Face, command, read_document, read_words, table
 from keiyaku.cli.live import live
+from keiyaku.contract.views import situation
 from keiyaku.errors import KeiyakuError, Refused
 from keiyaku.flow.report import Report
 from keiyaku.system.text import counted, one_line
@@ -91,7 +92,7 @@ def _remark(report: Report) -> str:
     view = report.contract
     if view and view.commit:
         return view.commit[:12]
-    why = report.reason or (receipts.situation(view) if view else "")
+    why = report.reason or (situation(view) if view else "")
     return one_line(f"{report.id}: {why}" if report.task and view else why, 160)
 
 

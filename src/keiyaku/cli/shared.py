@@ -28,29 +28,24 @@ def _is_worker(face: Face, name: str) -> bool:
 
 @command(example="keiyaku status\nkeiyaku status kei/parse-durations")
 @click.argument("name", metavar="[KEI|AKU]", required=False)
-def status(face: Face, name: str | None) -> None:
-    """Show what is going on, or the state of one contract or worker."""
-    if name and _is_worker(face, name):
+@click.option("--watch", is_flag=True, help="Keep the board current.")
+def status(face: Face, name: str | None, watch: bool) -> None:
+    """Show the board, or the state of one contract or worker."""
+    if not name:
+        from keiyaku.cli.board import show_board
+
+        return show_board(face, watch)
+    if watch:
+        raise Usage("usage", "--watch is for the whole board")
+    if _is_worker(face, name):
         from keiyaku.cli.akuma import show_status
 
         return show_status(face, name)
     from keiyaku.api.contracts import Contracts
     from keiyaku.cli.receipts import receipt
 
-    if name:
-        view = Contracts(face.session).status(name)
-        return face.emit(view, receipt(view))
-    from keiyaku.api.akuma import Akumas
-
-    in_git = face.session.repo.git_dir is not None
-    contracts = Contracts(face.session).list().rows if in_git else []
-    live = [view for view in contracts if view.worktree]
-    workers = Akumas(face.session).ls(limit=10)
-    text = [line for view in live for line in receipt(view)] or ["no open contracts"]
-    by_hand = Contracts(face.session).bypasses().rows if in_git else []
-    text += [f"on {c.target} without a contract: {c.commit[:7]} {c.subject}" for c in by_hand]
-    text += table([(worker.id, worker.life) for worker in workers.rows], workers.total)
-    return face.emit({"contracts": live, "workers": workers.rows, "bypasses": by_hand}, text)
+    view = Contracts(face.session).status(name)
+    return face.emit(view, receipt(view))
 
 
 @command(example='keiyaku ls kei/\nkeiyaku ls "aku/claude/*"')
@@ -66,7 +61,7 @@ def ls(face: Face, pattern: str, limit: int | None) -> None:
     if pattern not in ("kei", "kei/", "kei/*"):
         raise Usage("usage", f"cannot list {pattern!r}", "list kei/ or aku/")
     from keiyaku.api.contracts import Contracts
-    from keiyaku.cli.receipts import situation
+    from keiyaku.contract.views import situation
 
     found = Contracts(face.session).list(limit=limit or DEFAULT_ROWS)
     rows = [(view.id, one_line(situation(view))) for view in found.rows]

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -16,6 +15,7 @@ from keiyaku.contract.entries import Entry, Run
 from keiyaku.contract.state import Contract, State, fold
 from keiyaku.errors import Refused, did_you_mean
 from keiyaku.system.db import Database
+from keiyaku.world import World
 
 MIGRATIONS = [
     """
@@ -50,8 +50,8 @@ _decode_entry = msgspec.json.Decoder(Entry).decode
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
-        self.db = Database(path, MIGRATIONS)
+    def __init__(self, world: World) -> None:
+        self.db = Database(world.state / "contracts.sqlite", MIGRATIONS, on_commit=world.announce)
 
     def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         return self.db.write()
@@ -73,6 +73,12 @@ class Journal:
     def entries(self, id: str) -> list[tuple[int, Entry]]:
         sql = "SELECT number, entry FROM entries WHERE contract = ? ORDER BY number"
         return [(number, _decode_entry(entry)) for number, entry in self.db.query(sql, id)]
+
+    def since(self, number: int, limit: int) -> list[tuple[int, str, Entry]]:
+        sql = "SELECT number, contract, entry FROM entries WHERE number > ? ORDER BY 1 LIMIT ?"
+        return [
+            (at, id, _decode_entry(entry)) for at, id, entry in self.db.query(sql, number, limit)
+        ]
 
     def get(self, id: str) -> Contract:
         if entries := self.entries(id):

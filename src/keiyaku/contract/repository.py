@@ -46,7 +46,7 @@ class Repository:
         self.world = world
         self.git_dir = world.git_dir
         self.git = Git(world.root)
-        self.journal = Journal(world.state / "contracts.sqlite")
+        self.journal = Journal(world)
         self.directory = world.state / "contracts"
         self.worktrees = world.worktrees
         # Called before a closed contract's last entry, and so again after a crash.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from keiyaku.contract import patterns, queue
 from keiyaku.contract.entries import CheckResult, Setback
-from keiyaku.contract.gates import VERIFIED, Gate, Standing, evaluate
+from keiyaku.contract.gates import REVIEWED, VERIFIED, Gate, Standing, evaluate
 from keiyaku.contract.repository import Repository, branch_of
 from keiyaku.contract.state import Contract, State
 from keiyaku.contract.terms import Arc
@@ -118,6 +118,23 @@ def _view(
         updated=contract.updated,
         notes=tuple(filter(None, notes)),
     )
+
+
+def situation(view: ContractView) -> str:
+    if view.setback:
+        return view.setback.reason
+    if view.state != "delivered":
+        return view.state
+    if view.queued:
+        awaiting = view.queued_for or "its turn"
+        return f"delivered, and number {view.place or 1} in the queue, waiting for {awaiting}"
+    if view.proposed:
+        return f"delivered, and waits for {view.pull_request} to be merged"
+    if objected := [g.name for g in view.gates if g.status == "unsatisfied"]:
+        return f"delivered, but {some(objected)} is unsatisfied"
+    gates = [g.name for g in view.gates if g.name != VERIFIED and g.status != "satisfied"]
+    awaited = ["review" if name == REVIEWED else name for name in gates] + list(view.waits_for)
+    return f"delivered, and waits for {some(awaited)}"
 
 
 def overlaps(contract: Contract, others: Sequence[Contract]) -> tuple[Overlap, ...]:

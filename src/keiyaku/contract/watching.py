@@ -10,8 +10,8 @@ from keiyaku.contract.repository import Progress, Repository
 from keiyaku.contract.state import Contract
 from keiyaku.errors import Fault
 from keiyaku.system.bell import Listener, ring
+from keiyaku.system.forking import fork_detached
 from keiyaku.system.locks import Lock
-from keiyaku.system.processes import spawn_detached
 from keiyaku.system.text import last_lines
 from keiyaku.system.units import Deadline
 
@@ -53,9 +53,11 @@ def start_driver(repo: Repository, target: str) -> bool:
         return False
     try:
         arguments = [str(repo.world.root), str(repo.world.home), target, str(lock.fileno())]
-        spawn_detached(
-            DRIVER, arguments, _directory(repo, target) / "log", pass_fds=[lock.fileno()]
-        )
+        log = _directory(repo, target) / "log"
+        if not fork_detached(DRIVER, arguments, log, keep=lock.fileno()):
+            from keiyaku.system.processes import spawn_detached
+
+            spawn_detached(DRIVER, arguments, log, pass_fds=[lock.fileno()])
     finally:
         lock.release()
     return True
@@ -66,8 +68,13 @@ def wake(repo: Repository, target: str) -> None:
         ring(driver_bell(repo, target))
 
 
-def revive(repo: Repository) -> None:
-    """Give every queue with work a driver, and see through any landing that was cut short."""
+def heal(repo: Repository) -> None:
+    """Undo binds that crashed, give every queue with work a driver, and see through any landing
+    that was cut short."""
+    if any(repo.lock("claims").path.glob("*")):
+        from keiyaku.contract.binding import settle_claims
+
+        settle_claims(repo)
     queued = _queued(repo)
     restarted = {t for t in {contract.target for contract in queued} if start_driver(repo, t)}
     for contract in queued:

@@ -73,7 +73,7 @@ def contracts(
             yield Step(contract.id, error.message, error.hint, ok=False)
         except OSError as error:
             yield Step(contract.id, str(error), ok=False)
-    watching.revive(repo)
+    watching.heal(repo)
     # A landing may release a dependent that was looked at before it, so look until none moves.
     while moving_on := [w for w in watched if watching.is_queued(repo, repo.journal.get(w[0].id))]:
         for contract, _, since in moving_on:

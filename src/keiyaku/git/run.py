@@ -1,7 +1,6 @@
 """Running the git program."""
 
 import os
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -61,6 +60,8 @@ class Git:
         return None if code else stdout.removesuffix("\n")
 
     def attempt(self, *arguments: str, stdin: str = "") -> tuple[int, str, str]:
+        import subprocess  # Many commands never run git.
+
         fixed = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
         try:
             done = subprocess.run(

@@ -1,17 +1,40 @@
 """SQLite files that many processes share, with numbered migrations."""
 
+import atexit
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from keiyaku.errors import Fault
 from keiyaku.system.locks import Lock
 
 BUSY_SECONDS = 60
+
+
+class _Connection(sqlite3.Connection):
+    thread: int
+
+
+_open: WeakValueDictionary[int, _Connection] = WeakValueDictionary()
+
+
+@atexit.register  # The last to close a file folds its log back in, which keeps the log short.
+def disconnect() -> bool:
+    """Close this thread's idle connections, which reopen when needed. True if none is left."""
+    for connection in [reference() for reference in _open.valuerefs()]:
+        if (
+            connection
+            and connection.thread == threading.get_ident()
+            and not connection.in_transaction
+        ):
+            del _open[id(connection)]
+            connection.close()
+    return not _open
 
 
 class Database:
@@ -20,7 +43,16 @@ class Database:
     The first write creates the file. Until then, queries see empty tables.
     """
 
-    def __init__(self, path: Path, migrations: Sequence[str]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        migrations: Sequence[str],
+        *,
+        on_commit: Callable[[], None] = lambda: None,
+        durable: bool = True,
+    ) -> None:
+        """One that is not `durable` may lose its last writes to a power cut."""
+        self._on_commit, self._durable = on_commit, durable
         self.path = path
         self._migrations = migrations
         self._local = threading.local()
@@ -44,15 +76,22 @@ class Database:
             connection.execute("BEGIN IMMEDIATE")
             with connection:
                 yield connection
+        self._on_commit()
 
     def _connection(self) -> sqlite3.Connection:
-        connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
-        if connection is None:
+        connection: _Connection | None = getattr(self._local, "connection", None)
+        if connection is None or id(connection) not in _open:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            connection = sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)
+            connection = sqlite3.connect(
+                self.path, timeout=BUSY_SECONDS, isolation_level=None, factory=_Connection
+            )
+            connection.thread = threading.get_ident()
+            _open[id(connection)] = connection
             if _version(connection) != len(self._migrations):
                 with Lock(self.path.with_suffix(".migrating")):
                     self._migrate(connection)
+            if not self._durable:
+                connection.execute("PRAGMA synchronous = OFF")
             self._local.connection = connection
         return connection
 

@@ -24,6 +24,8 @@ def audit(event, arguments):
         words = set(map(str, arguments[1]))
         if "keiyaku.api.drive" in words or ("git" in words and words & WRITING):
             step(" ".join(words & WRITING) or "driver")
+    elif event == "os.fork":
+        step("driver")
     elif event in ("os.rename", "os.link", "os.remove", "shutil.rmtree"):
         path = str(arguments[0])
         if any(part in path for part in ("/.git/index", "/worktrees/", "/claims/")):

@@ -1,0 +1,13 @@
+"""The operations that look at a whole World."""
+
+from keiyaku.api.operation import DEFAULT_ROWS, Operations, operation
+from keiyaku.flow.board import Board
+from keiyaku.flow.survey import survey
+
+
+class Boards(Operations):
+    @operation("board.status", needs=None)
+    def status(self, *, limit: int = DEFAULT_ROWS) -> Board:
+        """What needs attention, then open contracts with their workers, then ready tasks."""
+        session = self.session
+        return survey(session.world, session.repo, limit, discreet=bool(session.worker))

@@ -1,0 +1,240 @@
+"""The operations on tasks."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keiyaku import graph
+from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
+from keiyaku.errors import Refused, Usage
+from keiyaku.task import files
+from keiyaku.task.index import READY, UNFINISHED
+from keiyaku.task.model import Row, State, Task, id_of
+from keiyaku.task.store import TaskStore
+
+Verb = Literal["start", "stop", "hold", "resume", "done", "drop", "reopen"]
+Which = Literal["unfinished", "ready", "blocked", "closed", "all"]
+
+MOVES: dict[Verb, tuple[State, tuple[State, ...]]] = {
+    "start": ("in_progress", ("open",)),
+    "stop": ("open", ("in_progress",)),
+    "hold": ("on_hold", ("open", "in_progress")),
+    "resume": ("open", ("on_hold",)),
+    "done": ("done", ("open", "in_progress", "on_hold")),
+    "drop": ("drop", ("open", "in_progress", "on_hold")),
+    "reopen": ("open", ("done", "drop")),
+}
+CONDITIONS: dict[Which, str] = {
+    "unfinished": UNFINISHED,
+    "ready": READY,
+    "blocked": f"{UNFINISHED} AND waits_for != '[]'",
+    "closed": "state IN ('done', 'drop')",
+    "all": "state IS NOT NULL",
+}
+
+
+class Rows(Struct, frozen=True):
+    rows: list[Row]
+    total: int
+    unreadable: list[str]  # Each names a file, and the line at fault.
+
+
+class Tasks(Operations):
+    """A task is named by its id, or by the end of it where that is unambiguous."""
+
+    @cached_property
+    def _store(self) -> TaskStore:
+        return TaskStore(self.session.world)
+
+    @operation("task.add", needs="task.add")
+    def add(
+        self,
+        title: str | None = None,
+        *,
+        document: str | None = None,
+        priority: int | None = None,
+        needs: Sequence[str] = (),
+        parent: str | None = None,
+        body: str | None = None,
+        namespace: str | None = None,
+    ) -> Task:
+        """Add a task, from a title or from the text of a task file without id and times."""
+        if (title is None) == (document is None):
+            raise Usage("usage", "a task needs a title or a document, and not both")
+        draft = (
+            files.parse(document, "", "the document")
+            if document
+            else Task(id="", title=title or "")
+        )
+        own = self._template()
+        with self._store.editing() as edit:
+            named = [*(need.removeprefix("task/") for need in draft.needs), *needs]
+            task = replace(
+                draft,
+                id=edit.new_id(draft.title, namespace),
+                state=own.state if self.session.worker else draft.state,
+                priority=draft.priority if priority is None else priority,
+                needs=tuple(dict.fromkeys(map(edit.resolve, named))),
+                parent=edit.resolve(above) if (above := parent or draft.parent) else None,
+                body=draft.body if body is None else body,
+                created_by=own.created_by,
+                created_at="",
+            )
+            return edit.put(task, source=document)
+
+    @operation("task.update", needs="task.update")
+    def update(
+        self,
+        tasks: Sequence[str],
+        *,
+        title: str | None = None,
+        priority: int | None = None,
+        needs: Sequence[str] = (),
+        drop_needs: Sequence[str] = (),
+        parent: str | None = None,
+        body: str | None = None,
+        note: str | None = None,
+    ) -> Listing[Task]:
+        """Change tasks. `needs` are added, and an empty `parent` is none. Ids never change."""
+        given = {"title": title, "priority": priority, "parent": parent, "body": body, "note": note}
+        fields = {key: value for key, value in given.items() if value is not None}
+        if not (fields or needs or drop_needs):
+            raise Usage("usage", "say what to change", "see keiyaku task update --help")
+        with self._store.editing() as edit:
+            if parent is not None:
+                fields["parent"] = parent and edit.resolve(parent)
+            for task in map(edit.get, tasks):
+                # One that is dropped may no longer exist.
+                gone = {id_of(n) if id_of(n) in task.needs else edit.resolve(n) for n in drop_needs}
+                wanted = dict.fromkeys([*task.needs, *map(edit.resolve, needs)])
+                task = replace(task, **fields, needs=tuple(id for id in wanted if id not in gone))
+                edit.put(replace(task, parent=task.parent or None))
+        return Listing(list(edit.tasks.values()), len(edit.tasks))
+
+    @operation("task.move", needs=None)
+    def move(self, verb: Verb, tasks: Sequence[str], *, note: str | None = None) -> Listing[Task]:
+        """Start, stop, hold, resume, finish, drop or reopen tasks: all of them, or none."""
+        self.session.require(f"task.{verb}")
+        state, sources = MOVES[verb]
+        with self._store.editing() as edit:
+            found = [edit.get(name) for name in tasks]
+            for task in found:
+                if task.state in sources:
+                    edit.put(replace(task, state=state, note=task.note if note is None else note))
+                elif task.state != state or verb == "start":  # Only one caller starts a task.
+                    hint = f"`{verb}` is for a task that is {' or '.join(sources)}"
+                    raise Refused("wrong-state", f"{task.id} is {task.state}", hint)
+            return Listing([edit.get(task.id) for task in found], len(found))
+
+    @operation("task.claim", needs="task.claim")
+    def claim(self, *, world: bool = False) -> Task:
+        """Start the best ready task. Among racing callers each task has one winner."""
+        with self._store.editing() as edit:
+            for row in self._store.index.rows(*self._scoped(READY, world), limit=1):
+                return edit.put(replace(edit.get(row.id), state="in_progress"))
+        raise Refused("none-ready", "no task is ready", "see why with: keiyaku task blocked")
+
+    @operation("task.compose", needs="task.compose")
+    def compose(self, outline: str, *, namespace: str | None = None) -> Listing[Task]:
+        """Add and edit many tasks. `+ Title` adds, `@task/id` edits, two spaces of indentation set
+        the parent, and `pri=`, `needs=`, `needs+=` and `as=` end a line."""
+        from keiyaku.task.compose import Plan
+
+        plan = Plan(outline)
+        for node in plan.nodes:
+            self.session.require("task.update" if node.head.startswith("@") else "task.add")
+        with self._store.editing() as edit:
+            plan.apply(edit, self._template(), namespace)
+        return Listing(list(edit.tasks.values()), len(edit.tasks))
+
+    @operation("task.show", needs=None)
+    def show(self, task: str) -> Task:
+        """One task, with its body."""
+        return self._store.find(task)
+
+    @operation("task.ls", needs=None)
+    def ls(
+        self, which: Which = "unfinished", *, world: bool = False, limit: int = DEFAULT_ROWS
+    ) -> Rows:
+        """Tasks of the current namespace, or of the whole `world`, best first."""
+        index, where = self._store.index, self._scoped(CONDITIONS[which], world)
+        index.refresh()
+        return Rows(index.rows(*where, limit=limit), index.count(*where), index.faults())
+
+    def ready(self, *, world: bool = False, limit: int = DEFAULT_ROWS) -> Rows:
+        return self.ls("ready", world=world, limit=limit)
+
+    @operation("task.query", needs=None)
+    def query(self, where: str, *, world: bool = False, limit: int = DEFAULT_ROWS) -> Rows:
+        """Tasks that match, as in `priority <= 1 and not blocked and title ~ parser`."""
+        from keiyaku.task.query import select
+
+        everything = self.ls("all", world=True, limit=-1)
+        prefix = self._scoped("", world)[1]
+        rows = select(where, everything.rows, self._store.resolve)
+        rows = [row for row in rows if row.id.startswith(prefix)]
+        return Rows(rows[:limit], len(rows), everything.unreadable)
+
+    @operation("task.tree", needs=None)
+    def tree(
+        self, tasks: Sequence[str] = (), *, limit: int = DEFAULT_ROWS
+    ) -> Listing[tuple[int, Row]]:
+        """Tasks with all that is under them, each with its depth. By default, from every root."""
+        rows = {row.id: row for row in self.ls("all", world=True, limit=-1).rows}
+        children: dict[str | None, list[Row]] = {}
+        for row in rows.values():
+            children.setdefault(row.parent if row.parent in rows else None, []).append(row)
+        roots = [rows[self._store.find(name).id] for name in tasks] or children.get(None, [])
+        found: dict[str, tuple[int, Row]] = {}
+        pending = [(0, root) for root in reversed(roots)]
+        while pending:
+            depth, row = pending.pop()
+            if row.id not in found:
+                found[row.id] = depth, row
+                pending += [(depth + 1, child) for child in reversed(children.get(row.id, []))]
+        return Listing(list(found.values())[:limit], len(found))
+
+    @operation("task.namespace", needs=None)
+    def namespace(self, name: str | None = None) -> str:
+        """The namespace that new tasks go to and that lists show; with `name`, set it."""
+        if name is not None:
+            self.session.require("task.namespace")
+            self._store.set_namespace(name)
+        return self._store.namespace
+
+    @operation("task.doctor", needs=None)
+    def doctor(self) -> Listing[str]:
+        """Unreadable files, references to nothing, and cycles."""
+        everything = self.ls("all", world=True, limit=-1)
+        found, rows = everything.unreadable, everything.rows
+        relations = {
+            "needs": {row.id: row.needs for row in rows},
+            "is under": {row.id: (row.parent,) for row in rows if row.parent},
+        }
+        for relation, edges in relations.items():
+            for id, others in edges.items():
+                unknown = (
+                    o for o in others if o not in relations["needs"] and not self._store.exists(o)
+                )
+                found += [f"{id} {relation} {other}, which does not exist" for other in unknown]
+            found += [f"a cycle: {f' {relation} '.join(way)}" for way in graph.cycles(edges, 20)]
+        return Listing(found[:DEFAULT_ROWS], len(found))
+
+    def _scoped(self, condition: str, world: bool) -> tuple[str, str]:
+        namespace = "" if world else self._store.namespace
+        prefix = f"task/{namespace}/" if namespace else ""
+        return f"{condition} AND (?1 = '' OR substr(id, 1, length(?1)) = ?1)", prefix
+
+    def _template(self) -> Task:
+        """Work that a worker thinks of waits for somebody's say, unless it was trusted with that."""
+        worker = self.session.worker
+        held = worker and not worker.may("task.resume")
+        return Task(
+            id="",
+            title="",
+            state="on_hold" if held else "open",
+            created_by=worker.id if worker else None,
+        )

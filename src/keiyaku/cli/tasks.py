@@ -1,0 +1,209 @@
+"""The verbs on tasks."""
+
+from typing import Any
+
+import click
+import msgspec
+
+from keiyaku.api.operation import DEFAULT_ROWS, Listing
+from keiyaku.api.tasks import MOVES, Rows, Tasks, Verb, Which
+from keiyaku.cli.face import Face, Group, command, common_options, read_document, read_words, table
+from keiyaku.errors import Refused
+from keiyaku.system.text import one_line, some
+from keiyaku.task.model import Row, Task
+
+task = Group("task", params=common_options(), help="What is to be done, and in what order.")
+
+tasks_argument = click.argument("tasks", metavar="T...", nargs=-1, required=True)
+priority_option = click.option(
+    "--priority", type=click.IntRange(0, 3), help="0 is first; 2 by default."
+)
+needs_option = click.option("--needs", metavar="T", multiple=True, help="A task that comes first.")
+parent_option = click.option("--parent", metavar="T", help="The task that this is part of.")
+body_option = click.option("--body", metavar="TEXT|-", type=read_words, help="What is wanted.")
+note_option = click.option(
+    "--note", metavar="TEXT", type=read_words, help="A remark to keep with it."
+)
+namespace_option = click.option("--namespace", metavar="NS", help="In place of the current one.")
+world_option = click.option("--world", is_flag=True, help="Every namespace.")
+limit_option = click.option(
+    "--limit", type=click.IntRange(1), default=DEFAULT_ROWS, help="Rows to show."
+)
+# Files do not record who changed them, but every command that writes takes this.
+actor_option = click.option("--actor", hidden=True, expose_value=False)
+
+
+def _report(face: Face, changed: Listing[Task], text: list[str] | None = None) -> None:
+    """One task's keys also stand at the top."""
+    only = msgspec.to_builtins(changed.rows[0]) if changed.total == 1 else {}
+    rows = [(row.id, row.state, one_line(row.title)) for row in changed.rows[:DEFAULT_ROWS]]
+    face.emit(only | msgspec.structs.asdict(changed), text or table(rows, changed.total))
+
+
+def _cells(row: Row, depth: int = 0) -> tuple[str, ...]:
+    waits = f" (waits for {some(row.waits_for, 3)})" if row.blocked else ""
+    return "  " * depth + row.id, f"P{row.priority}", row.state, one_line(row.title) + waits
+
+
+def _list(face: Face, found: Rows, none: str) -> None:
+    text = table([_cells(row) for row in found.rows], found.total) or [none]
+    face.emit(found, text + [f"could not be read: {fault}" for fault in found.unreadable])
+
+
+@command(group=task, example='keiyaku task add "Parse hours" --needs write-the-lexer')
+@click.argument("title", metavar="TITLE|-")
+@priority_option
+@needs_option
+@parent_option
+@body_option
+@namespace_option
+@actor_option
+def add(face: Face, title: str, **options: Any) -> None:
+    """Add a task. With -, from a task file on stdin."""
+    source = {"document": read_document("-")} if title == "-" else {"title": read_words(title)}
+    _report(face, Listing([Tasks(face.session).add(**source, **options)], 1))
+
+
+@command(group=task, example="keiyaku task update parse-hours --priority 0")
+@tasks_argument
+@click.option("--title", type=read_words, metavar="TEXT", help="The id stays.")
+@priority_option
+@needs_option
+@click.option("--drop-needs", metavar="T", multiple=True, help="A task that it no longer needs.")
+@parent_option
+@body_option
+@note_option
+@actor_option
+def update(face: Face, tasks: tuple[str, ...], **options: Any) -> None:
+    """Change tasks."""
+    _report(face, Tasks(face.session).update(tasks, **options))
+
+
+def _declare_move(verb: Verb) -> None:
+    @tasks_argument
+    @note_option
+    @actor_option
+    def move(face: Face, tasks: tuple[str, ...], note: str | None) -> None:
+        _report(face, Tasks(face.session).move(verb, tasks, note=note))
+
+    move.__doc__ = f"From {' or '.join(MOVES[verb][1])} to {MOVES[verb][0]}."
+    command(verb, group=task, example=f"keiyaku task {verb} parse-hours")(move)
+
+
+def _declare_list(which: Which, help: str) -> None:
+    @world_option
+    @limit_option
+    def show_list(face: Face, **options: Any) -> None:
+        _list(face, Tasks(face.session).ls(which, **options), f"no task is {which}")
+
+    show_list.__doc__ = help
+    command(which, group=task, example=f"keiyaku task {which} --limit 5")(show_list)
+
+
+for _verb in MOVES:
+    _declare_move(_verb)
+_declare_list("ready", "Tasks that can be started, best first.")
+_declare_list("blocked", "Tasks that wait for others.")
+
+
+@command(group=task, example="keiyaku task claim")
+@world_option
+@actor_option
+def claim(face: Face, world: bool) -> None:
+    """Start the best ready task."""
+    _report(face, Listing([Tasks(face.session).claim(world=world)], 1))
+
+
+@command(group=task, example="printf '+ Lexer\\n+ Parser needs=lexer\\n' | keiyaku task compose -")
+@click.argument("file", metavar="FILE|-")
+@namespace_option
+@actor_option
+def compose(face: Face, file: str, namespace: str | None) -> None:
+    """Add and edit many tasks from one outline."""
+    _report(face, Tasks(face.session).compose(read_document(file), namespace=namespace))
+
+
+@command(group=task, example="keiyaku task show parse-hours")
+@tasks_argument
+def show(face: Face, tasks: tuple[str, ...]) -> None:
+    """Show tasks whole."""
+    found, text = [Tasks(face.session).show(name) for name in tasks], []
+    for row in found:
+        facts = {
+            "needs": some(row.needs, 50),
+            "parent": row.parent,
+            "note": row.note,
+            "by": row.created_by,
+        }
+        text += [f"{row.id} is {row.state}, priority {row.priority}: {row.title}"]
+        text += [f"  {key}: {value}" for key, value in facts.items() if value]
+        text += ["", row.body] if row.body else []
+    _report(face, Listing(found, len(found)), text)
+
+
+@command(group=task, example="keiyaku task ls --all")
+@click.option("--closed", "which", flag_value="closed", help="Those that are done or dropped.")
+@click.option("--all", "which", flag_value="all", help="Closed ones too.")
+@world_option
+@limit_option
+def ls(face: Face, which: Which | None, **options: Any) -> None:
+    """List unfinished tasks."""
+    _list(face, Tasks(face.session).ls(which or "unfinished", **options), "no tasks")
+
+
+@command(group=task, example='keiyaku task query --where "priority <= 1 and not blocked"')
+@click.option("--where", required=True, metavar="EXPR", help="Comparisons, with and, or and not.")
+@world_option
+@limit_option
+def query(face: Face, where: str, **options: Any) -> None:
+    """List the tasks that match."""
+    _list(face, Tasks(face.session).query(where, **options), "no task matches")
+
+
+@command(group=task, example="keiyaku task tree ship-the-parser")
+@click.argument("tasks", metavar="[T]...", nargs=-1)
+@limit_option
+def tree(face: Face, tasks: tuple[str, ...], limit: int) -> None:
+    """Show tasks with all that is under them."""
+    found = Tasks(face.session).tree(tasks, limit=limit)
+    rows = [msgspec.to_builtins(row) | {"depth": depth} for depth, row in found.rows]
+    text = table([_cells(row, depth) for depth, row in found.rows], found.total)
+    face.emit(Listing(rows, found.total), text or ["no tasks"])
+
+
+@command(group=task, example="keiyaku task graph > plan.mmd")
+@world_option
+@click.option("--limit", type=click.IntRange(1), default=500, help="Tasks to show.")
+def graph(face: Face, **options: Any) -> None:
+    """Print the tasks and their needs as a Mermaid flowchart."""
+    found = Tasks(face.session).ls("all", **options)
+    nodes = {row.id: f"t{number}" for number, row in enumerate(found.rows)}
+    lines = ["flowchart LR"]
+    for row in found.rows:
+        label = "".join(c if c.isalnum() or c in " ,.-" else f"#{ord(c)};" for c in row.title)
+        lines.append(f'  {nodes[row.id]}["{label} ({row.state})"]')
+        lines += [f"  {nodes[need]} --> {nodes[row.id]}" for need in row.needs if need in nodes]
+        lines += [f"  {nodes[row.id]} -.- {nodes[row.parent]}"] if row.parent in nodes else []
+    if found.total > len(nodes):
+        lines.append(f"  %% {found.total - len(nodes)} more not shown; raise --limit")
+    face.emit({"mermaid": "\n".join(lines)}, lines)
+
+
+@command(group=task, example="keiyaku task namespace parser")
+@click.argument("name", metavar="[NS]", required=False)
+def namespace(face: Face, name: str | None) -> None:
+    """Show or set the current namespace; / is the root."""
+    current = Tasks(face.session).namespace(name)
+    face.emit({"namespace": current}, current or "/")
+
+
+@command(group=task, example="keiyaku task doctor")
+def doctor(face: Face) -> None:
+    """Find unreadable files, references to nothing, and cycles."""
+    found = Tasks(face.session).doctor()
+    failure = Refused("unsound", found.rows[0]) if found.rows else None
+    face.emit(
+        found,
+        table([(row,) for row in found.rows], found.total) or ["all tasks are sound"],
+        failure,
+    )

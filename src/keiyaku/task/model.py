@@ -1,0 +1,51 @@
+"""A task, and a task as lists show it."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+State = Literal["open", "in_progress", "on_hold", "done", "drop"]
+Priority = Annotated[int, Meta(ge=0, le=3)]
+CLOSED = ("done", "drop")  # These release dependents.
+DEFAULT_PRIORITY = 2
+
+
+class Task(Struct, frozen=True, kw_only=True, rename="camel"):
+    id: str
+    title: str
+    state: State = "open"
+    priority: Priority = DEFAULT_PRIORITY
+    needs: tuple[str, ...] = ()
+    parent: str | None = None
+    supersedes: tuple[str, ...] = ()
+    relates: tuple[str, ...] = ()
+    note: str = ""
+    created_by: str | None = None
+    created_at: str = ""
+    updated_at: str = ""
+    body: str = ""
+
+
+class Row(Struct, frozen=True):
+    id: str
+    title: str
+    state: State
+    priority: int
+    parent: str | None
+    needs: tuple[str, ...]
+    waits_for: tuple[str, ...]  # Needs that are unfinished, missing or unreadable.
+    holds_up: int  # How many unfinished tasks wait on it, directly or not.
+    created: str
+    updated: str
+
+    @property
+    def ready(self) -> bool:
+        return self.state == "open" and not self.waits_for
+
+    @property
+    def blocked(self) -> bool:
+        return self.state not in CLOSED and bool(self.waits_for)
+
+
+def id_of(name: str) -> str:
+    return "task/" + name.removeprefix("@").removeprefix("task/")
