@@ -18,7 +18,9 @@ from keiyaku.contract.entries import Abandoned, Cleaned
 from keiyaku.contract.repository import Repository
 
 KEIYAKU = str(Path(sys.executable).with_name("keiyaku"))
-BACKLOG = shutil.which("backlog", path=Path(__file__).parents[1] / ".tools/backlog/node_modules/.bin")
+BACKLOG = shutil.which(
+    "backlog", path=Path(__file__).parents[1] / ".tools/backlog/node_modules/.bin"
+)
 TASKWARRIOR = shutil.which("task")
 GNU_TIME = shutil.which("time")
 TERMS = "# {}\n## Objective\nAdd a file.\n## Verification\n```bash\ntrue\n```\n"
@@ -104,7 +106,9 @@ def keiyaku_tasks(root, count):
     time.sleep(2)  # An index cannot yet trust the time of a file that has only just been written.
     ready = json.loads(run([KEIYAKU, "task", "ready", "--json"], root).stdout)
     assert ready["total"] == count // 5, ready["total"]
-    for verb, target in zip(("task ready", "task add Another", "status"), TARGETS[count], strict=True):
+    for verb, target in zip(
+        ("task ready", "task add Another", "status"), TARGETS[count], strict=True
+    ):
         name = verb.removesuffix(" Another")
         measure(f"keiyaku {name}, {count:,}", [KEIYAKU, *verb.split()], root, target)
 
@@ -127,12 +131,15 @@ def backlog_tasks(root, count):
 def taskwarrior_tasks(root, count):
     root.mkdir()
     (root / "rc").write_text(f"data.location={root}\n")
-    with (root / "pending.data").open("w") as pending, (root / "completed.data").open("w") as closed:
+    with (
+        (root / "pending.data").open("w") as pending,
+        (root / "completed.data").open("w") as closed,
+    ):
         # Its own format, since `task import` takes minutes over this many dependencies.
         for n, done, needs in plan(count):
             fields = {"description": f"Step {n}", "entry": 1767225600, "uuid": uuid.UUID(int=n)}
             fields |= {"status": "completed", "end": 1767225600} if done else {"status": "pending"}
-            fields |= {"depends": uuid.UUID(int=need) for need in needs}
+            fields |= {"depends": uuid.UUID(int=needs[0])} if needs else {}
             line = " ".join(f'{key}:"{value}"' for key, value in fields.items())
             print(f"[{line}]", file=closed if done else pending)
     task = [TASKWARRIOR, f"rc:{root}/rc"]

@@ -18,16 +18,17 @@ def main() -> None:
     gc.enable()
     # Exit handlers run last to first, once threads have ended: only the teardown is skipped.
     codes: list[int] = []
-    atexit.register(lambda: codes and _leave(*codes))
+    atexit.register(_leave, codes)
     codes.append(respond())
     sys.exit(*codes)
 
 
-def _leave(code: int) -> None:
+def _leave(codes: list[int]) -> None:
     with suppress(OSError, AttributeError):  # Python reports a stream that cannot be written.
         sys.stdout.flush()
         sys.stderr.flush()
-        os._exit(code)
+        if codes:
+            os._exit(codes[0])
 
 
 if __name__ == "__main__":

@@ -295,6 +295,8 @@ class Contracts(Operations):
     ) -> ContractView:
         self.session.effects.append(effect)
         progress = self.session.progress
+        if contract.terms.checks:
+            self._confinement()  # Found out now, so that a forked driver need not ask again.
         view = self._view(watching.outcome(self._repository, contract, wait, progress, since))
         return replace(view, confinement=self._confinement()) if view.checks else view
 

@@ -3,12 +3,10 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keiyaku.contract import checks, gates, offer
+from keiyaku.contract import gates, offer
 from keiyaku.contract.entries import CheckResult, Setback
-from keiyaku.contract.execution import Bench
 from keiyaku.contract.repository import Progress, Repository
 from keiyaku.contract.state import Contract, State
-from keiyaku.contract.verification import candidate, failure
 from keiyaku.git.commits import patch
 
 
@@ -25,6 +23,11 @@ class Audit(Struct, frozen=True):
 def audit(
     repo: Repository, contract: Contract, include_dirty: bool, diff: bool, progress: Progress
 ) -> Audit:
+    # Every verb on contracts imports `Audit`, and only this one runs checks itself.
+    from keiyaku.contract import checks
+    from keiyaku.contract.execution import Bench
+    from keiyaku.contract.verification import candidate, failure
+
     repo.tip(contract.aim, fetch=True)
     offered, settings = offer.take(repo, contract), repo.settings()
     if not include_dirty:

@@ -1,7 +1,6 @@
 """The verdict of a check: on the delivery as it is, and by the standards that the target set."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -37,6 +36,8 @@ def run_all(bench: Bench, checks: Sequence[Check], subject: Subject) -> list[Che
     """Side by side, as far as the shared limit lets them."""
     if len(checks) < 2:
         return [Judging(bench, check, subject).result() for check in checks]
+    from concurrent.futures import ThreadPoolExecutor
+
     stopped: list[bool] = []
     joint = replace(bench, cancelled=lambda: bool(stopped) or bench.cancelled())
     with ThreadPoolExecutor(min(len(checks), 64)) as pool:

@@ -40,7 +40,7 @@ def resolve(git: Git, name: str) -> str | None:
 
 
 def tree_of(git: Git, commit: str) -> str:
-    return git("rev-parse", f"{commit}^{{tree}}")
+    return git.about(f"{commit}^{{tree}}", asking=("rev-parse",))
 
 
 def is_ancestor(git: Git, ancestor: str, commit: str) -> bool:
@@ -55,9 +55,8 @@ def refs(git: Git, *patterns: str) -> dict[str, str]:
 
 
 def changes(git: Git, old: str, new: str) -> list[Change]:
-    fields = git.fields(
-        "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new
-    )
+    diff = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none")
+    fields = git.about(old, new, asking=diff).split("\0")[:-1]
     found = []
     for record, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_id, new_id, status = record.removeprefix(":").split()

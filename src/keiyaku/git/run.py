@@ -1,7 +1,9 @@
 """Running the git program."""
 
 import os
+import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from keiyaku.errors import Fault
@@ -17,6 +19,7 @@ _LOCAL_VARIABLES = frozenset(
 )
 # A relative hooks path or monitor would name a program in the tree that a worker wrote.
 _OPTIONS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "--no-replace-objects")
+_OBJECT_ID = r"[0-9a-f]{40}([0-9a-f]{24})?(\^\{tree\})?"
 
 
 class GitError(Fault):
@@ -52,6 +55,12 @@ class Git:
         """The output of a command that was given `-z`."""
         return self(*arguments, stdin=stdin).split("\0")[:-1]
 
+    def about(self, *objects: str, asking: tuple[str, ...]) -> str:
+        """The output of a command on `objects`. What is true of ids stays so, and is remembered."""
+        if not all(re.fullmatch(_OBJECT_ID, name) for name in objects):
+            return self(*asking, *objects)
+        return _remembered(self.directory, tuple(self._env.items()), (*asking, *objects))
+
     def ask(self, *arguments: str) -> str | None:
         """The output of a command that says no with status 1, or None for no."""
         code, stdout, stderr = self.attempt(*arguments)
@@ -74,3 +83,8 @@ class Git:
         except FileNotFoundError as error:
             raise Fault("no-git", "git is not on PATH", "install git 2.39 or newer") from error
         return done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr)
+
+
+@lru_cache(maxsize=32)
+def _remembered(directory: Path, env: tuple[tuple[str, str], ...], words: tuple[str, ...]) -> str:
+    return Git(directory, **dict(env))(*words)
