@@ -230,7 +230,8 @@ class Store:
         """Those that are not simply at rest, and those that work on one of these contracts."""
         where = """run NOT NULL OR turn NOT NULL OR rest NOT IN ('asleep', 'killed')
             OR id IN (SELECT worker FROM messages WHERE state = 'pending')
-            OR json_extract(CAST(birth AS TEXT), '$.contract') IN (SELECT value FROM json_each(?))"""
+            OR json_extract(CAST(birth AS TEXT), '$.contract')
+                IN (SELECT value FROM json_each(?))"""
         return self.workers(where, json.encode(contracts).decode())
 
     def tree(self, worker: str) -> list[Worker]:

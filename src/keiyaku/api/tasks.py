@@ -210,7 +210,7 @@ class Tasks(Operations):
         """Unreadable files, references to nothing, and cycles."""
         everything = self.ls("all", world=True, limit=-1)
         found, rows = everything.unreadable, everything.rows
-        relations = {
+        relations: dict[str, graph.Edges] = {
             "needs": {row.id: row.needs for row in rows},
             "is under": {row.id: (row.parent,) for row in rows if row.parent},
         }
@@ -229,7 +229,7 @@ class Tasks(Operations):
         return f"{condition} AND (?1 = '' OR substr(id, 1, length(?1)) = ?1)", prefix
 
     def _template(self) -> Task:
-        """Work that a worker thinks of waits for somebody's say, unless it was trusted with that."""
+        """Work that a worker thinks of waits for somebody's say, unless it has that say."""
         worker = self.session.worker
         held = worker and not worker.may("task.resume")
         return Task(

@@ -9,7 +9,7 @@ from keiyaku import settings
 from keiyaku.api.operation import Listing, Operations, operation
 from keiyaku.contract.entries import Actor
 from keiyaku.errors import Refused, Usage
-from keiyaku.flow import cleaning, doctor, reconciling
+from keiyaku.flow import cleaning, doctor, reconciling, settlement
 
 OLD = 14 * 24 * 3600.0
 

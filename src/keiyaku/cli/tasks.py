@@ -60,8 +60,8 @@ def _list(face: Face, found: Rows, none: str) -> None:
 @actor_option
 def add(face: Face, title: str, **options: Any) -> None:
     """Add a task. With -, from a task file on stdin."""
-    source = {"document": read_document("-")} if title == "-" else {"title": read_words(title)}
-    _report(face, Listing([Tasks(face.session).add(**source, **options)], 1))
+    options |= {"document": read_document("-")} if title == "-" else {"title": read_words(title)}
+    _report(face, Listing([Tasks(face.session).add(**options)], 1))
 
 
 @command(group=task, example="keiyaku task update parse-hours --priority 0")

@@ -94,6 +94,7 @@ def of_task(title: str, body: str) -> str:
 def with_checks(text: str, checks: Sequence[str]) -> str:
     if not checks:
         return text
+    parse(text)  # Its faults are reported by its own lines, and none is papered over.
     outline = Outline(text)
     section = outline.find("verification")
     end = section.end if section else len(outline.lines)

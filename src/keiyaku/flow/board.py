@@ -1,139 +1,142 @@
-"""The board: what needs somebody, what is under way, and what could start. Pure decisions."""
+"""The board: all that goes on in a World, with what needs somebody first. Nothing here reads."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Generic, Literal, TypeVar, get_args
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from keiyaku import graph
+from keiyaku.system.text import one_line
 from keiyaku.system.units import format_duration
 
-Row = TypeVar("Row")
+SILENT_SECONDS = 10 * 60
+FAILURE_NEWS_SECONDS = 24 * 3600  # After this, a failed worker with no open contract is history.
 
-SILENT_SECONDS = 600
-
-# In the order of urgency.
-Kind = Literal["unreadable", "cycle", "paused", "failed", "silent", "conflict", "stuck", "review"]
-URGENCY = {kind: rank for rank, kind in enumerate(get_args(Kind))}
+Kind = Literal["paused", "failed", "silent", "conflicted", "review"]
+URGENCY: tuple[Kind, ...] = ("paused", "failed", "silent", "conflicted", "review")
 
 
-class Attention(Struct, frozen=True):
-    """Something that will not move until somebody acts."""
-
-    kind: Kind
+class Concern(Struct, frozen=True):
     id: str
-    why: str
-    next: str = ""  # What would move it on.
-    holds_up: int = 0  # How much other work waits on it, directly or not.
-    since: float = 0
+    kind: Kind
+    what: str
+    next: str  # The command that moves it on.
+    holds_up: int = 0
 
 
-class WorkerRow(Struct, frozen=True):
+class WorkerLine(Struct, frozen=True):
     id: str
     alias: str | None
     life: str
     contract: str | None
-    turn: int | None  # The one in progress.
     active_at: float
-    cost_usd: float | None
-    pause: str | None = None  # Its kind.
-    words: str = ""  # Why it is paused, or how it failed.
+    trouble: str  # Why it is paused, or how it failed.
+    asks: bool  # For a permission.
 
 
-class ContractRow(Struct, frozen=True):
+class Lane(Struct, frozen=True):
+    """An open contract, with its gates and its workers."""
+
     id: str
-    title: str
     state: str
+    title: str
     situation: str
-    target: str
-    worktree: str | None
-    task: str | None
     gates: dict[str, str]
-    waits_for: tuple[str, ...]
-    updated: float
-    workers: tuple[WorkerRow, ...] = ()
+    task: str | None
+    waits_for: Sequence[str]
+    concern: Concern | None
+    workers: Sequence[WorkerLine] = ()
     holds_up: int = 0
 
 
-class TaskRow(Struct, frozen=True):
+class TaskLine(Struct, frozen=True):
     id: str
     title: str
     priority: int
     holds_up: int
 
 
-class BypassRow(Struct, frozen=True):
-    target: str
-    commit: str
-    subject: str
-
-
-class Section(Struct, Generic[Row], frozen=True):
-    """No rows means none only when there is no `error`."""
-
-    rows: list[Row] = []
-    total: int = 0
-    error: str | None = None
+class TaskFacts(Struct, frozen=True):
+    ready: Sequence[TaskLine] = ()
+    ready_total: int = 0
+    unfinished: int = 0
+    holds_up: Mapping[str, int] = {}  # Of the tasks that contracts are for.
+    needs: graph.Edges = {}  # Read only where a contract's task waits for another.
+    cycles: Sequence[Sequence[str]] = ()
 
 
 class Board(Struct, frozen=True):
-    attention: Section[Attention]
-    contracts: Section[ContractRow]  # Open or delivered.
-    workers: Section[WorkerRow]  # At work, or in trouble.
-    tasks: Section[TaskRow]  # Ready.
-    bypasses: Section[BypassRow]
-    cycles: list[list[str]]
-    task_counts: dict[str, int]  # By state.
+    attention: list[Concern]
+    contracts: list[Lane]
+    workers: list[WorkerLine]  # Those at work that belong to no open contract.
+    ready: Sequence[TaskLine]
+    cycles: list[Sequence[str]]
+    bypasses: list[str]
+    unreadable: dict[str, list[str]]  # By pillar. A section that is empty and not here is empty.
+    totals: dict[str, int]
 
 
-def most_urgent_first(items: Sequence[Attention]) -> list[Attention]:
-    """Among equals, what most work waits on, and then what has waited longest."""
-    return sorted(items, key=lambda one: (URGENCY[one.kind], -one.holds_up, one.since, one.id))
+def compose(
+    lanes: Sequence[Lane],
+    workers: Sequence[WorkerLine],
+    tasks: TaskFacts,
+    bypasses: list[str],
+    unreadable: dict[str, list[str]],
+    now: float,
+    limit: int,
+) -> Board:
+    waiting = graph.waiting_counts({lane.id: lane.waits_for for lane in lanes})
+    weight = {
+        lane.id: waiting.get(lane.id, 0) + tasks.holds_up.get(lane.task or "", 0) for lane in lanes
+    }
+    lanes = [
+        replace(
+            lane, holds_up=weight[lane.id], workers=[w for w in workers if w.contract == lane.id]
+        )
+        for lane in sorted(lanes, key=lambda lane: -weight[lane.id])
+    ]
+    concerns = [
+        replace(concern, holds_up=weight.get(worker.contract or "", 0))
+        for worker in workers
+        for concern in _of_worker(worker, worker.contract in weight, now)
+    ]
+    for lane in lanes:  # A setback that a worker is already mending needs nobody.
+        if lane.concern and not any(worker.life == "running" for worker in lane.workers):
+            concerns.append(replace(lane.concern, holds_up=lane.holds_up))
+    concerns.sort(key=lambda concern: (URGENCY.index(concern.kind), -concern.holds_up))
+
+    loose = [w for w in workers if w.contract not in weight and w.life == "running"]
+    totals = {
+        "attention": len(concerns),
+        "contracts": len(lanes),
+        "workers": len(loose),
+        "running": sum(worker.life == "running" for worker in workers),
+        "ready": tasks.ready_total,
+        "tasks": tasks.unfinished,
+    }
+    shown = concerns[:limit], lanes[:limit], loose[:limit], tasks.ready[:limit]
+    return Board(*shown, _cycles(lanes, tasks), bypasses, unreadable, totals)
 
 
-def most_awaited_first(rows: Sequence[ContractRow]) -> list[ContractRow]:
-    return sorted(rows, key=lambda row: (-row.holds_up, -row.updated, row.id))
+def _cycles(lanes: Sequence[Lane], tasks: TaskFacts) -> list[Sequence[str]]:
+    """A task waits for its contract, and a contract for its prerequisites and its task's needs."""
+    joint = dict(tasks.needs)
+    for lane in lanes:
+        joint[lane.id] = [*lane.waits_for, *tasks.needs.get(lane.task or "", ())]
+        if lane.task:
+            joint[lane.task] = [lane.id]
+    through_contracts = (way for way in graph.cycles(joint) if any("kei/" in id for id in way))
+    return [*tasks.cycles, *through_contracts]
 
 
-def waits(
-    contracts: Sequence[ContractRow], tasks: Mapping[str, Sequence[str]]
-) -> dict[str, list[str]]:
-    """One graph. A task waits for its contract, and a contract for what its task needs."""
-    edges = {id: list(needs) for id, needs in tasks.items()}
-    for row in contracts:
-        edges[row.id] = [*row.waits_for, *tasks.get(row.task or "", ())]
-        if row.task:
-            edges.setdefault(row.task, []).append(row.id)
-    return edges
-
-
-def of_cycles(cycles: Sequence[Sequence[str]]) -> Iterator[Attention]:
-    for cycle in cycles:
-        shown = cycle if len(cycle) <= 9 else [*cycle[:7], f"{len(cycle) - 8} more", cycle[-1]]
-        yield Attention("cycle", cycle[0], " -> ".join(shown), "remove one of these waits")
-
-
-def of_workers(
-    workers: Sequence[WorkerRow], now: float, holds_up: Callable[[str], int]
-) -> Iterator[Attention]:
-    for worker in workers:
-        if found := _trouble(worker, now):
-            kind, why, step = found
-            weight = holds_up(worker.contract or "")
-            yield Attention(kind, worker.id, why, step, weight, worker.active_at)
-
-
-def _trouble(worker: WorkerRow, now: float) -> tuple[Kind, str, str] | None:
-    id, why = worker.id, f"{worker.pause or worker.life}: {worker.words}".removesuffix(": ")
+def _of_worker(worker: WorkerLine, on_contract: bool, now: float) -> Iterator[Concern]:
+    idle, look = now - worker.active_at, f"keiyaku status {worker.id}"
     if worker.life == "paused":
-        steps = {
-            "permission": f"keiyaku approve {id}, or deny",
-            "budget": f"keiyaku approve {id} --budget USD",
-        }
-        return "paused", why, steps.get(worker.pause or "", "")
-    if worker.life in ("stranded", "untidy"):
-        return "failed", why, f"keiyaku tell {id} PROMPT, or kill"
-    if worker.life == "hung":
-        return "failed", "hung: one of its processes would not stop", f"keiyaku kill {id}"
-    if worker.turn and (quiet := now - worker.active_at) > SILENT_SECONDS:
-        return "silent", f"no activity for {format_duration(quiet)}", f"keiyaku status {id}"
-    return None
+        answer = f"keiyaku approve {worker.id}, or deny" if worker.asks else look
+        yield Concern(worker.id, "paused", one_line(worker.trouble), answer)
+    elif worker.life in ("stranded", "untidy", "hung"):
+        if on_contract or idle < FAILURE_NEWS_SECONDS:
+            yield Concern(worker.id, "failed", one_line(f"{worker.life}: {worker.trouble}"), look)
+    elif worker.life == "running" and idle > SILENT_SECONDS:
+        yield Concern(worker.id, "silent", f"nothing heard for {format_duration(idle)}", look)

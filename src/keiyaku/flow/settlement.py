@@ -34,7 +34,7 @@ def link(repo: Repository, world: World, name: str, *, beside_others: bool) -> T
 
 def start(repo: Repository, task: TaskLink) -> bool:
     """Whether this call was the one that started it."""
-    return _store(repo, task).move(task.id, "in_progress", only_from=("open",))
+    return _store(repo, task).move(task.id, "in_progress", only_from=["open"])
 
 
 def working_on(repo: Repository, task: TaskLink) -> list[Contract]:
@@ -47,7 +47,7 @@ def _settle(repo: Repository, contract: Contract) -> None:
     if contract.landed:
         _store(repo, task).move(task.id, "done", only_from=("open", "in_progress", "on_hold"))
     elif not working_on(repo, task):
-        _store(repo, task).move(task.id, "open", only_from=("in_progress",))
+        _store(repo, task).move(task.id, "open", only_from=["in_progress"])
 
 
 def _store(repo: Repository, task: TaskLink) -> "TaskStore":

@@ -32,10 +32,10 @@ MIGRATIONS = [
     CREATE TABLE changes (number INTEGER PRIMARY KEY, id TEXT, kind TEXT, state TEXT)
     """
 ]
-ROW = (
-    "json_array(id, title, state, priority, parent, json(needs), json(waits_for), holds_up, "
-    "created, updated)"
-)
+ROW = """json_object(
+    'id', id, 'title', title, 'state', state, 'priority', priority, 'parent', parent,
+    'needs', json(needs), 'waits_for', json(waits_for), 'holds_up', holds_up,
+    'created', created, 'updated', updated)"""
 BEST_FIRST = "priority, holds_up DESC, created, id"
 READY = "state = 'open' AND waits_for = '[]'"
 UNFINISHED = "state IN ('open', 'in_progress', 'on_hold')"
@@ -81,8 +81,7 @@ class Index:
     def rows(self, where: str, *values: object, limit: int = -1) -> list[Row]:
         sql = f"SELECT {ROW} FROM tasks WHERE {where} ORDER BY {BEST_FIRST} LIMIT ?"
         rows = self.query(sql, *values, limit)
-        fields = json.decode(f"[{','.join(row[0] for row in rows)}]")
-        return [Row(*f[:5], tuple(f[5]), tuple(f[6]), *f[7:]) for f in fields]
+        return json.decode(f"[{','.join(row[0] for row in rows)}]", type=list[Row])
 
     def count(self, where: str, *values: object) -> int:
         return int(self.query(f"SELECT count(*) FROM tasks WHERE {where}", *values)[0][0])
@@ -103,7 +102,7 @@ class Index:
         return found
 
     def enter(self, task: Task, text: str) -> None:
-        """Note a file that we have just written. The next look finds it so, and need not parse it."""
+        """Note a file that we have just written, so that the next look need not parse it."""
         with self._db.write() as tx:
             self._put(tx, task.id, task, None, _checksum(text))
 
