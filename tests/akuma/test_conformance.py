@@ -20,7 +20,7 @@ from keiyaku.akuma.events import Command, FileChange, Text
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.providers.base import Prompt, Setup
 from keiyaku.akuma.records import Archetype, Birth
-from support.agents import CLAUDE, CODEX
+from support.agents import API, CLAUDE, CODEX
 from support.agents_npm import OPENCODE, PI
 from support.model import Fail, Hold, Model, Say, Shell
 from support.project import wait_until, write
@@ -28,7 +28,7 @@ from support.steps import INPUT_TOKENS, OUTPUT_TOKENS
 
 pytestmark = pytest.mark.agent
 
-AGENTS = [CLAUDE, CODEX, OPENCODE, PI]
+AGENTS = [CLAUDE, CODEX, OPENCODE, PI, API]
 MANUAL = Path(__file__).parents[2] / "docs" / "providers.md"
 
 

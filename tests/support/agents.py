@@ -26,6 +26,7 @@ class Agent:
         """Define the user's archetype `name` as this agent on `model`."""
         env = self.configure(model, project.home.parent) | keys.pop("env", {})
         keys = ({"model": self.model} if self.model else {}) | keys
+        keys = {"baseUrl": f"{model.url}/v1"} | keys if self.name == "api" else keys
         project.archetype(name or self.name, body, provider=self.name, env=env, **keys)
         return name or self.name
 
@@ -91,3 +92,13 @@ CODEX = Agent(
     transcripts=".codex/sessions",
 )
 claude_archetype = CLAUDE.define
+
+
+API = Agent(
+    "api",
+    lambda model, home: {},
+    edit=lambda path, text: Call("edit", {"path": str(path), "new": text}),
+    settings=".codex/config.toml",  # It has no files of its own, so these are another agent's.
+    transcripts=".codex/sessions",
+    model="scripted",
+)

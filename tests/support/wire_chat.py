@@ -16,13 +16,17 @@ class Chat:
 
     def events(self, step, request):
         if isinstance(step, Shell):
-            step = Call("bash", {"command": step.command})
+            ours = any(tool["function"]["name"] == "finish" for tool in request.body["tools"])
+            step = Call("shell" if ours else "bash", {"command": step.command})
         if isinstance(step, Say):
             delta, stop = {"content": step.text}, "stop"
         else:
-            function = {"name": step.tool, "arguments": json.dumps(step.arguments)}
-            call = {"index": 0, "id": f"call_{uuid4().hex}", "type": "function"}
-            delta, stop = {"tool_calls": [call | {"function": function}]}, "tool_calls"
+            calls = [
+                {"index": n, "id": f"call_{uuid4().hex}", "type": "function"}
+                | {"function": {"name": call.tool, "arguments": json.dumps(call.arguments)}}
+                for n, call in enumerate(step if isinstance(step, list) else [step])
+            ]
+            delta, stop = {"tool_calls": calls}, "tool_calls"
         usage = {
             "prompt_tokens": INPUT_TOKENS,
             "completion_tokens": OUTPUT_TOKENS,

@@ -9,6 +9,7 @@ from keiyaku.akuma.providers.base import Capabilities
 from keiyaku.akuma.records import Archetype, Birth
 from keiyaku.confinement import HOW_TO_CONFINE
 from keiyaku.errors import Refused, did_you_mean
+from keiyaku.evidence import requirements
 
 DEFAULT_ACTIONS = ("akuma.*", "job.start", "contract.deliver", "task.add")
 VERBS = {
@@ -52,6 +53,7 @@ def check_startable(birth: Birth) -> tuple[str, ...]:
         if os.path.realpath(path) != path:  # Or whoever can write beside it could aim it anywhere.
             message = f"{path} has become a link to {os.path.realpath(path)}"
             raise Refused("no-directory", message, "restore it, or call a new worker")
+    requirements.check(archetype.require)
     provider = registry.find(archetype.provider)
     if birth.mode != "confined" and (lack := _unconfined_lack(birth, provider.capabilities)):
         message = f"it would run unconfined, and the {archetype.provider} provider {lack}"

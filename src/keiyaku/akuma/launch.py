@@ -23,7 +23,10 @@ from keiyaku.world import World
 class Launch:
     """The `Launcher` that a supervisor hands to its provider."""
 
-    def __init__(self, world: World, worker: Worker, run: str, scratch: Path) -> None:
+    def __init__(
+        self, world: World, worker: Worker, run: str, scratch: Path, place: Path | None = None
+    ) -> None:
+        """A job of the worker's has a `place` of its own, since both may run at once."""
         birth, archetype = worker.birth, worker.birth.archetype
         moving.insist_on_own_directories(world, birth)
         self.scratch = scratch
@@ -50,7 +53,7 @@ class Launch:
             grant = Grant(
                 workdir=Path(birth.workdir),
                 writable=_writable(world, worker),
-                place=confinement.place_of(world, worker.id),
+                place=place or confinement.place_of(world, worker.id),
                 cache=world.home / "caches" / world.name / "workers",
                 variables=keys,
                 env=own,
@@ -94,10 +97,13 @@ class Launch:
             for path in (Path(self._workdir, name) for name in footprint.in_project):
                 yield Mount("protect", path.resolve())
 
-    def wrap(self, argv: Sequence[str]) -> list[str]:
+    def confine(self, argv: Sequence[str]) -> Sequence[str]:
+        return self._sandbox.wrap(argv) if self._sandbox else argv
+
+    def wrap(self, argv: Sequence[str], *, confined: bool = True) -> list[str]:
         """What really runs in place of `argv`. Both ways of starting a program come here."""
-        inner = self._sandbox.wrap(argv) if self._sandbox else argv
-        return kept(inner, self.scratch / f"{os.urandom(4).hex()}.keeper")
+        lock = self.scratch / f"{os.urandom(4).hex()}.keeper"
+        return kept(self.confine(argv) if confined else argv, lock)
 
     def spawn(
         self,
@@ -107,9 +113,10 @@ class Launch:
         stdin: Stream = subprocess.PIPE,
         stdout: Stream = subprocess.PIPE,
         stderr: Stream = subprocess.PIPE,
+        confined: bool = True,
     ) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
-            self.wrap(argv),
+            self.wrap(argv, confined=confined),
             cwd=self._workdir,
             env={**self.env, **(env or {})},
             stdin=stdin,

@@ -30,6 +30,10 @@ class Archetype(Struct, frozen=True, rename="camel", forbid_unknown_fields=True,
     command: tuple[str, ...] = ()
     base_url: str | None = None
     api_key_env: str | None = None
+    require: tuple[str, ...] = ()  # the evidence that its first goal needs
+    context_tokens: Annotated[int, Meta(ge=1000)] = 32_000
+    image_base_url: str | None = None
+    image_model: str | None = None
     system_prompt_mode: Literal["append", "replace"] = "append"
 
 

@@ -98,6 +98,11 @@ MIGRATIONS = [
     );
     CREATE INDEX events_by_turn ON events (worker, turn);
 
+    CREATE TABLE goals (  -- Each begins with the worker's first message after this one.
+        worker TEXT NOT NULL, after INTEGER NOT NULL, requires BLOB NOT NULL,
+        PRIMARY KEY (worker, after)
+    );
+
     -- What `keiyaku events` tells of workers. It holds none of their words.
     CREATE TABLE changes (
         number INTEGER PRIMARY KEY, worker TEXT NOT NULL, kind TEXT NOT NULL, detail TEXT NOT NULL,

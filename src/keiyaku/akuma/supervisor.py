@@ -11,7 +11,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from uuid import uuid4
 
-from keiyaku.akuma import birth, budgets, inbox, journal, pauses, runs, schemas
+from keiyaku.akuma import birth, budgets, goals, inbox, journal, pauses, runs, schemas
 from keiyaku.akuma.events import Acknowledged, Event, Outcome, PermissionRequest, Usage
 from keiyaku.akuma.intake import Intake
 from keiyaku.akuma.launch import Launch, keepers_at_work
@@ -136,10 +136,11 @@ class Supervisor:
                 self.worker, payer=self.provider.payer(setup.birth.archetype, launch.env)
             )
             self.agent = self.provider.open(setup, launch, self.queue.put)
+        goal = goals.begun_by(self.store, message) if text == message.text else None
         native = self.provider.capabilities.native_schema
         if schema is not None and not (native and schema.get("type") == "object"):
             text, schema = schemas.request(text, schema), None
-        prompt = Prompt(str(uuid4()), text, schema)
+        prompt = Prompt(str(uuid4()), text, schema, goal)
         self.unacknowledged[prompt.id] = message.id
         self.agent.send(prompt)
 

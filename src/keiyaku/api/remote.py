@@ -23,6 +23,8 @@ MODULES = {
     "contract": "contracts",
     "run": "runs",
     "upkeep": "upkeep",
+    "job": "jobs",
+    "evidence": "evidence",
     "task": "tasks",
     "board": "board",
     "events": "events",

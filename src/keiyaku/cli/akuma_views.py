@@ -12,6 +12,7 @@ from keiyaku.akuma.events import Text
 from keiyaku.akuma.views import Said, TurnView, describe
 from keiyaku.api.akuma import Akumas, Status
 from keiyaku.api.akuma_queries import DEFAULT_TURNS
+from keiyaku.api.evidence import Evidence
 from keiyaku.api.operation import DEFAULT_ROWS
 from keiyaku.cli.face import Face, table
 from keiyaku.errors import Refused, Usage
@@ -21,6 +22,8 @@ from keiyaku.system.units import format_duration, format_time
 
 def show_status(face: Face, name: str) -> None:
     status = Akumas(face.session).status(name)
+    own = not face.session.mailbox and status.answer is not None
+    measured = Evidence(face.session).doubt(status.id) if own else None
     agent = " ".join(filter(None, [status.provider, status.model]))
     cost = "unknown" if status.cost_usd is None else f"${status.cost_usd:.4f}"
     tokens = f"{status.input_tokens} tokens in, {status.output_tokens} out"
@@ -44,11 +47,13 @@ def show_status(face: Face, name: str) -> None:
         "pending": status.pending and counted(status.pending, "message"),
         "uncertain": status.uncertain and doubt,
         "answer": one_line(status.answer or ""),
+        "measured": measured,
         "problem": one_line(status.problem or "", 300),
     }
     rows = [(label, str(value)) for label, value in facts.items() if value]
     rows += [("" if n else "recent", line) for n, line in enumerate(status.recent)]
-    face.emit(status, [f"{_name(status)} is {status.life}", *(f"  {row}" for row in table(rows))])
+    shown = msgspec.structs.asdict(status) | {"measured": measured}
+    face.emit(shown, [f"{_name(status)} is {status.life}", *(f"  {row}" for row in table(rows))])
 
 
 def way_on(status: Status) -> str:

@@ -13,6 +13,8 @@ from keiyaku.errors import Fault, KeiyakuError, Usage
 MODULES = {
     "run": ["run"],
     "tasks": ["task"],
+    "evidence": ["evidence", "goal"],
+    "jobs": ["job"],
     "board": ["events"],
     "contracts": [
         "bind",

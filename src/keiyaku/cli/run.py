@@ -67,6 +67,7 @@ def _closing_lines(report: Report, staff: str) -> list[str]:
         lines[0] = lines[0].replace(" is delivered", " is verified", 1)
     elif report.reason:
         lines[0] = _headline(report)
+        lines[1:1] = [f"  the worker claimed: {report.claim}"] * bool(report.claim)
         lines.append(f"  go on with: keiyaku run {report.id}{staff}")
     return [*lines, f"  {counted(report.rounds, 'round')}, {_cost([report])}"]
 

@@ -16,6 +16,7 @@ class Report(Struct, frozen=True, kw_only=True):
     outcome: Outcome
     reason: str
     task: str | None
+    claim: str = ""  # The worker's last answer, where that was not borne out.
     state: State | None = None
     rounds: int = 0
     cost_usd: float | None = None  # None where no agent reports a cost.

@@ -225,6 +225,7 @@ class Run:
             state=contract.state,
             outcome=end.outcome,
             reason=end.reason,
+            claim=one_line(self.claim, 300) if end.outcome == "failed" else "",
             rounds=contract.briefings[-1].round if contract.briefings else 0,
             cost_usd=sum(costs) if costs else None,
             tokens=sum(worker.input_tokens + worker.output_tokens for worker in workers),

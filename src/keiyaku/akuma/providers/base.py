@@ -41,6 +41,7 @@ class Prompt(Struct, frozen=True):
     id: str  # a UUID, to be named in `Acknowledged`
     text: str
     schema: dict[str, Any] | None = None  # always of an object, and only with `native_schema`
+    goal: tuple[str, ...] | None = None  # it begins a new goal, which requires this evidence
 
 
 class Setup(Struct, frozen=True):
@@ -72,6 +73,7 @@ class Launcher(Protocol):
         stdin: Stream = subprocess.PIPE,
         stdout: Stream = subprocess.PIPE,
         stderr: Stream = subprocess.PIPE,
+        confined: bool = True,  # False only for one action that a person has approved
     ) -> subprocess.Popen[bytes]:
         """Start `argv` in the worker's directory, with `env` added. `terminate` ends all of it."""
 

@@ -16,6 +16,7 @@ MODULES = {
     "opencode-sdk": "opencode",
     "pi": "pi",
     "acp": "acp",
+    "api": "api",
     "command": "command",
 }
 

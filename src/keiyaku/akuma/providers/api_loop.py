@@ -1,0 +1,173 @@
+"""The built-in agent's loop: ask the model, carry out its calls, and hold it to the goal."""
+
+import os
+import time
+from collections import Counter
+
+import msgspec
+import openai
+
+from keiyaku.akuma.events import Acknowledged, Conversation, Outcome, Text
+from keiyaku.akuma.goals import file_facts
+from keiyaku.akuma.providers.api_hands import Interrupted, Workplace
+from keiyaku.akuma.providers.api_memory import Memory, Message
+from keiyaku.akuma.providers.api_model import failure
+from keiyaku.akuma.providers.api_tools import CALLS, Finish, Tools, definition
+from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
+from keiyaku.evidence.requirements import Finding, judge
+
+MOST_CALLS_AT_ONCE = 8
+MOST_STEPS = 400
+# Drift grows with each call that changes nothing, and faster when the call is a repeat.
+NARROW_AT, END_AT, REPEAT_WEIGHT = 24, 40, 4
+RULES = """\
+You are a coding agent. Use the tools, a few calls at a time, and check your work by running it. \
+Run a test command by itself, with no pipe. When the goal is reached, or cannot be, call finish."""
+
+
+class ApiAgent(Workplace):
+    def __init__(self, setup: Setup, launcher: Launcher, emit: Emit) -> None:
+        known = None if setup.fork_point else setup.conversation
+        saved = setup.fork_point or (known and known.notes["memory"])
+        self.memory = msgspec.json.decode(saved, type=Memory) if saved else Memory()
+        self.id = known.id if known else os.urandom(8).hex()
+        self.tools = Tools(self, setup.birth, self.memory, emit)
+        self.drift = 0
+        self.seen: Counter[str] = Counter()
+        self.corrected = False  # And it has done nothing about that yet.
+        super().__init__(setup, launcher, emit)
+
+    def turn(self) -> Outcome:
+        try:
+            outcome = self._loop()
+        except Interrupted:
+            outcome = Outcome("interrupted")
+        except openai.OpenAIError as error:
+            outcome = failure(error)
+        self.memory.close_open_calls()
+        return msgspec.structs.replace(outcome, fork_point=self._save())
+
+    def _loop(self) -> Outcome:
+        memory, archetype = self.memory, self.setup.birth.archetype
+        own_rules = "" if archetype.system_prompt_mode == "replace" else RULES
+        system = {"role": "system", "content": f"{own_rules}\n\n{self.setup.system_prompt}".strip()}
+        memory.close_open_calls()
+        for _ in range(MOST_STEPS):
+            while self.prompts:
+                self._hear(self.prompts.popleft())
+            if self.drift >= END_AT:
+                break
+            memory.compact(archetype.context_tokens, self._evidence())
+            offered = self._offered()
+            reply = self.complete(
+                self.model, [system, *memory.messages], [*map(definition, offered)]
+            )
+            memory.messages.append(reply)
+            if reply["content"].strip():
+                self.emit(Text(reply["content"]))
+            if (answer := self._carry_out(reply, offered)) is not None and not self.prompts:
+                return Outcome("answered", answer)
+            self._save()
+        return Outcome("answered", f"{self._evidence()}\nBLOCKED: I made no progress".strip())
+
+    def _hear(self, prompt: Prompt) -> None:
+        memory, text = self.memory, prompt.text
+        self.drift, self.corrected = 0, prompt.goal is None and bool(memory.goal)
+        self.seen.clear()
+        if self.corrected:
+            memory.corrections.append(text)
+        else:
+            requires = self.setup.birth.archetype.require if prompt.goal is None else prompt.goal
+            memory.begin(text, requires, time.time(), self.tools.dirty())
+            text += f"\n\nYou cannot finish without evidence of: {', '.join(requires)}" * bool(
+                requires
+            )
+        memory.messages.append({"role": "user", "content": text})
+        self._save()
+        self.emit(Acknowledged(prompt.id))
+
+    def _offered(self) -> list[str]:
+        birth, findings = self.setup.birth, self._findings()
+        if findings and all(finding.met for finding in findings) and not self.corrected:
+            return ["finish"]
+        barred = {"read", "image"} if self.drift >= NARROW_AT else set()
+        if birth.readonly:  # Where there is no sandbox, only the lack of a shell keeps it so.
+            barred |= {"edit", "commit"} | (set() if birth.mode == "confined" else {"shell", "job"})
+        return [name for name in CALLS if name not in barred]
+
+    def _carry_out(self, reply: Message, offered: list[str]) -> str | None:
+        """The turn's answer, if this reply ends it."""
+        calls = reply.get("tool_calls", [])
+        if not calls:
+            text = reply["content"]
+            refusal = self._refusal(Finish(text, "BLOCKED:" in text.rstrip().rpartition("\n")[2]))
+            if refusal:
+                self.memory.messages.append({"role": "user", "content": refusal})
+            return None if refusal else text
+        answer = None
+        for call in calls:
+            if len(calls) > MOST_CALLS_AT_ONCE:
+                words = self._correct(
+                    f"Not run: make at most {MOST_CALLS_AT_ONCE} calls at once.", 1
+                )
+            elif answer is not None or self.prompts:
+                words = "Not run: the turn has ended, or a new message has come."
+            else:
+                words, answer = self._call(call["function"], offered)
+            self.memory.answer(call["id"], words)
+        return answer
+
+    def _call(self, function: Message, offered: list[str]) -> tuple[str, str | None]:
+        name, arguments = function["name"], function["arguments"] or "{}"
+        try:
+            call = (
+                msgspec.json.decode(arguments, type=CALLS[name], strict=False)
+                if name in offered
+                else None
+            )
+        except msgspec.DecodeError as error:
+            function["arguments"] = "{}"  # Some servers refuse a history that is not JSON.
+            return self._correct(f"Not run: bad arguments for {name}: {error}"), None
+        if call is None:
+            return self._correct(f"Not run: the tools now are {', '.join(offered)}."), None
+        if isinstance(call, Finish):
+            refusal = self._refusal(call)
+            reason = f"\nBLOCKED: {' '.join(call.answer.split())[:300]}" * call.blocked
+            return (refusal, None) if refusal else ("Finished.", call.answer + reason)
+        self._save()
+        words = self.tools.use(call)
+        self.seen[arguments + words] += 1
+        if self.tools.progressed and self.seen[arguments + words] < 3:
+            self.drift, self.corrected = 0, False
+        else:
+            self.drift += REPEAT_WEIGHT if self.seen[arguments + words] > 1 else 1
+        nudge = "\n\nYou are not making progress. Change something, or finish as blocked."
+        return words + nudge * (self.drift >= NARROW_AT), None
+
+    def _refusal(self, finish: Finish) -> str | None:
+        if not finish.answer.strip():
+            return self._correct("Call a tool, or give your answer.")
+        if finish.blocked or all(finding.met for finding in self._findings()):
+            return None
+        return self._correct(f"You cannot finish yet.\n{self._evidence()}")
+
+    def _correct(self, words: str, weight: int = REPEAT_WEIGHT) -> str:
+        self.drift += weight
+        return words
+
+    def _findings(self) -> list[Finding]:
+        memory = self.memory
+        return judge(
+            memory.measured, memory.requires, self.setup.birth.workdir, file_facts(memory.since)
+        )
+
+    def _evidence(self) -> str:
+        findings = self._findings() or filter(None, [self.memory.measured.test])
+        return "\n".join(
+            f"{f.requirement}: {'met' if f.met else 'not met'}: {f.reason}" for f in findings
+        )
+
+    def _save(self) -> str:
+        saved = msgspec.json.encode(self.memory).decode()
+        self.emit(Conversation(self.id, {"memory": saved}))
+        return saved

@@ -1,0 +1,88 @@
+"""The operations on goals and evidence."""
+
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from keiyaku.akuma import goals
+from keiyaku.api.akuma_operations import AkumaOperations, Receipt
+from keiyaku.api.operation import operation
+from keiyaku.errors import Refused, Usage
+from keiyaku.evidence import requirements
+from keiyaku.evidence.requirements import Finding, Measured, Record
+from keiyaku.flow.crew import blocked_reason
+from keiyaku.system.text import parse_json
+
+RECENT_EVENTS = 40
+
+
+class Proof(Struct, frozen=True):
+    rows: list[Finding]
+    total: int
+    met: bool
+
+
+class Evidence(AkumaOperations):
+    @operation("evidence.goal", needs="akuma.tell")
+    def goal(self, name: str, prompt: str, *, require: Sequence[str] = ()) -> Receipt:
+        """Give a worker a new goal. Its evidence starts afresh, and its conversation goes on."""
+        requirements.check(require)
+        if not prompt.strip():
+            raise Refused("no-prompt", "the prompt is empty")
+        goals.declare(self._store, self._own(name, "tell").id, require)
+        return self.send(name, prompt, own_turn=True)
+
+    @operation("evidence.judge", needs=None)
+    def judge(
+        self, name: str | None = None, *, records: str | None = None, require: Sequence[str] = ()
+    ) -> Proof:
+        """What a worker's commands and edits in its current goal prove, or those in JSON lines."""
+        requirements.check(require)
+        if (name is None) == (records is None):
+            raise Usage("usage", "name a worker, or a file with --from, and not both")
+        directory, facts = str(self.session.cwd), goals.file_facts(float("inf"))
+        if name:
+            store, worker = self._store, self._readable(name)
+            goal = goals.current(store, worker)
+            turns = range(goal.first_turn, store.turn_count(worker.id) + 1)
+            measured = goals.measure(
+                e.event for turn in turns for e in store.entries(worker.id, turn)
+            )
+            directory, facts = worker.birth.workdir, goals.file_facts(goal.since)
+            require = require or goal.requires
+        else:
+            measured = _measure_lines(records or "")
+        # With nothing required, it tells what there is, and that is no failure.
+        shown = require or ["test", *dict.fromkeys(kind for kind, _ in measured.actions)]
+        rows = requirements.judge(measured, shown, directory, facts)
+        return Proof(rows, len(rows), not require or all(row.met for row in rows))
+
+    @operation("evidence.doubt", needs=None)
+    def doubt(self, name: str) -> str | None:
+        """What the end of its last turn measured, if that is at odds with its claim to be done."""
+        status = self.status(name)
+        if status.answer is None or blocked_reason(
+            last.text if (last := self._store.turn(status.id, status.turns)) else ""
+        ):
+            return None
+        recent = self._store.entries(status.id, status.turns, last=RECENT_EVENTS)
+        test = goals.measure(entry.event for entry in recent).test
+        return test.reason if test and not test.met else None
+
+
+def _measure_lines(text: str) -> Measured:
+    measured = Measured()
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            keys = parse_json(line, f"record {number}")
+            given = {key: value for key, value in keys.items() if value is not None}
+            record = msgspec.convert(given, Record)
+        except (msgspec.ValidationError, AttributeError) as error:
+            raise Refused("bad-record", f"line {number}: {error}") from error
+        if record.command is None and record.edit is None:
+            raise Refused("bad-record", f'line {number} has neither "command" nor "edit"')
+        measured.add(record)
+    return measured

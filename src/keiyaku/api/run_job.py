@@ -1,0 +1,46 @@
+"""A job's process: `python -m keiyaku.api.run_job ROOT HOME JOB LOCK_FD`."""
+
+import os
+import sys
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from keiyaku import confinement
+from keiyaku.akuma.launch import Launch
+from keiyaku.akuma.store import Store
+from keiyaku.confinement.policy import Confinement, Grant
+from keiyaku.jobs.runner import run
+from keiyaku.jobs.store import JobStore
+from keiyaku.system.files import remove_tree
+from keiyaku.world import World
+
+
+def main(root: str, home: str, id: str, lock_fd: str) -> None:
+    os.set_inheritable(int(lock_fd), False)
+    world = replace(World.at(root), home=Path(home))
+    store = JobStore(world)
+    job, place = store.find(id), confinement.place_of(world, f"job-{id.removeprefix('job/')}")
+    place.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        if job.owner:
+            if (own := confinement.place_of(world, job.owner) / "tmp").exists():
+                (place / "tmp").symlink_to(own)
+            launch = Launch(
+                world, Store(world).worker(job.owner), id, store.file(id, "scratch"), place
+            )
+            run(store, id, launch.confine, launch.env)
+        elif job.confinement == "confined":
+            writable = [Path(path) for path in (job.workdir, *job.writable)]
+            cache = world.home / "caches" / world.name / "workers"
+            grant = Grant(workdir=writable[0], writable=writable, place=place, cache=cache)
+            sandbox = Confinement(world, grant, os.environ)
+            run(store, id, sandbox.wrap, sandbox.env)
+        else:
+            run(store, id, list, os.environ)
+    finally:
+        remove_tree(place)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,146 @@
+"""What one simple command does, as far as its words tell."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+# `record` changes git's records and no file. `change` is anything not known to be harmless.
+Deed = Literal["test", "commit", "tag", "push", "pr", "read", "record", "change"]
+
+_READERS = frozenset(
+    [
+        ":",
+        "[",
+        "test",
+        "true",
+        "false",
+        "echo",
+        "printf",
+        "cd",
+        "pwd",
+        "export",
+        "cat",
+        "head",
+        "tail",
+        "wc",
+        "ls",
+        "tree",
+        "grep",
+        "rg",
+        "egrep",
+        "diff",
+        "cmp",
+        "cut",
+        "tr",
+        "jq",
+        "stat",
+        "file",
+        "du",
+        "df",
+        "which",
+        "type",
+        "basename",
+        "dirname",
+        "realpath",
+        "date",
+        "sleep",
+        "nl",
+        "less",
+        "column",
+        "sha256sum",
+        "md5sum",
+        "whoami",
+        "uname",
+        "ps",
+        "printenv",
+        "set",
+    ]
+)
+_READERS_UNLESS = {
+    "sed": r"-[a-zA-Z]*[if].*|--in-place.*|(?s:.*(^|[;\d$/{\s])[wWe](\s.*|$))",
+    "find": r"-(delete|exec|execdir|ok|okdir|fprint\w*|fls)",
+    "sort": r"-\w*o.*|--output.*",
+    "awk": r"(?s)-[if]|.*(system|>|\|).*",
+}
+_GIT_READS = "status diff log show blame grep ls-files ls-tree rev-parse rev-list cat-file describe"
+_TESTS = re.compile(
+    r"(py\.?test|tox|nox|jest|vitest|mocha|rspec|bats|phpunit|ctest|unittest|django test"
+    r"|(go|cargo|deno|bun|dotnet|swift|mix|manage\.py) test|cargo nextest run|node( -\S+)* --test"
+    r"|(npm|yarn|pnpm|bun)( -\S+)*( run)? (t|test(:\S+)?)|(make|just)( -\S+)* (test|tests|check)"
+    r"|(mvnw?|gradlew?)( \S+)* (test|verify|check))( |$)"
+)
+_NO_RUN = frozenset(
+    [
+        "-h",
+        "--help",
+        "-V",
+        "--version",
+        "--collect-only",
+        "--co",
+        "--no-run",
+        "--list",
+        "-list",
+        "--listTests",
+        "--dry-run",
+        "--fixtures",
+        "--markers",
+        "--setup-plan",
+    ]
+)
+_WRAPPERS = re.compile(r"env|time|timeout|nice|npx|bunx|uvx?|poetry|pdm|pipenv|bundle")
+
+
+def unwrapped(words: Sequence[str]) -> Sequence[str]:
+    """The command inside `env A=1 timeout 5 uv run python -m pytest`."""
+    while words and _WRAPPERS.fullmatch(posixpath.basename(words[0])):
+        words = words[1:]
+        while words and re.fullmatch(r"-.*|\w+=.*|run|exec|\d+\w?", words[0]):
+            words = words[1:]
+    if len(words) > 1 and re.fullmatch(r"python[\d.]*", posixpath.basename(words[0])):
+        if "-m" in words[1:4]:
+            return words[words.index("-m") + 1 :]
+        return words[1:] if words[1].endswith("manage.py") else words
+    return words
+
+
+def deed(words: Sequence[str]) -> Deed:
+    if not (words := unwrapped(words)):
+        return "read"
+    program, arguments = posixpath.basename(words[0]), words[1:]
+    if _TESTS.match(" ".join([program, *arguments])):
+        pretends = program == "make" and "-n" in arguments
+        return "read" if pretends or _NO_RUN & set(arguments) else "test"
+    if program == "git":
+        return _git(arguments)
+    if program == "gh":
+        creates = list(arguments[:2]) == ["pr", "create"] and not _NO_RUN & set(arguments)
+        return (
+            "pr"
+            if creates
+            else "read"
+            if {"view", "list", "status"} & set(arguments[:2])
+            else "change"
+        )
+    if program in _READERS_UNLESS:
+        writes = any(re.fullmatch(_READERS_UNLESS[program], word) for word in arguments)
+        return "change" if writes else "read"
+    return "read" if program in _READERS else "change"
+
+
+def _git(arguments: Sequence[str]) -> Deed:
+    while arguments and arguments[0].startswith("-"):
+        arguments = arguments[2 if arguments[0] in ("-C", "-c") else 1 :]
+    verb, *rest = arguments or ["status"]
+    options = set(rest)
+    if verb in _GIT_READS.split():
+        return "change" if any(word.startswith("--output") for word in rest) else "read"
+    if verb == "commit":
+        return "read" if options & {*_NO_RUN, "--short", "--porcelain"} else "commit"
+    if verb == "push":
+        return "record" if options & {*_NO_RUN, "-n", "-d", "--delete"} else "push"
+    if verb == "tag":
+        asks = re.compile(r"-[ldv]|-n\d*|--(list|delete|verify|contains|points-at|merged|help).*")
+        names = [word for word in rest if not word.startswith("-")]
+        return "tag" if names and not any(map(asks.fullmatch, rest)) else "record"
+    return "record" if verb in ("add", "branch", "remote", "fetch", "config") else "change"

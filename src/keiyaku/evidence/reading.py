@@ -1,0 +1,155 @@
+"""What a recorded command line proves. Only a status that no other command could mask counts."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from keiyaku.evidence import shell
+from keiyaku.evidence.deeds import Deed, deed, unwrapped
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+LONGEST = 1 << 20
+_PROBE = re.compile(r"""echo\s+("?)(EXIT|STATUS|RESULT)[=:] ?\$\?\1""")
+# After one of these, the status may be of something other than the last command.
+_MEDDLERS = re.compile(
+    r"(builtin |command )*(exit|exec|return|logout|trap|eval|alias|enable|hash|kill|shopt"
+    r"|set( \S+)* (-\w*[nt]\w*|noexec|onecmd)|(source|\.)(?! \S*activate$))( |$)"
+)
+_NO_TESTS = re.compile(
+    r"(?mi)no tests? (ran|found|to run|were found|files found)|^Ran 0 tests|collected 0 items"
+    r"|^\W*tests 0$|^\s*0 passing|\[no test files\]|^running 0 tests|Tests run: 0,|\b0 examples"
+    r"|^[= ]*\d+ (skipped|deselected)(, \d+ (skipped|deselected|warnings?))* in "
+)
+_SOME_TESTS = re.compile(
+    r"(?m)\b[1-9]\d* (passed|passing)\b|^Ran [1-9]|^\W*pass [1-9]|^ok\s+\S+\s+\S+$"
+)
+_FAILURES = re.compile(r"(?m)^[= ]*[1-9]\d* failed\b.* in \d|^FAILED \(|^\W*fail [1-9]\d*$")
+
+
+class Step(Struct, frozen=True):
+    deed: Deed
+    succeeded: bool | None = None  # None where nothing shows.
+    why: str = ""
+    wrote: str = ""  # The file that a redirection names.
+
+
+def read(command: str, exit_code: int | None, output: str) -> list[Step]:
+    """The line's steps, in order."""
+    try:
+        found = _Line(command)
+    except (RecursionError, ValueError):
+        return [Step("change")]
+    status, why = exit_code, f"exit {exit_code}"
+    if found.probe:
+        printed = re.search(rf"{found.probe}[=:] ?(\d{{1,3}})\s*\Z", output[-200:])
+        status = int(printed[1]) if printed else 1
+        why = f"it printed {printed[0].strip()}" if printed else "its exit probe printed nothing"
+    masked = any(step.deed == "test" and not decides for step, decides in found.steps)
+    steps = []
+    for step, decides in found.steps:
+        if step.deed in ("read", "record", "change"):
+            steps.append(step)
+        elif not decides or found.meddled or (masked and step.deed == "test"):
+            steps.append(Step(step.deed, None, "its chain or pipe could hide a failure"))
+        elif status is None:
+            steps.append(Step(step.deed, None, "its exit status was not given"))
+        elif step.deed == "test" and status == 0 and _FAILURES.search(output):
+            steps.append(Step("test", False, "it reported failures"))
+        elif step.deed == "test" and _NO_TESTS.search(output) and not _SOME_TESTS.search(output):
+            steps.append(Step("test", None, "it ran no test"))
+        else:
+            steps.append(Step(step.deed, status == 0, why))
+    return steps
+
+
+class _Line:
+    def __init__(self, command: str) -> None:
+        self.probe = ""
+        self.meddled = False
+        # Each with whether a status of 0 for the whole line means that it succeeded.
+        self.steps = list(self._script(command, decides=True))
+
+    def _script(self, text: str, decides: bool) -> Iterator[tuple[Step, bool]]:
+        root = shell.parse(text.replace("\\\r\n", "\\\n").encode(errors="replace"))
+        if len(text) > LONGEST or root.has_error:
+            raise ValueError("not a script")
+        return self._block(root.children, decides, outermost=decides and not self.probe)
+
+    def _block(
+        self, nodes: Sequence["Node"], decides: bool, outermost: bool = False
+    ) -> Iterator[tuple[Step, bool]]:
+        statements = [node for node in nodes if node.is_named and node.type != "comment"]
+        probe = (
+            outermost and len(statements) > 1 and _PROBE.fullmatch(shell.text_of(statements[-1]))
+        )
+        if probe:
+            self.probe, statements = probe[2], statements[:-1]
+        for statement in statements:
+            detached = statement.next_sibling and statement.next_sibling.type == "&"
+            yield from self._chain(
+                statement, decides and statement == statements[-1] and not detached
+            )
+
+    def _chain(self, statement: "Node", decides: bool) -> Iterator[tuple[Step, bool]]:
+        chain = shell.chain_of(statement)
+        decides &= all(operator.type == "&&" for operator in chain.operators)
+        for pipeline in chain.pipelines:
+            for stage in pipeline:
+                plain = len(pipeline) == 1 and not any(token.type in ("!", "&") for token in stage)
+                for token in stage:  # Substitutions and redirections happen first.
+                    yield from self._within(
+                        token, is_whole=token.type in ("subshell", "compound_statement")
+                    )
+                for token in stage:
+                    yield from self._token(token, stage, decides and plain)
+        yield from self._here_documents(statement)
+
+    def _token(
+        self, token: "Node", stage: shell.Stage, decides: bool
+    ) -> Iterator[tuple[Step, bool]]:
+        if token.type in ("subshell", "compound_statement"):
+            yield from self._block(token.children, decides)
+        elif words := shell.words_of(token, stage):
+            self.meddled |= bool(_MEDDLERS.match(" ".join(words))) or "$" in words[0]
+            inner = unwrapped(words)
+            if len(inner) == 3 and re.fullmatch(r"(.*/)?(ba|z)?sh -l?c", " ".join(inner[:2])):
+                yield from self._script(inner[2], decides)
+            else:
+                yield Step(deed(words)), decides
+        self.meddled |= token.type == "function_definition"
+
+    def _within(self, node: "Node", is_whole: bool = False) -> Iterator[tuple[Step, bool]]:
+        """Whatever runs or is written inside a word, a loop or a condition. None of it decides."""
+        if is_whole:
+            return
+        if node.type == "file_redirect" and any(">" in child.type for child in node.children):
+            file = (
+                shell.text_of(node.children_by_field_name("destination")[0]).strip("\"'")
+                if node.child_by_field_name("destination")
+                else "-"
+            )
+            if not re.fullmatch(r"\d+|-|/dev/\w+", file):
+                yield Step("change", wrote=file), False
+        for child in node.named_children:
+            if child.type in (
+                "command",
+                "list",
+                "pipeline",
+                "redirected_statement",
+                "negated_command",
+                "function_definition",
+            ):
+                yield from self._chain(child, False)
+            else:
+                yield from self._within(child)
+
+    def _here_documents(self, node: "Node") -> Iterator[tuple[Step, bool]]:
+        for child in node.named_children if node.type != "command" else ():
+            if child.type == "heredoc_body":
+                yield from self._within(child)
+            elif child.type in ("heredoc_redirect", "redirected_statement", "list", "pipeline"):
+                yield from self._here_documents(child)

@@ -1,0 +1,1 @@
+"""Jobs: long commands that outlive their callers."""

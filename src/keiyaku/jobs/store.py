@@ -1,0 +1,112 @@
+"""Jobs, stored. As with a worker, one is alive while its lock is held, and a free lock with no
+end record is a crash."""
+
+import os
+import time
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, json
+from msgspec.structs import replace
+
+from keiyaku.errors import Refused, did_you_mean
+from keiyaku.system.bell import Listener, ring
+from keiyaku.system.db import Database
+from keiyaku.system.locks import Lock, is_held
+from keiyaku.system.processes import spawn_detached
+from keiyaku.system.units import Deadline
+from keiyaku.world import World
+
+ENTRY = "keiyaku.api.run_job"
+CRASH_CHECK_SECONDS = 0.5
+RUNNING = "json_extract(job, '$.state') = 'running'"
+MIGRATIONS = [
+    """
+    CREATE TABLE jobs (id TEXT PRIMARY KEY, owner TEXT NOT NULL, key TEXT, job TEXT NOT NULL);
+    CREATE UNIQUE INDEX jobs_by_key ON jobs (owner, key)
+    """
+]
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    id: str = ""
+    state: Literal["running", "succeeded", "failed", "killed", "lost"] = "running"
+    command: tuple[str, ...]
+    workdir: str
+    writable: tuple[str, ...] = ()
+    verify: str | None = None
+    owner: str = ""  # The worker that started it, if one did.
+    confinement: str
+    exit_code: int | None = None
+    verify_exit_code: int | None = None
+    started_at: float = 0
+    ended_at: float | None = None
+    stopping: bool = False
+
+
+class JobStore:
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self._db = Database(world.state / "jobs.sqlite", MIGRATIONS)
+
+    def file(self, id: str, name: str) -> Path:
+        return self.world.state / "jobs" / id.removeprefix("job/") / name
+
+    def start(self, wanted: Job, key: str | None) -> Job:
+        """A new job; or the one with this key, or the same command still running there."""
+        job = replace(wanted, id=f"job/{os.urandom(4).hex()}", started_at=time.time())
+        with Lock(self.world.state / "jobs" / "starting"):
+            if known := self._select("owner = ? AND key = ?", job.owner, key):
+                return known[0]
+            for other in self._select(f"owner = ? AND {RUNNING}", job.owner):
+                if (other.state, other.command, other.workdir) == (
+                    "running",
+                    job.command,
+                    job.workdir,
+                ):
+                    with self._db.write() as tx:
+                        tx.execute(
+                            "UPDATE jobs SET key = coalesce(key, ?) WHERE id = ?", (key, other.id)
+                        )
+                    return other
+            with Lock(self.file(job.id, "lock")) as lock:
+                with self._db.write() as tx:
+                    row = (job.id, job.owner, key, json.encode(job).decode())
+                    tx.execute("INSERT INTO jobs VALUES (?, ?, ?, ?)", row)
+                arguments = [str(self.world.root), str(self.world.home), job.id, str(lock.fileno())]
+                spawn_detached(ENTRY, arguments, self.file(job.id, "log"), pass_fds=[lock.fileno()])
+        return job
+
+    def all(self, owner: str | None) -> list[Job]:
+        return self._select("?1 ISNULL OR owner = ?1", owner)
+
+    def find(self, name: str, owner: str | None = None) -> Job:
+        where = "(id = 'job/' || ?1 OR key = ?1) AND (?2 ISNULL OR owner = ?2)"
+        if found := self._select(where, name.removeprefix("job/"), owner):
+            return found[0]
+        hint = did_you_mean(name, [job.id for job in self.all(owner)]) or "see keiyaku job ls"
+        raise Refused("unknown-job", f"there is no job {name}", hint)
+
+    def update(self, id: str, **changes: object) -> None:
+        with self._db.write() as tx:
+            sql = f"UPDATE jobs SET job = json_patch(job, ?) WHERE id = ? AND {RUNNING}"
+            tx.execute(sql, (json.encode(changes).decode(), id))
+        ring(self.file(id, "bell"))
+
+    def wait(self, id: str, timeout: float | None) -> Job:
+        deadline = Deadline(timeout)
+        with Listener(self.file(id, "bell")) as changes:
+            while (job := self.find(id)).state == "running" and not deadline.passed:
+                changes.wait(deadline.left(CRASH_CHECK_SECONDS))
+        return job
+
+    def _select(self, where: str, *values: object) -> list[Job]:
+        sql = f"SELECT job FROM jobs WHERE {where} ORDER BY rowid DESC"
+        jobs = [json.decode(row[0], type=Job) for row in self._db.query(sql, *values)]
+        dead = [j for j in jobs if j.state == "running" and not self._is_alive(j)]
+        for job in dead:  # One that has just ended is left as it ended.
+            self.update(job.id, state="lost", ended_at=time.time())
+        return self._select(where, *values) if dead else jobs
+
+    def _is_alive(self, job: Job) -> bool:
+        return any(is_held(self.file(job.id, name)) for name in ("lock", "keeper"))

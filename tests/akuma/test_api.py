@@ -1,0 +1,136 @@
+"""What the runtime of the built-in agent holds a model to."""
+
+import pytest
+
+from support.agents import API
+from support.model import Call, Model, Say, Shell
+from support.project import write
+
+pytestmark = [pytest.mark.agent, pytest.mark.confined]
+
+TEST = Shell("python -m unittest -q")
+FINISH = Call("finish", {"answer": "Done."})
+SUITE = "import unittest\nclass T(unittest.TestCase):\n def test(self): assert open('answer').read() == '42'"
+
+
+def edit(text, path="answer"):
+    return Call("edit", {"path": path, "new": text})
+
+
+def offered(request):
+    return {tool["function"]["name"] for tool in request.body["tools"]}
+
+
+def last(request):
+    return request.body["messages"][-1]["content"]
+
+
+@pytest.fixture
+def model(project):
+    project.commit({"test_it.py": SUITE})
+    with Model() as model:
+        API.define(project, model, require=["test"])
+        yield model
+
+
+def test_it_cannot_finish_without_current_evidence_and_lands_through_run(project, model):
+    model.script(FINISH, edit("41"), TEST, Say("Done."), edit("42"), TEST, FINISH)
+    options = ("--check", "python -m unittest", "--gates", "verified", "--worker", "api")
+    assert project.json("run", "--objective", "Answer", *options)["outcome"] == "landed"
+    assert "no test was run" in last(model.requests[1])
+    assert "edit" in offered(model.requests[3])
+    assert "cannot finish yet" in last(model.requests[4])
+    assert offered(model.requests[6]) == {"finish"}
+
+
+def test_a_correction_keeps_the_evidence_and_a_new_goal_clears_it(project, akumas, model):
+    model.script(edit("42"), TEST, FINISH, FINISH, FINISH, Say("BLOCKED: no"))
+    worker = akumas.call("api", "First goal.")
+    assert worker.ask("Are you sure?").answer == "Done."
+    assert "edit" in offered(model.requests[3])
+    project.run("evidence", worker.id, "--require", "test", "--require", "file:answer")
+    project.run("goal", worker.id, "Second goal.", "--require", "test")
+    worker.idle()
+    assert "cannot finish yet" in last(model.requests[5])
+    assert "First goal." in model.requests[5].text
+    project.run("evidence", worker.id, exit=1)
+
+
+def test_status_shows_what_was_measured_beside_the_claim(project, akumas, model):
+    API.define(project, model)
+    model.script(TEST, Say("All tests pass."))
+    worker = akumas.call("api", "Go.")
+    worker.idle()
+    assert "failed: exit 1" in project.json("status", worker.id)["measured"]
+
+
+def test_bad_calls_get_corrections_and_drift_ends_the_turn(akumas, model):
+    read = Call("read", {"path": "README.md"})
+    model.script(Call("edit", {"file": 1}), Call("browse", {}), [read] * 9, *[read] * 50)
+    assert akumas.call("api").ask("Go.").answer.endswith("BLOCKED: I made no progress")
+    for number, words in enumerate(["bad arguments", "the tools now are", "at most 8"], 1):
+        assert words in last(model.requests[number])
+    assert "read" not in offered(model.requests[-1])
+    assert len(model.requests) < 15
+
+
+def test_compaction_keeps_what_matters_word_for_word(project, akumas, model):
+    API.define(project, model, contextTokens=3000)
+    model.script(Call("job", {"action": "start", "target": "true"}), edit("42"), TEST, FINISH)
+    worker = akumas.call("api", "The goal is plum.")
+    worker.idle()
+    model.script(*(Shell(f"echo filler{n}; seq 500") for n in range(8)), FINISH)
+    worker.ask("Mind the stone.")
+    text = model.requests[-1].text
+    assert "filler0" not in text
+    for words in (
+        "The goal is plum.",
+        "Mind the stone.",
+        project.json("job", "ls")["rows"][0]["id"],
+        "test: met",
+    ):
+        assert words in text
+
+
+def test_commit_takes_only_this_goal_s_unprotected_files(project, akumas, model):
+    API.define(project, model)
+    bound = project.json("bind", "-", stdin="# A\n## Objective\nB\n## Protected\ngolden/")
+    write(bound["worktree"], {"earlier": "not mine"})
+    model.script(
+        edit("42"),
+        Shell("mkdir golden; touch golden/a .env by-shell"),
+        Call("commit", {"message": "Mine"}),
+        FINISH,
+    )
+    akumas.call("api", workdir=bound["worktree"], contract=bound["id"]).ask("Go.")
+    assert project.git("show", "--name-only", "--format=", bound["branch"]).split() == [
+        "answer",
+        "by-shell",
+    ]
+
+
+def test_what_the_sandbox_forbids_pauses_at_no_cost(project, akumas, model, tmp_path):
+    API.define(project, model)
+    model.script(edit("once", str(tmp_path / "outside")), FINISH)
+    worker = akumas.call("api", "Go.")
+    assert (worker.idle().life, len(model.requests)) == ("paused", 1)
+    project.run("approve", worker.id)
+    assert worker.idle().answer == "Done."
+    assert (tmp_path / "outside").read_text() == "once"
+
+
+def test_images_and_keys_go_only_where_the_archetype_says(project, akumas, model, monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", "made-up-key")
+    monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:9")
+    write(project.root, {"a.png": "pixels"})
+    with Model() as local:
+        API.define(project, model, apiKeyEnv="MY_API_KEY", imageBaseUrl=f"{local.url}/v1")
+        model.script(
+            Call("image", {"path": "a.png", "question": "What?"}),
+            Shell("env; cat /proc/1/environ"),
+            FINISH,
+        )
+        assert akumas.call("api").ask("Go.").answer == "Done."
+    assert last(model.requests[1]) == "A title"  # What the other server says to any aside.
+    assert "base64" not in model.requests[2].text
+    assert "made-up-key" not in model.requests[2].text

@@ -1,0 +1,145 @@
+import json
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from keiyaku.evidence.reading import read
+from keiyaku.evidence.requirements import Measured, Record, judge
+from support.project import write
+
+PASS = Record("pytest -q", 0, "3 passed in 0.1s")
+
+
+def met(requirements, *records):
+    measured = Measured()
+    for record in records:
+        measured.add(record)
+    return all(finding.met for finding in judge(measured, requirements, "/", lambda _: None))
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "output", "counts"),
+    [
+        ("cd x && A=1 uv run python -m pytest \\\n -q 2>&1", 0, "", True),
+        ("echo $((1<<2))\nnpm test > log", 0, "", True),
+        ("cat > a.py <<'E'\npytest || true\nE\npytest", 0, "", True),
+        ("cat <<E\npytest\nE", 0, "", False),
+        ("x=$(\n pytest\n)\ntrue", 0, "", False),
+        ("bash -lc 'go test ./...'", 0, "", True),
+        ('pytest; echo "EXIT=$?"', 0, "EXIT=0\n", True),
+        ("pytest; echo STATUS:$?", None, "STATUS:0", True),
+        ('pytest; echo "RESULT=$?"', 0, "RESULT=0\nRESULT=1", False),
+        ('pytest; echo "EXIT=$?"', 0, "", False),
+        ('pytest | cat; echo "EXIT=$?"', 0, "EXIT=0", False),
+        ("pytest; echo done", 0, "", False),
+        ("pytest | tail", 0, "", False),
+        ("pytest || true", 0, "", False),
+        ("pytest &", 0, "", False),
+        ("pytest() { :; }; pytest", 0, "", False),
+        ("pytest", None, "3 passed", False),
+        ("pytest", 0, "no tests ran in 0.01s", False),
+        ("pytest --collect-only", 0, "", False),
+        ("echo pytest", 0, "", False),
+        ("pytest && sed -i s/a/b/ x", 0, "", False),
+    ],
+)
+def test_what_counts_as_a_pass(command, code, output, counts):
+    assert met(["test"], Record(command, code, output)) == counts
+
+
+@pytest.mark.parametrize(
+    ("later", "current"),
+    [
+        (Record(edit="a.py"), False),
+        (Record("git diff | sed -n 1,5p", 0), True),
+        (Record("git add -A && git commit -m x", 0), True),
+        (Record("./mystery", 0), False),
+        (Record("echo x > a.py", 0), False),
+        (Record("cat $(rm a)", 0), False),
+        (Record("cat <<E\n$(rm a)\nE", 0), False),
+        (Record("for f in *; do rm $f; done", 0), False),
+        (Record("pytest", 1), False),
+    ],
+)
+def test_what_makes_a_pass_stale(later, current):
+    assert met(["test"], PASS, later) == current
+
+
+def test_git_actions_count_only_as_successes_in_order():
+    commit, push = Record("git commit -m x", 0), Record("git push", 0)
+    assert met(["commit", "push"], commit, push)
+    assert not met(["commit", "push"], push, commit)
+    assert met(["tag", "pr"], Record("git tag v1 && gh pr create -f", 0))
+    for name, record in [
+        ("commit", Record("git commit", 1)),
+        ("push", Record("git push -n", 0)),
+        ("tag", Record("git tag -l v1", 0)),
+    ]:
+        assert not met([name], record)
+
+
+def test_a_file_must_be_there_and_written(project):
+    write(
+        project.root, {"made": "x", "empty": "", "log": '{"edit": "made"}\r\n\r\n{"edit": "empty"}'}
+    )
+    for name, code in [("made", 0), ("empty", 1), ("README.md", 1), ("gone", 1)]:
+        project.run("evidence", "--from", "log", "--require", f"file:{name}", exit=code)
+    assert "line 1" in json.dumps(project.json("evidence", "--from", "-", stdin="{}", exit=1))
+
+
+ATOMS = [
+    "pytest",
+    "pytest",
+    "true",
+    "false",
+    "exit 0",
+    'echo "EXIT=$?"',
+    "echo $((1<<2))",
+    "trap 'exit 0' EXIT",
+]
+FORMS = [
+    "{}; {}",
+    "{} && {}",
+    "{} || {}",
+    "{} | {}",
+    "{}\n{}",
+    "{} & {}",
+    "({}; {})",
+    "{{ {}; {}; }}",
+    "! {}; {}",
+    "{}; ! {}",
+    "x=$({}); {}",
+    "if {}; then {}; fi",
+    "{} <<E\nx\nE\n{}",
+    "{} \\\n && {}",
+    "{} >/dev/null && {}",
+]
+scripts = st.recursive(
+    st.sampled_from(ATOMS),
+    lambda inner: st.builds(str.format, st.sampled_from(FORMS), inner, inner),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=400)
+@given(scripts)
+def test_a_failing_runner_is_never_counted_whatever_bash_makes_of_the_line(script):
+    done = subprocess.run(
+        ["bash", "-c", f"pytest() {{ return 1; }}\n{script}"],
+        capture_output=True,
+        text=True,
+        stdin=subprocess.DEVNULL,
+    )
+    assert not met(["test"], Record(script, done.returncode, done.stdout))
+
+
+@given(
+    st.lists(st.sampled_from([*"\"'`$(){}<>|&;\n\\# ", "pytest", "<<E", "E", "bash -c"])).map(
+        "".join
+    )
+    | st.text()
+)
+def test_the_reader_never_crashes(text):
+    assert isinstance(read(text, 0, ""), list)
