@@ -295,9 +295,11 @@ class Contracts(Operations):
     ) -> ContractView:
         self.session.effects.append(effect)
         progress = self.session.progress
-        if contract.terms.checks:
-            self._confinement()  # Found out now, so that a forked driver need not ask again.
-        view = self._view(watching.outcome(self._repository, contract, wait, progress, since))
+        # Trying the sandbox takes a moment, and its answer is kept for the receipt.
+        contract = watching.outcome(
+            self._repository, contract, wait, progress, since, meanwhile=self._confinement
+        )
+        view = self._view(contract)
         return replace(view, confinement=self._confinement()) if view.checks else view
 
     def _view(self, contract: Contract) -> ContractView:

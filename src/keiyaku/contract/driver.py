@@ -1,9 +1,9 @@
 """The process that drives one target's queue. It holds the target's lock while it has work."""
 
 import os
+import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -115,7 +115,7 @@ class Driver:
                 with suppress(Cancelled):
                     work(job)
             except Exception as error:
-                traceback.print_exc()
+                sys.excepthook(*sys.exc_info())
                 self._give_up(job, error)
             job.done.set()
             ring(self.bell)
@@ -138,5 +138,5 @@ class Driver:
                 raise error
         except Exception:
             # Not even the journal works. To go on would be to repeat this job without end.
-            traceback.print_exc()
+            sys.excepthook(*sys.exc_info())
             os._exit(3)

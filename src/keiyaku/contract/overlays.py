@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from keiyaku.contract.patterns import covers
 from keiyaku.contract.terms import Check
-from keiyaku.evidence import inline, manifests
+from keiyaku.evidence import inline
 from keiyaku.evidence.lapses import Lapse
 from keiyaku.evidence.machinery import Machinery
 from keiyaku.evidence.roles import Role, role
@@ -121,6 +121,8 @@ class Sides:
 
     def _grafted(self, path: str, donor: Tree, body: Tree) -> Entry | None:
         text = body.read(path) or ""
+        from keiyaku.evidence import manifests
+
         grafted = manifests.with_runner_of(path, donor.read(path) or "", text, self.machinery.tasks)
         return None if grafted == text else body.entry_for(grafted)
 

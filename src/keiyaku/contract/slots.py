@@ -1,6 +1,5 @@
 """What running checks share out among themselves, across all of the user's processes."""
 
-import socket
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -49,6 +48,8 @@ def _lock(home: Path, name: str) -> Lock:
 
 
 def _is_free(number: int) -> bool:
+    import socket
+
     with socket.socket() as trial:
         try:
             trial.bind(("", number))

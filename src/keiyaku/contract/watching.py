@@ -88,12 +88,18 @@ def progress_so_far(repo: Repository, id: str) -> int:
 
 
 def outcome(
-    repo: Repository, contract: Contract, timeout: float | None, progress: Progress, since: int
+    repo: Repository,
+    contract: Contract,
+    timeout: float | None,
+    progress: Progress,
+    since: int,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Contract:
     """Watch until the queue has nothing more to do for this contract, or the time is up."""
     if not is_queued(repo, contract):
         return contract
     wake(repo, contract.target)
+    meanwhile()
     path = repo.progress_file(contract.id)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b") as lines:
