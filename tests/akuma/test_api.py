@@ -82,7 +82,7 @@ def test_compaction_keeps_what_matters_word_for_word(project, akumas, model):
     model.script(*(Shell(f"echo filler{n}; seq 500") for n in range(8)), FINISH)
     worker.ask("Mind the stone.")
     text = model.requests[-1].text
-    assert "filler0" not in text
+    assert "filler2" not in text
     for words in (
         "The goal is plum.",
         "Mind the stone.",
