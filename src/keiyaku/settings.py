@@ -12,7 +12,8 @@ from keiyaku.system.text import parse_json, read_file
 from keiyaku.system.units import parse_duration
 from keiyaku.world import World
 
-USER_ONLY = ("sandbox",)  # A repository that was just cloned must not be able to set these.
+# A repository that was just cloned must not be able to set these.
+USER_ONLY = ("sandbox", "temporal")
 
 
 class Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -53,6 +54,18 @@ class Openings(Section, frozen=True):
     variables: tuple[str, ...] = ()
 
 
+class Temporal(Section, frozen=True):
+    """Where runners take trials and checks from. Content goes through the git `remote`."""
+
+    address: str
+    remote: str
+    namespace: str = "default"
+    task_queue: str = "keiyaku"
+    tls: bool = False
+    api_key_env: str | None = None
+    lost_after_seconds: float = 30
+
+
 class Settings(Struct, frozen=True, rename="camel"):
     gates: dict[str, Bundle] = field(default_factory=dict)
     worktree: WorktreeHooks = WorktreeHooks()
@@ -61,6 +74,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     region: Literal["enforce", "advise"] = "enforce"
     landing: Literal["push", "pull-request"] = "push"  # For a target on a remote.
     stack_size: Annotated[int, Meta(ge=1)] = 64
+    temporal: Temporal | None = None
     sandbox: Literal["on", "off"] | Openings = "on"
 
 
@@ -85,6 +99,10 @@ def layers(world: World) -> list[tuple[Path, dict[str, Any]]]:
 
 def sandbox(world: World) -> Literal["on", "off"] | Openings:
     return msgspec.convert(_read(world.home / "settings.json"), Settings).sandbox
+
+
+def temporal(world: World) -> Temporal | None:
+    return msgspec.convert(_read(world.home / "settings.json"), Settings).temporal
 
 
 def openings(world: World) -> Openings:

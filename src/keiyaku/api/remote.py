@@ -23,6 +23,7 @@ MODULES = {
     "contract": "contracts",
     "run": "runs",
     "upkeep": "upkeep",
+    "campaign": "campaigns",
     "job": "jobs",
     "evidence": "evidence",
     "task": "tasks",

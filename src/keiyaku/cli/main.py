@@ -14,6 +14,7 @@ MODULES = {
     "run": ["run"],
     "tasks": ["task"],
     "evidence": ["evidence", "goal"],
+    "campaigns": ["campaign", "runner"],
     "jobs": ["job"],
     "board": ["events"],
     "contracts": [

@@ -123,6 +123,8 @@ class Confinement:
         for listing in world.concealed.glob("[!.]*"):
             with suppress(FileNotFoundError):  # Its contract has just closed.
                 ours += map(Path, json.decode(listing.read_bytes()))
+        if (server := settings.temporal(world)) and server.remote.startswith(("/", "file:")):
+            ours.append(Path(server.remote.removeprefix("file://")))  # Hidden checks go through it.
         secrets -= {*self._readable, *self._writable}
         directories = {path for path in (*ours, *secrets, Path("/run")) if os.path.isdir(path)}
         for path in (*ours, *secrets, Path("/run")):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from keiyaku.contract import setup
 from keiyaku.contract.entries import Run
-from keiyaku.contract.execution import Bench, execute
+from keiyaku.contract.execution import Bench, Execution, execute
 from keiyaku.contract.terms import Check, digest
 from keiyaku.git.commits import private_commit
 from keiyaku.system.text import last_lines
@@ -60,7 +60,15 @@ class Runner:
                 return known
             bench.progress(f"{self._check.name}: {doing}")
             commit = private_commit(bench.repo.git, tree, [self._parent], "The delivery")
-            done = execute(bench, self._check, commit, hidden_dir=self._hidden, lenient=lenient)
+            done = self._execute(commit, lenient)
             tail = tuple(last_lines(done.output, TAIL_LINES))
             run = Run(done.exit_code, done.seconds, done.report, tail)
             return bench.repo.journal.record_run(subject, run, done.output)
+
+    def _execute(self, commit: str, lenient: bool) -> Execution:
+        bench, check = self._bench, self._check
+        if not bench.settings.temporal:
+            return execute(bench, check, commit, hidden_dir=self._hidden, lenient=lenient)
+        from keiyaku.contract.portable import execute_elsewhere
+
+        return execute_elsewhere(bench, check, commit, self._hidden, lenient)

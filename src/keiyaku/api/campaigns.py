@@ -1,0 +1,276 @@
+"""The operations on a campaign's ledger. They are the user's alone: no worker has the action."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct, json
+
+from keiyaku.api.operation import Operations, operation
+from keiyaku.campaign import coverage, importing, report
+from keiyaku.campaign.coverage import Coverage
+from keiyaku.campaign.ledger import Ledger, Row, now
+from keiyaku.campaign.records import Cue
+from keiyaku.campaign.scores import Score, scores
+from keiyaku.errors import Refused, Usage
+from keiyaku.system.files import write_atomically
+
+NEEDS = "campaign.use"
+
+
+class Book(Struct, frozen=True):
+    """Which ledger, and which campaign in it."""
+
+    db: str
+    campaign: str
+
+
+class Tried(Struct, frozen=True):
+    rows: list[Score]
+    total: int
+    owed: int  # Trials that broke, or that the budget did not reach.
+    outputs: str
+
+
+class Campaigns(Operations):
+    """An argument that is left out leaves what is stored as it is."""
+
+    @operation("campaign.init", needs=NEEDS)
+    def init(self, book: Book, *, objective: str, agent_version: str | None = None) -> Row:
+        return self._ledger(book).init(objective, agent_version)
+
+    @operation("campaign.capability", needs=NEEDS)
+    def capability(
+        self,
+        book: Book,
+        *,
+        id: str,
+        domain: str,
+        description: str,
+        subdomain: str | None = None,
+        priority: int | None = None,
+    ) -> Row:
+        facts = {"domain": domain, "subdomain": subdomain, "description": description}
+        return self._ledger(book).register("capabilities", id, priority=priority, **facts)
+
+    @operation("campaign.scenario", needs=NEEDS)
+    def scenario(
+        self,
+        book: Book,
+        *,
+        id: str,
+        domain: str | None = None,
+        prompt: str | None = None,
+        subdomain: str | None = None,
+        capability: str | None = None,
+        profile: str | None = None,
+        prompt_quality: str | None = None,
+        expected_outputs: Sequence[str] | None = None,
+        validation: str | None = None,
+        fixture: str | None = None,
+        accept: str | None = None,
+        hidden_dir: str | None = None,
+        from_contract: str | None = None,
+        require: Sequence[str] = (),
+        unchanged: Sequence[str] = (),
+        script: Sequence[Cue] | None = None,
+        timeout: float | None = None,
+    ) -> Row:
+        """The fixture and the hidden files are copied into the ledger as they are now."""
+        from keiyaku.evidence import requirements
+        from keiyaku.system.archives import pack
+
+        ledger, cwd = self._ledger(book), self.session.cwd
+        requirements.check(require)
+        if (fixture is None) != (accept is None) or (fixture and from_contract):
+            raise Usage(
+                "usage", "a runnable scenario has --fixture with --accept, or --from-contract"
+            )
+        if (
+            fixture
+            and hidden_dir
+            and (cwd / hidden_dir).resolve().is_relative_to((cwd / fixture).resolve())
+        ):
+            raise Refused(
+                "not-hidden", f"{hidden_dir} is inside the fixture, which the worker gets"
+            )
+        packed = {
+            key: pack(cwd / path)
+            for key, path in (("fixture", fixture), ("hidden", hidden_dir))
+            if path
+        }
+        originals = {"hidden": str((cwd / hidden_dir).resolve())} if hidden_dir else None
+        if from_contract:
+            from keiyaku.campaign.harvest import harvest
+            from keiyaku.contract.repository import Repository
+
+            repo = Repository(self.session.repo)
+            contract = repo.find(from_contract, cwd)
+            packed["fixture"], packed["hidden"], accept = harvest(repo, contract)
+            prompt, domain = prompt or contract.terms.public, domain or repo.world.root.name
+            originals = {
+                "checkout": str(repo.world.root),
+                "history": str(repo.git_dir),
+                "worktrees": str(repo.worktrees),
+            }
+        if not (prompt and domain):
+            raise Usage("usage", "a scenario needs --domain and --prompt")
+        ledger.header()
+        return ledger.register(
+            "scenarios",
+            id,
+            domain=domain,
+            subdomain=subdomain,
+            capability_id=capability,
+            profile=profile,
+            prompt_quality=prompt_quality,
+            user_prompt=prompt,
+            expected_outputs_json=expected_outputs,
+            validation_plan=validation,
+            accept=accept,
+            requires_json=require or None,
+            unchanged_json=unchanged or None,
+            script_json=script,
+            originals_json=originals,
+            timeout=timeout,
+            **{key: ledger.keep(data) for key, data in packed.items()},
+        )
+
+    @operation("campaign.test", needs=NEEDS)
+    def test(
+        self,
+        book: Book,
+        *,
+        id: str,
+        title: str,
+        capability: str | None = None,
+        scenario: str | None = None,
+        profile: str | None = None,
+        prompt_quality: str | None = None,
+        prompt_path: str | None = None,
+        expected_outputs: Sequence[str] | None = None,
+        validation: str | None = None,
+    ) -> Row:
+        links = {"capability_id": capability, "scenario_id": scenario, "prompt_path": prompt_path}
+        plan = {"expected_outputs_json": expected_outputs, "validation_plan": validation}
+        how = {"profile": profile, "prompt_quality": prompt_quality}
+        return self._ledger(book).register("test_items", id, title=title, **links, **plan, **how)
+
+    @operation("campaign.start", needs=NEEDS)
+    def start(
+        self,
+        book: Book,
+        *,
+        id: str,
+        session: str | None = None,
+        tmux: str | None = None,
+        agent_version: str | None = None,
+    ) -> Row:
+        ledger = self._ledger(book)
+        test = ledger.get("test_items", id)
+        began = test["started_at"] if test["status"] == "running" else now()
+        version = agent_version or ledger.header()["agent_version"]
+        facts = {"session_id": session, "tmux_session": tmux, "agent_version": version}
+        return ledger.update(
+            "test_items", id, status="running", started_at=began, finished_at="", **facts
+        )
+
+    @operation("campaign.event", needs=NEEDS)
+    def event(
+        self, book: Book, *, id: str, kind: str, detail: str, evidence: str | None = None
+    ) -> Row:
+        return self._ledger(book).append(
+            "events", id, occurred_at=now(), kind=kind, detail=detail, evidence_path=evidence
+        )
+
+    @operation("campaign.finish", needs=NEEDS)
+    def finish(
+        self,
+        book: Book,
+        *,
+        id: str,
+        status: str,
+        summary: str,
+        evidence: Sequence[str] | None = None,
+    ) -> Row:
+        paths = [(self.session.cwd / path).resolve() for path in evidence or ()]
+        return self._ledger(book).finish(id, status, summary, paths)
+
+    @operation("campaign.fix", needs=NEEDS)
+    def fix(
+        self,
+        book: Book,
+        *,
+        id: str,
+        repo: str,
+        summary: str,
+        commit: str | None = None,
+        release: str | None = None,
+        files: Sequence[str] | None = None,
+        validation: Sequence[str] | None = None,
+    ) -> Row:
+        where = {"repo": repo, "commit_hash": commit, "release_version": release}
+        lists = {"files_json": files, "validation_json": validation}
+        return self._ledger(book).append(
+            "fixes", id, summary=summary, created_at=now(), **where, **lists
+        )
+
+    @operation("campaign.status", needs=NEEDS)
+    def status(self, book: Book) -> Coverage:
+        return coverage.survey(self._ledger(book))
+
+    @operation("campaign.import", needs=NEEDS)
+    def bring_in(self, book: Book, *, file: str) -> dict[str, int]:
+        if (self.session.cwd / file).resolve() == (self.session.cwd / book.db).resolve():
+            raise Usage("usage", "import into another file than the one that is imported")
+        return importing.bring_in(self._ledger(book), self.session.cwd / file)
+
+    @operation("campaign.report", needs=NEEDS)
+    def report(self, book: Book, *, out: str) -> dict[str, str]:
+        path = self.session.cwd / out
+        write_atomically(path, report.render(self._ledger(book), path.suffix.lower()).encode())
+        return {"out": str(path)}
+
+    @operation("campaign.run", needs=NEEDS)
+    def run(
+        self,
+        book: Book,
+        *,
+        worker: str,
+        scenarios: Sequence[str] = (),
+        trials: int = 1,
+        jobs: int = 1,
+        budget: float | None = None,
+    ) -> Tried:
+        """Make the trials that are still owed. One that has finished is never made again."""
+        from keiyaku import settings
+        from keiyaku.akuma import budgets
+        from keiyaku.api.akuma import Akumas
+        from keiyaku.api.trials import Trials
+
+        ledger, workers = self._ledger(book), list(dict.fromkeys(worker.replace(",", " ").split()))
+        chosen = [ledger.get("scenarios", id) for id in scenarios] or ledger.rows(
+            "scenarios", "accept != ''"
+        )
+        if not (workers and chosen and all(row["accept"] for row in chosen)):
+            hint = "give a scenario --fixture and --accept, or --from-contract"
+            raise Refused(
+                "not-runnable", "a run needs a worker, and scenarios that can be run", hint
+            )
+        for name in (name for row in chosen for name in json.decode(row["expected_outputs_json"])):
+            if Path(name).is_absolute() or ".." in Path(name).parts:
+                raise Refused("not-runnable", f"the expected output {name} is outside the fixture")
+        for name in () if settings.load(self.session.world).temporal else workers:
+            archetype = Akumas(self.session).archetype(name)
+            if budget is not None:
+                budgets.check(budget)
+                budgets.check_countable(archetype)
+        running = Trials(self.session, ledger, budget)
+        ids = set(running.run(chosen, workers, trials, jobs))
+        made = [trial for trial in ledger.trials() if trial.id in ids]
+        rows = scores(made, lambda trial: trial.scenario)
+        return Tried(
+            rows, len(rows), len(ids) - sum(row.trials for row in rows), str(running.outputs)
+        )
+
+    def _ledger(self, book: Book) -> Ledger:
+        return Ledger((self.session.cwd / book.db).resolve(), book.campaign)

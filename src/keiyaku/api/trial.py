@@ -1,0 +1,175 @@
+"""One trial, wherever it runs: a fresh copy, a worker that sees only the prompt, then the judge."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import json
+from msgspec.structs import replace
+
+from keiyaku.akuma.events import Text
+from keiyaku.akuma.views import describe
+from keiyaku.api.akuma import Akuma, Akumas
+from keiyaku.api.evidence import Evidence
+from keiyaku.api.host import Host
+from keiyaku.api.jobs import Jobs
+from keiyaku.campaign.records import Order, Trial
+from keiyaku.contract.entries import Run
+from keiyaku.contract.execution import Bench, execute
+from keiyaku.contract.patterns import covers
+from keiyaku.contract.portable import passing_world
+from keiyaku.contract.repository import Repository
+from keiyaku.contract.runs import fault_of
+from keiyaku.contract.terms import Check
+from keiyaku.executor import Parcel
+from keiyaku.flow.crew import blocked_reason
+from keiyaku.git.commits import changes, patch, private_commit
+from keiyaku.git.staging import stage_everything
+from keiyaku.system import archives
+from keiyaku.system.bounded import Cancelled
+from keiyaku.system.files import write_atomically
+from keiyaku.system.text import some
+from keiyaku.system.units import Deadline
+
+# The machine's or the model service's doing, and no measure of the agent.
+BREAKAGES = (
+    "start",
+    "resume",
+    "login",
+    "billing",
+    "usage-limit",
+    "model",
+    "crashed",
+    "hung",
+    "killed",
+)
+LOOK_SECONDS = 0.05
+
+
+def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
+    """With no worker named, only the acceptance is run, on the untouched fixture."""
+    order = json.decode(parcel["order"], type=Order)
+    with passing_world(parcel["fixture"]) as (repo, start):
+        write_atomically(repo.world.concealed / "trial", json.encode(order.concealed))
+        if not order.worker:
+            fault, _ = _accept(repo, order, parcel, start, cancelled)
+            return {"trial": json.encode(Trial(outcome="failed" if fault else "passed", reason=""))}
+        if order.archetype:
+            write_atomically(
+                repo.world.project / f"akuma/{order.worker}.md", order.archetype.encode()
+            )
+            write_atomically(repo.git_dir / "info/exclude", b"/.keiyaku/\n")
+        akumas, began = Akumas.of(repo.world), time.monotonic()
+        with Host() as host:
+            worker = akumas.call(
+                order.worker, order.prompt, bare=True, budget=order.budget, host=host
+            )
+            trouble = _converse(worker, order, repo.world.root, cancelled)
+        jobs = Jobs.of(repo.world)
+        for job in jobs.ls(limit=10_000).rows:  # They would outlive the trial.
+            jobs.kill(job.id)
+        trial, transcript = _observed(akumas, worker, trouble, time.monotonic() - began)
+        end = _snapshot(repo, start)
+        done = {"transcript": transcript.encode(), "diff": patch(repo.git, start, end).encode()}
+        if trial.outcome != "broken":
+            fault, output = _accept(repo, order, parcel, end, cancelled)
+            faults = [
+                trial.reason,
+                fault and f"acceptance failed ({fault})",
+                *_unmet(repo, order, worker, start, end),
+            ]
+            reason = "; ".join(filter(None, faults))
+            trial = replace(
+                trial, outcome="failed" if reason else "passed", reason=reason or "accepted"
+            )
+            done["acceptance"] = output.encode()
+        for number, name in enumerate(order.outputs):
+            if output_file := _own_file(repo.world.root, name):
+                done[f"output-{number}"] = output_file.read_bytes()
+        return done | {"trial": json.encode(trial)}
+
+
+def _converse(worker: Akuma, order: Order, root: Path, cancelled: Callable[[], bool]) -> str:
+    """Play the script to its end. Returns why the worker had to be stopped, if it had."""
+    deadline = Deadline(order.timeout)
+    for cue in (*order.script, None):
+        while (status := worker.idle(LOOK_SECONDS)).life == "running":
+            if cancelled():
+                raise Cancelled
+            if deadline.passed:
+                return "time"
+            if cue and cue.once and (root / cue.once).exists():
+                break
+        if status.pause:
+            return status.pause.kind
+        if cue and status.life in ("running", "asleep"):
+            worker.tell(cue.say, interrupt=cue.interrupt)
+    return ""
+
+
+def _observed(akumas: Akumas, worker: Akuma, trouble: str, seconds: float) -> tuple[Trial, str]:
+    status = worker.idle()
+    turns = [akumas.turn(worker.id, number) for number in range(1, status.turns + 1)]
+    lines = []
+    for turn in turns:
+        lines += [f"> {said.text}" for said in turn.messages]
+        lines += [describe(event) for event in turn.events if not isinstance(event, Text)]
+        lines.append(f"< {turn.answer or turn.problem or turn.ending}")
+    result = akumas.result(turns[-1].messages[-1].id) if turns and turns[-1].messages else None
+    broke = trouble != "time" and (trouble or not result or result.failure in BREAKAGES)
+    failed = "it ran out of time" if trouble == "time" else trouble and f"paused: {trouble}"
+    trial = Trial(
+        outcome="broken" if broke else "failed",
+        reason=failed or (status.problem or "")[:300],
+        claimed_done=bool(
+            result and result.reason == "answered" and not blocked_reason(result.answer)
+        ),
+        cost_usd=status.cost_usd,
+        spent_usd=status.budget.spent_usd if status.budget else status.cost_usd or 0,
+        seconds=seconds,
+        conversation=worker.id,
+    )
+    return trial, "\n".join(lines)
+
+
+def _snapshot(repo: Repository, start: str) -> str:
+    stage_everything(repo.git, ())
+    # Outputs count even where the fixture ignores them.
+    ignored = repo.git.fields(
+        "ls-files", "-z", "-o", "-x", "__pycache__", "-x", ".keiyaku", "-x", ".*cache"
+    )
+    if files := "".join(f"{name}\0" for name in ignored if not name.endswith("/")):
+        repo.git("update-index", "-z", "--add", "--stdin", stdin=files)
+    return private_commit(repo.git, repo.git("write-tree"), [start], "The result")
+
+
+def _accept(
+    repo: Repository, order: Order, parcel: Parcel, commit: str, cancelled: Callable[[], bool]
+) -> tuple[str | None, str]:
+    hidden = (
+        archives.unpack(parcel["hidden"], repo.hidden_files("own")) if "hidden" in parcel else None
+    )
+    bench = Bench(repo, repo.settings(), {}, lambda _: None, cancelled)
+    check = Check("acceptance", order.accept, timeout=order.timeout, hidden=True)
+    done = execute(bench, check, commit, hidden_dir=hidden)
+    return fault_of(Run(done.exit_code, done.seconds, done.report, ())), done.output
+
+
+def _unmet(repo: Repository, order: Order, worker: Akuma, start: str, end: str) -> list[str]:
+    missing = [name for name in order.outputs if not _own_file(repo.world.root, name)]
+    touched = [c.path for c in changes(repo.git, start, end) if covers(order.unchanged, c.path)]
+    proof = (
+        Evidence.of(repo.world).judge(worker.id, require=order.requires).rows
+        if order.requires
+        else []
+    )
+    found = {"outputs missing or empty": missing, "changed what must stay": touched}
+    found["evidence lacking"] = [row.requirement for row in proof if not row.met]
+    return [f"{kind}: {some(names)}" for kind, names in found.items() if names]
+
+
+def _own_file(root: Path, name: str) -> Path | None:
+    """A link could lead to what the worker itself may not read."""
+    path = (root / name).resolve()
+    inside = path.is_relative_to(root) and ".git" not in path.relative_to(root).parts
+    return path if inside and path.is_file() and 0 < path.stat().st_size <= archives.LIMIT else None

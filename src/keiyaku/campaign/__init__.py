@@ -1,0 +1,1 @@
+"""Campaigns: a ledger of what agents can do, measured by hidden acceptance."""

@@ -1,0 +1,81 @@
+"""A run of a check as a parcel, so that another machine can make it."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec import Struct, json
+from msgspec.structs import replace
+
+from keiyaku import executor
+from keiyaku.contract.execution import Bench, Execution, execute
+from keiyaku.contract.repository import Repository
+from keiyaku.contract.terms import Check
+from keiyaku.executor import Parcel
+from keiyaku.git.checkout import throwaway
+from keiyaku.git.commits import private_commit
+from keiyaku.git.run import Git
+from keiyaku.settings import WorktreeHooks
+from keiyaku.system import archives
+from keiyaku.system.files import remove_tree
+from keiyaku.world import World
+
+
+class Order(Struct, frozen=True):
+    check: Check
+    hooks: WorktreeHooks
+    lenient: bool
+
+
+def execute_elsewhere(
+    bench: Bench, check: Check, commit: str, hidden: Path | None, lenient: bool
+) -> Execution:
+    server = bench.settings.temporal
+    with bench.repo.scratch() as place:
+        throwaway(bench.repo.git_dir, place / "tree", commit)
+        order = Order(check, bench.settings.worktree, lenient)
+        parcel = {"order": json.encode(order), "tree": archives.pack(place / "tree")}
+    parcel |= {"hidden": archives.pack(hidden)} if hidden else {}
+    done = executor.submit(
+        server, "check", f"check-{os.urandom(8).hex()}", work, parcel, bench.cancelled
+    )
+    return json.decode(done["execution"], type=Execution)
+
+
+def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
+    order = json.decode(parcel["order"], type=Order)
+    with passing_world(parcel["tree"]) as (repo, commit):
+        hidden = (
+            archives.unpack(parcel["hidden"], repo.hidden_files("own"))
+            if "hidden" in parcel
+            else None
+        )
+        bench = Bench(
+            repo, replace(repo.settings(), worktree=order.hooks), {}, lambda _: None, cancelled
+        )
+        return {
+            "execution": json.encode(
+                execute(bench, order.check, commit, hidden_dir=hidden, lenient=order.lenient)
+            )
+        }
+
+
+@contextmanager
+def passing_world(files: bytes) -> Iterator[tuple[Repository, str]]:
+    """A repository with one commit of these files, out of every other sandbox's sight."""
+    home = World.at("/").home
+    (home / "scratch").mkdir(mode=0o700, parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix="passing-", dir=home / "scratch") as place:
+        git = Git(archives.unpack(files, Path(place, "work")))
+        git("init", "--quiet", "--template=", "--initial-branch=main")
+        git("add", "--all", "--force")
+        commit = private_commit(git, git("write-tree"), [], "Begin")
+        git("update-ref", "HEAD", commit)
+        world = World(git.directory, git.directory / ".git", home)
+        try:
+            yield Repository(world), commit
+        finally:
+            for kind in ("workers", "caches", "scratch", "worktrees"):
+                remove_tree(home / kind / world.name)
