@@ -136,7 +136,8 @@ class Trials:
             name: ledger.content(scenario[name]) for name in ("fixture", "hidden") if scenario[name]
         }
         broke = self._earlier[owed.id].at if owed.id in self._earlier else ""
-        id = f"trial-{digest(ledger.header()['started_at'], ledger.campaign, scenario['id'], owed.id, broke)[:24]}"
+        own_name = (ledger.header()["started_at"], ledger.campaign, scenario["id"], owed.id, broke)
+        id = f"trial-{digest(own_name)[:24]}"
         return executor.submit(
             self._server,
             "trial",

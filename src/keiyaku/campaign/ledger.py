@@ -71,8 +71,9 @@ class Ledger:
                 "INSERT OR IGNORE INTO campaigns (id, started_at) VALUES (?, ?)",
                 (self.campaign, now()),
             )
-            sql = "UPDATE campaigns SET objective = ?, updated_at = ?, agent_version = coalesce(?, agent_version)"
-            tx.execute(f"{sql} WHERE id = ?", (objective, now(), version, self.campaign))
+            sql = """UPDATE campaigns SET objective = ?, updated_at = ?,
+                agent_version = coalesce(?, agent_version) WHERE id = ?"""
+            tx.execute(sql, (objective, now(), version, self.campaign))
         return self.header()
 
     def register(self, table: str, id: str, **fields: object) -> Row:
@@ -212,7 +213,8 @@ def _columns(fields: Mapping[str, object]) -> dict[str, object]:
 
 def _insist_on_ours(path: Path) -> None:
     """Before a migration could touch it."""
-    sql = "SELECT user_version, count(name), sum(name = 'imports') FROM pragma_user_version LEFT JOIN sqlite_master"
+    sql = """SELECT user_version, count(name), sum(name = 'imports')
+        FROM pragma_user_version LEFT JOIN sqlite_master"""
     try:
         with closing(sqlite3.connect(path, timeout=60)) as connection:
             version, tables, ours = connection.execute(sql).fetchone()

@@ -100,7 +100,9 @@ class ApiAgent(Workplace):
         calls = reply.get("tool_calls", [])
         if not calls:
             text = reply["content"]
-            refusal = self._refusal(Finish(text, "BLOCKED:" in text.rstrip().rpartition("\n")[2]))
+            refusal = self._refusal(
+                Finish(text, text.rstrip().rpartition("\n")[2].startswith("BLOCKED:"))
+            )
             if refusal:
                 self.memory.messages.append({"role": "user", "content": refusal})
             return None if refusal else text
