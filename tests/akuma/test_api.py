@@ -34,7 +34,9 @@ def model(project):
 
 
 def test_it_cannot_finish_without_current_evidence_and_lands_through_run(project, model):
-    model.script(FINISH, edit("41"), TEST, Say("Done, so no `BLOCKED:` line."), edit("42"), TEST, FINISH)
+    model.script(
+        FINISH, edit("41"), TEST, Say("Done, so no `BLOCKED:` line."), edit("42"), TEST, FINISH
+    )
     options = ("--check", "python -m unittest", "--gates", "verified", "--worker", "api")
     assert project.json("run", "--objective", "Answer", *options)["outcome"] == "landed"
     assert "no test was run" in last(model.requests[1])

@@ -35,9 +35,13 @@ def find(world: World, name: str) -> Archetype:
         return Archetype(name=name, provider=name)
     if name == "worker":
         return _first_installed(world)
-    known = sorted({*own, *shared, *READY_MADE, "worker"})
+    known = names(world)
     hint = did_you_mean(name, known) or f"the archetypes are {', '.join(known)}"
     raise Refused("unknown-archetype", f"there is no archetype {name!r}", hint)
+
+
+def names(world: World) -> list[str]:
+    return sorted({*_files(world.home), *_files(world.project), *READY_MADE, "worker"})
 
 
 def _files(directory: Path) -> dict[str, Path]:

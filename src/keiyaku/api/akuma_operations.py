@@ -27,6 +27,13 @@ from keiyaku.api.operation import Listing, operation
 from keiyaku.system import bell
 
 
+class Definition(Struct, frozen=True):
+    name: str
+    provider: str = ""
+    description: str = ""
+    problem: str | None = None
+
+
 class Receipt(Struct, frozen=True):
     id: str
     life: Life
@@ -51,6 +58,20 @@ class AkumaOperations(AkumaQueries):
         """The archetype, with its variables blank, once a worker of it could start."""
         found = conceive(self._store, name, Wishes(), self.session.cwd, self._caller()).archetype
         return replace(found, env=dict.fromkeys(found.env, ""))
+
+    @operation("akuma.archetypes", needs=None)
+    def archetypes(self) -> Listing[Definition]:
+        """Every archetype, with what would stop a worker of it from starting."""
+        from keiyaku.akuma.archetypes import names
+
+        rows = []
+        for name in names(self.session.world):
+            try:
+                found = self.archetype(name)
+                rows.append(Definition(name, found.provider, found.description))
+            except Refused as refusal:
+                rows.append(Definition(name, problem=str(refusal)))
+        return Listing(rows, len(rows))
 
     @operation("akuma.call", needs="akuma.call")
     def create(

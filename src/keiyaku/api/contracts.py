@@ -13,7 +13,7 @@ from keiyaku.contract.entries import ANY_CHANGE, Actor, ArcOpened
 from keiyaku.contract.gates import REVIEWED, VERIFIED, choose
 from keiyaku.contract.repository import Repository, id_of
 from keiyaku.contract.state import Contract
-from keiyaku.contract.views import ContractView, Overlap, Region, overlaps, views
+from keiyaku.contract.views import ContractView, Diff, Overlap, Region, overlaps, views
 from keiyaku.errors import Refused, Usage
 from keiyaku.flow import settlement
 
@@ -244,6 +244,15 @@ class Contracts(Operations):
     @operation("contract.exists", needs=None)
     def exists(self, contract: str) -> bool:
         return bool(self._repository.journal.states([id_of(contract)]))
+
+    @operation("contract.diff", needs=None)
+    def diff(self, contract: str | None = None) -> Diff:
+        """The change in a contract's worktree, as a review would judge it."""
+        from keiyaku.contract.offer import take
+        from keiyaku.git.commits import patch
+
+        offered = take(self._repository, self._find(contract))
+        return Diff(patch(self._repository.git, offered.base, offered.head), offered.change)
 
     @operation("contract.history", needs=None)
     def history(

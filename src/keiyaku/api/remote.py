@@ -24,6 +24,7 @@ MODULES = {
     "run": "runs",
     "upkeep": "upkeep",
     "campaign": "campaigns",
+    "host": "hosts",
     "job": "jobs",
     "evidence": "evidence",
     "task": "tasks",

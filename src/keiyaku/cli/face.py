@@ -11,10 +11,17 @@ import click
 import msgspec
 
 from keiyaku.api.operation import Session
-from keiyaku.errors import KeiyakuError, Usage, did_you_mean
+from keiyaku.errors import Fault, KeiyakuError, Usage, did_you_mean
 from keiyaku.system.text import DOCUMENT_LIMIT, printable, read_file, read_stream
 from keiyaku.system.units import parse_duration
 from keiyaku.world import World
+
+UNWRITABLE = (
+    "Read-only file system",
+    "not permitted",
+    "readonly database",
+    "unable to open database",
+)
 
 
 class Face:
@@ -48,6 +55,8 @@ class Face:
             print(printable(shown))
 
     def fail(self, error: KeiyakuError) -> None:
+        if isinstance(error, Fault) and any(words in error.message for words in UNWRITABLE):
+            error.hint = "if this shell is in an agent's sandbox, use Keiyaku's MCP tools instead"
         self.emit({}, "", error)
         if not self.json:
             hint = "".join(f"\n  {line}" for line in error.hint.splitlines())
@@ -121,6 +130,10 @@ def common_options() -> list[click.Parameter]:
     ]
 
 
+def as_epilog(example: str) -> str:
+    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in example.splitlines())
+
+
 class Group(click.Group):
     """Verbs under one noun."""
 
@@ -143,11 +156,11 @@ def command(
     """Declare a verb. Its function takes the Face first."""
 
     def declare(function: Any) -> click.Command:
-        epilog = "\b\nExample:\n" + "\n".join(f"  {line}" for line in example.splitlines())
-        made = click.command(name, epilog=epilog)(click.pass_obj(function))
+        made = click.command(name, epilog=as_epilog(example))(click.pass_obj(function))
         made.params += common_options()
         if group:
             group.add_command(made)
+            group.epilog = group.epilog or made.epilog
         return made
 
     return declare

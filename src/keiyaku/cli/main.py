@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-from keiyaku.cli.face import Face, Group, common_options
+from keiyaku.cli.face import Face, Group, as_epilog, common_options
 from keiyaku.errors import Fault, KeiyakuError, Usage
 
 # A verb's module is imported only when that verb runs.
@@ -15,6 +15,7 @@ MODULES = {
     "tasks": ["task"],
     "evidence": ["evidence", "goal"],
     "campaigns": ["campaign", "runner"],
+    "hosts": ["install", "uninstall", "mcp", "board"],
     "jobs": ["job"],
     "board": ["events"],
     "contracts": [
@@ -49,7 +50,10 @@ class Verbs(Group):
 
 
 @click.group(
-    cls=Verbs, params=common_options(), context_settings={"help_option_names": ["-h", "--help"]}
+    cls=Verbs,
+    epilog=as_epilog('keiyaku run --objective "Fix the lint" --check "ruff check ."'),
+    params=common_options(),
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="keiyaku", message="keiyaku %(version)s")
 def keiyaku() -> None:

@@ -48,6 +48,11 @@ class ContractView(Struct, frozen=True):
     document: str | None = None
 
 
+class Diff(Struct, frozen=True):
+    diff: str
+    digest: str
+
+
 class Region(Struct, frozen=True):
     id: str
     state: State

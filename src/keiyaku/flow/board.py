@@ -75,6 +75,7 @@ class Board(Struct, frozen=True):
     bypasses: list[str]
     unreadable: dict[str, list[str]]  # By pillar. A section that is empty and not here is empty.
     totals: dict[str, int]
+    world: str | None = None  # Its root, unless this is just some directory.
 
 
 def compose(

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from keiyaku.errors import KeiyakuError
 from keiyaku.flow import board
 from keiyaku.flow.board import Board, Concern, Lane, TaskFacts, TaskLine, WorkerLine
@@ -43,7 +45,10 @@ def survey(world: World, repo: World, limit: int, *, discreet: bool) -> Board:
         with reading("tasks"):
             tasks, faults = _tasks(world, lanes, limit)
             unreadable |= {"tasks": faults} if faults else {}
-    return board.compose(lanes, workers, tasks, bypasses, unreadable, time.time(), limit)
+    composed = board.compose(lanes, workers, tasks, bypasses, unreadable, time.time(), limit)
+    return replace(
+        composed, world=str(world.root) if world.git_dir or world.project.exists() else None
+    )
 
 
 def _contracts(world: World) -> tuple[list[Lane], list[str]]:

@@ -1,0 +1,1 @@
+"""The MCP face: the table of operations, served as tools."""

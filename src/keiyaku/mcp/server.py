@@ -1,0 +1,85 @@
+"""`keiyaku mcp`: the tools over stdio. Runs that it starts belong to it, unless detached."""
+
+import asyncio
+import json
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+
+from keiyaku.api.host import Host
+from keiyaku.api.operation import Session
+from keiyaku.mcp.tools import all_tools
+from keiyaku.mcp.workers import WorkerTools
+from keiyaku.world import World
+
+INSTRUCTIONS = (
+    "Keiyaku hands work to background agents and lets only proven work reach main. Read "
+    "board_status between decisions. Bind a contract, call a worker in its worktree, then deliver "
+    "and review. A result with ok false says why, and what to do next."
+)
+
+
+async def serve(cwd: Path, repo: World | None) -> None:
+    tools, host = all_tools(), Host()
+
+    async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
+        listed = [
+            types.Tool(
+                name=tool.name,
+                description=tool.description,
+                input_schema=tool.schema,
+                annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
+            )
+            for tool in tools.values()
+        ]
+        return types.ListToolsResult(tools=listed)
+
+    async def call_tool(
+        context: ServerRequestContext[Any, Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        loop, steps, cancelled = asyncio.get_running_loop(), count(1), threading.Event()
+
+        def progress(line: str) -> None:
+            if not cancelled.is_set():
+                report = context.session.report_progress(next(steps), message=line)
+                asyncio.run_coroutine_threadsafe(report, loop)
+
+        def owner(kind: type) -> object:
+            session = Session(World.at(cwd), cwd=cwd, repo=repo, progress=progress)
+            return WorkerTools(session, host, cancelled) if kind is WorkerTools else kind(session)
+
+        if params.name not in tools:
+            raise ValueError(f"there is no tool {params.name}")
+        try:
+            result = await _in_thread(lambda: tools[params.name].use(owner, params.arguments or {}))
+        finally:
+            cancelled.set()
+        text = types.TextContent(type="text", text=json.dumps(result))
+        return types.CallToolResult(content=[text], structured_content=result)
+
+    server = Server(
+        "keiyaku",
+        version=version("keiyaku"),
+        instructions=INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+    with host:
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
+
+
+async def _in_thread(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Not the loop's own pool: that is small, and would hold up the exit behind a long wait."""
+    result: Future[dict[str, Any]] = Future()
+    result.set_running_or_notify_cancel()
+    threading.Thread(target=lambda: result.set_result(work()), daemon=True).start()
+    return await asyncio.wrap_future(result)

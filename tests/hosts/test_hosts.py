@@ -1,0 +1,101 @@
+"""The real hosts, as leads on a scripted model, after `keiyaku install`."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from keiyaku.flow.installing import DATA, _program
+from support.agents import CLAUDE, CODEX
+from support.agents_npm import OPENCODE, PI
+from support.contracts import document, landings
+from support.model import Call, Model, Say, Shell
+from support.project import write
+
+pytestmark = pytest.mark.agent
+
+UNATTENDED = {
+    "claude": ["--allowedTools", "mcp__keiyaku", "-p", "--"],
+    "codex": [
+        "exec",
+        "--sandbox",
+        "workspace-write",
+        "-c",
+        'mcp_servers.keiyaku.default_tools_approval_mode="approve"',
+    ],
+    "opencode": ["run"],
+    "pi": ["-p"],
+}
+
+
+def lead(project, agent, *steps):
+    with Model(*steps, Say("Done.")) as model:
+        env = os.environ | agent.configure(model, project.home.parent) | {"PWD": str(project.root)}
+        project.run("install", agent.name, env=env)
+        command = [*_program(agent.name), *UNATTENDED[agent.name], "Go."]
+        done = subprocess.run(
+            command,
+            cwd=project.root,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+    assert done.returncode == 0, done.stdout + done.stderr
+    for skill in DATA.glob("skills/*"):
+        assert skill.name in model.requests[0].text
+    return model
+
+
+@pytest.mark.parametrize(
+    ("agent", "tool"),
+    [(CLAUDE, "mcp__keiyaku__akuma_call"), (PI, "akuma_call"), (OPENCODE, "keiyaku_akuma_call")],
+    ids=["claude", "pi", "opencode"],
+)
+def test_the_lead_calls_a_worker_through_the_tools(project, agent, tool):
+    project.archetype("sh", provider="command", command=["bash"])
+    model = lead(
+        project, agent, Call(tool, {"akuma": "sh", "body": "echo $((6 * 7))nd", "wait": True})
+    )
+    assert '"answer": "42nd"' in model.requests[-1].text.replace('":"', '": "')
+
+
+def test_codex_in_its_sandbox_works_through_mcp(project):
+    def tool(name, **arguments):
+        return Call(f"mcp__keiyaku.{name}", arguments)
+
+    def call_in_worktree(_):
+        (worktree,) = project.home.glob("worktrees/*/*")
+        return tool("akuma_call", akuma="sh", body="touch a", workdir=str(worktree), wait=True)
+
+    project.archetype("sh", provider="command", command=["bash"])
+    steps = tool("contract_bind", document=document(), gates=[]), call_in_worktree
+    model = lead(
+        project,
+        CODEX,
+        Shell("keiyaku call sh"),
+        *steps,
+        tool("contract_deliver", contract="add-a-feature", include_dirty=True),
+    )
+    assert "Keiyaku's MCP tools" in model.requests[1].text
+    assert landings(project) == ["kei/add-a-feature"]
+
+
+def test_twice_changes_nothing_and_uninstalling_leaves_what_was_there(project):
+    home = project.home.parent
+    mine = {
+        ".codex/config.toml": '# Mine\nmodel = "m"\n',
+        ".config/opencode/skills/keiyaku/SKILL.md": "Mine",
+    }
+    write(home, mine)
+
+    def changed(verb, exit):
+        return [row["changed"] for row in project.json(verb, "--all", exit=exit)["rows"]]
+
+    assert changed("install", 1) == [True, True, False, True]
+    assert not any(changed("install", 1))
+    assert changed("uninstall", 0) == [True, True, False, True]
+    assert {name: Path(home, name).read_text() for name in mine} == mine
+    assert [path.name for path in home.rglob("keiyaku*")] == ["keiyaku"]
+    assert "keiyaku" not in (home / ".claude.json").read_text()
