@@ -78,7 +78,7 @@ def test_codex_in_its_sandbox_works_through_mcp(project):
         *steps,
         tool("contract_deliver", contract="add-a-feature", include_dirty=True),
     )
-    assert "Keiyaku's MCP tools" in model.requests[1].text
+    assert "Keiyaku's MCP tools" in model.requests[1].text, model.requests[1].body["input"][-1]
     assert landings(project) == ["kei/add-a-feature"]
 
 

@@ -21,6 +21,8 @@ class Responses:
             item = {"type": "message", "id": f"msg_{name}", "role": "assistant", "content": content}
         else:
             item = {"type": "function_call", "call_id": f"call_{name}", "name": step.tool}
+            if "." in step.tool:  # A tool of an MCP server.
+                item["namespace"], item["name"] = step.tool.split(".")
             item["arguments"] = json.dumps(step.arguments)
         usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
         usage["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS

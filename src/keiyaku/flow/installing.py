@@ -68,10 +68,14 @@ def _files(host: str) -> dict[Path, bytes]:
         + f"\n<!-- {MARK} -->\n".encode()
         for skill in DATA.glob("skills/*/SKILL.md")
     }
-    if folder := {"opencode": "plugins", "pi": "extensions"}.get(host):
-        source = (DATA / host / "keiyaku.js").read_text(encoding="utf-8")
+    if host == "pi":
+        source = (DATA / "pi/keiyaku.js").read_text(encoding="utf-8")
         source = source.replace('["keiyaku", "mcp"]', json.dumps(SERVER))
-        files[_folder(host) / folder / "keiyaku.js"] = f"// {MARK}\n{source}".encode()
+        files[_folder(host) / "extensions/keiyaku.js"] = f"// {MARK}\n{source}".encode()
+    if host == "opencode":  # It reads this file beneath the user's opencode.json.
+        keys = {"$schema": "https://opencode.ai/config.json"}
+        server = {"mcp": {"keiyaku": {"type": "local", "command": SERVER}}}
+        files[_folder(host) / "config.json"] = f"// {MARK}\n{json.dumps(keys | server)}\n".encode()
     return files
 
 
