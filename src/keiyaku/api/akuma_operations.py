@@ -24,6 +24,7 @@ from keiyaku.akuma.schemas import JsonSchema
 from keiyaku.akuma.views import Status
 from keiyaku.api.akuma_queries import AkumaQueries
 from keiyaku.api.operation import Listing, operation
+from keiyaku.errors import Refused
 from keiyaku.system import bell
 
 
