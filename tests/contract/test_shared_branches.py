@@ -1,8 +1,10 @@
+import os
+import re
 import tempfile
 
 import pytest
 
-from support.contracts import Bound, landings, result_of, ungated
+from support.contracts import Bound, document, landings, result_of, ungated
 from support.forge import URL, Forge
 from support.project import Project, git, write
 
@@ -108,3 +110,120 @@ def test_a_pull_request_that_was_closed_is_a_setback(project, forge):
     forge.pulls[0]["state"] = "CLOSED"
     project.run("reconcile", exit=None)
     assert contract.status()["setback"]["cause"] == "declined"
+
+
+def proposed(project, check="true"):
+    contract = Bound(project, "--pull-request", "--gates", "verified", check=check)
+    contract.commit({"a": "1"}).deliver()
+    return contract
+
+
+def squash(remote, pull, onto="main"):
+    made = remote.git("commit-tree", f"{pull['headRefName']}^{{tree}}", "-p", "main", "-m", "One")
+    remote.git("update-ref", f"refs/heads/{onto}", made)
+    pull.update(state="MERGED", mergeCommit={"oid": made})
+
+
+def test_a_missing_branch_is_refused(project, remote):
+    refusal = project.json("bind", "-", "--target", "origin/none", stdin=document(), exit=1)
+    assert refusal["error"]["message"] == "origin has no branch none"
+
+
+def test_a_remote_that_always_moves_first_is_given_up_on(project, remote):
+    contract = Bound(project, *SHARED, check="true").commit({"a": ""})
+    move = "git update-ref refs/heads/main $(git commit-tree main^{tree} -p main -m Other)"
+    hook(remote, "update", f"{move}; exit 1")
+    assert "moved before each of 20 pushes" in contract.deliver(exit=1)["error"]["message"]
+    (remote.root / "hooks/update").unlink()
+    assert contract.deliver()["state"] == "landed"
+
+
+def test_a_transfer_has_nowhere_to_prompt(project, tmp_path):
+    report = (
+        "import os, sys; sys.exit(f'session {os.getsid(0)} ' + os.environ['SSH_ASKPASS_REQUIRE'])"
+    )
+    write(tmp_path, {"ssh.py": report})
+    project.git("remote", "add", "origin", "ssh://127.0.0.1/project")
+    project.git("config", "core.sshCommand", f"python {tmp_path}/ssh.py")
+    error = project.json("bind", "-", *SHARED, stdin=document(check="true"), exit=3)["error"]
+    session = re.search(r"session (\d+) never", error["message"])[1]
+    assert int(session) != os.getsid(0)
+
+
+@pytest.mark.needs("gh")
+def test_an_update_keeps_what_somebody_else_pushed(project, remote, forge):
+    contract = proposed(project)
+    head = forge.pulls[0]["headRefName"]
+    theirs = remote.git("commit-tree", f"{head}^{{tree}}", "-p", head, "-m", "Theirs")
+    remote.git("update-ref", f"refs/heads/{head}", theirs)
+    assert (
+        f"git merge {theirs[:12]}" in contract.commit({"b": "2"}).deliver(exit=1)["error"]["hint"]
+    )
+    assert remote.git("rev-parse", head) == theirs
+    git(contract.path, "merge", "--no-edit", theirs)
+    contract.deliver()
+    assert remote.git("show", f"{head}:b") == "2"
+
+
+@pytest.mark.needs("gh")
+def test_a_delivery_that_the_merge_lacks_is_saved(project, remote, forge):
+    contract = proposed(project, check="test ! -e b")
+    contract.commit({"b": "later"}).deliver(exit=1)
+    squash(remote, forge.pulls[0])
+    assert project.git("show", f"{contract.deliver()['rescued']}:b") == "later"
+
+
+@pytest.mark.needs("gh")
+def test_a_merge_into_another_branch_is_no_landing(project, remote, forge):
+    contract = proposed(project)
+    squash(remote, forge.pulls[0], onto="other")
+    project.run("reconcile", exit=None)
+    assert contract.status()["setback"]["cause"] == "declined"
+    assert contract.deliver()["pull_request"] == f"{URL}/pull/2"
+
+
+@pytest.mark.needs("gh")
+def test_a_fork_with_the_same_branch_name_is_not_ours(project, forge):
+    contract = proposed(project)
+    fork = {"url": f"{URL}/pull/2", "isCrossRepository": True}
+    forge.pulls.append(forge.pulls[0] | fork)
+    project.run("abandon", contract.id)
+    assert [pull["state"] for pull in forge.pulls] == ["CLOSED", "OPEN"]
+
+
+@pytest.mark.needs("gh")
+@pytest.mark.parametrize(("verb", "state"), [("deliver", "OPEN"), ("abandon", "CLOSED")])
+def test_a_pull_request_whose_reply_was_lost_is_found(project, forge, verb, state):
+    contract = Bound(project, "--pull-request", "--gates", "").commit({"a": ""})
+    forge.failing = ["createPullRequest"]
+    contract.deliver(exit=3)
+    project.run(verb, contract.id)
+    assert [pull["state"] for pull in forge.pulls] == [state]
+
+
+@pytest.mark.needs("gh")
+def test_abandon_says_when_a_pull_request_stays_open(project, forge):
+    contract = proposed(project)
+    forge.failing = ["pullRequests"]
+    assert f"{URL}/pull/1 stays open" in project.run("abandon", contract.id).stdout
+    assert contract.status()["state"] == "abandoned"
+
+
+def test_a_push_in_doubt_is_settled_before_abandoning(project, remote):
+    contract = Bound(project, *SHARED, check="true").commit({"a": ""})
+    arrive = f'git update-ref "$1" "$3"; mv {remote.root} {remote.root}.away; exit 1'
+    hook(remote, "update", arrive)
+    contract.deliver(exit=3)
+    project.run("abandon", contract.id, exit=3)
+    remote.root.with_suffix(".git.away").rename(remote.root)
+    assert project.json("abandon", contract.id, exit=1)["error"]["code"] == "landed"
+    assert landings(remote) == [contract.id]
+
+
+@pytest.mark.needs("git-lfs")
+def test_lfs_objects_are_pushed_too(project, remote):
+    project.git("lfs", "install", "--skip-repo")
+    project.git("remote", "set-url", "origin", remote.root.as_uri())
+    files = {".gitattributes": "*.bin filter=lfs -text\n", "a.bin": "large"}
+    Bound(project, *SHARED, check="true").commit(files).deliver()
+    assert [path.read_text() for path in remote.root.glob("lfs/objects/*/*/*")] == ["large"]

@@ -12,6 +12,7 @@ class Forge(socketserver.ThreadingUnixStreamServer):
     def __init__(self, path):
         super().__init__(str(path), _Handler)
         self.pulls = []
+        self.failing = ()  # Requests with one of these words take effect, and get an error.
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def graphql(self, query, variables):
@@ -23,6 +24,7 @@ class Forge(socketserver.ThreadingUnixStreamServer):
             head = variables.get("headBranch") or variables["headRefName"]
             states = variables.get("state") or variables["states"]
             nodes = [p for p in self.pulls if p["headRefName"] == head and p["state"] in states]
+            nodes.reverse()
             return {"repository": {"pullRequests": {"nodes": nodes, "totalCount": len(nodes)}}}
         repository = {"id": "R", "name": "project", "owner": {"login": "team"}}
         return {
@@ -34,7 +36,9 @@ class Forge(socketserver.ThreadingUnixStreamServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = self._body()
-        self._send({"data": self.server.graphql(request["query"], request.get("variables", {}))})
+        data = self.server.graphql(request["query"], request.get("variables", {}))
+        failed = any(word in request["query"] for word in self.server.failing)
+        self._send({"errors": [{"message": "out of order"}]} if failed else {"data": data})
 
     def do_PATCH(self):
         pull = self.server.pulls[int(self.path.rpartition("/")[2]) - 1]

@@ -139,7 +139,7 @@ def judge(
 
 
 def notice_merge(repo: Repository, contract: Contract) -> Contract:
-    if not contract.pull_request:
+    if not contract.pushed:
         return contract
     from keiyaku.contract.pull_requests import refresh
 
@@ -153,11 +153,14 @@ def retry(repo: Repository, id: str, by: e.Actor) -> Contract:
 def abandon(
     repo: Repository, contract: Contract, note: str, by: e.Actor, progress: Progress
 ) -> Contract:
-    contract = notice_merge(repo, contract)
-    rescued = closing.rescue(repo, insist_on_open(contract))
-    if contract.pull_request:
+    if contract.aim.shared:
+        from keiyaku.contract.landing import insist_on_outcome
+
+        contract = insist_on_outcome(repo, contract)
+    rescued, left_open = closing.rescue(repo, insist_on_open(contract)), ""
+    if contract.pushed:
         from keiyaku.contract.pull_requests import close
 
-        close(repo, contract)
-    contract = change(repo, contract.id, lambda _: e.Abandoned(note, rescued, by=by))
+        left_open = close(repo, contract)
+    contract = change(repo, contract.id, lambda _: e.Abandoned(note, rescued, left_open, by=by))
     return closing.clean_up(repo, contract.id, progress)

@@ -185,6 +185,12 @@ class IntentDropped(Stamped, frozen=True, tag="intent-dropped"):
     pass
 
 
+class Pushing(Stamped, frozen=True):
+    """`commit` is about to go to the pull request's branch."""
+
+    commit: str
+
+
 class Proposed(Stamped, frozen=True):
     """It passed its gates, and a pull request holds it."""
 
@@ -200,6 +206,7 @@ class Landed(Stamped, frozen=True):
 class Abandoned(Stamped, frozen=True):
     note: str
     rescued: str | None
+    left_open: str = ""  # Why its pull request could not be closed.
 
 
 class Repaired(Stamped, frozen=True):
@@ -232,6 +239,7 @@ Entry = (
     | Judged
     | Intent
     | IntentDropped
+    | Pushing
     | Proposed
     | Landed
     | Abandoned

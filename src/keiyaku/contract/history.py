@@ -69,7 +69,7 @@ def summary(entry: e.Entry) -> str:
             return f"{entry.old[:12]} to {entry.new[:12]}"
         case e.Proposed():
             return entry.url
-        case e.Landed():
+        case e.Pushing() | e.Landed():
             return entry.commit
         case e.Abandoned():
             return "; ".join(filter(None, (one_line(entry.note, 400), entry.rescued)))

@@ -1,7 +1,7 @@
 """Moving the target: store the intent, swap the ref, and let the user's checkouts follow.
 
 The swap is the commit point. Whoever finds an intent still open asks git whether it happened.
-Only the holder of the target's lock calls anything here.
+Only the holder of the target's lock moves the target or finishes an intent.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ from keiyaku.git.packing import pack_loose_objects
 from keiyaku.git.remote import RemoteBranch
 from keiyaku.system.bell import ring
 from keiyaku.system.text import some
+
+MOST_PUSHES = 20
 
 
 def land(repo: Repository, stack: Sequence[Candidate]) -> bool:
@@ -76,9 +78,26 @@ def finish_intents(repo: Repository, contracts: Sequence[Contract]) -> None:
 def settle_doubt(repo: Repository, contract: Contract, tip: str) -> bool:
     """Whether a push that was never heard of again did go through."""
     doubt = contract.doubt
-    return bool(
-        doubt and _holds(repo, tip, doubt.new) and repo.record(contract, Landed(doubt.commit))
-    )
+    return bool(doubt and _holds(repo, tip, doubt.new) and landed_as(repo, contract, doubt.commit))
+
+
+def insist_on_outcome(repo: Repository, contract: Contract) -> Contract:
+    """The contract, once the remote has said what became of a push that is in doubt."""
+    if contract.doubt and not contract.closed and not contract.intent:
+        settle_doubt(repo, contract, repo.tip(contract.aim, fetch=True))
+    return repo.journal.get(contract.id)
+
+
+def landed_as(repo: Repository, contract: Contract, commit: str) -> bool:
+    """Record a landing that is learned of late, when a newer delivery may have been made."""
+    git, delivery, note = repo.git, contract.delivery, ""
+    assert delivery
+    if commits.merge(git, commit, delivery.head, delivery.base).tree != commits.tree_of(
+        git, commit
+    ):
+        git("update-ref", f"refs/keiyaku/rescued/{contract.slug}", delivery.head)
+        note = "what landed is not all of its last delivery"
+    return repo.record(contract, Landed(commit, note))
 
 
 def _holds(repo: Repository, tip: str, commit: str) -> bool:
@@ -111,7 +130,18 @@ def _push(
             f"keiyaku amend {member.id} --pull-request"
         )
         repo.record(member, Setback("blocked", f"{branch.remote} refused the push: {said}", hint))
-    return bool(tip and _holds(repo, tip, new))
+    landed = bool(tip and _holds(repo, tip, new))
+    for member in members if tip and tip != old and not landed else ():
+        if _pushes(repo, member) >= MOST_PUSHES:
+            reason = f"{member.target} moved before each of {MOST_PUSHES} pushes"
+            hint = f"try again with: keiyaku deliver {member.id}"
+            repo.record(member, Setback("blocked", reason, hint))
+    return landed
+
+
+def _pushes(repo: Repository, contract: Contract) -> int:
+    entries = repo.journal.entries(contract.id)
+    return sum(isinstance(entry, Intent) for at, entry in entries if at > contract.revision)
 
 
 def _learn_outcome(repo: Repository, members: Sequence[Contract], new: str) -> str | None:

@@ -6,13 +6,13 @@ import subprocess
 
 from msgspec import Struct, json
 
-from keiyaku.contract import message
-from keiyaku.contract.entries import Landed, Proposed, Setback
+from keiyaku.contract import landing, message
+from keiyaku.contract.entries import Proposed, Pushing, Setback
 from keiyaku.contract.repository import Repository
 from keiyaku.contract.state import Contract
 from keiyaku.contract.terms import digest
-from keiyaku.errors import Fault
-from keiyaku.git.commits import public_commit
+from keiyaku.errors import Fault, KeiyakuError, Refused
+from keiyaku.git.commits import is_ancestor, public_commit, resolve
 from keiyaku.git.remote import RemoteBranch
 from keiyaku.git.run import outside_git
 
@@ -27,16 +27,20 @@ class PullRequest(Struct, frozen=True, rename="camel"):
     url: str
     state: str  # OPEN, CLOSED or MERGED.
     merge_commit: Commit | None = None
+    is_cross_repository: bool = False
 
 
 def propose(repo: Repository, contract: Contract, parent: str, tree: str) -> None:
     """Push and open it. After a crash this finds the pull request that it opened."""
     known = _find(repo, contract)
-    if known and known.state == "MERGED":
-        return _record_merge(repo, contract, known)
+    if known and _record_merge(repo, contract, known):
+        return
     head, text = _head(contract), message.compose(contract)
     commit = public_commit(repo.git, tree, parent, text)
-    if said := head.push(repo.git, repo.git_dir, commit, only_from=None):
+    there = _replaceable(repo, contract, head)
+    if not repo.record(contract, Pushing(commit)):
+        return
+    if said := head.push(repo.git, repo.git_dir, commit, only_from=there):
         raise Fault("remote", f"could not push {head.name} to {head.remote}: {said}")
     # Fenced, an objective's `@name` calls nobody and its `closes #1` closes nothing.
     from keiyaku.contract.document import fenced
@@ -63,30 +67,59 @@ def propose(repo: Repository, contract: Contract, parent: str, tree: str) -> Non
         )
         url = made.split()[-1]
     repo.record(contract, Proposed(url, commit))
-    return None
+    if repo.journal.get(contract.id).state == "abandoned":  # While it was being opened.
+        _patch(repo, url, state="closed")
+
+
+def _replaceable(repo: Repository, contract: Contract, head: RemoteBranch) -> str | None:
+    """Where the branch is, provided that to replace it loses nobody's commits."""
+    try:
+        head.fetch(repo.git, repo.git_dir)
+    except Refused:  # There is no such branch.
+        return None
+    there = resolve(repo.git, head.tracking)
+    assert there
+    assert contract.delivery
+    if there in contract.pushed or is_ancestor(repo.git, there, contract.delivery.head):
+        return there
+    hint = f"bring that into the worktree with: git merge {there[:12]}"
+    raise Refused("foreign-commits", f"somebody else has pushed to {head.name}", hint)
 
 
 def refresh(repo: Repository, contract: Contract) -> Contract:
     """The contract, once its pull request's merging or closing has been noticed."""
-    if contract.closed or not contract.pull_request:
+    if contract.closed or not contract.pushed:
         return contract
     found = _find(repo, contract)
-    if found and found.state == "MERGED":
-        _record_merge(repo, contract, found)
-    elif found and found.state == "CLOSED" and contract.proposed:
+    ended = found and not _record_merge(repo, contract, found) and found.state != "OPEN"
+    if found and ended and contract.proposed:
         hint = f"open another with: keiyaku deliver {contract.id}"
-        repo.record(contract, Setback("declined", f"{found.url} was closed without merging", hint))
+        reason = f"{found.url} was closed without merging into {contract.target}"
+        repo.record(contract, Setback("declined", reason, hint))
     return repo.journal.get(contract.id)
 
 
-def close(repo: Repository, contract: Contract) -> None:
-    if (found := _find(repo, contract)) and found.state == "OPEN":
-        _patch(repo, found.url, state="closed")
+def close(repo: Repository, contract: Contract) -> str:
+    """Close it, or say why it may still be open. One that was merged lands the contract."""
+    try:
+        found = _find(repo, contract)
+        if found and not _record_merge(repo, contract, found) and found.state == "OPEN":
+            _patch(repo, found.url, state="closed")
+    except KeiyakuError as error:
+        return f"{contract.pull_request or 'any pull request of it'} stays open: {error.message}"
+    return ""
 
 
-def _record_merge(repo: Repository, contract: Contract, merged: PullRequest) -> None:
+def _record_merge(repo: Repository, contract: Contract, pull: PullRequest) -> bool:
+    """Whether it was merged into the target. Somebody may have given it another base."""
+    if pull.state != "MERGED":
+        return False
     tip = repo.tip(contract.aim, fetch=True)
-    repo.record(contract, Landed(merged.merge_commit.oid if merged.merge_commit else tip))
+    commit = resolve(repo.git, pull.merge_commit.oid) if pull.merge_commit else tip
+    if not commit or not is_ancestor(repo.git, commit, tip):
+        return False
+    landing.landed_as(repo, contract, commit)
+    return True
 
 
 def _head(contract: Contract) -> RemoteBranch:
@@ -105,9 +138,10 @@ def _url(repo: Repository, head: RemoteBranch) -> str:
 def _find(repo: Repository, contract: Contract) -> PullRequest | None:
     head = _head(contract)
     query = (f"--repo={_url(repo, head)}", f"--head={head.name}", "--state=all")
-    listed = _gh(repo, "pr", "list", *query, "--json=url,state,mergeCommit")
-    found = json.decode(listed, type=list[PullRequest])
-    return min(found, key=lambda pull: ("MERGED", "OPEN", "CLOSED").index(pull.state), default=None)
+    listed = _gh(repo, "pr", "list", *query, "--json=url,state,mergeCommit,isCrossRepository")
+    # Anybody's fork can have a branch of this name. `gh` lists the newest first.
+    found = [p for p in json.decode(listed, type=list[PullRequest]) if not p.is_cross_repository]
+    return min(found, key=lambda pull: pull.state != "OPEN", default=None)
 
 
 def _patch(repo: Repository, url: str, **fields: str) -> None:

@@ -36,6 +36,8 @@ class Contract(Struct, frozen=True):
     judgments: tuple[e.Judged, ...] = ()
     intent: e.Intent | None = None
     doubt: e.Intent | None = None  # A push whose outcome could not be learned.
+    pushed: tuple[str, ...] = ()  # What we sent, or set out to send, to its pull request.
+    left_open: str = ""
     pull_request: str | None = None
     proposed: bool = False  # The pull request holds the delivery as it now stands.
     landed: e.Landed | None = None
@@ -97,6 +99,8 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
             verified = c.verified if entry.cause == "blocked" else None
             c = replace(c, intent=None, doubt=c.intent or c.doubt, proposed=False)
             return replace(c, setback=entry, verified=verified)
+        case e.Pushing():
+            return replace(c, pushed=(*c.pushed, entry.commit))
         case e.Proposed():
             return replace(c, pull_request=entry.url, proposed=True)
         case e.MergeBegun():
@@ -111,6 +115,7 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
         case e.Landed():
             return replace(c, state="landed", landed=entry, intent=None, setback=None)
         case e.Abandoned():
+            c = replace(c, left_open=entry.left_open)
             return replace(c, state="abandoned", rescued=entry.rescued, setback=None)
         case e.Repaired():
             bound = replace(c.bound, worktree=entry.worktree, worktree_name=entry.worktree_name)

@@ -89,6 +89,7 @@ def _view(
     notes = [
         contract.landed.note if contract.landed else "",
         kept and f"the worktree stays: {kept}",
+        contract.left_open,
     ]
     notes += [
         f"{id} was abandoned; stop waiting with: keiyaku amend {contract.id} --clear-after"

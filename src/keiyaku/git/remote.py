@@ -10,6 +10,7 @@ from keiyaku.system.locks import Lock
 
 # A transfer that stalls for a minute has failed.
 _PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60"}
+_NO_DIALOGS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 
 
 class RemoteBranch(Struct, frozen=True):
@@ -24,9 +25,7 @@ class RemoteBranch(Struct, frozen=True):
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
         refspec = f"+refs/heads/{self.name}:{self.tracking}"
         with Lock(git_dir / "keiyaku" / "fetching.lock"):  # Two would race for the one ref.
-            code, _, said = git.using(**_PATIENCE).attempt(
-                "fetch", *options, "--", self.remote, refspec
-            )
+            code, _, said = _transfer(git, "fetch", *options, "--", self.remote, refspec)
         if code and "couldn't find remote ref" in said:
             raise Refused("no-target", f"{self.remote} has no branch {self.name}")
         if code:
@@ -35,17 +34,22 @@ class RemoteBranch(Struct, frozen=True):
     def push(self, git: Git, git_dir: Path, commit: str, *, only_from: str | None) -> str | None:
         """Move the branch, if it is still at `only_from`. Returns the remote's words if it did not.
 
-        With None, the branch is one of our own, and is moved from wherever it is.
+        With None, the branch must not exist yet.
         """
-        git, ref = git.using(**_PATIENCE), f"refs/heads/{self.name}"
+        ref = f"refs/heads/{self.name}"
         if any((git_dir / "lfs/objects").glob("*")):  # Its pre-push hook is not run.
-            code, _, said = git.attempt("lfs", "push", self.remote, commit)
+            code, _, said = _transfer(git, "lfs", "push", self.remote, commit)
             if code:
                 return said.strip()
-        lease = "--force" if only_from is None else f"--force-with-lease={ref}:{only_from}"
+        lease = f"--force-with-lease={ref}:{only_from or ''}"
         options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no", lease)
-        code, _, said = git.attempt("push", *options, "--", self.remote, f"{commit}:{ref}")
+        code, _, said = _transfer(git, "push", *options, "--", self.remote, f"{commit}:{ref}")
         return said.strip() if code else None
+
+
+def _transfer(git: Git, *arguments: str) -> tuple[int, str, str]:
+    """Without a terminal, where ssh would ask for a passphrase whatever its stdin is."""
+    return git.using(**_PATIENCE, **_NO_DIALOGS).attempt(*arguments, terminal=False)
 
 
 def named(git: Git, name: str) -> RemoteBranch | None:

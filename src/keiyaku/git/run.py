@@ -68,7 +68,9 @@ class Git:
             raise GitError(arguments, stderr)
         return None if code else stdout.removesuffix("\n")
 
-    def attempt(self, *arguments: str, stdin: str = "") -> tuple[int, str, str]:
+    def attempt(
+        self, *arguments: str, stdin: str = "", terminal: bool = True
+    ) -> tuple[int, str, str]:
         import subprocess  # Many commands never run git.
 
         fixed = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
@@ -78,6 +80,7 @@ class Git:
                 input=os.fsencode(stdin),
                 capture_output=True,
                 env=outside_git(os.environ) | fixed | self._env,
+                start_new_session=not terminal,
                 check=False,
             )
         except FileNotFoundError as error:
