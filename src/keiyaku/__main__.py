@@ -8,6 +8,8 @@ from contextlib import suppress
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        sys.exit("Keiyaku needs Linux or macOS. On Windows, run it inside WSL.")
     gc.disable()  # Importing makes many objects, and no garbage.
     from keiyaku.cli.main import main as respond
     from keiyaku.system import forking

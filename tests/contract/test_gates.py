@@ -168,3 +168,13 @@ def test_arcs_forks_and_lists(project):
     listed = project.json("ls", "kei/", "--limit", "1")
     assert (len(listed["rows"]), listed["total"]) == (1, 2)
     assert "did you mean kei/add-a-feature" in project.run("show", "add-a-featur", exit=1).stderr
+
+
+@pytest.mark.needs("zsh")
+def test_each_shell_passes_and_fails(project):
+    fences = "".join(f"```{shell}\ntest -e a | cat\n```\n" for shell in ("bash", "sh", "zsh"))
+    contract = Bound(project, "--gates", "verified", text=f"{document()}## Verification\n{fences}")
+    assert not any(
+        check["passed"] for check in contract.commit({"b": ""}).deliver(exit=1)["checks"]
+    )
+    assert contract.commit({"a": ""}).deliver()["state"] == "landed"

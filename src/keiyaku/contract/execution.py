@@ -113,7 +113,7 @@ def _shell(name: str, path: str) -> list[str]:
         raise Fault("no-shell", f"a check needs {name}, which is not on PATH", f"install {name}")
     program = os.path.abspath(found)
     if name == "sh" and not _has_pipefail(program):
-        return [*_shell("bash", path), "--posix"]
+        return [*_shell("bash", path), "-o", "posix"]
     return [program, *(PWSH_FLAGS if name == "pwsh" else STRICT_FLAGS)]
 
 

@@ -4,6 +4,8 @@ The swap is the commit point. Whoever finds an intent still open asks git whethe
 Only the holder of the target's lock moves the target or finishes an intent.
 """
 
+import errno
+import os
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -196,6 +198,8 @@ def _follow(held: Sequence[Follower], old: str, new: str, *, resuming: bool) -> 
                 follower.follow(old, new)
             notes += follower.left_to_do(old, new)
         except (KeiyakuError, InTheWay, OSError) as error:
+            if os.strerror(errno.ENOSPC) in str(error):
+                raise  # That will pass. The lock and the intent stay, so it is tried again.
             notes.append(
                 f"{follower.path} did not follow ({error}); move your own changes aside, then "
                 f"run there: git read-tree -m -u {old[:12]} {new[:12]}"

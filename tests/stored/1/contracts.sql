@@ -1,0 +1,53 @@
+BEGIN TRANSACTION;
+CREATE TABLE contracts (
+        id TEXT PRIMARY KEY, state TEXT NOT NULL, live INTEGER NOT NULL, updated REAL NOT NULL,
+        landed_as TEXT, won TEXT  -- The race, once it has landed or has a pull request.
+    );
+INSERT INTO "contracts" VALUES('kei/lexer','landed',0,1.79872385740150952338e+09,'f06411a6a4163814e854abe3a91cd00145c4d884','kei/lexer');
+INSERT INTO "contracts" VALUES('kei/parser','delivered',1,1.79872385857212924954e+09,NULL,NULL);
+INSERT INTO "contracts" VALUES('kei/dropped','abandoned',0,1.79872385888761734959e+09,NULL,NULL);
+CREATE TABLE entries (number INTEGER PRIMARY KEY, contract TEXT NOT NULL, entry TEXT NOT NULL);
+INSERT INTO "entries" VALUES(1,'kei/lexer','{"kind":"bound","terms":{"title":"Lexer","objective":"Lex.","document":"# Lexer\n## Objective\nLex.\n","public":"# Lexer\n## Objective\nLex.\n","region":[],"protected":[],"test_changes":[],"checks":[],"hidden_files":""},"target":{"name":"main","shared":null,"pull_request":false},"base":"ebe31372f67c28ed65168d3caab38942cd5fe648","worktree":"@PLACE@/home/.keiyaku/worktrees/project-915a3f91/lexer","worktree_name":"lexer","gates":["ci"],"after":[],"copied":[],"fork_of":null,"race":null,"task":{"id":"task/lexer","world":null},"unattended":false,"at":1798723856.9773548,"by":{}}');
+INSERT INTO "entries" VALUES(2,'kei/lexer','{"kind":"delivered","head":"7f87e058d38f97727b2273a369d4cfdc74a7f584","base":"ebe31372f67c28ed65168d3caab38942cd5fe648","change":"69be79513280944606b5783215a9edfb5961a45fa88bbdce4bcb427af31d0b98","env":{"PATH":"/usr/bin:/bin"},"at":1798723857.1158106,"by":{}}');
+INSERT INTO "entries" VALUES(3,'kei/lexer','{"kind":"verified","tip":"ebe31372f67c28ed65168d3caab38942cd5fe648","tree":"cd2c3658aa2d26067584de70f70d2a34b76095a6","basis":"f85157c19fdbc7686c152e72496e79263474cbba6f77348f873baa25b6fd8079","checks":[],"strayed":[],"at":1798723857.1495285,"by":{}}');
+INSERT INTO "entries" VALUES(4,'kei/lexer','{"kind":"judged","gate":"ci","satisfied":true,"terms":"6020660fe6e36b5eedc3d079382a89e7a3f9378f7cbf389fb778c11bf155b25e","change":"69be79513280944606b5783215a9edfb5961a45fa88bbdce4bcb427af31d0b98","summary":"","accepts":[],"at":1798723857.2927196,"by":{}}');
+INSERT INTO "entries" VALUES(5,'kei/lexer','{"kind":"intent","old":"ebe31372f67c28ed65168d3caab38942cd5fe648","new":"f06411a6a4163814e854abe3a91cd00145c4d884","commit":"f06411a6a4163814e854abe3a91cd00145c4d884","at":1798723857.3394518,"by":{}}');
+INSERT INTO "entries" VALUES(6,'kei/lexer','{"kind":"landed","commit":"f06411a6a4163814e854abe3a91cd00145c4d884","note":"","at":1798723857.355605,"by":{}}');
+INSERT INTO "entries" VALUES(7,'kei/lexer','{"kind":"cleaned","rescued":null,"kept":"","note":"","at":1798723857.4015095,"by":{}}');
+INSERT INTO "entries" VALUES(8,'kei/parser','{"kind":"bound","terms":{"title":"Parser","objective":"Parse.","document":"# Parser\n## Objective\nParse.\n## Region\nparser\n## Verification\n```bash\ngrep -q good parser || { echo it is broken; exit 1; }\n```\n```bash hidden\ngrep -q needle parser\n```\n","public":"# Parser\n## Objective\nParse.\n## Region\nparser\n## Verification\n```bash\ngrep -q good parser || { echo it is broken; exit 1; }\n```\n(check 2 is hidden)\n","region":["parser"],"protected":[],"test_changes":[],"checks":[{"name":"check 1","script":"grep -q good parser || { echo it is broken; exit 1; }","shell":"bash","timeout":1800.0,"hidden":false,"proves":false,"files":""},{"name":"check 2","script":"grep -q needle parser","shell":"bash","timeout":1800.0,"hidden":true,"proves":false,"files":""}],"hidden_files":""},"target":{"name":"main","shared":null,"pull_request":false},"base":"f06411a6a4163814e854abe3a91cd00145c4d884","worktree":"@PLACE@/home/.keiyaku/worktrees/project-915a3f91/parser","worktree_name":"parser","gates":null,"after":["kei/lexer"],"copied":[],"fork_of":null,"race":null,"task":{"id":"task/parser","world":null},"unattended":false,"at":1798723857.5570707,"by":{}}');
+INSERT INTO "entries" VALUES(9,'kei/parser','{"kind":"arc","arc":{"title":"One","objective":"O","brief":"B"},"at":1798723857.685877,"by":{}}');
+INSERT INTO "entries" VALUES(10,'kei/parser','{"kind":"amended","terms":{"title":"Parser","objective":"Parse.\n\nWell.","document":"# Parser\n## Objective\nParse.\n\nWell.\n\n## Region\nparser\n## Verification\n```bash\ngrep -q good parser || { echo it is broken; exit 1; }\n```\n```bash hidden\ngrep -q needle parser\n```\n","public":"# Parser\n## Objective\nParse.\n\nWell.\n\n## Region\nparser\n## Verification\n```bash\ngrep -q good parser || { echo it is broken; exit 1; }\n```\n(check 2 is hidden)\n","region":["parser"],"protected":[],"test_changes":[],"checks":[{"name":"check 1","script":"grep -q good parser || { echo it is broken; exit 1; }","shell":"bash","timeout":1800.0,"hidden":false,"proves":false,"files":""},{"name":"check 2","script":"grep -q needle parser","shell":"bash","timeout":1800.0,"hidden":true,"proves":false,"files":""}],"hidden_files":""},"gates":null,"after":["kei/lexer"],"pull_request":false,"at":1798723857.8144782,"by":{}}');
+INSERT INTO "entries" VALUES(11,'kei/parser','{"kind":"delivered","head":"c7d32646e6db8a15d0097e1a86cb4a6f513720a1","base":"f06411a6a4163814e854abe3a91cd00145c4d884","change":"82c0c3e964177f1a2dae43813e7de75bca739e21dbe4ddf8257c3ed07b7a766b","env":{"PATH":"/usr/bin:/bin"},"at":1798723857.9433405,"by":{}}');
+INSERT INTO "entries" VALUES(12,'kei/parser','{"kind":"setback","cause":"check-failed","reason":"check 1 failed (exit 1, 0.1s); check 2 failed (hidden)","hint":"full output: keiyaku history kei/parser","paths":[],"checks":[{"name":"check 1","passed":false,"script":"grep -q good parser || { echo it is broken; exit 1; }","verdict":"exit 1","exit_code":1,"seconds":0.06813441200029047,"tail":["it is broken"],"run":2},{"name":"check 2","passed":false,"hidden":true,"run":1}],"before":[],"at":1798723858.1301982,"by":{}}');
+INSERT INTO "entries" VALUES(13,'kei/parser','{"kind":"judged","gate":"reviewed","satisfied":false,"terms":"c9f653220cf6f1fed9070bcc5f1cea308e897c25631163399586c1a51ebf8848","change":"82c0c3e964177f1a2dae43813e7de75bca739e21dbe4ddf8257c3ed07b7a766b","summary":"No","accepts":[],"at":1798723858.250731,"by":{"name":"lead"}}');
+INSERT INTO "entries" VALUES(14,'kei/parser','{"kind":"delivered","head":"6d2dc9f1bad60d21f4960a351ba9383b39710098","base":"f06411a6a4163814e854abe3a91cd00145c4d884","change":"63a233a7c8b3680017cd866958456e79768222ceefc27b093dcc2826dc138e73","env":{"PATH":"/usr/bin:/bin"},"at":1798723858.3847132,"by":{}}');
+INSERT INTO "entries" VALUES(15,'kei/parser','{"kind":"verified","tip":"f06411a6a4163814e854abe3a91cd00145c4d884","tree":"49fc45aaa77bb92bb519a4d0258db3302647cecb","basis":"edf6f83550e68f7dad8f096cc2b9410c11ef082743915b3bcf7da4ec70808ac7","checks":[{"name":"check 1","passed":true,"script":"grep -q good parser || { echo it is broken; exit 1; }","verdict":"exit 0","exit_code":0,"seconds":0.057806752999567834,"run":3},{"name":"check 2","passed":true,"hidden":true,"run":4}],"strayed":[],"at":1798723858.5721292,"by":{}}');
+INSERT INTO "entries" VALUES(16,'kei/dropped','{"kind":"bound","terms":{"title":"Dropped","objective":"No.","document":"# Dropped\n## Objective\nNo.\n","public":"# Dropped\n## Objective\nNo.\n","region":[],"protected":[],"test_changes":[],"checks":[],"hidden_files":""},"target":{"name":"main","shared":null,"pull_request":false},"base":"f06411a6a4163814e854abe3a91cd00145c4d884","worktree":"@PLACE@/home/.keiyaku/worktrees/project-915a3f91/dropped","worktree_name":"dropped","gates":null,"after":[],"copied":[],"fork_of":null,"race":null,"task":null,"unattended":false,"at":1798723858.7153592,"by":{}}');
+INSERT INTO "entries" VALUES(17,'kei/dropped','{"kind":"abandoned","note":"Not needed","rescued":"refs/keiyaku/rescued/dropped","left_open":"","at":1798723858.8605855,"by":{}}');
+INSERT INTO "entries" VALUES(18,'kei/dropped','{"kind":"cleaned","rescued":"refs/keiyaku/rescued/dropped","kept":"","note":"","at":1798723858.8876173,"by":{}}');
+CREATE TABLE runs (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,  -- Entries name runs that `clean` has removed.
+        subject TEXT NOT NULL, at REAL NOT NULL,
+        run BLOB NOT NULL, output TEXT NOT NULL  -- The run is compressed JSON.
+    );
+INSERT INTO "runs" VALUES(1,'cf9ac7a1d05d30c6f42affe820e42bfd2442b268baffbc75ae83253db0283412',1.79872385812331557269e+09,X'789C2D8B510AC2301005EFB2DF41529118739552A4365B5CD44DC8265028BDBB2BE66F1E6F6607DCA8DE971411C2604070491C05823D59E7FD70B93A67AD3D7B77D3B7604EA542D8A134662CEA8D93818A523BE65904A3E606D699DE1DE54539776EBC12933C7F739C0EADD5FBC7DC3E0F2C6A1D5FCB582F42','');
+INSERT INTO "runs" VALUES(2,'eee609f17d5bb6af51833835fd08e0d74c5519912f50a36b8fab6aee63a2898c',1.79872385812882256512e+09,X'789C2D8C590AC3300C05AF12F46D8A9D862EBE4A08218B42455AD958361442EE5E15FC370F66DE01F8A53C2E6145F0CE80E0127815F0F6626F0F77ED3AD75A6BDBA7EDEE0612C69032F8035261C6A45E3F18C828B9629C4470D5DCC036D1BBA2EC1463E5C21B31C9EB3FFBE1D45A3D45A0DC9034730A3B32E81597CF8C499BF3077B3733EB','it is broken
+');
+INSERT INTO "runs" VALUES(3,'b47da00d3544dabf9ee43a3373676e2b7826ae14792ef32d19bb4b78d24207c7',1.79872385855344796182e+09,X'789C2D8C510AC2301005EFB2DF41829AA6E9554A29B5D9625037219B80507A7757CDDF3C98793BE03B94798D1E61D00A18D7489E854FDAD85E77D69C9D73A6B3FDE5AA20638AB9C0B043AE4498451C270505B9344C0B33FADFD7B68467437E84941A57DA0205BE7FE7381D528BF78FA9BE6E98C53A3EF7B02F8D','');
+INSERT INTO "runs" VALUES(4,'a662fc0ecd4622f7adb8d8aa1a5b5cd206aea4fe417e65fc2dc2af5d629db273',1.79872385857036066062e+09,X'789C2D8CDD0AC2300C46DF25D745E25F077B953164AE1906352D4D0B83B177376AEFCE07E77C1BD0CAE536C740D0A303A5394A50E303FAEE8417EC8E8878F578F60E32A5980BF41BE42A42D9BC617450484BC334A952F85D2D13BF1AEA93536A5C6561617D7CE730EE569BF78FA5BEEF94CDDA3FBF692F28','');
+CREATE TABLE targets (name TEXT PRIMARY KEY, first_base TEXT NOT NULL, used REAL NOT NULL);
+INSERT INTO "targets" VALUES('main','ebe31372f67c28ed65168d3caab38942cd5fe648',1.79872385888761734959e+09);
+CREATE INDEX entries_by_contract ON entries (contract, number);
+CREATE TRIGGER entries_stay BEFORE UPDATE ON entries
+        BEGIN SELECT RAISE(ABORT, 'the journal is append-only'); END;
+CREATE TRIGGER entries_remain BEFORE DELETE ON entries
+        BEGIN SELECT RAISE(ABORT, 'the journal is append-only'); END;
+CREATE INDEX contracts_by_race ON contracts (won);
+CREATE INDEX contracts_by_commit ON contracts (landed_as);
+CREATE INDEX live_contracts ON contracts (live, updated);
+CREATE INDEX runs_by_subject ON runs (subject)
+    ;
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('runs',4);
+COMMIT;
+PRAGMA user_version = 1;

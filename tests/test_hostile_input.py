@@ -1,0 +1,125 @@
+"""Whatever our parsers are given, they answer or refuse. Whatever fails, nothing is lost."""
+
+import os
+import subprocess
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from keiyaku.api.evidence import _measure_lines
+from keiyaku.contract import amendment, document, patterns
+from keiyaku.errors import KeiyakuError
+from keiyaku.evidence import manifests
+from keiyaku.evidence.machinery import Machinery
+from keiyaku.evidence.strict import strict
+from keiyaku.system import front_matter
+from keiyaku.system.text import printable
+from keiyaku.task import files, query
+from keiyaku.task.compose import Plan
+from support.project import write
+
+PIECES = [
+    *"\n\n  \t\r#`*-+@:,'\"\\/(){}[]<>|&!$=~?%;\x00\x1b\u2028\ufeffé",
+    *(
+        "---\n",
+        "## ",
+        "```",
+        "title: ",
+        "needs",
+        "state",
+        "priority",
+        "Region",
+        "Verification",
+        "bash",
+    ),
+    *(
+        "Append: ",
+        "Remove: ",
+        "Criterion ",
+        "pri=",
+        " and ",
+        "not ",
+        "make",
+        "npm run ",
+        "sh ",
+        "-c ",
+        "python -m",
+    ),
+    *(
+        '{"command": ',
+        '"edit"',
+        "null",
+        "1",
+        "**",
+        "<<E",
+        "&a",
+        "!!binary",
+        "[tool.pytest]",
+        "scripts",
+    ),
+]
+DOCUMENT = "# T\n## Objective\nO\n"
+PARSERS = {
+    "contract": lambda text: document.parse(DOCUMENT + text),
+    "amendment": lambda text: amendment.apply(DOCUMENT, f"## {text}"),
+    "task as terms": lambda text: document.parse(document.of_task("T", text)),
+    "pattern": lambda text: patterns.covers([text], "a/b") or patterns.overlap([text], ["a/*"]),
+    "front matter": lambda text: front_matter.split(f"---\n{text}\n---\n", "f"),
+    "task": lambda text: files.parse(f"---\ntitle: T\n{text}\n---\n", "task/t", "f"),
+    "plan": lambda text: Plan(f"+ {text}"),
+    "query": lambda text: query.select(text, [], str),
+    "records": _measure_lines,
+    "strict shell": lambda text: strict(text, "bash"),
+    "machinery": lambda text: Machinery(lambda _: text, lambda _: None).trace(text),
+    "manifest": lambda text: [
+        manifests.with_runner_of(n, "", text) for n in ("a.toml", "a.cfg", "a.json")
+    ],
+}
+
+
+@pytest.mark.parametrize("name", PARSERS)
+@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 100)))
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
+def test_a_parser_answers_or_refuses(name, text):
+    with suppress(KeiyakuError):
+        PARSERS[name](text)
+
+
+@given(st.text())
+def test_no_control_character_reaches_a_terminal(text):
+    assert not any((c < " " and c not in "\n\t") or "\x7f" <= c <= "\x9f" for c in printable(text))
+
+
+@pytest.mark.parametrize(
+    "verb", [("bind",), ("task", "compose"), ("evidence", "--from"), ("amend", "x")]
+)
+def test_endless_input_is_refused_within_a_cap_on_memory(project, verb):
+    command = f"ulimit -v 500000; yes | keiyaku {' '.join(verb)} -"
+    done = subprocess.run(["bash", "-c", command], cwd=project.root, capture_output=True, text=True)
+    assert (done.returncode, "larger than the limit" in done.stderr) == (1, True)
+
+
+@pytest.mark.agent  # It needs namespaces of its own, as those do.
+def test_a_disk_that_fills_loses_nothing(project, tmp_path):
+    write(tmp_path, {"disk/.keep": "", "terms.md": DOCUMENT})
+    script = """
+        mount -t tmpfs -o size=3m none disk; cp -r project disk; cd disk/project
+        export KEIYAKU_HOME=$PWD/../home KEIYAKU_DEBUG=
+        keiyaku task add Kept; keiyaku bind ../../terms.md --gates ""
+        echo precious > "$(echo ../home/worktrees/*/t)/work"
+        for spare in 0 8 24 48 80 120; do
+            head -c ${spare}K /dev/zero > ../spare; cat /dev/zero > ../filler; rm ../spare
+            keiyaku task update kept --body "$(seq 20000)"; keiyaku deliver t --include-dirty
+            rm ../filler
+        done > /dev/null
+        keiyaku reconcile; keiyaku deliver t --include-dirty; keiyaku task doctor
+        echo "$(cat work) $(git rev-list --count main) $(git status --short -uno)."
+    """
+    done = subprocess.run(
+        ["unshare", "-rm", "bash", "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "No space left" in done.stderr
+    assert "a bug in Keiyaku" not in done.stderr
+    assert done.stdout.endswith("all tasks are sound\nprecious 2 .\n"), done.stdout + done.stderr
