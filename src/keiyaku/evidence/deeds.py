@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+from keiyaku.evidence.shell import without_wrappers
+
 # `record` changes git's records and no file. `change` is anything not known to be harmless.
 Deed = Literal["test", "commit", "tag", "push", "pr", "read", "record", "change"]
 
@@ -88,15 +90,11 @@ _NO_RUN = frozenset(
         "--setup-plan",
     ]
 )
-_WRAPPERS = re.compile(r"env|time|timeout|nice|npx|bunx|uvx?|poetry|pdm|pipenv|bundle")
 
 
 def unwrapped(words: Sequence[str]) -> Sequence[str]:
     """The command inside `env A=1 timeout 5 uv run python -m pytest`."""
-    while words and _WRAPPERS.fullmatch(posixpath.basename(words[0])):
-        words = words[1:]
-        while words and re.fullmatch(r"-.*|\w+=.*|run|exec|\d+\w?", words[0]):
-            words = words[1:]
+    words = without_wrappers(words)
     if len(words) > 1 and re.fullmatch(r"python[\d.]*", posixpath.basename(words[0])):
         if "-m" in words[1:4]:
             return words[words.index("-m") + 1 :]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
-from keiyaku.evidence.shell import SimpleCommand, commands
+from keiyaku.evidence.shell import SimpleCommand, commands, without_wrappers
 
 Read = Callable[[str], str | None]  # A file's text, if a tree has it.
 
@@ -80,7 +80,6 @@ _CHECKING_NAME = re.compile(
 )
 _LINTING_TASK = re.compile(r"(lint|format|fmt|style|type-?check|types|mypy)([:_-].*)?")
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|source|\.|python[\d.]*|node|tsx|ruby|perl|pwsh")
-_WRAPPER = re.compile(r"env|exec|time|timeout|nice|xvfb-run|npx|bunx|uvx?|poetry|pdm|pipenv|hatch")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 
 
@@ -212,9 +211,6 @@ class Machinery:
 
 
 def _unwrapped(words: Sequence[str]) -> Sequence[str]:
-    """The command inside `env A=1 timeout 5 uv run python -m ruff ...`."""
-    while words and _WRAPPER.fullmatch(words[0]):
-        words = words[1:]
-        while words and re.fullmatch(r"-.*|\w+=.*|run|\d+\w?", words[0]):
-            words = words[1:]
+    """`python -m` stays, unless it runs a linter: the module may be a file of the project's."""
+    words = without_wrappers(words)
     return words[2:] if words[1:2] == ("-m",) and set(words[2:3]) & LINTERS else words

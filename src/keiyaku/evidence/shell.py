@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -14,6 +14,9 @@ SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _JOINTS = ("list", "pipeline", "negated_command", "redirected_statement", "heredoc_redirect")
 _NOT_ON_THE_LINE = ("comment", "heredoc_body", "heredoc_end")
 _REDIRECTS = ("file_redirect", "herestring_redirect", "<<", "<<-")
+_WRAPPERS = re.compile(
+    r"env|exec|time|timeout|nice|xvfb-run|npx|bunx|uvx?|poetry|pdm|pipenv|hatch|bundle"
+)
 _LINE_END = re.compile(rb"[ \t]*\n|[ \t]+#")
 
 Stage = list["Node"]  # One command, after its `!` and before its redirections.
@@ -115,6 +118,15 @@ def words_of(command: "Node", stage: Stage) -> tuple[str, ...]:
     for token in stage:  # The grammar takes the words after `>file` for more files.
         words += token.children_by_field_name("destination")[1:]
     return tuple(map(_unquoted, words))
+
+
+def without_wrappers(words: Sequence[str]) -> Sequence[str]:
+    """The command inside `env A=1 timeout 5 uv run ...`."""
+    while words and _WRAPPERS.fullmatch(words[0].rpartition("/")[2]):
+        words = words[1:]
+        while words and re.fullmatch(r"-.*|\w+=.*|run|exec|\d+\w?", words[0]):
+            words = words[1:]
+    return words
 
 
 def _unquoted(word: "Node") -> str:
