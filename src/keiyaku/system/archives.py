@@ -21,7 +21,9 @@ def pack(directory: Path) -> bytes:
         if Path(entry.name).name in LEFT_OUT:
             return None
         check_size(packed.tell() + entry.size, str(directory), LIMIT)
-        return entry.replace(mtime=0, uid=0, gid=0, uname="", gname="")
+        entry.mtime = entry.uid = entry.gid = 0
+        entry.uname = entry.gname = ""
+        return entry
 
     with tarfile.open(fileobj=packed, mode="w") as archive:
         archive.add(directory, ".", filter=plain)
@@ -29,10 +31,18 @@ def pack(directory: Path) -> bytes:
 
 
 def unpack(data: bytes, directory: Path) -> Path:
+    """Not by `extractall`, whose safe filter Debian 12's Python 3.11.2 lacks."""
     directory.mkdir(parents=True, exist_ok=True)
-    try:
-        with tarfile.open(fileobj=io.BytesIO(data)) as archive:
-            archive.extractall(directory, filter="data")
-    except tarfile.TarError as error:
-        raise Refused("bad-archive", f"these files cannot be copied safely: {error}") from error
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        for entry in archive:
+            path = directory / entry.name
+            if not path.resolve().is_relative_to(directory.resolve()):
+                raise Refused("bad-archive", f"{entry.name} leads out of its directory")
+            if entry.isdir():
+                path.mkdir(exist_ok=True)
+            elif entry.issym():
+                path.symlink_to(entry.linkname)
+            elif content := archive.extractfile(entry):
+                path.write_bytes(content.read())
+                path.chmod(entry.mode & 0o755 | 0o600)
     return directory
