@@ -61,6 +61,7 @@ def test_what_counts_as_a_pass(command, code, output, counts):
         (Record("cat <<E\n$(rm a)\nE", 0), False),
         (Record("for f in *; do rm $f; done", 0), False),
         (Record("pytest", 1), False),
+        (Record("pytest | tail", 0, "1 failed, 2 passed in 0.1s"), False),
     ],
 )
 def test_what_makes_a_pass_stale(later, current):

@@ -213,3 +213,12 @@ def test_cycles_and_counts_agree_with_paths(edges):
             assert counts.get(node, 0) == sum(
                 bool(graph.path(edges, other, node)) for other in edges
             )
+
+
+def test_a_file_that_goes_at_once_leaves_no_ghost_and_a_whole_id_is_exact(project, tasks):
+    tasks.add("A", namespace="other")
+    tasks.add("A")
+    (project.root / ".keiyaku/tasks/a.md").unlink()
+    assert ids(tasks.ready()) == ["other/a"]
+    with pytest.raises(KeiyakuError, match="no task task/a"):
+        tasks.show("task/a")

@@ -98,7 +98,8 @@ class Campaigns(Operations):
             for key, path in (("fixture", fixture), ("hidden", hidden_dir))
             if path
         }
-        originals = {"hidden": str((cwd / hidden_dir).resolve())} if hidden_dir else None
+        secret = {"hidden": hidden_dir, "history": fixture and f"{fixture}/.git"}
+        originals = {key: str((cwd / path).resolve()) for key, path in secret.items() if path}
         if from_contract:
             from keiyaku.campaign.harvest import harvest
             from keiyaku.contract.repository import Repository
@@ -130,7 +131,7 @@ class Campaigns(Operations):
             requires_json=require or None,
             unchanged_json=unchanged or None,
             script_json=script,
-            originals_json=originals,
+            originals_json=originals or None,
             timeout=timeout,
             **{key: ledger.keep(data) for key, data in packed.items()},
         )
@@ -243,8 +244,7 @@ class Campaigns(Operations):
     ) -> Tried:
         """Make the trials that are still owed. One that has finished is never made again."""
         from keiyaku import settings
-        from keiyaku.akuma import budgets
-        from keiyaku.api.akuma import Akumas
+        from keiyaku.api.crew import insist_on_archetypes
         from keiyaku.api.trials import Trials
 
         ledger, workers = self._ledger(book), list(dict.fromkeys(worker.replace(",", " ").split()))
@@ -259,11 +259,8 @@ class Campaigns(Operations):
         for name in (name for row in chosen for name in json.decode(row["expected_outputs_json"])):
             if Path(name).is_absolute() or ".." in Path(name).parts:
                 raise Refused("not-runnable", f"the expected output {name} is outside the fixture")
-        for name in () if settings.load(self.session.world).temporal else workers:
-            archetype = Akumas(self.session).archetype(name)
-            if budget is not None:
-                budgets.check(budget)
-                budgets.check_countable(archetype)
+        if not settings.temporal(self.session.world):  # Runners have archetypes of their own.
+            insist_on_archetypes(self.session, workers, budget)
         running = Trials(self.session, ledger, budget)
         ids = set(running.run(chosen, workers, trials, jobs))
         made = [trial for trial in ledger.trials() if trial.id in ids]

@@ -3,16 +3,26 @@
 import copy
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
+from keiyaku.akuma import budgets
 from keiyaku.api.akuma import Akuma, Akumas, Result, Status
 from keiyaku.api.operation import Session
 from keiyaku.flow.crew import Halted
 
 EVERY_ROW = 100_000
 LIMIT_CHECK_SECONDS = 1
+
+
+def insist_on_archetypes(session: Session, names: Iterable[str], budget: float | None) -> None:
+    """That a worker of each could start, and be held to the budget."""
+    for name in names:
+        archetype = Akumas(session).archetype(name)
+        if budget is not None:
+            budgets.check(budget)
+            budgets.check_countable(archetype)
 
 
 class SessionCrew:

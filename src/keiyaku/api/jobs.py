@@ -30,13 +30,13 @@ class Jobs(Operations):
         session, owner = self.session, self._owner
         if not command or isinstance(command, str):
             raise Usage("usage", "a job needs a command, as a list of words")
-        mode = (
-            Store(session.world).worker(owner).birth.mode
-            if owner
-            else confinement.mode(session.world)
+        birth = Store(session.world).worker(owner).birth if owner else None
+        mode = birth.mode if birth else confinement.mode(session.world)
+        # Unconfined, it would be a way round an agent's own sandbox and its requests.
+        goes_round = (
+            birth and mode == "guarded" and birth.archetype.provider not in ("command", "api")
         )
-        # Unconfined, it would be a way round the agent's own sandbox and its requests.
-        if owner and (writable or (mode == "guarded" and not self._runs_as_typed(owner))):
+        if goes_round or (birth and writable):
             raise Refused("not-allowed", "a worker's job cannot have more than the worker has")
         session.world.note_address()
         job = Job(
@@ -85,9 +85,3 @@ class Jobs(Operations):
     @property
     def _owner(self) -> str | None:
         return self.session.worker.id if self.session.worker else None
-
-    def _runs_as_typed(self, worker: str) -> bool:
-        return Store(self.session.world).worker(worker).birth.archetype.provider in (
-            "command",
-            "api",
-        )

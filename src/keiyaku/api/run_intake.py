@@ -38,7 +38,10 @@ class Intake(Struct, frozen=True):
             unfinished = known.bound.unattended and (
                 not known.closed or (known.landed and known.this_run)
             )
-            if unfinished and known.bound.terms.document == terms.document:
+            same_way = (
+                self.target in (None, known.target) and self.pull_request <= known.aim.pull_request
+            )
+            if unfinished and same_way and known.bound.terms.document == terms.document:
                 if self.gates is not None and chosen != known.gates and not known.closed:
                     Contracts(self.session).amend(known.id, gates=self.gates)
                 self.session.progress(f"taking up {known.id}")

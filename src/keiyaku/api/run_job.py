@@ -24,12 +24,13 @@ def main(root: str, home: str, id: str, lock_fd: str) -> None:
     place.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         if job.owner:
+            worker = Store(world).worker(job.owner)
             if (own := confinement.place_of(world, job.owner) / "tmp").exists():
                 (place / "tmp").symlink_to(own)
-            launch = Launch(
-                world, Store(world).worker(job.owner), id, store.file(id, "scratch"), place
-            )
-            run(store, id, launch.confine, launch.env)
+            launch = Launch(world, worker, id, store.file(id, "scratch"), place)
+            archetype = worker.birth.archetype  # The built-in agent's commands never see its key.
+            key = archetype.api_key_env if archetype.provider == "api" else None
+            run(store, id, launch.confine, {k: v for k, v in launch.env.items() if k != key})
         elif job.confinement == "confined":
             writable = [Path(path) for path in (job.workdir, *job.writable)]
             cache = world.home / "caches" / world.name / "workers"

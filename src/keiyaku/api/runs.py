@@ -1,15 +1,14 @@
 """The operation that runs the whole loop."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from itertools import chain, repeat
 
 from msgspec import Struct
 
-from keiyaku.akuma import budgets
-from keiyaku.api.akuma import Akumas
 from keiyaku.api.contracts import Contracts
-from keiyaku.api.crew import SessionCrew
+from keiyaku.api.crew import SessionCrew, insist_on_archetypes
 from keiyaku.api.operation import Operations, Session, operation
 from keiyaku.api.run_intake import Intake
 from keiyaku.contract import document
@@ -77,12 +76,13 @@ class Runs(Operations):
         ids += map(intake.bind_or_resume, texts, chain(sources, repeat(None)))
         ids = list({repo.journal.get(id).race: id for id in ids}.values())
         staff = ["--worker", worker, *(["--reviewer", reviewer] if reviewer else [])]
+        counts = [f"--rounds={rounds}", f"--attempts={attempts}", f"--jobs={jobs}"]
+        counts += [] if budget is None else [f"--budget={budget}"]
+        same_again = [*(["--ready", *new] if ready else ids), *staff, *counts]
+        for id in ids:
+            intake.job_for(id).lock.release()  # What can be refused is, before any work starts.
         if detach:
-            for id in ids:
-                intake.job_for(id).lock.release()  # What can be refused is refused here.
-            counts = [f"--rounds={rounds}", f"--attempts={attempts}", f"--jobs={jobs}"]
-            counts += [] if budget is None else [f"--budget={budget}"]
-            return self._detach([*(["--ready", *new] if ready else ids), *staff, *counts])
+            return self._detach(same_again)
 
         crew = SessionCrew(session, budget)
         ending = Contracts(Session(session.world, repo=session.repo))
@@ -97,7 +97,7 @@ class Runs(Operations):
         except BaseException:
             crew.halt("the run was stopped")
             session.effects[:] = [f"{report.id}: {report.outcome}" for report in foreman.reports]
-            again = " ".join([*(["--ready"] if ready else ids), *staff])
+            again = shlex.join(same_again)
             session.effects.append(f"all work is kept; go on with: keiyaku run {again}")
             raise
         # A budget that ran out just as the work did has stopped nothing.
@@ -108,11 +108,8 @@ class Runs(Operations):
         self.session.require("contract.deliver")
         if staffing.reviewer:
             self.session.require("contract.review")
-        for name in (*staffing.workers, *filter(None, [staffing.reviewer])):
-            archetype = Akumas(self.session).archetype(name)
-            if budget is not None:
-                budgets.check(budget)
-                budgets.check_countable(archetype)
+        names = (*staffing.workers, *filter(None, [staffing.reviewer]))
+        insist_on_archetypes(self.session, names, budget)
 
     def _detach(self, arguments: list[str]) -> Ran:
         session = self.session

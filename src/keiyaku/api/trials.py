@@ -48,6 +48,7 @@ class Trials:
         self.outputs = ledger.path.with_name(f"{ledger.path.stem}-trials")
         self._server = settings.load(session.world).temporal
         self._stop, self._lock = threading.Event(), threading.Lock()
+        self._in_flight = 0
         self._earlier: dict[str, Trial] = {}
 
     def run(
@@ -94,11 +95,12 @@ class Trials:
 
     def _make(self, owed: Owed, sharers: int) -> None:
         with self._lock:  # Each trial in flight holds a share, so together they cannot pass it.
-            share = None if self.left is None else self.left / sharers
+            share = None if self.left is None else self.left / (sharers - self._in_flight)
             if self.left is not None and share is not None:
                 if share <= 0:
                     return
                 self.left -= share
+                self._in_flight += 1
         with suppress(Cancelled):
             try:
                 done = self._submit(owed, share)
@@ -108,6 +110,7 @@ class Trials:
             with self._lock:
                 if self.left is not None and share is not None:
                     self.left += share - trial.spent_usd
+                    self._in_flight -= 1
             self.session.progress(f"{trial.id} {trial.outcome}: {trial.reason}")
 
     def _submit(self, owed: Owed, budget: float | None) -> Parcel:

@@ -141,4 +141,8 @@ def _git(arguments: Sequence[str]) -> Deed:
         asks = re.compile(r"-[ldv]|-n\d*|--(list|delete|verify|contains|points-at|merged|help).*")
         names = [word for word in rest if not word.startswith("-")]
         return "tag" if names and not any(map(asks.fullmatch, rest)) else "record"
-    return "record" if verb in ("add", "branch", "remote", "fetch", "config") else "change"
+    return (
+        "record"
+        if verb in ("add", "update-index", "branch", "remote", "fetch", "config")
+        else "change"
+    )

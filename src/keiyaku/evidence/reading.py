@@ -53,12 +53,12 @@ def read(command: str, exit_code: int | None, output: str) -> list[Step]:
     for step, decides in found.steps:
         if step.deed in ("read", "record", "change"):
             steps.append(step)
+        elif step.deed == "test" and _FAILURES.search(output):
+            steps.append(Step("test", False, why if status else "it reported failures"))
         elif not decides or found.meddled or (masked and step.deed == "test"):
             steps.append(Step(step.deed, None, "its chain or pipe could hide a failure"))
         elif status is None:
             steps.append(Step(step.deed, None, "its exit status was not given"))
-        elif step.deed == "test" and status == 0 and _FAILURES.search(output):
-            steps.append(Step("test", False, "it reported failures"))
         elif step.deed == "test" and _NO_TESTS.search(output) and not _SOME_TESTS.search(output):
             steps.append(Step("test", None, "it ran no test"))
         else:

@@ -48,7 +48,7 @@ class Measured(Struct):
         steps = read(record.command, record.exit_code, record.output) if record.command else []
         for step in steps:
             if step.deed == "change":
-                self._changed(line, step.wrote)
+                self._changed(line, step.wrote if record.exit_code == 0 else "")
             elif step.deed == "test" and (
                 step.succeeded is not None or not (self.test and self.test.met)
             ):

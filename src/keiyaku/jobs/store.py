@@ -64,6 +64,8 @@ class JobStore:
                     job.command,
                     job.workdir,
                 ):
+                    if job.verify not in (None, other.verify):
+                        raise Refused("job-exists", f"{other.id} runs this with another --verify")
                     with self._db.write() as tx:
                         tx.execute(
                             "UPDATE jobs SET key = coalesce(key, ?) WHERE id = ?", (key, other.id)

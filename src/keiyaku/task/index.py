@@ -70,7 +70,7 @@ class Index:
 
     def refresh(self) -> None:
         with suppress(Fault):
-            if self._scan() == self._note("stamps", {}) and not self._note("stale", False):
+            if self._matches(self._scan()) and not self._note("stale", False):
                 return
         with self.exclusively():
             pass
@@ -133,10 +133,14 @@ class Index:
                         pending.append(entry.path)
         return stamps
 
+    def _matches(self, stamps: dict[str, int]) -> bool:
+        """The count finds a file that went again before it was old enough for a stamp."""
+        return stamps == self._note("stamps", {}) and len(stamps) == self.count("1")
+
     def _update(self) -> None:
         stamps, known = self._scan(), self._note("stamps", {})
         stamps = {name: stamp for name, stamp in stamps.items() if name.isprintable()}
-        if stamps == known:
+        if self._matches(stamps):
             return self._derive()
         with self._db.write() as tx:
             for name, _ in sorted(stamps.items() - known.items()):

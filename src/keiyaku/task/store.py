@@ -69,11 +69,12 @@ class TaskStore:
         """A whole id, or the end of exactly one."""
         id = id_of(name)
         tail = id.removeprefix("task")
-        here = [] if name.lstrip("@").startswith("task/") else [f"task/{self.namespace}{tail}"]
+        whole = name.lstrip("@").startswith("task/")
+        here = [] if whole else [f"task/{self.namespace}{tail}"]
         if exact := next(filter(self.exists, [*here, id]), None):
             return exact
         ids = [row[0] for row in self.index.query("SELECT id FROM tasks")]
-        matches = [known for known in ids if known.endswith(tail)]
+        matches = [known for known in ids if known.endswith(tail) and not whole]
         if len(matches) == 1:
             return str(matches[0])
         if matches:

@@ -66,9 +66,16 @@ class Workplace(ABC):
         self._until(lambda: request in self._answers)
         return self._answers.pop(request)
 
-    def run(self, script: str, stdin: bytes = b"", *, outside: bool = False) -> tuple[int, bytes]:
+    def run(
+        self, script: str, stdin: bytes = b"", *, outside: bool = False, data: bool = False
+    ) -> tuple[int, bytes]:
+        """For `data`, stderr is left out unless the script fails: a shell's warning is no data."""
         key = self.setup.birth.archetype.api_key_env  # Its commands have no use for that.
-        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as said:
+        with (
+            tempfile.TemporaryFile() as given,
+            tempfile.TemporaryFile() as said,
+            tempfile.TemporaryFile() as aside,
+        ):
             given.write(stdin)
             given.seek(0)
             argv = [*self.setup.argv, "-c", script.replace("\0", "")]
@@ -77,7 +84,7 @@ class Workplace(ABC):
                 env={key: ""} if key else {},
                 stdin=given,
                 stdout=said,
-                stderr=said,
+                stderr=aside if data else said,
                 confined=not outside,
             )
             try:
@@ -88,7 +95,8 @@ class Workplace(ABC):
                 process.terminate()
             code = process.wait()
             said.seek(max(0, said.seek(0, os.SEEK_END) - LARGEST_OUTPUT))
-            return code, said.read()
+            aside.seek(0)
+            return code, said.read() + (aside.read(LARGEST_OUTPUT) if code else b"")
 
     def complete(
         self, model: Model, messages: Sequence[Message], tools: Sequence[Message] = ()

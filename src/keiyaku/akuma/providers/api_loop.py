@@ -140,7 +140,9 @@ class ApiAgent(Workplace):
         words = self.tools.use(call)
         self.seen[arguments + words] += 1
         if self.tools.progressed and self.seen[arguments + words] < 3:
-            self.drift, self.corrected = 0, False
+            self.drift = 0
+            # Evidence that was already whole says nothing of the correction.
+            self.corrected &= all(finding.met for finding in self._findings())
         else:
             self.drift += REPEAT_WEIGHT if self.seen[arguments + words] > 1 else 1
         nudge = "\n\nYou are not making progress. Change something, or finish as blocked."

@@ -87,7 +87,7 @@ def definition(name: str) -> Message:
 
 class Hands(Protocol):
     def run(
-        self, script: str, stdin: bytes = b"", *, outside: bool = False
+        self, script: str, stdin: bytes = b"", *, outside: bool = False, data: bool = False
     ) -> tuple[int, bytes]: ...
 
     def may(self, action: str) -> bool:
@@ -120,7 +120,7 @@ class Tools(Struct):
             'while IFS= read -rd "" e; do printf "%s\\0%s\\0" "${e:3}" "$(cksum <"${e:3}")"; done'
         )
         script = f'exec 2>/dev/null; cd "$(git rev-parse --show-toplevel)"; {listing} | {each}'
-        fields = self.hands.run(script)[1].decode(errors="replace").split("\0")
+        fields = self.hands.run(script, data=True)[1].decode(errors="replace").split("\0")
         return dict(zip(fields[::2], fields[1::2], strict=False))
 
     def _act(self, action: str, script: str, stdin: bytes = b"") -> tuple[int | None, str]:
@@ -143,7 +143,9 @@ class Tools(Struct):
         return self._record(call.command, *self._act(call.command, call.command))
 
     def _load(self, path: str) -> tuple[int, bytes]:
-        code, content = self.hands.run(f"head -c {LARGEST_FILE + 1} -- {shlex.quote(path)}")
+        code, content = self.hands.run(
+            f"head -c {LARGEST_FILE + 1} -- {shlex.quote(path)}", data=True
+        )
         return (1, b"The file is over 8 MiB.") if len(content) > LARGEST_FILE else (code, content)
 
     def _read(self, call: Read) -> str:
@@ -202,16 +204,20 @@ class Tools(Struct):
     def _commit(self, call: Commit) -> str:
         protected: list[str] = []
         if contract := self.birth.contract:
-            said = self.hands.run(f"{KEIYAKU} --json region {shlex.quote(contract)}")[1]
-            for row in msgspec.json.decode(said).get("rows", ()):
+            code, said = self.hands.run(
+                f"{KEIYAKU} --json region {shlex.quote(contract)}", data=True
+            )
+            if code:
+                return f"The Protected paths of {contract} are unknown: {said.decode()}"
+            for row in msgspec.json.decode(said)["rows"]:
                 protected += [pattern.rstrip("/") for pattern in row["protected"]]
         now = self.dirty((*NEVER_COMMITTED, *protected))
         if not (
             own := [path for path, sum in now.items() if self.memory.dirty_before.get(path) != sum]
         ):
             return "This goal has changed no file that may be committed."
-        paths = shlex.join(f":(top,literal){path}" for path in own)
-        command = (
-            f"git add -A -- {paths} && git commit -q -m {shlex.quote(call.message)} -- {paths}"
-        )
+        paths, message = shlex.join(own), shlex.quote(call.message)
+        top = 'cd "$(git rev-parse --show-toplevel)"'
+        stage = f"git update-index --add --remove -- {paths}"
+        command = f"{top} && {stage} && git --literal-pathspecs commit -q -m {message} -- {paths}"
         return self._record(command, *self._act(command, command))
