@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from contextlib import suppress
@@ -10,6 +11,9 @@ from contextlib import suppress
 def main() -> None:
     if sys.platform == "win32":
         sys.exit("Keiyaku needs Linux or macOS. On Windows, run it inside WSL.")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
     gc.disable()  # Importing makes many objects, and no garbage.
     from keiyaku.cli.main import main as respond
     from keiyaku.system import forking

@@ -40,6 +40,7 @@ def met(requirements, *records):
         ("pytest() { :; }; pytest", 0, "", False),
         ("pytest", None, "3 passed", False),
         ("pytest", 0, "no tests ran in 0.01s", False),
+        ("pytest", 0, "\x1b[33m3 skipped\x1b[0m in 0.01s", False),
         ("pytest --collect-only", 0, "", False),
         ("echo pytest", 0, "", False),
         ("pytest && sed -i s/a/b/ x", 0, "", False),

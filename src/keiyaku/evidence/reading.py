@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from keiyaku.evidence import shell
 from keiyaku.evidence.deeds import Deed, deed, unwrapped
+from keiyaku.system.text import printable
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -43,6 +44,7 @@ def read(command: str, exit_code: int | None, output: str) -> list[Step]:
         found = _Line(command)
     except (RecursionError, ValueError):
         return [Step("change")]
+    output = printable(output)  # Runners colour their summaries.
     status, why = exit_code, f"exit {exit_code}"
     if found.probe:
         printed = re.search(rf"{found.probe}[=:] ?(\d{{1,3}})\s*\Z", output[-200:])
