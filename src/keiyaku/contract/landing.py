@@ -35,7 +35,7 @@ def land(repo: Repository, stack: Sequence[Candidate]) -> bool:
     for member in stack:
         text = message.compose(repo.journal.get(member.contract.id))
         made.append(commits.public_commit(repo.git, member.tree, made[-1] if made else old, text))
-    pack_loose_objects(repo.git_dir)
+    pack_loose_objects(repo.git_dir, prune=False)
     members = _intend(repo, stack, made)
     if not members:
         return False

@@ -11,6 +11,7 @@ from keiyaku.contract.repository import Repository
 from keiyaku.contract.state import Contract
 from keiyaku.contract.terms import Check
 from keiyaku.contract.verification import Candidate, candidate, failure
+from keiyaku.git.commits import private_commit
 from keiyaku.settings import Settings
 from keiyaku.system.text import some
 
@@ -40,7 +41,9 @@ def land_stack(
     for contract in members:
         if any(member.contract.race == contract.race for member in stack):
             continue
-        merged = _merge(repo, contract, stack[-1].commit if stack else tip)
+        below = stack[-1] if stack else None
+        parent = private_commit(repo.git, below.tree, [below.parent], "The stack") if below else tip
+        merged = _merge(repo, contract, parent)
         if isinstance(merged, Setback):
             if not stack:  # Otherwise it may be at odds only with one that will not land.
                 set_back(repo, contract, merged)

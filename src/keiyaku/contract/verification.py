@@ -12,7 +12,7 @@ from keiyaku.contract.gates import accepted
 from keiyaku.contract.repository import Repository
 from keiyaku.contract.state import Contract
 from keiyaku.evidence.roles import role
-from keiyaku.git.commits import SYMLINK, Change, changes, merge, private_commit
+from keiyaku.git.commits import SYMLINK, Change, changes, merge
 from keiyaku.system.text import some
 
 
@@ -21,7 +21,6 @@ class Candidate(Struct, frozen=True):
 
     contract: Contract
     parent: str
-    commit: str
     tree: str
     paths: tuple[str, ...]
 
@@ -57,8 +56,7 @@ def candidate(
         return Setback("empty", reason, f"close it with: keiyaku abandon {contract.id}")
     if setback := _out_of_scope(repo, contract, changed):
         return setback
-    commit = private_commit(repo.git, merged.tree, [parent], contract.terms.title)
-    return Candidate(contract, parent, commit, merged.tree, tuple(c.path for c in changed))
+    return Candidate(contract, parent, merged.tree, tuple(c.path for c in changed))
 
 
 def _out_of_scope(

@@ -77,12 +77,12 @@ def private_commit(git: Git, tree: str, parents: Sequence[str], message: str) ->
 
 def public_commit(git: Git, tree: str, parent: str, message: str) -> str:
     """A commit for the user's branch: in their name, and signed if they sign."""
-    if git.attempt("var", "GIT_COMMITTER_IDENT")[0]:
-        git = git.using(**KEIYAKU_IDENTITY)
     signs = git.ask("config", "--type=bool", "commit.gpgSign") == "true"
     try:
         return _commit(git, tree, [parent], message, *["-S"] * signs)
     except GitError as error:
+        if git.attempt("var", "GIT_COMMITTER_IDENT")[0]:  # They have told git no name.
+            return public_commit(git.using(**KEIYAKU_IDENTITY), tree, parent, message)
         if not signs:
             raise
         hint = "commit.gpgSign is on: make `git commit` work here without a prompt"

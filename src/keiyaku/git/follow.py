@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from keiyaku.git.commits import GITLINK, Change, changes
-from keiyaku.git.discover import Checkout, checkouts, is_rebasing
+from keiyaku.git.discover import Checkout, checkouts, git_dir_of, is_rebasing
 from keiyaku.git.run import Git
 from keiyaku.system.units import Deadline
 
@@ -34,7 +34,7 @@ class Follower:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._admin = Path(Git(path)("rev-parse", "--absolute-git-dir"))
+        self._admin = git_dir_of(path).resolve()
         self._lock = self._admin / "index.lock"
         self._draft = self._admin / "index.keiyaku"
         self._git = Git(path, GIT_INDEX_FILE=str(self._draft))

@@ -12,7 +12,8 @@ from keiyaku.git.run import Git
 from keiyaku.system.locks import Lock
 
 
-def pack_loose_objects(git_dir: Path) -> None:
+def pack_loose_objects(git_dir: Path, *, prune: bool = True) -> None:
+    """Without `prune`, the loose copies are left for the next call to remove."""
     objects, git = git_dir / "objects", Git(git_dir)
     with Lock(git_dir / "keiyaku" / "packing.lock"):
         # By listing and not by reachability, which one broken ref of a worker's would stop.
@@ -25,6 +26,7 @@ def pack_loose_objects(git_dir: Path) -> None:
         ]
         if loose:
             _pack(git, objects, loose)
+        if loose and prune:
             git("prune-packed", "--quiet")
 
 
