@@ -103,7 +103,8 @@ export default function (pi) {
     async handler(_words, ctx) {
       const lines = overview(await readBoard());
       // A character beyond Latin may be two columns wide.
-      const fit = (line, width) => line.slice(0, /[^\0-\u02ff]/.test(line) ? width >> 1 : width);
+      const fit = (line, width) =>
+        /[^\0-\u02ff]/.test(line) ? line.slice(0, width >> 1) : line.slice(0, width).padEnd(width);
       const overlay = (_tui, _theme, _keys, done) => ({
         render: (width) => lines.map((line) => fit(line, width)),
         handleInput: () => done(),
