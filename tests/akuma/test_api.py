@@ -89,7 +89,7 @@ def test_compaction_keeps_what_matters_word_for_word(project, akumas, model):
         "The goal is plum.",
         "Mind the stone.",
         project.json("job", "ls")["rows"][0]["id"],
-        "test: met",
+        "test: not met: stale",
     ):
         assert words in text
 
