@@ -13,7 +13,8 @@ from pathlib import Path
 from statistics import median
 
 from keiyaku import confinement
-from keiyaku.contract.execution import Bench, execute
+from keiyaku.contract.bench import Bench
+from keiyaku.contract.execution import execute
 from keiyaku.contract.repository import Repository
 from keiyaku.contract.terms import Check
 from keiyaku.world import World

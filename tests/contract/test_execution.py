@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 from keiyaku.contract import setup
-from keiyaku.contract.execution import Bench, execute
+from keiyaku.contract.bench import Bench
+from keiyaku.contract.execution import execute
 from keiyaku.contract.repository import Repository
 from keiyaku.contract.terms import Check
 from keiyaku.errors import Fault, Refused

@@ -14,8 +14,9 @@ from keiyaku.api.evidence import Evidence
 from keiyaku.api.host import Host
 from keiyaku.api.jobs import Jobs
 from keiyaku.campaign.records import Order, Trial
+from keiyaku.contract.bench import Bench
 from keiyaku.contract.entries import Run
-from keiyaku.contract.execution import Bench, execute
+from keiyaku.contract.execution import execute
 from keiyaku.contract.patterns import covers
 from keiyaku.contract.portable import passing_world
 from keiyaku.contract.repository import Repository

@@ -25,7 +25,7 @@ def audit(
 ) -> Audit:
     # Every verb on contracts imports `Audit`, and only this one runs checks itself.
     from keiyaku.contract import checks
-    from keiyaku.contract.execution import Bench
+    from keiyaku.contract.bench import Bench
     from keiyaku.contract.verification import candidate, failure
 
     repo.tip(contract.aim, fetch=True)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from keiyaku.contract.bench import Bench
 from keiyaku.contract.entries import ANY_CHANGE, CheckResult, Run
-from keiyaku.contract.execution import Bench
 from keiyaku.contract.overlays import Overlay, Sides
 from keiyaku.contract.patterns import covers
 from keiyaku.contract.runs import Runner, fault_of

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -13,30 +12,20 @@ from keiyaku import confinement, settings
 from keiyaku.confinement import caches
 from keiyaku.confinement.policy import Grant
 from keiyaku.contract import imports, setup, slots
+from keiyaku.contract.bench import Bench
 from keiyaku.contract.execution_site import Site, shared_cache
 from keiyaku.contract.probes import Probe
-from keiyaku.contract.repository import Progress, Repository
+from keiyaku.contract.repository import Repository
 from keiyaku.contract.terms import Check
 from keiyaku.errors import Fault
 from keiyaku.evidence.reports import Report
 from keiyaku.evidence.strict import strict
 from keiyaku.git.checkout import throwaway
-from keiyaku.settings import Settings
 from keiyaku.system.bounded import Cancelled
 from keiyaku.system.sandbox import Mount
 
 STRICT_FLAGS = ("-e", "-u", "-o", "pipefail")
 PWSH_FLAGS = ("-NoProfile", "-NonInteractive", "-File")
-
-
-class Bench(Struct, frozen=True):
-    """What checks run with."""
-
-    repo: Repository
-    settings: Settings
-    tools: Mapping[str, str]  # The deliverer's PATH and the like.
-    progress: Progress
-    cancelled: Callable[[], bool] = lambda: False
 
 
 class Execution(Struct, frozen=True):

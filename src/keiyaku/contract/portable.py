@@ -10,7 +10,8 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from keiyaku import executor
-from keiyaku.contract.execution import Bench, Execution, execute
+from keiyaku.contract.bench import Bench
+from keiyaku.contract.execution import Execution, execute
 from keiyaku.contract.repository import Repository
 from keiyaku.contract.terms import Check
 from keiyaku.executor import Parcel

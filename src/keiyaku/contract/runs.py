@@ -2,15 +2,19 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from keiyaku.contract import setup
+from keiyaku.contract.bench import Bench
 from keiyaku.contract.entries import Run
-from keiyaku.contract.execution import Bench, Execution, execute
 from keiyaku.contract.terms import Check, digest
 from keiyaku.git.commits import private_commit
 from keiyaku.system.text import last_lines
+
+if TYPE_CHECKING:
+    from keiyaku.contract.execution import Execution
 
 TAIL_LINES = 20
 
@@ -65,9 +69,11 @@ class Runner:
             run = Run(done.exit_code, done.seconds, done.report, tail)
             return bench.repo.journal.record_run(subject, run, done.output)
 
-    def _execute(self, commit: str, lenient: bool) -> Execution:
+    def _execute(self, commit: str, lenient: bool) -> "Execution":
         bench, check = self._bench, self._check
         if not bench.settings.temporal:
+            from keiyaku.contract.execution import execute
+
             return execute(bench, check, commit, hidden_dir=self._hidden, lenient=lenient)
         from keiyaku.contract.portable import execute_elsewhere
 

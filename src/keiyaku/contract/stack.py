@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from keiyaku.contract import checks, gates, landing, patterns
+from keiyaku.contract.bench import Bench
 from keiyaku.contract.entries import CheckResult, Setback, Verified
-from keiyaku.contract.execution import Bench
 from keiyaku.contract.repository import Repository
 from keiyaku.contract.state import Contract
 from keiyaku.contract.terms import Check
