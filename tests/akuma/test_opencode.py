@@ -37,9 +37,8 @@ def test_w10_a_saved_login_pays_and_its_port_is_locked(project, akumas, monkeypa
         connection.request("GET", "/session")
         assert connection.getresponse().status == 401
         connection.close()
-        told = worker.tell("long " * 200_000)
         held.release()
-        assert akumas.result(told.message).answer == large
+        assert worker.ask("long " * 200_000).answer == large
     assert model.requests[0].headers["Authorization"] == "Bearer saved-key"
     assert (
         "Be brief." in model.requests[0].text and "You are opencode" not in model.requests[0].text

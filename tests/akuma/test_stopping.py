@@ -9,7 +9,9 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from keiyaku.akuma.runs import lock_file
 from keiyaku.akuma.store import Store
+from keiyaku.system.locks import is_held
 from support.project import wait_until
 
 DETACH = """(setsid sh -c 'trap "" TERM; exec sleep 601' &)"""
@@ -73,7 +75,9 @@ def test_no_successor_starts_beside_a_process_that_outlived_supervisor_and_keepe
     parent.suspend()
     parent.children()[0].kill()
     parent.kill()
-    wait_until(lambda: gone(parent))
+    # Its other threads hold the lock a moment longer than its first one lives.
+    lock = lock_file(Store(akumas.session.world), worker.id)
+    wait_until(lambda: gone(parent) and not is_held(lock))
     assert not gone(grandchild)
     state = f"grep -s '^State:.[^Z]' /proc/{grandchild.pid}/status || echo gone"
     assert worker.ask(state).answer == "gone"
