@@ -119,7 +119,8 @@ class Confinement:
         for directory in ours:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         ours += [world.home / "settings.json", *world.home.glob("akuma/*.md")]
-        secrets = {path.resolve() for path in credentials.paths(*self._envs)} | set(_sockets())
+        present = filter(os.path.exists, credentials.paths(*self._envs))
+        secrets = {*map(Path.resolve, present), *_sockets()}
         for listing in world.concealed.glob("[!.]*"):
             with suppress(FileNotFoundError):  # Its contract has just closed.
                 ours += map(Path, json.decode(listing.read_bytes()))

@@ -78,7 +78,8 @@ class Judging:
             result = self._proof(own, sides) if check.proves else self._by_the_target(own, sides)
         if check.hidden:
             result = CheckResult(check.name, result.passed, hidden=True, run=result.run)
-        self.bench.progress(str(result))
+        if self.runner.has_run:
+            self.bench.progress(str(result))
         return result
 
     def _proof(self, own: Run, sides: Sides) -> CheckResult:

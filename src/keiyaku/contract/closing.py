@@ -6,7 +6,7 @@ from keiyaku.contract.repository import Progress, Repository
 from keiyaku.contract.state import Contract
 from keiyaku.errors import Fault, KeiyakuError
 from keiyaku.git import submodules
-from keiyaku.git.commits import is_ancestor, private_commit, resolve, tree_of
+from keiyaku.git.commits import is_ancestor, private_commit, refs, tree_of
 from keiyaku.git.modules import Store
 from keiyaku.git.packing import pack_loose_objects
 from keiyaku.git.worktree import Worktree
@@ -27,18 +27,18 @@ def rescue(repo: Repository, contract: Contract) -> str | None:
 def _rescue(repo: Repository, contract: Contract) -> str | None:
     git, worktree = repo.git, repo.worktree(contract)
     ref = f"refs/keiyaku/rescued/{contract.slug}"
-    branch = resolve(git, worktree.branch)
-    heads, trees = [branch or contract.bound.base], []
+    known = refs(git, worktree.branch, ref)
+    earlier = known.get(ref)  # After a crash, the journal may not know of it.
+    heads, trees = [known.get(worktree.branch, contract.bound.base)], []
     if worktree.exists:
         heads = [*worktree.heads(contract.bound.base), *heads]
         captured = worktree.capture(heads[0], contract.bound.copied)
-        if captured.nested:
-            raise Fault(
-                "nested-repository", f"it holds other repositories: {some(captured.nested)}"
-            )
+        if nested := captured.staged.nested:
+            raise Fault("nested-repository", f"it holds other repositories: {some(nested)}")
         _insist_on_saved_submodules(worktree, captured.tree, contract.bound.base)
-        trees = [captured.tree, *filter(None, [worktree.staged_tree(heads[0])])]
-    earlier = resolve(git, ref)  # After a crash, the journal may not know of it.
+        trees = [captured.tree]
+        if not captured.staged.as_it_was and (index := worktree.staged_tree(heads[0])):
+            trees.append(index)
     safe = earlier or (contract.delivery.head if contract.landed and contract.delivery else None)
     safe = safe or contract.bound.base
     own_tree = tree_of(git, heads[0])

@@ -45,8 +45,8 @@ def take(repo: Repository, contract: Contract) -> Offer:
         tracked = set(repo.git.fields("ls-tree", "-r", "-z", "--name-only", base))
         withheld = tuple(path for path in withheld if path not in tracked)
     captured = worktree.capture(heads[0], withheld)
-    if captured.nested:
-        message = f"the worktree holds repositories of its own: {some(captured.nested)}"
+    if captured.staged.nested:
+        message = f"the worktree holds repositories of its own: {some(captured.staged.nested)}"
         raise Refused("nested-repository", message, "remove their .git, or ignore them")
     if submodules.declared_in(worktree.path):
         store = Store.of_project(repo.git_dir, tip)
@@ -71,7 +71,7 @@ def take(repo: Repository, contract: Contract) -> Offer:
         tuple(c.path for c in whole),
         uncommitted,
         withheld,
-        captured.unresolved,
+        captured.staged.unresolved,
     )
 
 

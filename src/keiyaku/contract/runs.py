@@ -41,6 +41,7 @@ class Runner:
 
     def __init__(self, bench: Bench, check: Check, parent: str) -> None:
         self._bench, self._check, self._parent = bench, check, parent
+        self.has_run = False  # As against only reusing stored runs.
         repo = bench.repo
         self._hidden: Path | None = repo.hidden_files(check.files) if check.files else None
         self._conditions = digest(
@@ -63,6 +64,7 @@ class Runner:
             if (known := bench.repo.journal.last_run(subject)) and reuse(known):
                 return known
             bench.progress(f"{self._check.name}: {doing}")
+            self.has_run = True
             commit = private_commit(bench.repo.git, tree, [self._parent], "The delivery")
             done = self._execute(commit, lenient)
             tail = tuple(last_lines(done.output, TAIL_LINES))

@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from shlex import join
 
-from keiyaku.confinement.policy import Grant
-from keiyaku.contract.execution_site import Site, shared_cache
 from keiyaku.contract.repository import Progress, Repository
 from keiyaku.errors import Refused
 from keiyaku.git.checkout import copy_untracked
@@ -53,6 +51,9 @@ def run_hooks_at(
     cancelled: Callable[[], bool] = lambda: False,
 ) -> None:
     """`place` is a scratch directory, which holds their temporary files."""
+    from keiyaku.confinement.policy import Grant  # Most commands start no sandbox.
+    from keiyaku.contract.execution_site import Site, shared_cache
+
     cache = shared_cache(repo.world)
     grant = Grant(workdir=directory, writable=[directory], place=place, cache=cache)
     for hook in hooks:

@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from msgspec import Struct
+
 from keiyaku.git.commits import GITLINK
 from keiyaku.git.run import Git
 
@@ -17,10 +19,13 @@ BY_PRODUCTS = ("__pycache__/", "*.egg-info/", "node_modules/", ".DS_Store")
 BINARY_PROBE = 8000  # Git takes a file for binary if this much of it holds a NUL.
 
 
-def stage_everything(
-    git: Git, withheld: Collection[str]
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Returns the repositories inside that are no submodules, and the unresolved conflicts."""
+class Staged(Struct, frozen=True):
+    nested: tuple[str, ...]  # Repositories that are no submodules. No tree holds their files.
+    unresolved: tuple[str, ...]  # Conflicts that are still as a merge left them.
+    as_it_was: bool  # The index held all of it already.
+
+
+def stage_everything(git: Git, withheld: Collection[str]) -> Staged:
     links, trusted = [], []
     conflicts: dict[str, dict[str, str]] = defaultdict(dict)
     for entry in git.fields("ls-files", "-z", "-v", "--stage"):
@@ -44,7 +49,7 @@ def stage_everything(
     new = git.fields("ls-files", "-z", "--others", "--exclude-standard", *excluded)
     nested = [path for path in new if path.endswith("/")]
     _update(git, {*edited, *new} - {*gone, *nested}, "--add", "--remove", "--replace")
-    return (*nested, *_undeclared(git, links)), unresolved
+    return Staged((*nested, *_undeclared(git, links)), unresolved, not (edited or new or gone))
 
 
 def _update(git: Git, paths: Iterable[str], *options: str) -> None:

@@ -144,8 +144,7 @@ def _is_dirty(stand_in: Git, place: Path, head: str) -> bool:
     committed = tree_of(git, head)
     if git.attempt("write-tree")[1].strip() != committed:
         return True
-    nested, _ = stage_everything(git, ())
-    return bool(nested) or git("write-tree") != committed
+    return bool(stage_everything(git, ()).nested) or git("write-tree") != committed
 
 
 def _unpushed(git: Git) -> set[str]:

@@ -17,14 +17,13 @@ from msgspec import Struct
 from keiyaku.git import checkout, lfs
 from keiyaku.git.commits import Merge, resolve
 from keiyaku.git.run import Git, GitError
-from keiyaku.git.staging import stage_everything
+from keiyaku.git.staging import Staged, stage_everything
 from keiyaku.system.files import remove_tree, write_atomically
 
 
 class Capture(Struct, frozen=True):
     tree: str  # Every file that is tracked or not ignored, as it is on disk.
-    nested: tuple[str, ...]  # Repositories inside, whose files the tree cannot hold.
-    unresolved: tuple[str, ...]  # Conflicts that are still as a merge left them.
+    staged: Staged
 
 
 class Worktree(Struct, frozen=True):
@@ -77,8 +76,8 @@ class Worktree(Struct, frozen=True):
             if fresh:
                 index.unlink()
                 git("read-tree", head)
-            nested, unresolved = stage_everything(git, withheld)
-            return Capture(git("write-tree"), nested, unresolved)
+            staged = stage_everything(git, withheld)
+            return Capture(git("write-tree"), staged)
 
     @property
     def is_rebasing(self) -> bool:
