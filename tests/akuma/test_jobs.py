@@ -17,7 +17,8 @@ def test_a_job_is_found_again_and_verified(project, signals):
         f"echo hello; {signals.command('in', hold=True)}",
     )
     id = project.json(*start)["id"]
-    assert project.json(*start[:2], "--key", "k", *start[2:])["id"] == id
+    for key in "first", "k":
+        assert project.json(*start[:2], "--key", key, *start[2:])["id"] == id
     project.run("job", "wait", id, "--timeout", "0", exit=124)
     signals.release("in")
     ended = project.json("job", "wait", id, exit=1)

@@ -1,13 +1,16 @@
 """Recording turns, and what happens in them."""
 
 import time
+from typing import Any
 
 from msgspec import json
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from keiyaku.akuma.events import Activity, Command, Conversation, FileChange, Usage
+from keiyaku.akuma.events import Activity, Command, Conversation, Event, FileChange, Usage
 from keiyaku.akuma.records import Ending, Life
 from keiyaku.akuma.store import Store
+from keiyaku.system.keys import Keys
+from keiyaku.system.text import storable
 
 OUTPUT_KEPT = 64 << 10
 REST: dict[Ending, Life] = {
@@ -84,10 +87,10 @@ def record(store: Store, worker: str, turn: int, event: Activity | Usage | Conve
         else:
             db.execute(
                 "INSERT INTO events (worker, turn, at, event) VALUES (?, ?, ?, ?)",
-                (worker, turn, now, json.encode(_kept(event))),
+                (worker, turn, now, json.encode(event)),
             )
         if isinstance(event, FileChange):
-            _note_file(store, worker, storable(event.path))
+            _note_file(store, worker, event.path)
 
 
 def _note_file(store: Store, worker: str, path: str) -> None:
@@ -99,13 +102,16 @@ def _note_file(store: Store, worker: str, path: str) -> None:
         db.execute("REPLACE INTO files VALUES (?, ?, ?)", (worker, path, time.time()))
 
 
-def _kept(event: Activity) -> Activity:
+def fit_to_keep(event: Event, keys: Keys) -> Event:
+    """All that an agent reports passes through here first."""
+
+    def cleaned(values: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: keys.blot(storable(value)) if isinstance(value, str) else value
+            for name, value in values.items()
+        }
+
+    event = replace(event, **cleaned(asdict(event)))
     if isinstance(event, Command):
-        event = replace(event, output=event.output[-OUTPUT_KEPT:])
-    fields = {name: getattr(event, name) for name in event.__struct_fields__}
-    return replace(event, **{k: storable(v) for k, v in fields.items() if isinstance(v, str)})
-
-
-def storable(text: str) -> str:
-    """An agent that cuts UTF-16 text short leaves half a character, which UTF-8 cannot hold."""
-    return text.encode(errors="replace").decode()
+        return replace(event, output=event.output[-OUTPUT_KEPT:])
+    return replace(event, notes=cleaned(event.notes)) if isinstance(event, Conversation) else event

@@ -14,6 +14,7 @@ from keiyaku.akuma.providers.base import Footprint, Stream
 from keiyaku.akuma.records import Worker
 from keiyaku.confinement import credentials
 from keiyaku.confinement.policy import Confinement, Grant
+from keiyaku.system.keys import Keys
 from keiyaku.system.locks import is_held
 from keiyaku.system.processes import kept
 from keiyaku.system.sandbox import Mount
@@ -40,7 +41,7 @@ class Launch:
         footprint = registry.find(archetype.provider).footprint(
             archetype, os.environ | archetype.env
         )
-        keys = (*footprint.variables, *filter(None, [archetype.api_key_env]))
+        allowed = (*footprint.variables, *filter(None, [archetype.api_key_env]))
         own = archetype.env | {
             "PWD": birth.workdir,
             "KEIYAKU_AKUMA": worker.id,
@@ -48,6 +49,7 @@ class Launch:
             mailbox.VARIABLE: str(mailbox.directory(world, worker.id)),
             RUN_MARK: run,
         }
+        self.keys = Keys(os.environ | own, archetype.api_key_env)
         self.env: Mapping[str, str]
         if self._confined:
             grant = Grant(
@@ -55,15 +57,15 @@ class Launch:
                 writable=_writable(world, worker),
                 place=place or confinement.place_of(world, worker.id),
                 cache=world.home / "caches" / world.name / "workers",
-                variables=keys,
+                variables=allowed,
                 env=own,
                 mounts=list(self._mounts(world, worker, footprint)),
             )
             self._sandbox = Confinement(world, grant, os.environ)
             self.env = self._sandbox.env
         else:
-            keys += settings.openings(world).variables
-            self.env = credentials.without(credentials.MODEL_KEY, os.environ, keys) | own
+            allowed += settings.openings(world).variables
+            self.env = credentials.without(credentials.MODEL_KEY, os.environ, allowed) | own
 
     def own(self, private: Path) -> Path:
         if not self._confined:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec import json
 from msgspec.structs import replace
 
 from keiyaku.akuma.records import Birth
@@ -40,6 +39,6 @@ def follow(store: Store, moves: Mapping[Path, Path]) -> list[str]:
         was = worker.birth
         now = replace(was, workdir=moved(was.workdir), writable=tuple(map(moved, was.writable)))
         if now != was:
-            store.set(worker.id, birth=json.encode(now))
+            store.set_birth(worker.id, now)
             followed.append(worker.id)
     return followed

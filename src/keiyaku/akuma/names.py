@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from keiyaku.akuma.records import Worker
 from keiyaku.akuma.store import Store
 from keiyaku.errors import Refused, did_you_mean
+from keiyaku.system.text import storable
 
 
 def alias(typed: str) -> str:
@@ -17,7 +18,7 @@ def alias(typed: str) -> str:
 
 def lookup(store: Store, name: str) -> Worker | None:
     """By id, by alias, or by the eight digits that end an id."""
-    slug = name.encode(errors="replace").decode().removeprefix("@")
+    slug = storable(name).removeprefix("@")
     found = store.workers("id = ? OR alias = ?", slug, f"@{slug}")
     return next(iter(found or store.workers("substr(id, -9) = ?", f"/{slug}")), None)
 

@@ -4,7 +4,7 @@ import time
 
 from msgspec import json
 
-from keiyaku.akuma import budgets, journal
+from keiyaku.akuma import budgets
 from keiyaku.akuma.events import Outcome, PermissionRequest
 from keiyaku.akuma.records import Pause, Worker
 from keiyaku.akuma.store import Store
@@ -45,7 +45,7 @@ def for_limit(store: Store, worker: str, outcome: Outcome) -> bool:
         just_passed = now - until < FIRST_WAIT_SECONDS
         until = now + (SKEW_SECONDS if just_passed else FIRST_WAIT_SECONDS) * 2**retries
     until = min(until, now + LONGEST_WAIT_SECONDS)
-    _suspend(store, worker, Pause("usage-limit", journal.storable(outcome.text), until=until))
+    _suspend(store, worker, Pause("usage-limit", outcome.text, until=until))
     store.set(worker, retries=retries + 1)
     return True
 
@@ -74,7 +74,7 @@ def outlasts_crash(store: Store, worker: Worker) -> bool:
 
 def for_request(store: Store, worker: str, run: str, request: PermissionRequest) -> None:
     """Pause, unless this very action was decided while no agent was there to hear it."""
-    name, action = journal.storable(request.id), journal.storable(request.action)
+    name, action = request.id, request.action
     with store.change(worker) as db:
         decided = db.execute(
             "UPDATE requests SET run = ?1, name = ?2 WHERE id = (SELECT min(id) FROM requests"

@@ -4,16 +4,19 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec import json
+from msgspec.structs import replace
 
 from keiyaku.akuma.events import Activity, Conversation
 from keiyaku.akuma.records import Birth, Entry, Message, Pause, Turn, Worker
 from keiyaku.system import bell
 from keiyaku.system.db import Database
+from keiyaku.system.files import write_atomically
+from keiyaku.system.keys import names_a_key
 from keiyaku.world import World
 
 MIGRATIONS = [
@@ -131,10 +134,10 @@ MIGRATIONS = [
     """
 ]
 
-WORKERS = """
-    SELECT id, alias, birth, born_at, active_at, rest, conversation, input_tokens, output_tokens,
-        cost_usd, budget_usd, payer, fork_point, resume, retries, files_changed, turn, run,
-        stopping, pid,
+COLUMNS = """id alias birth born_at active_at rest conversation input_tokens output_tokens cost_usd
+    budget_usd payer fork_point resume retries files_changed turn run stopping pid""".split()
+WORKERS = f"""
+    SELECT {", ".join(COLUMNS)},
         coalesce(pause, (
             SELECT json_object('kind', 'permission', 'words', action, 'request', id) FROM requests
             WHERE worker = workers.id AND state = 'open' ORDER BY id LIMIT 1)),
@@ -144,29 +147,6 @@ WORKERS = """
             SELECT 1 FROM messages WHERE worker = workers.id AND state = 'pending' AND NOT held
             AND interrupts = workers.turn)
     FROM workers"""
-COLUMNS = [
-    "id",
-    "alias",
-    "birth",
-    "born_at",
-    "active_at",
-    "rest",
-    "conversation",
-    "input_tokens",
-    "output_tokens",
-    "cost_usd",
-    "budget_usd",
-    "payer",
-    "fork_point",
-    "resume",
-    "retries",
-    "files_changed",
-    "turn",
-    "run",
-    "stopping",
-    "pid",
-    "pause",
-]
 TREE = """id IN (
     WITH RECURSIVE tree (id) AS (
         VALUES (?) UNION SELECT workers.id FROM workers JOIN tree ON parent = tree.id)
@@ -174,6 +154,7 @@ TREE = """id IN (
 MESSAGES = "SELECT id, worker, text, schema, steers, state, turn, at, held, host FROM messages"
 TURNS = "SELECT number, started_at, ended_at, ending, text, failure, fork_point FROM turns"
 NO_LIMIT = -1
+ASIDE = "(in the file `keys`)"  # Stored in place of a key that an archetype spells out.
 
 _activity: json.Decoder[Activity] = json.Decoder(Activity)
 
@@ -209,6 +190,7 @@ class Store:
     def add(self, worker: str, birth: Birth, alias: str | None, key: str | None) -> None:
         """Store a new worker, which takes `alias` from any that has it."""
         self.world.note_address()
+        stored = self._without_keys(worker, birth)
         with self.db.write() as db:
             now = time.time()
             db.execute("UPDATE workers SET alias = NULL WHERE alias = ?", (alias,))
@@ -216,7 +198,7 @@ class Store:
                 "INSERT INTO workers"
                 " (id, alias, key, parent, birth, budget_usd, born_at, active_at)"
                 " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (worker, alias, key, birth.parent, json.encode(birth), birth.budget_usd, now, now),
+                (worker, alias, key, birth.parent, stored, birth.budget_usd, now, now),
             )
 
     def set(self, worker: str, **columns: object) -> None:
@@ -225,6 +207,9 @@ class Store:
             db.execute(
                 f"UPDATE workers SET {assignments} WHERE id = ?", (*columns.values(), worker)
             )
+
+    def set_birth(self, worker: str, birth: Birth) -> None:
+        self.set(worker, birth=self._without_keys(worker, birth))
 
     def lineage(self, worker: Worker) -> list[Worker]:
         """The worker, then the one that called it, and so on."""
@@ -253,7 +238,7 @@ class Store:
 
     def workers(self, where: str = "1", *values: object) -> list[Worker]:
         rows = self.db.query(f"{WORKERS} WHERE {where} ORDER BY active_at DESC", *values)
-        return list(map(_worker, rows))
+        return list(map(self._worker, rows))
 
     def message(self, message: int) -> Message:
         return self.messages("id = ?", message)[0]
@@ -280,17 +265,37 @@ class Store:
         )
         return [Entry(id, turn, at, _activity.decode(event)) for id, at, event in reversed(rows)]
 
+    def _worker(self, row: Any) -> Worker:
+        *values, due, interrupting = row
+        fields = dict(zip([*COLUMNS, "pause"], values, strict=True))
+        for name, kind in ("birth", Birth), ("conversation", Conversation), ("pause", Pause):
+            fields[name] = fields[name] and json.decode(fields[name], type=kind)
+        fields["birth"] = self._with_keys(fields["id"], fields["birth"])
+        fields["stopping"] = bool(fields["stopping"])
+        pause = fields["pause"]
+        # With no daemon, it is a supervisor that waits for a limit to lift.
+        wanted = (interrupting or pause.until) if pause else (due or fields["resume"])
+        return Worker(**fields, has_input=bool(wanted))
 
-def _worker(row: Any) -> Worker:
-    *values, due, interrupting = row
-    fields = dict(zip(COLUMNS, values, strict=True))
-    for name, kind in ("birth", Birth), ("conversation", Conversation), ("pause", Pause):
-        fields[name] = fields[name] and json.decode(fields[name], type=kind)
-    fields["stopping"] = bool(fields["stopping"])
-    pause = fields["pause"]
-    # With no daemon, it is a supervisor that waits for a limit to lift.
-    wanted = (interrupting or pause.until) if pause else (due or fields["resume"])
-    return Worker(**fields, has_input=bool(wanted))
+    def _without_keys(self, worker: str, birth: Birth) -> bytes:
+        """A database is backed up, and handed round with bug reports. Keys stay out of it."""
+        env, named = birth.archetype.env, birth.archetype.api_key_env
+        keys = {name: env[name] for name in env if name == named or names_a_key(name)}
+        if keys:
+            write_atomically(self.directory(worker) / "keys", json.encode(keys), 0o600)
+        return json.encode(_with_env(birth, env | dict.fromkeys(keys, ASIDE)))
+
+    def _with_keys(self, worker: str, birth: Birth) -> Birth:
+        if ASIDE not in birth.archetype.env.values():
+            return birth
+        env = {name: value for name, value in birth.archetype.env.items() if value != ASIDE}
+        with suppress(FileNotFoundError):
+            env |= json.decode((self.directory(worker) / "keys").read_bytes())
+        return _with_env(birth, env)
+
+
+def _with_env(birth: Birth, env: dict[str, str]) -> Birth:
+    return replace(birth, archetype=replace(birth.archetype, env=env))
 
 
 def _message(row: Any) -> Message:

@@ -135,7 +135,10 @@ class Supervisor:
             self.store.set(
                 self.worker, payer=self.provider.payer(setup.birth.archetype, launch.env)
             )
-            self.agent = self.provider.open(setup, launch, self.queue.put)
+            put = self.queue.put
+            self.agent = self.provider.open(
+                setup, launch, lambda event: put(journal.fit_to_keep(event, launch.keys))
+            )
         goal = goals.begun_by(self.store, message) if text == message.text else None
         native = self.provider.capabilities.native_schema
         if schema is not None and not (native and schema.get("type") == "object"):

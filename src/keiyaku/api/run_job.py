@@ -13,6 +13,7 @@ from keiyaku.confinement.policy import Confinement, Grant
 from keiyaku.jobs.runner import run
 from keiyaku.jobs.store import JobStore
 from keiyaku.system.files import remove_tree
+from keiyaku.system.keys import Keys
 from keiyaku.world import World
 
 
@@ -30,15 +31,16 @@ def main(root: str, home: str, id: str, lock_fd: str) -> None:
             launch = Launch(world, worker, id, store.file(id, "scratch"), place)
             archetype = worker.birth.archetype  # The built-in agent's commands never see its key.
             key = archetype.api_key_env if archetype.provider == "api" else None
-            run(store, id, launch.confine, {k: v for k, v in launch.env.items() if k != key})
+            env = {name: value for name, value in launch.env.items() if name != key}
+            run(store, id, launch.confine, env, launch.keys)
         elif job.confinement == "confined":
             writable = [Path(path) for path in (job.workdir, *job.writable)]
             cache = world.home / "caches" / world.name / "workers"
             grant = Grant(workdir=writable[0], writable=writable, place=place, cache=cache)
             sandbox = Confinement(world, grant, os.environ)
-            run(store, id, sandbox.wrap, sandbox.env)
+            run(store, id, sandbox.wrap, sandbox.env, Keys(os.environ))
         else:
-            run(store, id, list, os.environ)
+            run(store, id, list, os.environ, Keys(os.environ))
     finally:
         remove_tree(place)
 

@@ -1,5 +1,6 @@
 """One trial, wherever it runs: a fresh copy, a worker that sees only the prompt, then the judge."""
 
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -29,6 +30,7 @@ from keiyaku.git.staging import stage_everything
 from keiyaku.system import archives
 from keiyaku.system.bounded import Cancelled
 from keiyaku.system.files import write_atomically
+from keiyaku.system.keys import Keys
 from keiyaku.system.text import some
 from keiyaku.system.units import Deadline
 
@@ -87,6 +89,8 @@ def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
         for number, name in enumerate(order.outputs):
             if output_file := _own_file(repo.world.root, name):
                 done[f"output-{number}"] = output_file.read_bytes()
+        keys = Keys(os.environ)
+        done = {name: os.fsencode(keys.blot(os.fsdecode(data))) for name, data in done.items()}
         return done | {"trial": json.encode(trial)}
 
 

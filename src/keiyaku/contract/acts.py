@@ -1,5 +1,6 @@
 """What people and workers do to a bound contract: amend, deliver, judge and abandon it."""
 
+import os
 from collections.abc import Callable, Sequence
 
 from keiyaku.contract import binding, closing, gates, hidden, offer, watching
@@ -8,9 +9,10 @@ from keiyaku.contract.repository import Progress, Repository
 from keiyaku.contract.state import Contract
 from keiyaku.contract.terms import digest
 from keiyaku.errors import Refused
-from keiyaku.git.commits import merge
+from keiyaku.git.commits import files_holding, merge, patch
 from keiyaku.git.packing import pack_loose_objects
 from keiyaku.system.bell import ring
+from keiyaku.system.keys import Keys
 from keiyaku.system.text import some
 
 
@@ -80,6 +82,7 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
                 f"{contract.id} has nothing to deliver: no file differs from {contract.target}"
             )
             raise Refused("empty", message, f"the work belongs in {repo.worktree(contract).path}")
+        _insist_on_no_keys(repo, offered)
         # The ref comes first: the journal must never name a commit that git may collect.
         ref = f"refs/keiyaku/delivered/{contract.slug}/{offered.head[:12]}"
         repo.git("update-ref", ref, offered.head)
@@ -99,6 +102,18 @@ def _insist_on_resolved(repo: Repository, contract: Contract, offered: offer.Off
     if paths := sorted(set(paths)):
         hint = "remove the markers; where there are none, choose with `git add` or `git rm`"
         raise Refused("unresolved", f"conflicts remain in {some(paths)}", hint, paths=paths)
+
+
+def _insist_on_no_keys(repo: Repository, offered: offer.Offer) -> None:
+    """An agent has its own key among its variables, and `env > debug.txt` is soon typed."""
+    keys = Keys(os.environ).names
+    diff = patch(repo.git, offered.base, offered.head) if keys else ""
+    for value, name in keys.items():
+        if value not in diff or files_holding(repo.git, offered.base, value):
+            continue  # What the target holds already is no secret of this delivery's.
+        paths = files_holding(repo.git, offered.head, value)
+        message = f"the value of ${name} is in {some(paths)}"
+        raise Refused("holds-key", message, "take it out, or have git ignore the file", paths=paths)
 
 
 def bring_in_conflict(repo: Repository, contract: Contract, by: e.Actor) -> Contract:

@@ -5,6 +5,7 @@ from msgspec import Struct
 from keiyaku.contract.message import TRAILER
 from keiyaku.contract.repository import Repository
 from keiyaku.git.commits import resolve
+from keiyaku.system.text import storable
 
 RECENT_COMMITS = 100
 RECENT_TARGETS = 3
@@ -29,7 +30,7 @@ def recent(repo: Repository) -> list[Bypass]:
         # Anybody can write a trailer, but on a shared branch it is all that another machine leaves.
         shared = "/" in target and not resolve(repo.git, f"refs/heads/{target}")
         found += [
-            Bypass(target, commit, subject.encode(errors="replace").decode())
+            Bypass(target, commit, storable(subject))
             for commit, trailer, subject in commits
             if commit not in ours and not (trailer and shared)
         ]

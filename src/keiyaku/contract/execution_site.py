@@ -1,5 +1,6 @@
 """Where checks and setup commands run: in the sandbox if there is one, else as typed."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from keiyaku.confinement.policy import Confinement, Grant
 from keiyaku.errors import Fault
 from keiyaku.git.run import outside_git
 from keiyaku.system.bounded import Finished, run_bounded
+from keiyaku.system.keys import Keys
 from keiyaku.world import World
 
 # Bubblewrap's own failure is exit 1, like a command's. This line tells them apart.
@@ -40,10 +42,9 @@ class Site:
         hear: Callable[[bytes], None] = lambda _: None,
         mentions: str = "",
     ) -> Finished:
-        if not self._sandbox:
-            return run_bounded(argv, self._workdir, self.env, timeout, cancelled, hear)
-        wrapped = self._sandbox.wrap([*_ANNOUNCE, *argv], mentions=mentions)
-        done = run_bounded(wrapped, self._workdir, self.env, timeout, cancelled, hear)
-        if _STARTED not in done.output and done.exit_code is not None:
+        if self._sandbox:
+            argv = self._sandbox.wrap([*_ANNOUNCE, *argv], mentions=mentions)
+        done = run_bounded(argv, self._workdir, self.env, timeout, cancelled, hear)
+        if self._sandbox and _STARTED not in done.output and done.exit_code is not None:
             raise Fault("no-sandbox", "the sandbox would not start", done.output.strip())
-        return replace(done, output=done.output.replace(_STARTED, "", 1))
+        return replace(done, output=Keys(os.environ).blot(done.output.replace(_STARTED, "", 1)))

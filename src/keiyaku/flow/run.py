@@ -18,7 +18,7 @@ from keiyaku.flow.report import Outcome, Report
 from keiyaku.system.text import one_line
 
 # Refusals of a delivery that are the worker's to mend.
-MENDABLE = ("empty", "unresolved", "nested-repository", "unrelated")
+MENDABLE = ("empty", "unresolved", "nested-repository", "unrelated", "holds-key")
 
 
 class Staffing(Struct, frozen=True):

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from keiyaku.errors import Fault
 from keiyaku.git.run import Git, GitError
+from keiyaku.system.text import storable
 
 KEIYAKU_IDENTITY = {
     f"GIT_{role}_{key}": value
@@ -67,7 +68,13 @@ def changes(git: Git, old: str, new: str) -> list[Change]:
 def patch(git: Git, old: str, new: str) -> str:
     """A diff for people to read."""
     diff = git("-c", "core.quotePath=false", "diff-tree", "-p", "-M", "--no-color", old, new)
-    return diff.encode(errors="replace").decode()
+    return storable(diff)
+
+
+def files_holding(git: Git, commit: str, text: str) -> list[str]:
+    """The text goes by stdin, since arguments show in a process list."""
+    found = git.attempt("grep", "-l", "-z", "-F", "-f", "-", commit, stdin=text)[1]
+    return [name.removeprefix(f"{commit}:") for name in found.split("\0") if name]
 
 
 def private_commit(git: Git, tree: str, parents: Sequence[str], message: str) -> str:

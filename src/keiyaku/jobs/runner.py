@@ -1,32 +1,44 @@
-"""Seeing one job through. Its own output is the job's log, which its commands inherit."""
+"""Seeing one job through. This process's own output is the job's log."""
 
+import os
 import subprocess
-import threading
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from concurrent.futures import wait
+from typing import IO
 
 from keiyaku.evidence.strict import strict
 from keiyaku.jobs.store import JobStore
 from keiyaku.system.bell import Listener, ring
+from keiyaku.system.keys import Keys
 from keiyaku.system.processes import kept
+from keiyaku.system.threads import in_background
 
+LAST_OUTPUT_SECONDS = 5  # A process that got away from its keeper would hold the pipe for ever.
 Wrap = Callable[[Sequence[str]], Sequence[str]]
 
 
-def run(store: JobStore, id: str, wrap: Wrap, env: Mapping[str, str]) -> None:
+def run(store: JobStore, id: str, wrap: Wrap, env: Mapping[str, str], keys: Keys) -> None:
     job, bell = store.find(id), store.file(id, "bell")
 
     def execute(command: Sequence[str]) -> int:
         # The directory is entered inside the sandbox, where it shows only what may be seen.
         argv = wrap(["/bin/sh", "-c", 'cd "$0" && exec "$@"', job.workdir, *command])
         with Listener(bell) as changes:
-            process = subprocess.Popen(kept(argv, store.file(id, "keeper")), env=env)
-            threading.Thread(target=_ring_at_exit, args=(process, bell), daemon=True).start()
+            process = subprocess.Popen(
+                kept(argv, store.file(id, "keeper")),
+                env=env,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+            )
+            logging = in_background(lambda: _log(process.stdout, keys))
+            in_background(process.wait).add_done_callback(lambda _: ring(bell))
             while process.returncode is None:
                 if store.find(id).stopping:
                     process.terminate()
                 changes.wait()
+        wait([logging], LAST_OUTPUT_SECONDS)
         return process.returncode
 
     code, verified = execute(job.command), None
@@ -37,6 +49,10 @@ def run(store: JobStore, id: str, wrap: Wrap, env: Mapping[str, str]) -> None:
     store.update(id, state=state, exit_code=code, verify_exit_code=verified, ended_at=time.time())
 
 
-def _ring_at_exit(process: subprocess.Popen[bytes], bell: Path) -> None:
-    process.wait()
-    ring(bell)
+def _log(output: IO[bytes] | None, keys: Keys) -> None:
+    assert output
+    with output:  # If the log cannot be written, the command must not wait for a reader.
+        chunks = iter(lambda: os.fsdecode(os.read(output.fileno(), 1 << 16)), "")
+        for text in keys.blot_stream(chunks):
+            sys.stdout.buffer.write(os.fsencode(text))
+            sys.stdout.buffer.flush()

@@ -20,10 +20,11 @@ from keiyaku.world import World
 ENTRY = "keiyaku.api.run_job"
 CRASH_CHECK_SECONDS = 0.5
 RUNNING = "json_extract(job, '$.state') = 'running'"
+KEYED = "id IN (SELECT id FROM keys WHERE key = ?1)"
 MIGRATIONS = [
     """
-    CREATE TABLE jobs (id TEXT PRIMARY KEY, owner TEXT NOT NULL, key TEXT, job TEXT NOT NULL);
-    CREATE UNIQUE INDEX jobs_by_key ON jobs (owner, key)
+    CREATE TABLE jobs (id TEXT PRIMARY KEY, owner TEXT NOT NULL, job TEXT NOT NULL);
+    CREATE TABLE keys (owner TEXT NOT NULL, key TEXT NOT NULL, id TEXT, PRIMARY KEY (owner, key))
     """
 ]
 
@@ -54,27 +55,18 @@ class JobStore:
 
     def start(self, wanted: Job, key: str | None) -> Job:
         """A new job; or the one with this key, or the same command still running there."""
-        job = replace(wanted, id=f"job/{os.urandom(4).hex()}", started_at=time.time())
         with Lock(self.world.state / "jobs" / "starting"):
-            if known := self._select("owner = ? AND key = ?", job.owner, key):
+            if known := self._select(f"owner = ?2 AND {KEYED}", key, wanted.owner):
                 return known[0]
-            for other in self._select(f"owner = ? AND {RUNNING}", job.owner):
-                if (other.state, other.command, other.workdir) == (
-                    "running",
-                    job.command,
-                    job.workdir,
-                ):
-                    if job.verify not in (None, other.verify):
-                        raise Refused("job-exists", f"{other.id} runs this with another --verify")
-                    with self._db.write() as tx:
-                        tx.execute(
-                            "UPDATE jobs SET key = coalesce(key, ?) WHERE id = ?", (key, other.id)
-                        )
-                    return other
+            if same := self._running(wanted):
+                self._give_key(same, key)
+                return same
+            job = replace(wanted, id=f"job/{os.urandom(4).hex()}", started_at=time.time())
             with Lock(self.file(job.id, "lock")) as lock:
                 with self._db.write() as tx:
-                    row = (job.id, job.owner, key, json.encode(job).decode())
-                    tx.execute("INSERT INTO jobs VALUES (?, ?, ?, ?)", row)
+                    row = (job.id, job.owner, json.encode(job).decode())
+                    tx.execute("INSERT INTO jobs VALUES (?, ?, ?)", row)
+                    self._give_key(job, key)
                 arguments = [str(self.world.root), str(self.world.home), job.id, str(lock.fileno())]
                 spawn_detached(ENTRY, arguments, self.file(job.id, "log"), pass_fds=[lock.fileno()])
         return job
@@ -83,8 +75,8 @@ class JobStore:
         return self._select("?1 ISNULL OR owner = ?1", owner)
 
     def find(self, name: str, owner: str | None = None) -> Job:
-        where = "(id = 'job/' || ?1 OR key = ?1) AND (?2 ISNULL OR owner = ?2)"
-        if found := self._select(where, name.removeprefix("job/"), owner):
+        where = f"(id IN (?1, 'job/' || ?1) OR {KEYED}) AND (?2 ISNULL OR owner = ?2)"
+        if found := self._select(where, name, owner):
             return found[0]
         hint = did_you_mean(name, [job.id for job in self.all(owner)]) or "see keiyaku job ls"
         raise Refused("unknown-job", f"there is no job {name}", hint)
@@ -101,6 +93,19 @@ class JobStore:
             while (job := self.find(id)).state == "running" and not deadline.passed:
                 changes.wait(deadline.left(CRASH_CHECK_SECONDS))
         return job
+
+    def _running(self, wanted: Job) -> Job | None:
+        for job in self._select(f"owner = ? AND {RUNNING}", wanted.owner):
+            if (job.command, job.workdir) == (wanted.command, wanted.workdir):
+                if wanted.verify not in (None, job.verify):
+                    raise Refused("job-exists", f"{job.id} runs this with another --verify")
+                return job
+        return None
+
+    def _give_key(self, job: Job, key: str | None) -> None:
+        if key is not None:
+            with self._db.write() as tx:
+                tx.execute("INSERT INTO keys VALUES (?, ?, ?)", (job.owner, key, job.id))
 
     def _select(self, where: str, *values: object) -> list[Job]:
         sql = f"SELECT job FROM jobs WHERE {where} ORDER BY rowid DESC"

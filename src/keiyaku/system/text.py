@@ -85,9 +85,14 @@ def slugify(title: str, fallback: str) -> str:
     return slug or fallback
 
 
+def storable(text: str) -> str:
+    """Without what UTF-8 cannot hold: the bytes of a file name, or half a UTF-16 character."""
+    return text.encode(errors="replace").decode()
+
+
 def printable(text: str) -> str:
     """The text without anything that a terminal would obey."""
-    return re.sub(f"{_ESCAPES}|{_CONTROLS}", "", text).encode(errors="replace").decode()
+    return storable(re.sub(f"{_ESCAPES}|{_CONTROLS}", "", text))
 
 
 def is_slip_for(typed: str, meant: str) -> bool:

@@ -1,0 +1,97 @@
+"""A key that an agent, a check or a job can see reaches no journal, log, commit or report."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from keiyaku.system.keys import Keys
+from support.agents import CLAUDE
+from support.contracts import landings, ungated, verified
+from support.model import Model, Say, Shell
+from support.project import write
+
+KEY = "made-up-0123456789abcdef"
+
+
+def holders(*directories):
+    files = (path for top in directories for path in top.rglob("*") if path.is_file())
+    return sorted(path.name for path in files if KEY.encode() in path.read_bytes())
+
+
+@pytest.mark.agent
+def test_an_agent_that_prints_and_saves_its_key(project, monkeypatch):
+    monkeypatch.setenv("MODEL_LOGIN", KEY)
+    monkeypatch.setenv("BACKUP_API_KEY", KEY)
+    leak = Shell("echo $ANTHROPIC_API_KEY | tee notes; touch work")
+    with Model(leak, Say(f"It is {KEY}."), Shell("rm notes"), Say("Gone.")) as model:
+        CLAUDE.define(project, model, apiKeyEnv="MODEL_LOGIN")
+        ran = project.json("run", "--objective", "Work", "--gates", "", "--worker", "claude")
+    assert (ran["outcome"], ran["rounds"]) == ("landed", 2)
+    assert "_API_KEY is in notes" in model.requests[2].text
+    assert project.json("history", ran["workers"][0])["rows"][0]["answer"].startswith("It is [$")
+    assert KEY not in project.git("log", "-p", "--all")
+    assert holders(project.root) == []
+
+
+def test_a_key_in_an_archetype_works_and_stays_out_of_the_database(project):
+    script = 'echo "${#SOME_TOKEN} $SOME_TOKEN"'
+    project.archetype(
+        "it", provider="command", command=["sh", "-c", script], env={"SOME_TOKEN": KEY}
+    )
+    worker = project.json("call", "it")["id"]
+    assert project.json("ask", worker, "Go.")["answer"] == f"{len(KEY)} [$SOME_TOKEN]"
+    assert holders(project.root) == ["keys"]
+    (file,) = project.root.rglob("akuma/*/keys")
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
+def test_checks_and_jobs_that_print_one(project, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", KEY)
+    project.user_settings(sandbox={"variables": ["DEPLOY_TOKEN"]})
+    failed = verified(project, "echo $DEPLOY_TOKEN; false").commit({"a": ""}).deliver(exit=1)
+    assert failed["checks"][0]["tail"] == ["[$DEPLOY_TOKEN]"]
+    project.run("job", "start", "--key", "k", "--", "printenv", "DEPLOY_TOKEN")
+    project.run("job", "wait", "k")
+    assert project.run("job", "logs", "k").stdout == "[$DEPLOY_TOKEN]\n"
+    assert holders(project.root) == []
+
+
+def test_a_campaign_keeps_none_of_one(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", KEY)
+    script = "echo $MY_API_KEY | tee out"
+    project.archetype(
+        "it", provider="command", command=["sh", "-c", script], apiKeyEnv="MY_API_KEY"
+    )
+    write(tmp_path, {"fixture/a": ""})
+    project.run("campaign", "init", "--objective", "Leak")
+    judge = (
+        "--fixture",
+        tmp_path / "fixture",
+        "--accept",
+        "cat out",
+        "--expected-outputs",
+        '["out"]',
+    )
+    project.run("campaign", "scenario", "--id", "s", "--domain", "d", "--prompt", "Go.", *judge)
+    project.run("campaign", "run", "--worker", "it")
+    project.run("campaign", "report", "--out", "report.html")
+    assert "+[$MY_API_KEY]" in (project.root / "report.html").read_text()
+    assert holders(project.root) == []
+
+
+def test_placeholders_and_what_the_target_holds_stop_no_delivery(project, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "ollama")
+    monkeypatch.setenv("EXAMPLE_TOKEN", KEY)
+    project.commit({"example": KEY})
+    contract = ungated(project).commit({"a": f"ollama {KEY}"})
+    contract.deliver()
+    assert landings(project) == [contract.id]
+
+
+@given(
+    st.lists(st.sampled_from([KEY, KEY[:9], KEY[9:], "m", "\n"])).map("".join), st.integers(1, 40)
+)
+def test_where_a_stream_is_cut_makes_no_difference(text, size):
+    keys = Keys({"A_TOKEN": KEY})
+    chunks = [text[at : at + size] for at in range(0, len(text), size)]
+    assert "".join(keys.blot_stream(chunks)) == text.replace(KEY, "[$A_TOKEN]")
