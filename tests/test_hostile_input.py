@@ -22,43 +22,9 @@ from support.project import write
 
 PIECES = [
     *"\n\n  \t\r#`*-+@:,'\"\\/(){}[]<>|&!$=~?%;\x00\x1b\u2028\ufeffé",
-    *(
-        "---\n",
-        "## ",
-        "```",
-        "title: ",
-        "needs",
-        "state",
-        "priority",
-        "Region",
-        "Verification",
-        "bash",
-    ),
-    *(
-        "Append: ",
-        "Remove: ",
-        "Criterion ",
-        "pri=",
-        " and ",
-        "not ",
-        "make",
-        "npm run ",
-        "sh ",
-        "-c ",
-        "python -m",
-    ),
-    *(
-        '{"command": ',
-        '"edit"',
-        "null",
-        "1",
-        "**",
-        "<<E",
-        "&a",
-        "!!binary",
-        "[tool.pytest]",
-        "scripts",
-    ),
+    *"---\n|## |```|title: |needs|state|priority|Region|Verification|bash|Append: ".split("|"),
+    *"Remove: |Criterion |pri=| and |not |make|npm run |sh |-c |python -m".split("|"),
+    *'{"command": |"edit"|null|1|**|<<E|&a|!!binary|[tool.pytest]|scripts'.split("|"),
 ]
 DOCUMENT = "# T\n## Objective\nO\n"
 PARSERS = {

@@ -15,6 +15,11 @@ class KeiyakuError(Exception):
         self.hint = hint
         self.details = details
 
+    @property
+    def as_json(self) -> dict[str, object]:
+        said = {"code": self.code, "message": self.message, "hint": self.hint}
+        return {**self.details, "ok": False, "error": said}
+
     def __str__(self) -> str:
         return f"{self.message}\n{self.hint}" if self.hint else self.message
 
@@ -39,6 +44,16 @@ class TimedOut(KeiyakuError):
     """A wait ran out. The work goes on."""
 
     exit_code = 124
+
+
+def as_ours(error: Exception) -> KeiyakuError:
+    """What a user is told of any exception."""
+    if isinstance(error, KeiyakuError):
+        return error
+    if isinstance(error, OSError):
+        return Fault("system", str(error))
+    hint = "this is a bug in Keiyaku; KEIYAKU_DEBUG=1 shows where"
+    return Fault("internal", f"{type(error).__name__}: {error}", hint)
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:

@@ -66,6 +66,24 @@ class World(Struct, frozen=True):
                 return cls(candidate, None, home)
         return cls(start, None, home)
 
+    @classmethod
+    def from_arguments(cls, root: str, git_dir: str, home: str) -> "World":
+        return cls(Path(root), Path(git_dir) if git_dir else None, Path(home))
+
+    @property
+    def arguments(self) -> list[str]:
+        """How it is named to a background process."""
+        return [str(self.root), str(self.git_dir or ""), str(self.home)]
+
+    @property
+    def caches(self) -> Path:
+        """Holds a package cache for `workers`, and another for `checks`."""
+        return self.home / "caches" / self.name
+
+    @property
+    def observers_lock(self) -> Path:
+        return self.state / "observers" / "lock"
+
     @property
     def project(self) -> Path:
         """Plain files that are fit to commit: tasks, settings and archetypes."""
@@ -84,16 +102,16 @@ class World(Struct, frozen=True):
     def announce(self) -> None:
         with suppress(OSError):  # The change is made, whoever hears of it.
             ring(self.bell)
-            lock = Lock(self.state / "observers" / "lock")
+            lock = Lock(self.observers_lock)
             if _has_observers() and lock.try_acquire():
                 from keiyaku.system.processes import spawn_detached
 
                 try:
-                    arguments = map(str, (self.root, self.home, lock.path, lock.fileno()))
-                    log = lock.path.with_name("log")
-                    spawn_detached(
-                        "keiyaku.api.events", list(arguments), log, pass_fds=[lock.fileno()]
+                    arguments, log = (
+                        [str(lock.fileno()), *self.arguments],
+                        lock.path.with_name("log"),
                     )
+                    spawn_detached("keiyaku.api.events", arguments, log, pass_fds=[lock.fileno()])
                 finally:
                     lock.release()
 

@@ -9,7 +9,9 @@ import pytest
 
 from keiyaku.campaign.records import Trial
 from keiyaku.campaign.scores import regressions, scores
+from support.agents import API
 from support.contracts import Bound, result_of, verified
+from support.model import Model, Say
 from support.project import git, wait_until, write
 
 EXAMPLE = Path(__file__).parents[2] / "examples/campaign/register.sh"
@@ -36,21 +38,10 @@ def shell(project, name, script):
     project.archetype(name, provider="command", command=["bash", "-c", script])
 
 
-def scenario(project, campaign, id="s", accept="test -e done", exit=0):
+def scenario(project, campaign, id="s", accept="test -e done"):
     write(project.root, {"start/readme": ""})
-    return campaign(
-        "scenario",
-        "--id",
-        id,
-        "--domain",
-        "d",
-        "--prompt",
-        "Do",
-        "--fixture",
-        "start",
-        "--accept",
-        accept,
-    )
+    judge = ("--fixture", "start", "--accept", accept)
+    return campaign("scenario", "--id", id, "--domain", "d", "--prompt", "Do", *judge)
 
 
 def test_a_pass_needs_evidence_and_a_later_change_to_it_shows(project, campaign):
@@ -75,26 +66,11 @@ def test_a_pass_needs_evidence_and_a_later_change_to_it_shows(project, campaign)
     assert len(campaign("status")["changed_evidence"]) == 1
 
     campaign("init", "--objective", "Other", "--campaign", "other")
-    assert (
-        campaign(
-            "test", "--id", "t", "--title", "T", "--capability", "c", "--campaign", "other", exit=1
-        )["error"]["code"]
-        == "unknown-capability"
-    )
+    foreign = ("test", "--id", "t", "--title", "T", "--capability", "c", "--campaign", "other")
+    assert campaign(*foreign, exit=1)["error"]["code"] == "unknown-capability"
+    event = ("event", "--id", "t", "--kind", "k", "--detail", "d")
     with ThreadPoolExecutor(8) as pool:
-        assert (
-            len(
-                set(
-                    pool.map(
-                        lambda _: campaign("event", "--id", "t", "--kind", "k", "--detail", "d")[
-                            "id"
-                        ],
-                        range(16),
-                    )
-                )
-            )
-            == 16
-        )
+        assert len(set(pool.map(lambda _: campaign(*event)["id"], range(16)))) == 16
 
 
 def test_import_is_whole_and_repeatable_and_leaves_the_original(project):
@@ -252,3 +228,13 @@ def test_on_temporal_a_runner_is_killed_and_each_result_comes_once(
         for process in processes:
             process.kill()
             process.wait()
+
+
+@pytest.mark.agent
+def test_a_budget_stops_the_run_and_the_rest_stays_owed(project, campaign):
+    scenario(project, campaign)
+    with Model(*[Say("Done.")] * 4) as model:  # Each answer counts as $0.001.
+        API.define(project, model)
+        run = ("run", "--worker", "api", "--trials", "4")
+        assert campaign(*run, "--budget", "0.0015", exit=1)["owed"] == 2
+        assert campaign(*run)["rows"][0]["false_successes"] == len(model.requests) == 4

@@ -6,7 +6,7 @@ import pytest
 
 from support.contracts import Bound, document, landings, result_of, ungated
 from support.forge import URL, Forge
-from support.project import Project, git, write
+from support.project import PATH, Project, git, write
 
 SHARED = ("--target", "origin/main", "--gates", "verified")
 
@@ -227,3 +227,14 @@ def test_lfs_objects_are_pushed_too(project, remote):
     files = {".gitattributes": "*.bin filter=lfs -text\n", "a.bin": "large"}
     Bound(project, *SHARED, check="true").commit(files).deliver()
     assert [path.read_text() for path in remote.root.glob("lfs/objects/*/*/*")] == ["large"]
+
+
+def test_ssh_is_given_a_deadline_unless_the_user_chose_its_command(project, tmp_path):
+    write(tmp_path, {"bin/ssh": '#!/bin/sh\necho "called with $*" >&2; exit 1\n'})
+    (tmp_path / "bin/ssh").chmod(0o755)
+    project.git("remote", "add", "origin", "host.invalid:project")
+    options = {"stdin": document(), "exit": 3, "env": {"PATH": f"{tmp_path}/bin:{PATH}"}}
+    bind = ("bind", "-", "--target", "origin/main")
+    assert "ServerAliveInterval" in project.run(*bind, **options).stderr
+    project.git("config", "core.sshCommand", "ssh -i mine")
+    assert "called with -i mine" in project.run(*bind, **options).stderr

@@ -90,3 +90,12 @@ def test_observers_hear_events_and_a_failing_one_changes_nothing(project, tmp_pa
     for title in "AB":
         project.run("task", "add", title, env={"PYTHONPATH": str(tmp_path / "site")})
     wait_until(lambda: heard.exists() and heard.read_text() == "task/a task/b ")
+
+
+def test_a_wait_that_can_never_end_needs_attention(project):
+    first = Bound(project, title="First")
+    second = Bound(project, "--after", first.id, title="Second")
+    assert project.json("status")["attention"] == []
+    project.run("abandon", first.id)
+    (concern,) = project.json("status")["attention"]
+    assert concern["next"] == f"keiyaku amend {second.id} --clear-after"

@@ -222,3 +222,9 @@ def test_a_file_that_goes_at_once_leaves_no_ghost_and_a_whole_id_is_exact(projec
     assert ids(tasks.ready()) == ["other/a"]
     with pytest.raises(KeiyakuError, match="no task task/a"):
         tasks.show("task/a")
+
+
+@pytest.mark.parametrize("limit", [0, -1])
+def test_a_limit_below_one_is_refused(tasks, limit):
+    with pytest.raises(KeiyakuError, match="at least 1"):
+        tasks.tree(limit=limit)

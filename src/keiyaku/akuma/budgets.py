@@ -25,7 +25,7 @@ class Budget(Struct, frozen=True):
         return round(self.limit_usd - self.spent_usd, 9)
 
     def describe(self) -> str:
-        how = ", counted in tokens" * self.estimated
+        how = ", counted in tokens" if self.estimated else ""
         return f"${self.spent_usd:.4f} of ${self.limit_usd:g} spent under {self.holder}{how}"
 
 

@@ -56,7 +56,7 @@ class Launch:
                 workdir=Path(birth.workdir),
                 writable=_writable(world, worker),
                 place=place or confinement.place_of(world, worker.id),
-                cache=world.home / "caches" / world.name / "workers",
+                cache=world.caches / "workers",
                 variables=allowed,
                 env=own,
                 mounts=list(self._mounts(world, worker, footprint)),

@@ -113,9 +113,8 @@ def serve(box: Path, dispatch: Dispatch) -> None:
 def _take(path: Path) -> tuple[bytes, int]:
     with open(_open(path, os.O_RDONLY, stat.S_ISREG), "rb") as file:
         path.unlink()
-        return file.read(LARGEST_REQUEST), _open(
-            path.with_suffix(".reply"), os.O_WRONLY, stat.S_ISFIFO
-        )
+        request = file.read(LARGEST_REQUEST)
+    return request, _open(path.with_suffix(".reply"), os.O_WRONLY, stat.S_ISFIFO)
 
 
 def _open(path: Path, flags: int, is_right_kind: Callable[[int], bool]) -> int:

@@ -16,11 +16,9 @@ def insist_on_own_directories(world: World, birth: Birth) -> None:
     if not (original := world.original):
         return
     root, home = (Path(os.fsdecode(path)) for path in (original.root, original.home))
+    theirs = (root, home / "worktrees" / original.name)
     for path in map(Path, (birth.workdir, *birth.writable)):
-        theirs = path.is_relative_to(root) or path.is_relative_to(
-            home / "worktrees" / original.name
-        )
-        if theirs and not path.is_relative_to(world.root):
+        if any(map(path.is_relative_to, theirs)) and not path.is_relative_to(world.root):
             message = f"{path} belongs to {root}, of which this is a copy"
             raise Refused("copied", message, "give the copy its own with: keiyaku reconcile")
 

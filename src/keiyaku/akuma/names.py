@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from keiyaku.akuma.records import Worker
 from keiyaku.akuma.store import Store
-from keiyaku.errors import Refused, did_you_mean
+from keiyaku.errors import Refused, Usage, did_you_mean
 from keiyaku.system.text import storable
 
 
@@ -48,3 +48,9 @@ def several(store: Store, names: list[str]) -> list[str]:
         exact = lookup(store, name)
         found += [exact] if exact else matching(store, name) or [one(store, name)]
     return list(dict.fromkeys(worker.id for worker in found))
+
+
+def turn_number(typed: str) -> int:
+    if not (found := re.fullmatch(r"(?:turn/)?(\d{1,9})", typed)):
+        raise Usage("usage", f"{typed!r} is not a turn such as turn/3")
+    return int(found[1])

@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-from msgspec import json
-
 from keiyaku.akuma import environment, inbox, journal, pauses
 from keiyaku.akuma.records import Worker
 from keiyaku.akuma.store import Store
@@ -124,10 +122,9 @@ def _begin(store: Store, worker: str) -> str | None:
 
 
 def _spawn(store: Store, worker: str, run: str, lock: Lock) -> None:
-    world = json.encode(store.world, enc_hook=str).decode()
     spawn_detached(
         ENTRY,
-        [worker, run, str(lock.fileno()), world],
+        [worker, run, str(lock.fileno()), *store.world.arguments],
         log_file(store, worker),
         environment.inherited(os.environ),
         pass_fds=[lock.fileno()],

@@ -176,11 +176,8 @@ class Supervisor:
             with self.store.db.write():
                 message = inbox.first(self.store, self.worker)
                 joins = message and message.steers and message.host == self.host
-                if (
-                    not (message and joins)
-                    or self.store.worker(self.worker).pause
-                    or self._stopping()
-                ):
+                worker = self.store.worker(self.worker)
+                if not (message and joins) or worker.pause or worker.stopping:
                     return
                 inbox.hand_over(self.store, message.id, self.turn)
             with suppress(KeiyakuError):  # It stays unacknowledged, and is shown as such.

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from keiyaku import confinement
 from keiyaku.akuma import budgets
 from keiyaku.akuma.budgets import Budget
 from keiyaku.akuma.events import Activity, Command, FileChange, PermissionRequest, Text, Tool
@@ -87,7 +88,7 @@ def status(store: Store, worker: Worker) -> Status:
         readonly=birth.readonly,
         forked_at=f"turn/{birth.forked_at}" if birth.forked_at else None,
         writable=birth.writable,
-        confinement="confined" if birth.mode == "confined" else "unconfined",
+        confinement=confinement.label(birth.mode),
         mode=birth.mode,
         pause=worker.pause if worker.life == "paused" else None,
         payer=worker.payer,

@@ -1,9 +1,8 @@
 """The operations on a campaign's ledger. They are the user's alone: no worker has the action."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-from msgspec import Struct, json
+from msgspec import Struct
 
 from keiyaku.api.operation import Operations, operation
 from keiyaku.campaign import coverage, importing, report
@@ -11,7 +10,8 @@ from keiyaku.campaign.coverage import Coverage
 from keiyaku.campaign.ledger import Ledger, Row, now
 from keiyaku.campaign.records import Cue
 from keiyaku.campaign.scores import Score, scores
-from keiyaku.errors import Refused, Usage
+from keiyaku.errors import Usage
+from keiyaku.evidence import requirements
 from keiyaku.system.files import write_atomically
 
 NEEDS = "campaign.use"
@@ -20,8 +20,8 @@ NEEDS = "campaign.use"
 class Book(Struct, frozen=True):
     """Which ledger, and which campaign in it."""
 
-    db: str
-    campaign: str
+    db: str = "campaign.sqlite"
+    campaign: str = "default"
 
 
 class Tried(Struct, frozen=True):
@@ -76,43 +76,18 @@ class Campaigns(Operations):
         timeout: float | None = None,
     ) -> Row:
         """The fixture and the hidden files are copied into the ledger as they are now."""
-        from keiyaku.evidence import requirements
-        from keiyaku.system.archives import pack
+        from keiyaku.campaign import harvest
 
         ledger, cwd = self._ledger(book), self.session.cwd
         requirements.check(require)
         if (fixture is None) != (accept is None) or (fixture and from_contract):
-            raise Usage(
-                "usage", "a runnable scenario has --fixture with --accept, or --from-contract"
-            )
-        if (
-            fixture
-            and hidden_dir
-            and (cwd / hidden_dir).resolve().is_relative_to((cwd / fixture).resolve())
-        ):
-            raise Refused(
-                "not-hidden", f"{hidden_dir} is inside the fixture, which the worker gets"
-            )
-        packed = {
-            key: pack(cwd / path)
-            for key, path in (("fixture", fixture), ("hidden", hidden_dir))
-            if path
-        }
-        secret = {"hidden": hidden_dir, "history": fixture and f"{fixture}/.git"}
-        originals = {key: str((cwd / path).resolve()) for key, path in secret.items() if path}
+            message = "a runnable scenario has --fixture with --accept, or --from-contract"
+            raise Usage("usage", message)
         if from_contract:
-            from keiyaku.campaign.harvest import harvest
-            from keiyaku.contract.repository import Repository
-
-            repo = Repository(self.session.repo)
-            contract = repo.find(from_contract, cwd)
-            packed["fixture"], packed["hidden"], accept = harvest(repo, contract)
-            prompt, domain = prompt or contract.terms.public, domain or repo.world.root.name
-            originals = {
-                "checkout": str(repo.world.root),
-                "history": str(repo.git_dir),
-                "worktrees": str(repo.worktrees),
-            }
+            material = harvest.from_contract(self.session.repo, from_contract, cwd)
+            prompt, domain = prompt or material.prompt, domain or self.session.repo.root.name
+        else:
+            material = harvest.from_directories(cwd, fixture, hidden_dir, accept)
         if not (prompt and domain):
             raise Usage("usage", "a scenario needs --domain and --prompt")
         ledger.header()
@@ -127,13 +102,13 @@ class Campaigns(Operations):
             user_prompt=prompt,
             expected_outputs_json=expected_outputs,
             validation_plan=validation,
-            accept=accept,
+            accept=material.accept,
             requires_json=require or None,
             unchanged_json=unchanged or None,
             script_json=script,
-            originals_json=originals or None,
+            originals_json=material.originals or None,
             timeout=timeout,
-            **{key: ledger.keep(data) for key, data in packed.items()},
+            **{key: ledger.keep(data) for key, data in material.packed.items()},
         )
 
     @operation("campaign.test", needs=NEEDS)
@@ -245,29 +220,20 @@ class Campaigns(Operations):
         """Make the trials that are still owed. One that has finished is never made again."""
         from keiyaku import settings
         from keiyaku.api.crew import insist_on_archetypes
-        from keiyaku.api.trials import Trials
+        from keiyaku.api.trials import Trials, runnable
 
         ledger, workers = self._ledger(book), list(dict.fromkeys(worker.replace(",", " ").split()))
-        chosen = [ledger.get("scenarios", id) for id in scenarios] or ledger.rows(
-            "scenarios", "accept != ''"
-        )
-        if not (workers and chosen and all(row["accept"] for row in chosen)):
-            hint = "give a scenario --fixture and --accept, or --from-contract"
-            raise Refused(
-                "not-runnable", "a run needs a worker, and scenarios that can be run", hint
-            )
-        for name in (name for row in chosen for name in json.decode(row["expected_outputs_json"])):
-            if Path(name).is_absolute() or ".." in Path(name).parts:
-                raise Refused("not-runnable", f"the expected output {name} is outside the fixture")
+        if not workers or min(trials, jobs) < 1:
+            raise Usage("usage", "a run needs a worker, and a count is at least 1")
+        chosen = runnable(ledger, scenarios)
         if not settings.temporal(self.session.world):  # Runners have archetypes of their own.
             insist_on_archetypes(self.session, workers, budget)
         running = Trials(self.session, ledger, budget)
         ids = set(running.run(chosen, workers, trials, jobs))
         made = [trial for trial in ledger.trials() if trial.id in ids]
         rows = scores(made, lambda trial: trial.scenario)
-        return Tried(
-            rows, len(rows), len(ids) - sum(row.trials for row in rows), str(running.outputs)
-        )
+        owed = len(ids) - sum(row.trials for row in rows)
+        return Tried(rows, len(rows), owed, str(running.outputs))
 
     def _ledger(self, book: Book) -> Ledger:
         return Ledger((self.session.cwd / book.db).resolve(), book.campaign)

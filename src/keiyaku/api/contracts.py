@@ -187,7 +187,7 @@ class Contracts(Operations):
         if accept_test_changes and not satisfied:
             raise Usage("usage", "--accept-test-changes goes with --satisfied")
         found, since = self._watch(contract)
-        by, accepts = self._actor(actor), [ANY_CHANGE] * accept_test_changes
+        by, accepts = self._actor(actor), [ANY_CHANGE] if accept_test_changes else []
         found = acts.judge(
             self._repository, found, REVIEWED, satisfied, summary, by, accepts=accepts
         )
@@ -326,7 +326,7 @@ class Contracts(Operations):
         )
 
     def _confinement(self) -> str:
-        return "confined" if confinement.mode(self.session.repo) == "confined" else "unconfined"
+        return confinement.label(confinement.mode(self.session.repo))
 
     def _overlaps(self, contract: Contract) -> tuple[Overlap, ...]:
         return overlaps(contract, self._repository.journal.live() if contract.terms.region else [])

@@ -1,6 +1,7 @@
 """Workers for an unattended loop, called with the rights of whoever started it, on one budget."""
 
 import copy
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -12,7 +13,6 @@ from keiyaku.api.akuma import Akuma, Akumas, Result, Status
 from keiyaku.api.operation import Session
 from keiyaku.flow.crew import Halted
 
-EVERY_ROW = 100_000
 LIMIT_CHECK_SECONDS = 1
 
 
@@ -85,7 +85,7 @@ class SessionCrew:
             return self._halts[0] if self._halts else None
 
     def working_on(self, contract: str) -> list[Status]:
-        return self._akumas.ls(contract, limit=EVERY_ROW).rows
+        return self._akumas.ls(contract, limit=sys.maxsize).rows
 
     def _fund(self, worker: str) -> None:
         """Each worker holds all that is left, so it stops by itself should this process die."""

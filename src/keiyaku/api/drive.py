@@ -1,9 +1,6 @@
-"""The entry point of a queue's driver: `python -m keiyaku.api.drive ROOT HOME TARGET LOCK_FD`."""
+"""The entry point of a queue's driver: `python -m keiyaku.api.drive TARGET LOCK_FD WORLD...`."""
 
 import sys
-from pathlib import Path
-
-from msgspec.structs import replace
 
 from keiyaku.contract.driver import drive
 from keiyaku.contract.watching import driver_lock
@@ -11,8 +8,8 @@ from keiyaku.flow import settlement
 from keiyaku.world import World
 
 
-def main(root: str, home: str, target: str, lock_fd: str) -> None:
-    repo = settlement.repository(replace(World.at(root), home=Path(home)))
+def main(target: str, lock_fd: str, *world: str) -> None:
+    repo = settlement.repository(World.from_arguments(*world))
     drive(repo, target, driver_lock(repo, target, int(lock_fd)))
 
 

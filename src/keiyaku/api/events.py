@@ -1,18 +1,15 @@
 """The stream of changes, for callers and for observers."""
 
 import sys
-import threading
 import traceback
 from collections.abc import Callable
-from pathlib import Path
-
-from msgspec.structs import replace
 
 from keiyaku.api.operation import Listing, Operations, operation
 from keiyaku.flow import events
 from keiyaku.flow.events import START, Event
 from keiyaku.system.files import write_atomically
 from keiyaku.system.locks import Lock
+from keiyaku.system.threads import in_background
 from keiyaku.world import OBSERVERS, World
 
 OBSERVER_SECONDS = 10
@@ -48,18 +45,15 @@ def observe(world: World, lock: Lock) -> None:
 
 
 def _returns(observer: Callable[[Event], object], event: Event) -> bool:
-    def call() -> None:
-        try:
-            observer(event)
-        except BaseException:
-            traceback.print_exc()
-
-    thread = threading.Thread(target=call, daemon=True)
-    thread.start()
-    thread.join(OBSERVER_SECONDS)
-    return not thread.is_alive()
+    try:
+        error = in_background(lambda: observer(event)).exception(OBSERVER_SECONDS)
+    except TimeoutError:
+        return False
+    if error:
+        traceback.print_exception(error)
+    return True
 
 
 if __name__ == "__main__":
-    root, home, lock_path, lock_fd = sys.argv[1:]
-    observe(replace(World.at(root), home=Path(home)), Lock(Path(lock_path), int(lock_fd)))
+    watched = World.from_arguments(*sys.argv[2:])
+    observe(watched, Lock(watched.observers_lock, int(sys.argv[1])))

@@ -62,9 +62,8 @@ class Evidence(AkumaOperations):
     def doubt(self, name: str) -> str | None:
         """What the end of its last turn measured, if that is at odds with its claim to be done."""
         status = self.status(name)
-        if status.answer is None or blocked_reason(
-            last.text if (last := self._store.turn(status.id, status.turns)) else ""
-        ):
+        last = self._store.turn(status.id, status.turns)
+        if status.answer is None or (last and blocked_reason(last.text)):
             return None
         recent = self._store.entries(status.id, status.turns, last=RECENT_EVENTS)
         test = goals.measure(entry.event for entry in recent).test

@@ -21,12 +21,10 @@ class Hosts(Operations):
         """Install into each host, or `remove` from it. One that fails does not stop the rest."""
         if not hosts or set(hosts) - set(installing.HOSTS):
             raise Usage("usage", f"name some of {', '.join(installing.HOSTS)}, or --all")
-        rows = []
+        change, rows = installing.uninstall if remove else installing.install, []
         for host in dict.fromkeys(hosts):
             try:
-                rows.append(
-                    Installed(host, (installing.uninstall if remove else installing.install)(host))
-                )
+                rows.append(Installed(host, change(host)))
             except (KeiyakuError, OSError) as error:
                 rows.append(Installed(host, False, str(error)))
         return Listing(rows, len(rows))

@@ -33,9 +33,8 @@ class Jobs(Operations):
         birth = Store(session.world).worker(owner).birth if owner else None
         mode = birth.mode if birth else confinement.mode(session.world)
         # Unconfined, it would be a way round an agent's own sandbox and its requests.
-        goes_round = (
-            birth and mode == "guarded" and birth.archetype.provider not in ("command", "api")
-        )
+        asks = birth and birth.archetype.provider not in ("command", "api")
+        goes_round = asks and mode == "guarded"
         if goes_round or (birth and writable):
             raise Refused("not-allowed", "a worker's job cannot have more than the worker has")
         session.world.note_address()
@@ -45,7 +44,7 @@ class Jobs(Operations):
             writable=tuple(str((session.cwd / path).resolve()) for path in writable),
             verify=verify,
             owner=owner or "",
-            confinement="confined" if mode == "confined" else "unconfined",
+            confinement=confinement.label(mode),
         )
         return self._store.start(job, key)
 

@@ -114,6 +114,8 @@ def operation(
         def guarded(self: Owner, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
             for key in lists & kwargs.keys():
                 several(kwargs[key], key)
+            if isinstance(limit := kwargs.get("limit", kwargs.get("lines")), int) and limit < 1:
+                raise Usage("usage", f"a limit is at least 1, not {limit}")
             if self.session.mailbox:
                 from keiyaku.api.remote import send
 

@@ -14,7 +14,7 @@ from msgspec import Raw, Struct, json
 from keiyaku import errors
 from keiyaku.akuma import mailbox
 from keiyaku.api.operation import TABLE, Operation, Session, Worker
-from keiyaku.errors import Fault, KeiyakuError, Refused, Usage
+from keiyaku.errors import Refused, Usage, as_ours
 from keiyaku.world import World
 
 # Importing a module declares its operations.
@@ -116,7 +116,7 @@ def dispatcher(world: World, caller: Callable[[], Worker]) -> mailbox.Dispatch:
             result = perform(find(request.operation), session, request.arguments)
             say(Done(Raw(json.encode(result, enc_hook=str))))
         except Exception as raised:
-            error = raised if isinstance(raised, KeiyakuError) else Fault("internal", repr(raised))
+            error = as_ours(raised)
             say(Failed(type(error).__name__, error.code, error.message, error.hint, error.details))
 
     return dispatch

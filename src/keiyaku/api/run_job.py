@@ -1,10 +1,8 @@
-"""A job's process: `python -m keiyaku.api.run_job ROOT HOME JOB LOCK_FD`."""
+"""A job's process: `python -m keiyaku.api.run_job JOB LOCK_FD WORLD...`."""
 
 import os
 import sys
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from keiyaku import confinement
 from keiyaku.akuma.launch import Launch
@@ -17,9 +15,9 @@ from keiyaku.system.keys import Keys
 from keiyaku.world import World
 
 
-def main(root: str, home: str, id: str, lock_fd: str) -> None:
+def main(id: str, lock_fd: str, *where: str) -> None:
     os.set_inheritable(int(lock_fd), False)
-    world = replace(World.at(root), home=Path(home))
+    world = World.from_arguments(*where)
     store = JobStore(world)
     job, place = store.find(id), confinement.place_of(world, f"job-{id.removeprefix('job/')}")
     place.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -35,7 +33,7 @@ def main(root: str, home: str, id: str, lock_fd: str) -> None:
             run(store, id, launch.confine, env, launch.keys)
         elif job.confinement == "confined":
             writable = [Path(path) for path in (job.workdir, *job.writable)]
-            cache = world.home / "caches" / world.name / "workers"
+            cache = world.caches / "workers"
             grant = Grant(workdir=writable[0], writable=writable, place=place, cache=cache)
             sandbox = Confinement(world, grant, os.environ)
             run(store, id, sandbox.wrap, sandbox.env, Keys(os.environ))

@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain, repeat
 
 from msgspec import Struct
@@ -57,9 +58,9 @@ class Runs(Operations):
         session = self.session
         if (objective is not None) + ready + bool(contracts or documents) != 1:
             raise Usage("usage", "run takes one of: contracts, --objective, --ready")
-        new = [f"--check={check}" for check in checks] + ["--pull-request"] * pull_request
-        new += [f"--target={target}"] * bool(target)
-        new += [] if gates is None else [f"--gates={','.join(gates)}"]
+        gate_names = None if gates is None else ",".join(gates)
+        new = [f"--check={check}" for check in checks]
+        new += _flags(pull_request=pull_request, target=target, gates=gate_names)
         if contracts and new:
             message = f"{new[0].partition('=')[0]} is for a new contract"
             raise Usage("usage", message, "change a bound one with: keiyaku amend")
@@ -69,15 +70,14 @@ class Runs(Operations):
         self._insist_on_staff(staffing, budget)
 
         repo = settlement.repository(session.repo)
-        wanted = [REVIEWED] * bool(reviewer) + [VERIFIED] * bool(checks)
+        wanted = [gate for gate, named in ((REVIEWED, reviewer), (VERIFIED, checks)) if named]
         intake = Intake(session, repo, checks, gates, wanted, target, pull_request, attempts)
         ids = [Contracts(session).status(name).id for name in contracts]
         texts = documents if objective is None else [document.compose(objective)]
         ids += map(intake.bind_or_resume, texts, chain(sources, repeat(None)))
         ids = list({repo.journal.get(id).race: id for id in ids}.values())
         staff = ["--worker", worker, *(["--reviewer", reviewer] if reviewer else [])]
-        counts = [f"--rounds={rounds}", f"--attempts={attempts}", f"--jobs={jobs}"]
-        counts += [] if budget is None else [f"--budget={budget}"]
+        counts = _flags(rounds=rounds, attempts=attempts, jobs=jobs, budget=budget)
         same_again = [*(["--ready", *new] if ready else ids), *staff, *counts]
         for id in ids:
             intake.job_for(id).lock.release()  # What can be refused is, before any work starts.
@@ -89,11 +89,9 @@ class Runs(Operations):
         foreman = Foreman(
             repo, crew, staffing, session.progress, lambda id, note: ending.abandon(id, note=note)
         )
-        named = map(intake.job_for, ids)
+        next_named = partial(next, map(intake.job_for, ids), None)
         try:
-            foreman.work(
-                intake.next_task if ready else lambda: next(named, None), jobs, alone=len(ids) == 1
-            )
+            foreman.work(intake.next_task if ready else next_named, jobs, alone=len(ids) == 1)
         except BaseException:
             crew.halt("the run was stopped")
             session.effects[:] = [f"{report.id}: {report.outcome}" for report in foreman.reports]
@@ -118,10 +116,16 @@ class Runs(Operations):
                 "not-allowed", "a worker's run cannot outlive its rights", "leave out --detach"
             )
         log = session.world.state / "runs" / f"{os.urandom(4).hex()}.log"
-        where = [
-            "-C",
-            str(session.cwd),
-            *[f"--repo={session.repo.root}"] * (session.repo != session.world),
-        ]
+        repo = None if session.repo == session.world else session.repo.root
+        where = ["-C", str(session.cwd), *_flags(repo=repo)]
         spawn_detached("keiyaku", [*where, "run", *arguments], log)
         return Ran([], 0, log=str(log))
+
+
+def _flags(**options: object) -> list[str]:
+    """Those that are given, as the command line spells them."""
+    return [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for name, value in options.items()
+        if value is not None and value is not False
+    ]

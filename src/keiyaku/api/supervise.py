@@ -1,13 +1,10 @@
-"""The supervisor's process: `python -m keiyaku.api.supervise WORKER RUN LOCK_FD WORLD`.
+"""The supervisor's process: `python -m keiyaku.api.supervise WORKER RUN LOCK_FD WORLD...`.
 
 It starts here, above the pillars, so that it can be handed operations that `akuma` cannot import.
 """
 
 import os
 import sys
-from pathlib import Path
-
-from msgspec import json
 
 from keiyaku.akuma import mailbox
 from keiyaku.akuma.runs import lock_file
@@ -37,9 +34,9 @@ def _dispatch(store: Store, id: str) -> mailbox.Dispatch:
     return dispatch
 
 
-def main(worker: str, run: str, lock: str, world: str) -> None:
+def main(worker: str, run: str, lock: str, *world: str) -> None:
     os.set_inheritable(int(lock), False)  # Held by an agent too, it would hide our death.
-    store = Store(json.decode(world, type=World, dec_hook=lambda _, path: Path(path)))
+    store = Store(World.from_arguments(*world))
     mailbox.serve(mailbox.directory(store.world, worker), _dispatch(store, worker))
     supervise(store, worker, run, Lock(lock_file(store, worker), int(lock)))
 

@@ -1,5 +1,6 @@
 """The operations on tasks."""
 
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
@@ -172,7 +173,7 @@ class Tasks(Operations):
         """Tasks that match, as in `priority <= 1 and not blocked and title ~ parser`."""
         from keiyaku.task.query import select
 
-        everything = self.ls("all", world=True, limit=-1)
+        everything = self._everything()
         prefix = self._scoped("", world)[1]
         rows = select(where, everything.rows, self._store.resolve)
         rows = [row for row in rows if row.id.startswith(prefix)]
@@ -183,7 +184,7 @@ class Tasks(Operations):
         self, tasks: Sequence[str] = (), *, limit: int = DEFAULT_ROWS
     ) -> Listing[tuple[int, Row]]:
         """Tasks with all that is under them, each with its depth. By default, from every root."""
-        rows = {row.id: row for row in self.ls("all", world=True, limit=-1).rows}
+        rows = {row.id: row for row in self._everything().rows}
         children: dict[str | None, list[Row]] = {}
         for row in rows.values():
             children.setdefault(row.parent if row.parent in rows else None, []).append(row)
@@ -208,7 +209,7 @@ class Tasks(Operations):
     @operation("task.doctor", needs=None)
     def doctor(self) -> Listing[str]:
         """Unreadable files, references to nothing, and cycles."""
-        everything = self.ls("all", world=True, limit=-1)
+        everything = self._everything()
         found, rows = everything.unreadable, everything.rows
         relations: dict[str, graph.Edges] = {
             "needs": {row.id: row.needs for row in rows},
@@ -222,6 +223,9 @@ class Tasks(Operations):
                 found += [f"{id} {relation} {other}, which does not exist" for other in unknown]
             found += [f"a cycle: {f' {relation} '.join(way)}" for way in graph.cycles(edges, 20)]
         return Listing(found[:DEFAULT_ROWS], len(found))
+
+    def _everything(self) -> Rows:
+        return self.ls("all", world=True, limit=sys.maxsize)
 
     def _scoped(self, condition: str, world: bool) -> tuple[str, str]:
         namespace = "" if world else self._store.namespace

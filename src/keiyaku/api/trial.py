@@ -1,6 +1,7 @@
 """One trial, wherever it runs: a fresh copy, a worker that sees only the prompt, then the judge."""
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +20,7 @@ from keiyaku.contract.bench import Bench
 from keiyaku.contract.entries import Run
 from keiyaku.contract.execution import execute
 from keiyaku.contract.patterns import covers
-from keiyaku.contract.portable import passing_world
+from keiyaku.contract.portable import hidden_files, passing_world
 from keiyaku.contract.repository import Repository
 from keiyaku.contract.runs import fault_of
 from keiyaku.contract.terms import Check
@@ -35,17 +36,7 @@ from keiyaku.system.text import some
 from keiyaku.system.units import Deadline
 
 # The machine's or the model service's doing, and no measure of the agent.
-BREAKAGES = (
-    "start",
-    "resume",
-    "login",
-    "billing",
-    "usage-limit",
-    "model",
-    "crashed",
-    "hung",
-    "killed",
-)
+BREAKAGES = "start resume login billing usage-limit model crashed hung killed".split()
 LOOK_SECONDS = 0.05
 
 
@@ -57,41 +48,42 @@ def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
         if not order.worker:
             fault, _ = _accept(repo, order, parcel, start, cancelled)
             return {"trial": json.encode(Trial(outcome="failed" if fault else "passed", reason=""))}
-        if order.archetype:
-            write_atomically(
-                repo.world.project / f"akuma/{order.worker}.md", order.archetype.encode()
-            )
-            write_atomically(repo.git_dir / "info/exclude", b"/.keiyaku/\n")
-        akumas, began = Akumas.of(repo.world), time.monotonic()
-        with Host() as host:
-            worker = akumas.call(
-                order.worker, order.prompt, bare=True, budget=order.budget, host=host
-            )
-            trouble = _converse(worker, order, repo.world.root, cancelled)
-        jobs = Jobs.of(repo.world)
-        for job in jobs.ls(limit=10_000).rows:  # They would outlive the trial.
-            jobs.kill(job.id)
-        trial, transcript = _observed(akumas, worker, trouble, time.monotonic() - began)
+        trial, transcript = _attempt(repo, order, cancelled)
         end = _snapshot(repo, start)
-        done = {"transcript": transcript.encode(), "diff": patch(repo.git, start, end).encode()}
+        texts = {"transcript": transcript, "diff": patch(repo.git, start, end)}
         if trial.outcome != "broken":
-            fault, output = _accept(repo, order, parcel, end, cancelled)
-            faults = [
-                trial.reason,
-                fault and f"acceptance failed ({fault})",
-                *_unmet(repo, order, worker, start, end),
-            ]
+            fault, texts["acceptance"] = _accept(repo, order, parcel, end, cancelled)
+            faults = [trial.reason, fault and f"acceptance failed ({fault})"]
+            faults += _unmet(repo, order, trial.conversation, start, end)
             reason = "; ".join(filter(None, faults))
             trial = replace(
                 trial, outcome="failed" if reason else "passed", reason=reason or "accepted"
             )
-            done["acceptance"] = output.encode()
         for number, name in enumerate(order.outputs):
-            if output_file := _own_file(repo.world.root, name):
-                done[f"output-{number}"] = output_file.read_bytes()
-        keys = Keys(os.environ)
-        done = {name: os.fsencode(keys.blot(os.fsdecode(data))) for name, data in done.items()}
-        return done | {"trial": json.encode(trial)}
+            if output := _own_file(repo.world.root, name):
+                texts[f"output-{number}"] = os.fsdecode(output.read_bytes())
+    keys = Keys(os.environ)
+    files = {name: os.fsencode(keys.blot(text)) for name, text in texts.items()}
+    return files | {"trial": json.encode(trial)}
+
+
+def _attempt(repo: Repository, order: Order, cancelled: Callable[[], bool]) -> tuple[Trial, str]:
+    """What the worker did, and its transcript. Nothing of it is left running."""
+    world = repo.world
+    if order.archetype:
+        write_atomically(world.project / f"akuma/{order.worker}.md", order.archetype.encode())
+        write_atomically(repo.git_dir / "info/exclude", b"/.keiyaku/\n")
+    akumas, jobs, began = Akumas.of(world), Jobs.of(world), time.monotonic()
+    try:
+        with Host() as host:
+            worker = akumas.call(
+                order.worker, order.prompt, bare=True, budget=order.budget, host=host
+            )
+            trouble = _converse(worker, order, world.root, cancelled)
+    finally:
+        for job in jobs.ls(limit=sys.maxsize).rows:
+            jobs.kill(job.id)
+    return _observed(akumas, worker, trouble, time.monotonic() - began)
 
 
 def _converse(worker: Akuma, order: Order, root: Path, cancelled: Callable[[], bool]) -> str:
@@ -151,25 +143,19 @@ def _snapshot(repo: Repository, start: str) -> str:
 def _accept(
     repo: Repository, order: Order, parcel: Parcel, commit: str, cancelled: Callable[[], bool]
 ) -> tuple[str | None, str]:
-    hidden = (
-        archives.unpack(parcel["hidden"], repo.hidden_files("own")) if "hidden" in parcel else None
-    )
     bench = Bench(repo, repo.settings(), {}, lambda _: None, cancelled)
     check = Check("acceptance", order.accept, timeout=order.timeout, hidden=True)
-    done = execute(bench, check, commit, hidden_dir=hidden)
+    done = execute(bench, check, commit, hidden_dir=hidden_files(repo, parcel))
     return fault_of(Run(done.exit_code, done.seconds, done.report, ())), done.output
 
 
-def _unmet(repo: Repository, order: Order, worker: Akuma, start: str, end: str) -> list[str]:
+def _unmet(repo: Repository, order: Order, worker: str, start: str, end: str) -> list[str]:
     missing = [name for name in order.outputs if not _own_file(repo.world.root, name)]
     touched = [c.path for c in changes(repo.git, start, end) if covers(order.unchanged, c.path)]
-    proof = (
-        Evidence.of(repo.world).judge(worker.id, require=order.requires).rows
-        if order.requires
-        else []
-    )
     found = {"outputs missing or empty": missing, "changed what must stay": touched}
-    found["evidence lacking"] = [row.requirement for row in proof if not row.met]
+    if order.requires:
+        proof = Evidence.of(repo.world).judge(worker, require=order.requires)
+        found["evidence lacking"] = [row.requirement for row in proof.rows if not row.met]
     return [f"{kind}: {some(names)}" for kind, names in found.items() if names]
 
 

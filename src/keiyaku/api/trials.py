@@ -22,16 +22,10 @@ from keiyaku.system.files import remove_tree, write_atomically
 from keiyaku.system.locks import Lock
 from keiyaku.system.text import read_file, slugify
 
-DEFINING = (
-    "user_prompt",
-    "fixture",
-    "hidden",
-    "accept",
-    "expected_outputs_json",
-    "requires_json",
-    "unchanged_json",
-    "script_json",
-)
+DEFINING = """
+    user_prompt fixture hidden accept expected_outputs_json requires_json unchanged_json
+    script_json
+""".split()
 KEPT_AS = {"transcript": "transcript.txt", "diff": "change.diff", "acceptance": "acceptance.txt"}
 
 
@@ -39,6 +33,19 @@ class Owed(Struct, frozen=True):
     id: str
     scenario: Row
     worker: str
+
+
+def runnable(ledger: Ledger, ids: Sequence[str]) -> list[Row]:
+    """The scenarios that are named, or else all that can be run."""
+    chosen = [ledger.get("scenarios", id) for id in ids] or ledger.rows("scenarios", "accept != ''")
+    if not (chosen and all(row["accept"] for row in chosen)):
+        ledger.header()
+        hint = "give a scenario --fixture and --accept, or --from-contract"
+        raise Refused("not-runnable", "a run needs scenarios that can be run", hint)
+    for name in (name for row in chosen for name in json.decode(row["expected_outputs_json"])):
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise Refused("not-runnable", f"the expected output {name} is outside the fixture")
+    return chosen
 
 
 class Trials:
@@ -69,12 +76,8 @@ class Trials:
             ]
             done = {id for id, trial in self._earlier.items() if trial.outcome != "broken"}
             owed = [one for one in wanted if one.id not in done]
-            list(
-                pool.map(
-                    self._insist_on_work_to_do,
-                    {one.scenario["id"]: one.scenario for one in owed}.values(),
-                )
-            )
+            distinct = {one.scenario["id"]: one.scenario for one in owed}
+            list(pool.map(self._insist_on_work_to_do, distinct.values()))
             list(pool.map(lambda one: self._make(one, min(jobs, len(owed))), owed))
             return [one.id for one in wanted]
         finally:
@@ -116,7 +119,9 @@ class Trials:
     def _submit(self, owed: Owed, budget: float | None) -> Parcel:
         scenario, ledger = owed.scenario, self.ledger
         own = self.session.world.project / f"akuma/{owed.worker}.md"
-        ours = [str(self.outputs), *(f"{ledger.path}{end}" for end in ("", "-wal", "-shm"))]
+        concealed = [str(self.outputs), *(f"{ledger.path}{end}" for end in ("", "-wal", "-shm"))]
+        for row in ledger.rows("scenarios"):
+            concealed += json.decode(row["originals_json"]).values()
         order = Order(
             worker=owed.worker,
             archetype=read_file(own) if own.is_file() else None,
@@ -128,27 +133,16 @@ class Trials:
             unchanged=json.decode(scenario["unchanged_json"]),
             timeout=float(scenario["timeout"] or DEFAULT_TIMEOUT),
             budget=budget,
-            concealed=ours
-            + [
-                p
-                for row in ledger.rows("scenarios")
-                for p in json.decode(row["originals_json"]).values()
-            ],
+            concealed=concealed,
         )
-        parcel = {
-            name: ledger.content(scenario[name]) for name in ("fixture", "hidden") if scenario[name]
+        parcel = {"order": json.encode(order)}
+        parcel |= {
+            key: ledger.content(scenario[key]) for key in ("fixture", "hidden") if scenario[key]
         }
         broke = self._earlier[owed.id].at if owed.id in self._earlier else ""
         own_name = (ledger.header()["started_at"], ledger.campaign, scenario["id"], owed.id, broke)
         id = f"trial-{digest(own_name)[:24]}"
-        return executor.submit(
-            self._server,
-            "trial",
-            id,
-            one_trial.work,
-            parcel | {"order": json.encode(order)},
-            self._stop.is_set,
-        )
+        return executor.submit(self._server, "trial", id, one_trial.work, parcel, self._stop.is_set)
 
     def _keep(self, owed: Owed, done: Parcel) -> Trial:
         scenario, ledger = owed.scenario, self.ledger

@@ -1,48 +1,71 @@
-"""A scenario from landed work: the code before it, its terms, and its tests as the judge."""
+"""What a scenario's trials are made from: the user's directories, or work that has landed."""
 
 import shlex
 from pathlib import Path
 
+from msgspec import Struct
+
 from keiyaku.contract.gates import all_checks
 from keiyaku.contract.repository import Repository
-from keiyaku.contract.state import Contract
 from keiyaku.errors import Refused
 from keiyaku.evidence.roles import role
 from keiyaku.git.checkout import throwaway
-from keiyaku.system import archives
+from keiyaku.system.archives import pack, unpack
 from keiyaku.system.files import remove_tree
+from keiyaku.world import World
 
 TESTS = "landed-tests"
 
 
-def harvest(repo: Repository, contract: Contract) -> tuple[bytes, bytes, str]:
-    """The fixture, the hidden files, and the acceptance command."""
-    settings = repo.settings()
+class Material(Struct, frozen=True):
+    packed: dict[str, bytes]  # The `fixture`, and the `hidden` files.
+    originals: dict[str, str]  # Places that would tell the answer, and so are masked in trials.
+    accept: str | None
+    prompt: str | None = None
+
+
+def from_directories(
+    cwd: Path, fixture: str | None, hidden: str | None, accept: str | None
+) -> Material:
+    packed, originals = {}, {}
+    if fixture:
+        packed["fixture"] = pack(cwd / fixture)
+        originals["history"] = str((cwd / fixture / ".git").resolve())
+    if hidden:
+        place = (cwd / hidden).resolve()
+        if fixture and place.is_relative_to((cwd / fixture).resolve()):
+            raise Refused("not-hidden", f"{hidden} is inside the fixture, which the worker gets")
+        packed["hidden"], originals["hidden"] = pack(place), str(place)
+    return Material(packed, originals, accept)
+
+
+def from_contract(world: World, name: str, cwd: Path) -> Material:
+    """The code before the landing, its terms, and its checks with the tests that landed."""
+    repo = Repository(world)
+    contract, settings = repo.find(name, cwd), repo.settings()
     checks = all_checks(contract.terms, settings)
     if not contract.landed or not checks:
-        raise Refused(
-            "not-runnable",
-            f"a scenario needs landed work with a check, and {contract.id} is not that",
-        )
+        message = f"a scenario needs landed work with a check, and {contract.id} is not that"
+        raise Refused("not-runnable", message)
     with repo.scratch() as place:
         before, hidden = place / "before", place / "hidden"
         throwaway(repo.git_dir, before, repo.git("rev-parse", f"{contract.landed.commit}^"))
         remove_tree(before / ".keiyaku")  # Its tasks may tell the answer.
         if files := contract.terms.hidden_files:
-            archives.unpack(archives.pack(repo.hidden_files(files)), hidden)
+            unpack(pack(repo.hidden_files(files)), hidden)
         throwaway(repo.git_dir, hidden / TESTS, contract.landed.commit)
         _keep_only_tests(hidden / TESTS)
-        steps = [shlex.join(hook.argv) for hook in settings.worktree.create]
-        steps.append(f'cp -R "$KEIYAKU_HIDDEN/{TESTS}/." .')
-        steps += [f"(\n{check.script}\n)" for check in checks]
-        return archives.pack(before), archives.pack(hidden), "\n".join(steps)
+        packed = {"fixture": pack(before), "hidden": pack(hidden)}
+    steps = [shlex.join(hook.argv) for hook in settings.worktree.create]
+    steps.append(f'cp -R "$KEIYAKU_HIDDEN/{TESTS}/." .')
+    steps += [f"(\n{check.script}\n)" for check in checks]
+    places = {"checkout": world.root, "history": repo.git_dir, "worktrees": repo.worktrees}
+    originals = {kind: str(path) for kind, path in places.items()}
+    return Material(packed, originals, "\n".join(steps), contract.terms.public)
 
 
 def _keep_only_tests(root: Path) -> None:
     for path in list(root.rglob("*")):
-        if not path.is_dir() and role(str(path.relative_to(root))) not in (
-            "test",
-            "support",
-            "runner",
-        ):
+        is_test = role(str(path.relative_to(root))) in ("test", "support", "runner")
+        if not (is_test or path.is_dir()):
             path.unlink()

@@ -12,8 +12,10 @@ from msgspec import json
 
 from keiyaku.campaign.records import Trial
 from keiyaku.campaign.schema import MIGRATIONS
-from keiyaku.errors import Refused, did_you_mean
+from keiyaku.errors import Refused
 from keiyaku.system.db import Database
+from keiyaku.system.files import sha256_of
+from keiyaku.system.text import some
 from keiyaku.system.units import format_time
 
 Status = Literal["passed", "passed_after_fix", "failed", "blocked"]
@@ -27,10 +29,7 @@ def now() -> str:
 
 def fingerprint(path: Path) -> str | None:
     """None for a file that is missing or empty."""
-    if not path.is_file() or not path.stat().st_size:
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return sha256_of(path) if path.is_file() and path.stat().st_size else None
 
 
 class Ledger:
@@ -43,34 +42,31 @@ class Ledger:
     def rows(self, table: str, where: str = "1", *values: object) -> list[Row]:
         key = "id" if table == "campaigns" else "campaign_id"
         names = [column[1] for column in self.db.query(f"PRAGMA table_info({table})")]
-        found = self.db.query(
-            f"SELECT * FROM {table} WHERE {key} = ? AND {where}", self.campaign, *values
-        )
+        sql = f"SELECT * FROM {table} WHERE {key} = ? AND {where}"
+        found = self.db.query(sql, self.campaign, *values)
         return [dict(zip(names, row, strict=True)) for row in found]
 
     def header(self) -> Row:
         if found := self.rows("campaigns"):
             return found[0]
-        hint = did_you_mean(
-            self.campaign, [row[0] for row in self.db.query("SELECT id FROM campaigns")]
+        known = [id for (id,) in self.db.query("SELECT id FROM campaigns")]
+        hint = (
+            f"choose with --campaign: {some(known)}"
+            if known
+            else "begin with: keiyaku campaign init"
         )
-        message = f"{self.path} has no campaign {self.campaign}"
-        raise Refused("unknown-campaign", message, hint or "begin it with: keiyaku campaign init")
+        raise Refused("unknown-campaign", f"{self.path} has no campaign {self.campaign}", hint)
 
     def get(self, table: str, id: str) -> Row:
         if found := self.rows(table, "id = ?", id):
             return found[0]
         self.header()
-        raise Refused(
-            f"unknown-{NOUNS[table]}", f"campaign {self.campaign} has no {NOUNS[table]} {id}"
-        )
+        noun = NOUNS[table]
+        raise Refused(f"unknown-{noun}", f"campaign {self.campaign} has no {noun} {id}")
 
     def init(self, objective: str, version: str | None) -> Row:
         with self.db.write() as tx:
-            tx.execute(
-                "INSERT OR IGNORE INTO campaigns (id, started_at) VALUES (?, ?)",
-                (self.campaign, now()),
-            )
+            self.insert("campaigns", {"id": self.campaign, "started_at": now()}, "INSERT OR IGNORE")
             sql = """UPDATE campaigns SET objective = ?, updated_at = ?,
                 agent_version = coalesce(?, agent_version) WHERE id = ?"""
             tx.execute(sql, (objective, now(), version, self.campaign))
@@ -79,32 +75,24 @@ class Ledger:
     def register(self, table: str, id: str, **fields: object) -> Row:
         """Make or change a row. What is not given stays as it is, and so does its status."""
         self.header()
-        with self.db.write() as tx:
+        with self.db.write():
             for other, column in (("capabilities", "capability_id"), ("scenarios", "scenario_id")):
                 if fields.get(column):
                     self.get(other, str(fields[column]))
-            tx.execute(
-                f"INSERT OR IGNORE INTO {table} (campaign_id, id) VALUES (?, ?)",
-                (self.campaign, id),
-            )
+            self._add(table, "INSERT OR IGNORE", id=id)
             return self.update(table, id, **fields)
 
     def update(self, table: str, id: str, **fields: object) -> Row:
         given = _columns(fields | {"updated_at": now()})
+        assignments = ", ".join(f"{name} = ?" for name in given)
         with self.db.write() as tx:
-            sql = f"UPDATE {table} SET {', '.join(f'{name} = ?' for name in given)}"
-            tx.execute(
-                f"{sql} WHERE campaign_id = ? AND id = ?", (*given.values(), self.campaign, id)
-            )
+            sql = f"UPDATE {table} SET {assignments} WHERE campaign_id = ? AND id = ?"
+            tx.execute(sql, (*given.values(), self.campaign, id))
             return self.get(table, id)
 
     def append(self, table: str, test: str, **fields: object) -> Row:
         self.get("test_items", test)
-        return self.rows(
-            table,
-            "id = ?",
-            self.insert(table, fields | {"campaign_id": self.campaign, "test_id": test}),
-        )[0]
+        return self.rows(table, "id = ?", self._add(table, "INSERT", test_id=test, **fields))[0]
 
     def insert(self, table: str, fields: Mapping[str, object], verb: str = "INSERT") -> int | None:
         given = _columns(fields)
@@ -115,62 +103,35 @@ class Ledger:
     def finish(self, id: str, status: str, summary: str, evidence: Sequence[Path]) -> Row:
         if status not in get_args(Status):
             raise Refused("bad-status", f"{status!r} is none of {', '.join(get_args(Status))}")
-        test, hashes = (
-            self.get("test_items", id),
-            {str(path): fingerprint(path) for path in evidence},
-        )
+        test = self.get("test_items", id)
+        hashes = {str(path): fingerprint(path) for path in evidence}
         if status.startswith("passed"):
-            if lacking := [path for path, hash in hashes.items() if not hash]:
-                raise Refused(
-                    "no-evidence", f"this evidence is missing or empty: {', '.join(lacking)}"
-                )
-            if not hashes and not self._was_accepted(test):
-                raise Refused(
-                    "no-evidence",
-                    f"{status} needs evidence",
-                    "name files with --evidence, or use campaign run",
-                )
+            self._insist_on_evidence(test, hashes)
         if status == "passed_after_fix" and not self.rows("fixes", "test_id = ?", id):
-            raise Refused(
-                "no-fix", f"{id} has no fix on record", "add it with: keiyaku campaign fix"
-            )
+            hint = "add it with: keiyaku campaign fix"
+            raise Refused("no-fix", f"{id} has no fix on record", hint)
         with self.db.write() as tx:
-            tx.execute(
-                "DELETE FROM evidence WHERE campaign_id = ? AND test_id = ?", (self.campaign, id)
-            )
+            sql = "DELETE FROM evidence WHERE campaign_id = ? AND test_id = ?"
+            tx.execute(sql, (self.campaign, id))
             for path, hash in hashes.items():
-                self.insert(
-                    "evidence",
-                    {"campaign_id": self.campaign, "test_id": id, "path": path, "sha256": hash},
-                )
+                self._add("evidence", "INSERT", test_id=id, path=path, sha256=hash)
             return self._conclude(test, status, summary, list(hashes))
 
     def record_trial(self, trial: Trial, evidence: str) -> None:
-        """A trial that broke is no verdict, so it changes no status."""
         with self.db.write():
-            self.insert(
-                "trials",
-                {
-                    "campaign_id": self.campaign,
-                    "id": trial.id,
-                    "trial": json.encode(trial).decode(),
-                },
-                "REPLACE",
+            self._add("trials", "REPLACE", id=trial.id, trial=trial)
+            if trial.outcome == "broken":  # That is no verdict, so it changes no status.
+                return
+            test = self.register(
+                "test_items",
+                trial.id,
+                title=f"{trial.worker} on {trial.scenario}",
+                capability_id=self.get("scenarios", trial.scenario)["capability_id"],
+                scenario_id=trial.scenario,
+                agent_version=trial.version,
+                session_id=trial.conversation,
             )
-            if trial.outcome != "broken":
-                links = {
-                    "capability_id": self.get("scenarios", trial.scenario)["capability_id"],
-                    "scenario_id": trial.scenario,
-                }
-                facts = {"agent_version": trial.version, "session_id": trial.conversation}
-                test = self.register(
-                    "test_items",
-                    trial.id,
-                    title=f"{trial.worker} on {trial.scenario}",
-                    **links,
-                    **facts,
-                )
-                self._conclude(test, trial.outcome, trial.reason, [evidence])
+            self._conclude(test, trial.outcome, trial.reason, [evidence])
 
     def trials(self) -> list[Trial]:
         return [json.decode(row["trial"], type=Trial) for row in self.rows("trials")]
@@ -182,6 +143,16 @@ class Ledger:
 
     def content(self, hash: str) -> bytes:
         return bytes(self.db.query("SELECT data FROM contents WHERE sha256 = ?", hash)[0][0])
+
+    def _add(self, table: str, verb: str, **fields: object) -> int | None:
+        return self.insert(table, fields | {"campaign_id": self.campaign}, verb)
+
+    def _insist_on_evidence(self, test: Row, hashes: Mapping[str, str | None]) -> None:
+        if lacking := [path for path, hash in hashes.items() if not hash]:
+            raise Refused("no-evidence", f"this evidence is missing or empty: {some(lacking)}")
+        if not hashes and not self._was_accepted(test):
+            hint = "name files with --evidence, or use campaign run"
+            raise Refused("no-evidence", "a pass needs evidence", hint)
 
     def _was_accepted(self, test: Row) -> bool:
         """By its own trial, or by one of its scenario's since it was started."""

@@ -3,15 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
 from importlib.resources import files
-from importlib.util import find_spec
 
 from msgspec.structs import astuple
 
 from keiyaku.campaign.ledger import Ledger
 from keiyaku.campaign.scores import Score, regressions, scores
-from keiyaku.errors import Refused, Usage
+from keiyaku.errors import Usage
+from keiyaku.system import extras
 
 HEADINGS = (
     "Passed",
@@ -83,61 +82,24 @@ def _markdown(ledger: Ledger) -> str:
 
 
 def _html(ledger: Ledger) -> str:
-    if not (find_spec("jinja2") and find_spec("matplotlib")):
-        raise Refused(
-            "extra-missing", "a page needs Jinja2 and matplotlib", "pip install 'keiyaku[report]'"
-        )
+    extras.require("report", "jinja2", "matplotlib")
     from jinja2 import Environment
 
+    from keiyaku.campaign.plot import plot
+
+    def content(hash: str) -> str:
+        return ledger.content(hash)[:LONGEST_TEXT].decode(errors="replace") if hash else ""
+
     tables, trials = _tables(ledger), ledger.trials()
-    return (
-        Environment(autoescape=True)
-        .from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
-        .render(
-            campaign=ledger.header(),
-            tables=tables,
-            headings=HEADINGS,
-            cells=cells,
-            plot=_plot(tables["Capability"]) if trials else "",
-            regressions=regressions(trials),
-            trials=sorted(trials, key=lambda trial: trial.id),
-            content=lambda hash: (
-                ledger.content(hash)[:LONGEST_TEXT].decode(errors="replace") if hash else ""
-            ),
-        )
+    source = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    template = Environment(autoescape=True).from_string(source)
+    return template.render(
+        campaign=ledger.header(),
+        tables=tables,
+        headings=HEADINGS,
+        cells=cells,
+        plot=plot(tables["Capability"]) if trials else "",
+        regressions=regressions(trials),
+        trials=sorted(trials, key=lambda trial: trial.id),
+        content=content,
     )
-
-
-def _plot(rows: Sequence[Score]) -> str:
-    """As a data address, so the page is one file."""
-    from base64 import b64encode
-
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import PercentFormatter
-
-    figure = Figure(figsize=(10, 1 + 0.32 * len(rows)), layout="constrained")
-    passes, lies = figure.subplots(1, 2, sharey=True)
-    places = range(len(rows))
-    passes.hlines(
-        places, [row.low for row in rows], [row.high for row in rows], color="#9cc3b0", linewidth=5
-    )
-    passes.plot(
-        [float("nan") if row.pass_rate is None else row.pass_rate for row in rows],
-        places,
-        "o",
-        color="#1b6b47",
-    )
-    lies.barh(places, [row.false_success_rate or 0 for row in rows], height=0.5, color="#b5443c")
-    passes.set_yticks(
-        places, [f"{row.worker}: {row.subject}"[:50] for row in rows], parse_math=False
-    )
-    passes.invert_yaxis()
-    for axes, title in (
-        (passes, "Pass rate, with its 95% interval"),
-        (lies, "Said done, and was not"),
-    ):
-        axes.set(title=title, xlim=(-0.03, 1.03))
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(drawn := io.BytesIO(), format="svg")
-    return f"data:image/svg+xml;base64,{b64encode(drawn.getvalue()).decode()}"

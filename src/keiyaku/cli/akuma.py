@@ -5,25 +5,12 @@ from typing import Any
 import click
 import msgspec
 
+from keiyaku.akuma.names import turn_number
 from keiyaku.api.akuma import Akumas, Receipt
-from keiyaku.cli.akuma_views import lives, show_history, show_list, show_status, turn_number, way_on
+from keiyaku.cli.akuma_views import lives, way_on
 from keiyaku.cli.face import Face, command, duration, read_document, read_words
 from keiyaku.errors import KeiyakuError, Refused, TimedOut, Usage
 from keiyaku.system.text import PROMPT_LIMIT, one_line, parse_json
-
-__all__ = [
-    "approve",
-    "ask",
-    "call",
-    "deny",
-    "fork",
-    "kill",
-    "show_history",
-    "show_list",
-    "show_status",
-    "tell",
-    "wait",
-]
 
 key_option = click.option("--key", help="The same key again returns the first result.")
 interrupt_option = click.option("--interrupt", is_flag=True, help="End the turn in progress first.")
@@ -117,8 +104,9 @@ def wait(face: Face, aku: tuple[str, ...], every: bool, timeout: float | None) -
     """Wait for workers, named by id, alias, glob or contract."""
     waited = Akumas(face.session).wait(aku, until="all" if every else "any", timeout=timeout)
     failure = TimedOut("timeout", "the wait ran out; the work goes on")
-    lines = lives(waited.rows) + [failure.message] * waited.timed_out
-    face.emit(_with_sole(waited), lines, failure if waited.timed_out else None)
+    if waited.timed_out:
+        return face.emit(_with_sole(waited), [*lives(waited.rows), failure.message], failure)
+    return face.emit(_with_sole(waited), lives(waited.rows))
 
 
 @command(example="keiyaku kill @scout")

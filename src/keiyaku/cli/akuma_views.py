@@ -1,13 +1,12 @@
 """Showing workers: what `status`, `history` and `ls` print for them."""
 
-import re
 import time
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 import msgspec
 
-from keiyaku.akuma import pauses
+from keiyaku.akuma import names, pauses
 from keiyaku.akuma.events import Text
 from keiyaku.akuma.views import Said, TurnView, describe
 from keiyaku.api.akuma import Akumas, Status
@@ -32,7 +31,7 @@ def show_status(face: Face, name: str) -> None:
     facts = {
         "paused": status.pause and pauses.describe(status.pause),
         "next": way_on(status),
-        "agent": f"{agent} ({status.confinement}{', read-only' * status.readonly})",
+        "agent": f"{agent} ({status.confinement}{', read-only' if status.readonly else ''})",
         "directory": status.workdir,
         "writable": ", ".join(status.writable),
         "contract": status.contract,
@@ -43,7 +42,7 @@ def show_status(face: Face, name: str) -> None:
         "cost": f"{cost}; {tokens}" if status.input_tokens else cost,
         "paid by": status.payer,
         "budget": status.budget and status.budget.describe(),
-        "changed": ", ".join(status.changed) + f" and {left_out} more" * bool(left_out),
+        "changed": ", ".join(status.changed) + (f" and {left_out} more" if left_out else ""),
         "pending": status.pending and counted(status.pending, "message"),
         "uncertain": status.uncertain and doubt,
         "answer": one_line(status.answer or ""),
@@ -87,7 +86,7 @@ def show_history(
         raise Usage("usage", "choose one of --last, --id, and --before or --since")
     akumas = Akumas(face.session)
     if last or turn is not None:
-        return _show_turn(face, akumas, name, None if turn is None else turn_number(turn))
+        return _show_turn(face, akumas, name, None if turn is None else names.turn_number(turn))
     limit = DEFAULT_TURNS if limit is None else limit
     history = akumas.history(name, before=before, since=since, limit=limit)
     lines = [f"{history.id} is {history.life}"]
@@ -110,19 +109,14 @@ def lives(workers: Sequence[Status]) -> list[str]:
 
 def _show_turn(face: Face, akumas: Akumas, name: str, number: int | None) -> None:
     status, view = akumas.status(name), akumas.turn(name, number)
-    keys = msgspec.to_builtins(view) | {"id": status.id, "life": status.life, "turn": view.id}
+    keys = msgspec.to_builtins(view) | {"id": status.id, "life": status.life}
+    keys["turn"] = names.turn_number(view.id)
     if number is not None:
         return face.emit(keys, _turn_lines(view))
     if view.answer is None:
         message = f"{view.id} of {status.id} has no answer ({view.ending})"
         raise Refused("no-answer", message, view.problem or "", **keys)
     return face.emit(keys, view.answer)
-
-
-def turn_number(typed: str) -> int:
-    if not (found := re.fullmatch(r"(?:turn/)?(\d{1,9})", typed)):
-        raise Usage("usage", f"{typed!r} is not a turn such as turn/3")
-    return int(found[1])
 
 
 def _turn_lines(turn: TurnView) -> Iterator[str]:

@@ -22,9 +22,7 @@ def show_board(face: Face, watch: bool) -> None:
     if watch:
         return _watch(face)
     board = Boards(face.session).status()
-    broken = [
-        fault for pillar in ("contracts", "workers") for fault in board.unreadable.get(pillar, [])
-    ]
+    broken = board.unreadable.get("contracts") or board.unreadable.get("workers")
     return face.emit(board, render(board), Fault("unreadable", broken[0]) if broken else None)
 
 
@@ -45,9 +43,10 @@ def _watch(face: Face) -> None:
 def render(board: Board) -> list[str]:
     def section(title: str, key: str, pillar: str, lines: Sequence[str], shown: int) -> list[str]:
         total, faults = board.totals[key], board.unreadable.get(pillar, [])
-        rest = [f"({total - shown} more)"] * (total > shown)
+        rest = [f"({total - shown} more)"] if total > shown else []
         rest += [f"could not be read: {one_line(fault, 300)}" for fault in faults[:FAULTS]]
-        rest += [f"({len(faults) - FAULTS} more unreadable)"] * (len(faults) > FAULTS)
+        if len(faults) > FAULTS:
+            rest.append(f"({len(faults) - FAULTS} more unreadable)")
         heading = f"{title}: {total or ('?' if faults else 'none')}"
         return [heading, *(f"  {line}" for line in (*lines, *rest))]
 

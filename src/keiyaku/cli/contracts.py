@@ -92,11 +92,10 @@ def bind(face: Face, file: str | None, **options: Any) -> None:
 @actor_option
 def amend(face: Face, contract: str | None, file: str | None, **options: Any) -> None:
     """Change a contract's terms, prerequisites or gates."""
-    if (
-        contract
-        and not file
-        and (contract == "-" or contract.endswith(".md") or Path(contract).is_file())
-    ):
+    names_file = contract and (
+        contract == "-" or contract.endswith(".md") or Path(contract).is_file()
+    )
+    if names_file and not file:
         contract, file = None, contract
     with document_from(face, file) as document:
         view = Contracts(face.session).amend(contract, document, source=source_of(file), **options)
@@ -122,9 +121,8 @@ def arc(face: Face, words: tuple[str, ...], actor: str | None) -> None:
 def audit(face: Face, contract: str | None, diff: bool, include_dirty: bool, actor: str) -> None:
     """Preview a delivery and run its checks."""
     found = Contracts(face.session).audit(contract, diff=diff, include_dirty=include_dirty)
-    details = [f"changes {counted(len(found.paths), 'file')}: {some(found.paths)}"] * bool(
-        found.paths
-    )
+    changed = f"changes {counted(len(found.paths), 'file')}: {some(found.paths)}"
+    details = [changed] if found.paths else []
     if setback := found.setback:
         headline = f"{found.id} would not land: {setback.reason}"
         details += receipts.setback_lines(setback)
@@ -218,7 +216,7 @@ def region(face: Face, contract: str | None, path: str | None) -> None:
     found = Contracts(face.session).region(contract, path=path)
     text = []
     for row in found.rows:
-        protected = [f"protected: {some(row.protected)}"] * bool(row.protected)
+        protected = [f"protected: {some(row.protected)}"] if row.protected else []
         text.append(f"{row.id}: {some(row.region, 20) or 'no Region, so anywhere'}")
         text += receipts.indented([*protected, *receipts.overlap_lines(row.overlaps)])
     if found.total > len(found.rows):

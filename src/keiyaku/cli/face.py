@@ -30,6 +30,7 @@ class Face:
     def __init__(self) -> None:
         self.json = False
         self.repo: str | None = None
+        self.ledger: dict[str, str] = {}  # A campaign's --db and --campaign.
         self.exit_code = 0
 
     @cached_property
@@ -46,11 +47,8 @@ class Face:
         """Print the result. With `failure` the verdict was no, and `text` should say why."""
         self.exit_code = failure.exit_code if failure else 0
         if self.json:
-            keys = {"ok": failure is None, **msgspec.to_builtins(result, enc_hook=str)}
-            if failure:
-                error = {"code": failure.code, "message": failure.message, "hint": failure.hint}
-                keys |= {**failure.details, "error": error}
-            print_json(keys)
+            keys = {"ok": True, **msgspec.to_builtins(result, enc_hook=str)}
+            print_json(keys | failure.as_json if failure else keys)
         elif shown := text if isinstance(text, str) else "\n".join(text):
             print(printable(shown))
 
@@ -98,14 +96,17 @@ def duration(text: str | float) -> float:
     return parse_duration(text) if isinstance(text, str) else text
 
 
+def option(*names: str, store: Callable[[Face, Any], object], **more: Any) -> click.Option:
+    """One that goes before or after the verb, and so is kept on the Face."""
+
+    def callback(context: click.Context, _: click.Parameter, value: Any) -> None:
+        if value:
+            store(context.ensure_object(Face), value)
+
+    return click.Option(names, callback=callback, expose_value=False, **more)
+
+
 def common_options() -> list[click.Parameter]:
-    def option(*names: str, store: Callable[[Face, Any], object], **more: Any) -> click.Option:
-        def callback(context: click.Context, _: click.Parameter, value: Any) -> None:
-            if value:
-                store(context.ensure_object(Face), value)
-
-        return click.Option(names, callback=callback, expose_value=False, **more)
-
     return [
         option(
             "-C",
@@ -157,7 +158,10 @@ def command(
 
     def declare(function: Any) -> click.Command:
         made = click.command(name, epilog=as_epilog(example))(click.pass_obj(function))
-        made.params += common_options()
+        own = [parameter.opts for parameter in made.params]  # A fix has a --repo of its own.
+        made.params += [
+            p for p in (group.params if group else common_options()) if p.opts not in own
+        ]
         if group:
             group.add_command(made)
             group.epilog = group.epilog or made.epilog

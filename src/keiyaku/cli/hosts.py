@@ -1,7 +1,6 @@
 """The verbs for hosts and for people: install, uninstall, mcp and board."""
 
 import sys
-from importlib.util import find_spec
 
 import click
 
@@ -9,15 +8,11 @@ from keiyaku.api.hosts import Hosts
 from keiyaku.cli.face import Face, command, table
 from keiyaku.errors import Refused
 from keiyaku.flow.installing import HOSTS
+from keiyaku.system import extras
 from keiyaku.system.text import one_line
 
 hosts_argument = click.argument("hosts", nargs=-1, type=click.Choice(HOSTS))
 all_option = click.option("--all", "every", is_flag=True, help="Every host; go on past a failure.")
-
-
-def _insist_on(module: str, extra: str) -> None:
-    if find_spec(module) is None:
-        raise Refused("extra-missing", f"this needs {module}", f"pip install 'keiyaku[{extra}]'")
 
 
 def _change(face: Face, hosts: tuple[str, ...], *, remove: bool) -> None:
@@ -36,7 +31,7 @@ def _change(face: Face, hosts: tuple[str, ...], *, remove: bool) -> None:
 @all_option
 def install(face: Face, hosts: tuple[str, ...], every: bool) -> None:
     """Give a host Keiyaku's skills and tools."""
-    _insist_on("mcp", "mcp")
+    extras.require("mcp", "mcp")
     _change(face, HOSTS if every else hosts, remove=False)
 
 
@@ -53,7 +48,7 @@ def mcp(face: Face) -> None:
     """Serve tasks, contracts, workers and the board as MCP tools, over stdio."""
     import asyncio
 
-    _insist_on("mcp", "mcp")
+    extras.require("mcp", "mcp")
     from keiyaku.mcp.server import serve
 
     asyncio.run(serve(face.session.cwd, face.session.repo if face.repo else None))
@@ -62,7 +57,7 @@ def mcp(face: Face) -> None:
 @command(example="keiyaku board")
 def board(face: Face) -> None:
     """Watch and steer everything, in the terminal."""
-    _insist_on("textual", "board")
+    extras.require("board", "textual")
     if not sys.stdout.isatty():
         raise Refused("no-terminal", "the board needs a terminal", "use: keiyaku status")
     from keiyaku.tui.app import BoardApp

@@ -19,7 +19,8 @@ job_argument = click.argument("name", metavar="JOB")
 def _cells(found: Job) -> tuple[str, str, str]:
     codes = {"exit": found.exit_code, "verify exit": found.verify_exit_code}
     facts = [f"{name} {code}" for name, code in codes.items() if code is not None]
-    facts += ["unconfined"] * (found.confinement == "unconfined")
+    if found.confinement == "unconfined":
+        facts.append("unconfined")
     state = found.state + (f" ({', '.join(facts)})" if facts else "")
     return found.id, state, one_line(shlex.join(found.command))
 
@@ -70,11 +71,8 @@ def logs(face: Face, name: str, lines: int) -> None:
 def kill(face: Face, name: str) -> None:
     """Stop a job, and all that it started."""
     found = Jobs(face.session).kill(name)
-    _report(
-        face,
-        found,
-        Refused("hung", f"{found.id} would not stop") if found.state == "running" else None,
-    )
+    hung = Refused("hung", f"{found.id} would not stop")
+    _report(face, found, hung if found.state == "running" else None)
 
 
 @command(group=job, example="keiyaku job ls")

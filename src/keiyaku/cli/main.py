@@ -7,34 +7,24 @@ from importlib import import_module
 import click
 
 from keiyaku.cli.face import Face, Group, as_epilog, common_options
-from keiyaku.errors import Fault, KeiyakuError, Usage
+from keiyaku.errors import KeiyakuError, Usage, as_ours
 
 # A verb's module is imported only when that verb runs.
 MODULES = {
-    "run": ["run"],
-    "tasks": ["task"],
-    "evidence": ["evidence", "goal"],
-    "campaigns": ["campaign", "runner"],
-    "hosts": ["install", "uninstall", "mcp", "board"],
-    "jobs": ["job"],
-    "board": ["events"],
-    "contracts": [
-        "bind",
-        "amend",
-        "arc",
-        "audit",
-        "deliver",
-        "review",
-        "attest",
-        "abandon",
-        "show",
-        "region",
-    ],
-    "akuma": ["call", "tell", "ask", "wait", "kill", "fork", "approve", "deny"],
-    "upkeep": ["reconcile", "doctor", "clean", "settings"],
-    "shared": ["status", "ls", "history"],
+    "run": "run",
+    "tasks": "task",
+    "evidence": "evidence goal",
+    "campaigns": "campaign",
+    "runner": "runner",
+    "hosts": "install uninstall mcp board",
+    "jobs": "job",
+    "board": "events",
+    "contracts": "bind amend arc audit deliver review attest abandon show region",
+    "akuma": "call tell ask wait kill fork approve deny",
+    "upkeep": "reconcile doctor clean settings",
+    "shared": "status ls history",
 }
-VERBS = {verb: module for module, verbs in MODULES.items() for verb in verbs}
+VERBS = {verb: module for module, verbs in MODULES.items() for verb in verbs.split()}
 
 
 class Interrupted(KeiyakuError):
@@ -64,8 +54,6 @@ def main() -> int:
     face = Face()
     try:
         keiyaku.main(prog_name="keiyaku", obj=face, standalone_mode=False)
-    except KeiyakuError as error:
-        face.fail(error)
     except click.exceptions.NoArgsIsHelpError as error:
         print(error.format_message())
     except click.UsageError as error:
@@ -77,11 +65,9 @@ def main() -> int:
         face.fail(Interrupted("interrupted", "interrupted", "\n".join(effects), effects=effects))
     except BrokenPipeError:  # The reader has all that it wants.
         os._exit(face.exit_code)
-    except OSError as error:
-        face.fail(Fault("system", str(error)))
-    except Exception as error:
-        if os.environ.get("KEIYAKU_DEBUG"):
+    except Exception as raised:
+        known = as_ours(raised)
+        if known.code == "internal" and os.environ.get("KEIYAKU_DEBUG"):
             raise
-        hint = "this is a bug in Keiyaku; KEIYAKU_DEBUG=1 shows where"
-        face.fail(Fault("internal", f"{type(error).__name__}: {error}", hint))
+        face.fail(known)
     return face.exit_code

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from keiyaku.contract.entries import CheckResult, Setback
-from keiyaku.contract.gates import REVIEWED, VERIFIED
+from keiyaku.contract.gates import VERIFIED
 from keiyaku.contract.views import ContractView, Overlap, situation
 from keiyaku.errors import Fault, KeiyakuError, Refused, TimedOut
 from keiyaku.system.text import one_line, some
@@ -59,7 +59,7 @@ def _details(view: ContractView) -> Iterator[str]:
     if view.arc and view.worktree:
         yield f"arc: {view.arc.title}"
     if view.rescued:
-        yield f"{'later work' if view.commit else 'its work'} is saved on {view.rescued}"
+        yield f"{'what did not land' if view.commit else 'its work'} is saved on {view.rescued}"
     yield from overlap_lines(view.overlaps)
     yield from view.notes
     if view.confinement == "unconfined":
@@ -75,13 +75,9 @@ def _gates(view: ContractView) -> Iterator[str]:
             continue  # The checks speak for it.
         detail = f" ({one_line(gate.detail, 300)})" if gate.detail else ""
         yield f"{gate.name}: {gate.status}{detail}"
-        if (
-            view.state == "delivered"
-            and gate.name != VERIFIED
-            and gate.status in ("missing", "stale")
-        ):
-            verb = f"review {view.id}" if gate.name == REVIEWED else f"attest {view.id} {gate.name}"
-            yield f"next: keiyaku {verb} --satisfied"
+        awaited = gate.name != VERIFIED and gate.status in ("missing", "stale")
+        if awaited and view.state == "delivered":
+            yield f"next: {gate.command(view.id)}"
 
 
 def setback_lines(setback: Setback) -> Iterator[str]:

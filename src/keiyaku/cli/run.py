@@ -37,12 +37,12 @@ MOST_ROWS = 100
 @click.option("--detach", is_flag=True, help="Go on without this terminal.")
 def run(face: Face, names: tuple[str, ...], objective: str | None, **options: Any) -> None:
     """Brief a worker, check its work, and go back to it until that lands."""
-    files = [name for name in names if name.endswith(".md") or Path(name).is_file()]
+    files = [name for name in names if name == "-" or name.endswith(".md") or Path(name).is_file()]
     with document_from(face, "-" if "-" in names else None) as piped, live(face.session):
         ran = Runs(face.session).run(
-            contracts=[name for name in names if name not in ("-", *files)],
-            documents=[*map(read_document, files), *([] if piped is None else [piped])],
-            sources=[source_of(name) for name in (*files, *["-"] * (piped is not None))],
+            contracts=[name for name in names if name not in files],
+            documents=[piped or "" if name == "-" else read_document(name) for name in files],
+            sources=[source_of(name) for name in files],
             objective=objective and read_words(objective),
             **options,
         )
@@ -67,7 +67,8 @@ def _closing_lines(report: Report, staff: str) -> list[str]:
         lines[0] = lines[0].replace(" is delivered", " is verified", 1)
     elif report.reason:
         lines[0] = _headline(report)
-        lines[1:1] = [f"  the worker claimed: {report.claim}"] * bool(report.claim)
+        if report.claim:
+            lines.insert(1, f"  the worker claimed: {report.claim}")
         lines.append(f"  go on with: keiyaku run {report.id}{staff}")
     return [*lines, f"  {counted(report.rounds, 'round')}, {_cost([report])}"]
 
@@ -82,11 +83,11 @@ def _closing_table(ran: Ran) -> list[str]:
     ]
     outcomes = Counter(report.outcome for report in ran.rows)
     summary = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
-    left_out = [f"({len(rows) - MOST_ROWS} more not shown; --json has all)"] * (
-        len(rows) > MOST_ROWS
-    )
+    lines = table(rows[:MOST_ROWS])
+    if len(rows) > MOST_ROWS:
+        lines.append(f"({len(rows) - MOST_ROWS} more not shown; --json has all)")
     closing = "; ".join(filter(None, [summary, _cost(ran.rows), ran.halted]))
-    return [*table(rows[:MOST_ROWS]), *left_out, closing]
+    return [*lines, closing]
 
 
 def _remark(report: Report) -> str:
@@ -100,9 +101,8 @@ def _remark(report: Report) -> str:
 def _cost(reports: list[Report]) -> str:
     costs = [report.cost_usd for report in reports if report.cost_usd is not None]
     tokens = sum(report.tokens for report in reports)
-    return (f"${sum(costs):.4f}" if costs else "no cost reported") + f", {tokens:,} tokens" * bool(
-        tokens
-    )
+    cost = f"${sum(costs):.4f}" if costs else "no cost reported"
+    return f"{cost}, {tokens:,} tokens" if tokens else cost
 
 
 def _headline(report: Report) -> str:

@@ -38,7 +38,7 @@ def status(face: Face, name: str | None, watch: bool) -> None:
     if watch:
         raise Usage("usage", "--watch is for the whole board")
     if _is_worker(face, name):
-        from keiyaku.cli.akuma import show_status
+        from keiyaku.cli.akuma_views import show_status
 
         return show_status(face, name)
     from keiyaku.api.contracts import Contracts
@@ -55,7 +55,7 @@ def ls(face: Face, pattern: str, limit: int | None) -> None:
     """List contracts or workers."""
     kind = pattern.partition("/")[0]
     if kind == "aku":
-        from keiyaku.cli.akuma import show_list
+        from keiyaku.cli.akuma_views import show_list
 
         return show_list(face, "aku/" if pattern == kind else pattern, limit)
     if pattern not in ("kei", "kei/", "kei/*"):
@@ -78,7 +78,7 @@ def ls(face: Face, pattern: str, limit: int | None) -> None:
 def history(face: Face, name: str | None, limit: int | None, **of_worker: Any) -> None:
     """Show a contract's journal, or a worker's turns."""
     if name and _is_worker(face, name):
-        from keiyaku.cli.akuma import show_history
+        from keiyaku.cli.akuma_views import show_history
 
         return show_history(face, name, limit=limit, **of_worker)
     if any(value is not None and value is not False for value in of_worker.values()):

@@ -19,6 +19,11 @@ def mode(world: World) -> Literal["confined", "guarded", "open"]:
     return "guarded" if sandbox.obstacle() else "confined"
 
 
+def label(mode: str) -> str:
+    """As receipts say it."""
+    return "confined" if mode == "confined" else "unconfined"
+
+
 def place_of(world: World, worker: str) -> Path:
     """Holds a worker's mailbox, temporary files and lasting state."""
     return world.home / "workers" / world.name / worker.rpartition("/")[2]

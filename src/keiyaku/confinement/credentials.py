@@ -8,85 +8,25 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-_IN_HOME = [
-    ".ssh",
-    ".gnupg",
-    ".netrc",
-    ".git-credentials",
-    ".git-credential-cache",
-    ".password-store",
-    ".vault-token",
-    ".aws",
-    ".azure",
-    ".kube",
-    ".docker",
-    ".oci",
-    ".boto",
-    ".s3cfg",
-    ".pgpass",
-    ".my.cnf",
-    ".terraform.d",
-    ".pulumi",
-    ".fly",
-    ".pypirc",
-    ".cargo/credentials",
-    ".cargo/credentials.toml",
-    ".gem/credentials",
-    ".huggingface",
-    ".mozilla",
-    ".bash_history",
-    ".zsh_history",
-    ".python_history",
-    ".Xauthority",
-    ".claude",
-    ".claude.json",
-    ".claude.json.backup",
-    ".codex",
-    ".pi",
-    ".gemini",
-    ".cursor",
-    ".qwen",
-    ".copilot",
-]
+_IN_HOME = """
+    .ssh .gnupg .netrc .git-credentials .git-credential-cache .password-store .vault-token .aws
+    .azure .kube .docker .oci .boto .s3cfg .pgpass .my.cnf .terraform.d .pulumi .fly .pypirc
+    .cargo/credentials .cargo/credentials.toml .gem/credentials .huggingface .mozilla
+    .bash_history .zsh_history .python_history .Xauthority .claude .claude.json
+    .claude.json.backup .codex .pi .gemini .cursor .qwen .copilot
+""".split()
 _IN_XDG = {
-    ("XDG_CONFIG_HOME", ".config"): [
-        "git/credentials",
-        "gh",
-        "hub",
-        "glab-cli",
-        "gcloud",
-        "doctl",
-        "op",
-        "rclone",
-        "containers/auth.json",
-        "google-chrome",
-        "chromium",
-        "opencode",
-        "github-copilot",
-        "claude",
-    ],
+    ("XDG_CONFIG_HOME", ".config"): """git/credentials gh hub glab-cli gcloud doctl op rclone
+        containers/auth.json google-chrome chromium opencode github-copilot claude""".split(),
     ("XDG_DATA_HOME", ".local/share"): ["keyrings", "opencode", "fish", "uv/credentials"],
     ("XDG_STATE_HOME", ".local/state"): ["opencode"],
     ("XDG_CACHE_HOME", ".cache"): ["git", "huggingface/token", "claude-cli-nodejs"],
 }
-_NAMING_PATHS = [
-    "AWS_SHARED_CREDENTIALS_FILE",
-    "AWS_CONFIG_FILE",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AZURE_CONFIG_DIR",
-    "CLOUDSDK_CONFIG",
-    "GOOGLE_APPLICATION_CREDENTIALS",
-    "KUBECONFIG",
-    "DOCKER_CONFIG",
-    "GH_CONFIG_DIR",
-    "GNUPGHOME",
-    "NETRC",
-    "SSH_AUTH_SOCK",
-    "CLAUDE_CONFIG_DIR",
-    "CODEX_HOME",
-    "PI_CODING_AGENT_DIR",
-    "OPENCODE_CONFIG",
-]
+_NAMING_PATHS = """
+    AWS_SHARED_CREDENTIALS_FILE AWS_CONFIG_FILE AWS_WEB_IDENTITY_TOKEN_FILE AZURE_CONFIG_DIR
+    CLOUDSDK_CONFIG GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG DOCKER_CONFIG GH_CONFIG_DIR
+    GNUPGHOME NETRC SSH_AUTH_SOCK CLAUDE_CONFIG_DIR CODEX_HOME PI_CODING_AGENT_DIR OPENCODE_CONFIG
+""".split()
 
 MODEL_KEY = re.compile(r".*_(API_KEY|AUTH_TOKEN|OAUTH_TOKEN)")
 SECRET = re.compile(

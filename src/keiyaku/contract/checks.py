@@ -64,16 +64,10 @@ class Judging:
         if fault := fault_of(own):
             result = self._result(own, False, fault)
         else:
-            git, subject = self.bench.repo.git, self.subject
-            changed = changes(git, subject.target, subject.tree)
+            git, target, tree = self.bench.repo.git, self.subject.target, self.subject.tree
+            changed = changes(git, target, tree)
             sides = Sides(
-                git,
-                subject.target,
-                subject.tree,
-                changed,
-                check,
-                self.bench.settings,
-                subject.region,
+                git, target, tree, changed, check, self.bench.settings, self.subject.region
             )
             result = self._proof(own, sides) if check.proves else self._by_the_target(own, sides)
         if check.hidden:

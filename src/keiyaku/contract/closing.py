@@ -86,10 +86,8 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
         except (KeiyakuError, OSError) as error:
             kept = str(error)
         (repo.world.concealed / contract.slug).unlink(missing_ok=True)
-        if not contract.cleaned or (kept, rescued or contract.rescued) != (
-            contract.cleaned.kept,
-            contract.rescued,
-        ):
+        before = contract.cleaned and (contract.cleaned.kept, contract.rescued)
+        if before != (kept, rescued or contract.rescued):
             contract = repo.journal.append(id, Cleaned(rescued, kept, unsettled))
     ring(repo.bell(id))
     return contract

@@ -10,10 +10,10 @@ from contextlib import suppress
 from msgspec import Struct
 
 from keiyaku.contract import closing, landing, queue, stack, watching
-from keiyaku.contract.entries import Setback
+from keiyaku.contract.entries import Cause, Setback
 from keiyaku.contract.repository import Repository
 from keiyaku.contract.state import Contract
-from keiyaku.errors import Fault, KeiyakuError
+from keiyaku.errors import Fault, as_ours
 from keiyaku.system.bell import Listener, ring
 from keiyaku.system.bounded import Cancelled
 from keiyaku.system.locks import Lock
@@ -124,16 +124,14 @@ class Driver:
 
     def _give_up(self, job: Job, error: Exception) -> None:
         """Failure to run is no verdict, and no verdict is no pass."""
-        known = error if isinstance(error, KeiyakuError) else Fault("internal", repr(error))
+        known = as_ours(error)
+        cause: Cause = "fault" if isinstance(known, Fault) else "blocked"
         try:
             ids = {member.id for member in job.members}
             landing.finish_intents(self.repo, [c for c in self._contracts() if c.id in ids])
             for member in job.members:
                 hint = f"{known.hint}\ntry again with: keiyaku deliver {member.id}".lstrip()
-                setback = Setback(
-                    "fault" if isinstance(known, Fault) else "blocked", known.message, hint
-                )
-                stack.set_back(self.repo, member, setback)
+                stack.set_back(self.repo, member, Setback(cause, known.message, hint))
             if any(member.closed for member in job.members):
                 raise error
         except Exception:

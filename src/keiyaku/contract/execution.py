@@ -13,7 +13,7 @@ from keiyaku.confinement import caches
 from keiyaku.confinement.policy import Grant
 from keiyaku.contract import imports, setup, slots
 from keiyaku.contract.bench import Bench
-from keiyaku.contract.execution_site import Site, shared_cache
+from keiyaku.contract.execution_site import Site
 from keiyaku.contract.probes import Probe
 from keiyaku.contract.repository import Repository
 from keiyaku.contract.terms import Check
@@ -77,7 +77,7 @@ def execute(
 def _site(repo: Repository, place: Path, tree: Path, env: dict[str, str], hidden: bool) -> Site:
     world = repo.world
     mounts: list[Mount] = []
-    cache = place / "cache" if hidden else shared_cache(world)
+    cache = place / "cache" if hidden else world.caches / "checks"
     if confinement.mode(world) == "confined":
         mounts += imports.mounts(repo, tree, env)
         if hidden:

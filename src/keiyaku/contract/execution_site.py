@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -17,10 +16,6 @@ from keiyaku.world import World
 # Bubblewrap's own failure is exit 1, like a command's. This line tells them apart.
 _STARTED = "keiyaku: started\n"
 _ANNOUNCE = ("/bin/sh", "-c", f'echo {_STARTED.strip()}; exec "$@"', "keiyaku")
-
-
-def shared_cache(world: World) -> Path:
-    return world.home / "caches" / world.name / "checks"
 
 
 class Site:

@@ -21,6 +21,11 @@ class Gate(Struct, frozen=True, omit_defaults=True):
     status: Literal["satisfied", "unsatisfied", "stale", "missing"]
     detail: str = ""
 
+    def command(self, contract: str) -> str:
+        """What satisfies it, unless it is `verified`."""
+        verb = f"review {contract}" if self.name == REVIEWED else f"attest {contract} {self.name}"
+        return f"keiyaku {verb} --satisfied"
+
 
 class Standing(Struct, frozen=True):
     gates: tuple[Gate, ...]

@@ -1,6 +1,5 @@
 """Keeping hidden checks from workers: our copy of their files, and the user's originals."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 from keiyaku.contract.repository import Repository
 from keiyaku.contract.terms import Terms, digest
 from keiyaku.errors import Refused
-from keiyaku.system.files import remove_tree, write_atomically
+from keiyaku.system.files import remove_tree, sha256_of, write_atomically
 
 
 def attach(repo: Repository, terms: Terms, directory: Path) -> Terms:
@@ -33,9 +32,8 @@ def attach(repo: Repository, terms: Terms, directory: Path) -> Terms:
     draft = repo.hidden_files(f".{os.urandom(6).hex()}")
     try:
         shutil.copytree(directory, draft, ignore=shutil.ignore_patterns("__pycache__"))
-        name = digest(
-            [_fingerprint(draft, path) for path in sorted(draft.rglob("*")) if path.is_file()]
-        )
+        files = filter(Path.is_file, sorted(draft.rglob("*")))
+        name = digest([_fingerprint(draft, path) for path in files])
         with repo.lock("hidden"):
             if not repo.hidden_files(name).exists():
                 draft.rename(repo.hidden_files(name))
@@ -63,6 +61,4 @@ def conceal(repo: Repository, slug: str, originals: Sequence[Path]) -> None:
 
 
 def _fingerprint(root: Path, path: Path) -> tuple[bytes, int, str]:
-    with path.open("rb") as file:
-        content = hashlib.file_digest(file, "sha256").hexdigest()
-    return os.fsencode(path.relative_to(root)), path.stat().st_mode, content
+    return os.fsencode(path.relative_to(root)), path.stat().st_mode, sha256_of(path)

@@ -97,11 +97,9 @@ def _stand_in(directory: Path, tree: Path, kept: set[Path]) -> Iterator[Mount]:
     on_the_way = {above for path in outermost for above in path.parents}
     for path in outermost:
         yield Mount("link", path, path.readlink()) if path.is_symlink() else Mount("show", path)
-    for above in on_the_way | {directory}:
-        if (
-            above.is_relative_to(directory)
-            and (twin := tree / above.relative_to(directory)).is_dir()
-        ):
-            for name in os.listdir(twin) if twin.resolve() == twin else ():
+    for above in (path for path in on_the_way | {directory} if path.is_relative_to(directory)):
+        twin = tree / above.relative_to(directory)
+        if twin.is_dir() and twin.resolve() == twin:
+            for name in os.listdir(twin):
                 if above / name not in outermost and above / name not in on_the_way:
                     yield Mount("link", above / name, twin / name)

@@ -94,9 +94,8 @@ def landed_as(repo: Repository, contract: Contract, commit: str) -> bool:
     """Record a landing that is learned of late, when a newer delivery may have been made."""
     git, delivery, note = repo.git, contract.delivery, ""
     assert delivery
-    if commits.merge(git, commit, delivery.head, delivery.base).tree != commits.tree_of(
-        git, commit
-    ):
+    with_delivery = commits.merge(git, commit, delivery.head, delivery.base)
+    if with_delivery.tree != commits.tree_of(git, commit):
         git("update-ref", f"refs/keiyaku/rescued/{contract.slug}", delivery.head)
         note = "what landed is not all of its last delivery"
     return repo.record(contract, Landed(commit, note))
@@ -224,15 +223,13 @@ def _conclude(repo: Repository, members: Sequence[Contract], landed: bool, note:
 
 def _block(repo: Repository, stack: Sequence[Candidate], obstacle: InTheWay) -> None:
     """Only those who write where the obstacle is have to wait for it."""
+
+    def meet(a: str, b: str) -> bool:
+        return f"{a}/".startswith(f"{b}/") or f"{b}/".startswith(f"{a}/")
+
     blocked = {
         member.contract.id: tuple(
-            path
-            for path in obstacle.paths
-            if any(
-                f"{a}/".startswith(f"{b}/")
-                for own in member.paths
-                for a, b in ((own, path), (path, own))
-            )
+            path for path in obstacle.paths if any(meet(path, own) for own in member.paths)
         )
         for member in stack
     }

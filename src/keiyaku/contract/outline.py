@@ -12,12 +12,9 @@ from keiyaku.system.text import DOCUMENT_LIMIT, NESTING_LIMIT, check_size, too_d
 class Heading(Struct, frozen=True):
     level: int
     text: str
+    key: str
     start: int  # Lines count from 0, and a range excludes its end.
     body: int
-
-    @property
-    def key(self) -> str:
-        return key_of(self.text)
 
 
 class Fence(Struct, frozen=True):
@@ -51,7 +48,7 @@ class Outline:
                 raise too_deep("the document")
             if token.type == "heading_open" and token.level == 0:
                 words = " ".join(tokens[index + 1].content.split())
-                self.headings.append(Heading(int(token.tag[1]), words, start, end))
+                self.headings.append(Heading(int(token.tag[1]), words, key_of(words), start, end))
             elif token.type == "fence":
                 closed = end - start == token.content.count("\n") + 2
                 self.fences.append(Fence(token.info.strip(), token.content, start, end, closed))
@@ -68,7 +65,8 @@ class Outline:
         return [Section(h, end) for h, end in zip(bounds, ends, strict=False) if h.level == level]
 
     def find(self, name: str) -> Section | None:
-        return next((s for s in self.sections() if s.heading.key == key_of(name)), None)
+        key = key_of(name)
+        return next((section for section in self.sections() if section.heading.key == key), None)
 
     def fences_in(self, section: Section) -> list[Fence]:
         return [fence for fence in self.fences if section.heading.start < fence.start < section.end]

@@ -106,9 +106,7 @@ class Sides:
             )
             gone = {source for source, _ in before - now}
             # A renamed call that expects the same is no change of expectations.
-            if gone and not {want for _, want in before - now} <= {
-                want for _, want in now - before
-            }:
+            if {want for _, want in before - now} - {want for _, want in now - before}:
                 found.append(Lapse(path, f"has a changed doctest: {one_line(min(gone), 60)}", path))
         return found
 

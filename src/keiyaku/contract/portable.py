@@ -48,19 +48,19 @@ def execute_elsewhere(
 def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
     order = json.decode(parcel["order"], type=Order)
     with passing_world(parcel["tree"]) as (repo, commit):
-        hidden = (
-            archives.unpack(parcel["hidden"], repo.hidden_files("own"))
-            if "hidden" in parcel
-            else None
+        settings, hidden = (
+            replace(repo.settings(), worktree=order.hooks),
+            hidden_files(repo, parcel),
         )
-        bench = Bench(
-            repo, replace(repo.settings(), worktree=order.hooks), {}, lambda _: None, cancelled
-        )
-        return {
-            "execution": json.encode(
-                execute(bench, order.check, commit, hidden_dir=hidden, lenient=order.lenient)
-            )
-        }
+        bench = Bench(repo, settings, {}, lambda _: None, cancelled)
+        done = execute(bench, order.check, commit, hidden_dir=hidden, lenient=order.lenient)
+    return {"execution": json.encode(done)}
+
+
+def hidden_files(repo: Repository, parcel: Parcel) -> Path | None:
+    if "hidden" not in parcel:
+        return None
+    return archives.unpack(parcel["hidden"], repo.hidden_files("own"))
 
 
 @contextmanager

@@ -51,20 +51,9 @@ def propose(repo: Repository, contract: Contract, parent: str, tree: str) -> Non
         _patch(repo, url, title=title, body=fenced(body, "text"))
     else:
         assert contract.aim.shared
-        where = (
-            f"--repo={_url(repo, head)}",
-            f"--base={contract.aim.shared.name}",
-            f"--head={head.name}",
-        )
-        made = _gh(
-            repo,
-            "pr",
-            "create",
-            *where,
-            f"--title={title}",
-            "--body-file=-",
-            stdin=fenced(body, "text"),
-        )
+        options = [f"--repo={_url(repo, head)}", f"--base={contract.aim.shared.name}"]
+        options += [f"--head={head.name}", f"--title={title}", "--body-file=-"]
+        made = _gh(repo, "pr", "create", *options, stdin=fenced(body, "text"))
         url = made.split()[-1]
     repo.record(contract, Proposed(url, commit))
     if repo.journal.get(contract.id).state == "abandoned":  # While it was being opened.

@@ -8,8 +8,9 @@ from shlex import join
 
 from keiyaku.contract.repository import Progress, Repository
 from keiyaku.errors import Refused
-from keiyaku.git.checkout import copy_untracked
+from keiyaku.git.checkout import copy_untracked, untracked
 from keiyaku.settings import Hook
+from keiyaku.system.files import sha256_of
 from keiyaku.system.text import last_lines
 
 INCLUDE = ".worktreeinclude"
@@ -22,16 +23,11 @@ def copy_included(repo: Repository, directory: Path) -> tuple[str, ...]:
 def included_digest(repo: Repository) -> str:
     """Changes whenever `copy_included` would copy something else."""
     root, digest = repo.world.root, hashlib.sha256()
-    if (root / INCLUDE).is_file():
-        names = repo.git.fields("ls-files", "-z", "-o", "-i", f"--exclude-from={root / INCLUDE}")
-        for name in names:
-            path = root / name
-            if path.is_file():
-                with path.open("rb") as file:
-                    content = hashlib.file_digest(file, "sha256").hexdigest()
-                digest.update(os.fsencode(f"{name}\0{path.stat().st_mode}\0{content}\0"))
-            elif path.is_symlink():
-                digest.update(os.fsencode(f"{name}\0{path.readlink()}\0"))
+    for name in untracked(root, root / INCLUDE):
+        if (path := root / name).is_file():
+            digest.update(os.fsencode(f"{name}\0{path.stat().st_mode}\0{sha256_of(path)}\0"))
+        elif path.is_symlink():
+            digest.update(os.fsencode(f"{name}\0{path.readlink()}\0"))
     return digest.hexdigest()
 
 
@@ -52,9 +48,9 @@ def run_hooks_at(
 ) -> None:
     """`place` is a scratch directory, which holds their temporary files."""
     from keiyaku.confinement.policy import Grant  # Most commands start no sandbox.
-    from keiyaku.contract.execution_site import Site, shared_cache
+    from keiyaku.contract.execution_site import Site
 
-    cache = shared_cache(repo.world)
+    cache = repo.world.caches / "checks"
     grant = Grant(workdir=directory, writable=[directory], place=place, cache=cache)
     for hook in hooks:
         progress(f"setup: {join(hook.argv)}")

@@ -52,7 +52,7 @@ def start_driver(repo: Repository, target: str) -> bool:
     if not lock.try_acquire():
         return False
     try:
-        arguments = [str(repo.world.root), str(repo.world.home), target, str(lock.fileno())]
+        arguments = [target, str(lock.fileno()), *repo.world.arguments]
         log = _directory(repo, target) / "log"
         if not fork_detached(DRIVER, arguments, log, keep=lock.fileno()):
             from keiyaku.system.processes import spawn_detached

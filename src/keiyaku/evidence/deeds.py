@@ -11,53 +11,9 @@ from keiyaku.evidence.shell import without_wrappers
 Deed = Literal["test", "commit", "tag", "push", "pr", "read", "record", "change"]
 
 _READERS = frozenset(
-    [
-        ":",
-        "[",
-        "test",
-        "true",
-        "false",
-        "echo",
-        "printf",
-        "cd",
-        "pwd",
-        "export",
-        "cat",
-        "head",
-        "tail",
-        "wc",
-        "ls",
-        "tree",
-        "grep",
-        "rg",
-        "egrep",
-        "diff",
-        "cmp",
-        "cut",
-        "tr",
-        "jq",
-        "stat",
-        "file",
-        "du",
-        "df",
-        "which",
-        "type",
-        "basename",
-        "dirname",
-        "realpath",
-        "date",
-        "sleep",
-        "nl",
-        "less",
-        "column",
-        "sha256sum",
-        "md5sum",
-        "whoami",
-        "uname",
-        "ps",
-        "printenv",
-        "set",
-    ]
+    """: [ test true false echo printf cd pwd export cat head tail wc ls tree grep rg egrep
+    diff cmp cut tr jq stat file du df which type basename dirname realpath date sleep
+    nl less column sha256sum md5sum whoami uname ps printenv set""".split()
 )
 _READERS_UNLESS = {
     "sed": r"-[a-zA-Z]*[if].*|--in-place.*|(?s:.*(^|[;\d$/{\s])[wWe](\s.*|$))",
@@ -66,6 +22,7 @@ _READERS_UNLESS = {
     "awk": r"(?s)-[if]|.*(system|>|\|).*",
 }
 _GIT_READS = "status diff log show blame grep ls-files ls-tree rev-parse rev-list cat-file describe"
+_GIT_RECORDS = "add update-index branch remote fetch config"
 _TESTS = re.compile(
     r"(py\.?test|tox|nox|jest|vitest|mocha|rspec|bats|phpunit|ctest|unittest|django test"
     r"|(go|cargo|deno|bun|dotnet|swift|mix|manage\.py) test|cargo nextest run|node( -\S+)* --test"
@@ -73,22 +30,8 @@ _TESTS = re.compile(
     r"|(mvnw?|gradlew?)( \S+)* (test|verify|check))( |$)"
 )
 _NO_RUN = frozenset(
-    [
-        "-h",
-        "--help",
-        "-V",
-        "--version",
-        "--collect-only",
-        "--co",
-        "--no-run",
-        "--list",
-        "-list",
-        "--listTests",
-        "--dry-run",
-        "--fixtures",
-        "--markers",
-        "--setup-plan",
-    ]
+    """-h --help -V --version --collect-only --co --no-run --list -list --listTests --dry-run
+    --fixtures --markers --setup-plan""".split()
 )
 
 
@@ -112,14 +55,9 @@ def deed(words: Sequence[str]) -> Deed:
     if program == "git":
         return _git(arguments)
     if program == "gh":
-        creates = list(arguments[:2]) == ["pr", "create"] and not _NO_RUN & set(arguments)
-        return (
-            "pr"
-            if creates
-            else "read"
-            if {"view", "list", "status"} & set(arguments[:2])
-            else "change"
-        )
+        if list(arguments[:2]) == ["pr", "create"] and not _NO_RUN & set(arguments):
+            return "pr"
+        return "read" if {"view", "list", "status"} & set(arguments[:2]) else "change"
     if program in _READERS_UNLESS:
         writes = any(re.fullmatch(_READERS_UNLESS[program], word) for word in arguments)
         return "change" if writes else "read"
@@ -141,8 +79,4 @@ def _git(arguments: Sequence[str]) -> Deed:
         asks = re.compile(r"-[ldv]|-n\d*|--(list|delete|verify|contains|points-at|merged|help).*")
         names = [word for word in rest if not word.startswith("-")]
         return "tag" if names and not any(map(asks.fullmatch, rest)) else "record"
-    return (
-        "record"
-        if verb in ("add", "update-index", "branch", "remote", "fetch", "config")
-        else "change"
-    )
+    return "record" if verb in _GIT_RECORDS.split() else "change"

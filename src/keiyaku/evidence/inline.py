@@ -9,11 +9,9 @@ _RUST_TESTS = re.compile(r"(?ms)^#\[cfg\(test\)\]\s*mod \w+ \{.*?^\}\n?")
 def with_rust_tests_of(donor: str, body: str) -> str:
     """`body` with the test modules of `donor`, where both have some."""
     given, had = _RUST_TESTS.findall(donor), _RUST_TESTS.findall(body)
-    return (
-        _RUST_TESTS.sub("", body) + "\n" + "".join(given)
-        if given and had and given != had
-        else body
-    )
+    if not (given and had) or given == had:
+        return body
+    return _RUST_TESTS.sub("", body) + "\n" + "".join(given)
 
 
 def doctests(path: str, text: str) -> set[tuple[str, str]]:

@@ -12,62 +12,18 @@ from contextlib import suppress
 from itertools import pairwise
 
 from keiyaku.evidence.shell import SimpleCommand, commands, without_wrappers
+from keiyaku.system.text import MIB
 
 Read = Callable[[str], str | None]  # A file's text, if a tree has it.
 
 MOST_SCRIPTS = 200
 READERS = frozenset(
-    [
-        ":",
-        "[",
-        "[[",
-        "test",
-        "true",
-        "false",
-        "echo",
-        "printf",
-        "cd",
-        "set",
-        "export",
-        "exit",
-        "grep",
-        "rg",
-        "cat",
-        "head",
-        "tail",
-        "wc",
-        "ls",
-        "diff",
-        "cmp",
-        "find",
-        "sort",
-        "uniq",
-        "cut",
-        "tr",
-        "jq",
-        "stat",
-        "sleep",
-        "git",
-    ]
+    """: [ [[ test true false echo printf cd set export exit grep rg cat head tail wc ls diff
+    cmp find sort uniq cut tr jq stat sleep git""".split()
 )
 LINTERS = frozenset(
-    [
-        "ruff",
-        "mypy",
-        "pyright",
-        "pylint",
-        "flake8",
-        "black",
-        "isort",
-        "eslint",
-        "prettier",
-        "biome",
-        "tsc",
-        "shellcheck",
-        "gofmt",
-        "golangci-lint",
-        "pre-commit",
-    ]
+    """ruff mypy pyright pylint flake8 black isort eslint prettier biome tsc shellcheck gofmt
+    golangci-lint pre-commit""".split()
 )
 _RUNNER = re.compile(
     r"\b(py\.?test|unittest|tox|nox|jest|vitest|mocha|rspec|bats|phpunit|ctest)\b"
@@ -176,9 +132,8 @@ class Machinery:
             values = {"MAKE": "make"} | dict(re.findall(r"(?m)^(\w+)\s*[:?]?=\s*(.*)", text))
             recipes = "\n".join(re.findall(r"(?m)^\t[@+-]*(.*)", text))
             for name, value in reversed(values.items()):
-                recipes = recipes.replace(f"$({name})", value).replace(f"${{{name}}}", value)[
-                    : 1 << 20
-                ]
+                recipes = recipes.replace(f"$({name})", value).replace(f"${{{name}}}", value)
+                recipes = recipes[:MIB]  # Variables that name each other can double it each time.
             self.trace(recipes.replace("$$", "$"), outermost=False, setup=setup)
 
     def _package(self, tasks: Sequence[str], setup: bool) -> None:

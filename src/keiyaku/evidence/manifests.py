@@ -8,31 +8,14 @@ from collections.abc import Collection
 from copy import deepcopy
 from typing import Any
 
-_TOOLS = [
-    "pytest",
-    "coverage",
-    "tox",
-    "nox",
-    "ruff",
-    "mypy",
-    "pyright",
-    "pylint",
-    "black",
-    "isort",
-    "flake8",
-    "poe",
-    "taskipy",
-]
+_TOOLS = "pytest coverage tox nox ruff mypy pyright pylint black isort flake8 poe taskipy".split()
 _PYPROJECT = [
     *(("tool", name) for name in _TOOLS),
     ("tool", "pdm", "scripts"),
     ("tool", "poetry", "plugins", "pytest11"),
     ("project", "entry-points", "pytest11"),
 ]
-_PACKAGE = [
-    (key,)
-    for key in ["scripts", "jest", "vitest", "mocha", "ava", "tap", "c8", "nyc", "eslintConfig"]
-]
+_PACKAGE = [(key,) for key in "scripts jest vitest mocha ava tap c8 nyc eslintConfig".split()]
 _SETUP_CFG = ("tool:pytest", "pytest", "flake8", "mypy", "coverage:", "tox:", "testenv", "pylint")
 
 

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 LONGEST = 1 << 20
+_GROUPS = ("subshell", "compound_statement")
+_STATEMENTS = (
+    "command list pipeline redirected_statement negated_command function_definition".split()
+)
 _PROBE = re.compile(r"""echo\s+("?)(EXIT|STATUS|RESULT)[=:] ?\$\?\1""")
 # After one of these, the status may be of something other than the last command.
 _MEDDLERS = re.compile(
@@ -85,16 +89,13 @@ class _Line:
         self, nodes: Sequence["Node"], decides: bool, outermost: bool = False
     ) -> Iterator[tuple[Step, bool]]:
         statements = [node for node in nodes if node.is_named and node.type != "comment"]
-        probe = (
-            outermost and len(statements) > 1 and _PROBE.fullmatch(shell.text_of(statements[-1]))
-        )
-        if probe:
+        probe = _PROBE.fullmatch(shell.text_of(statements[-1])) if len(statements) > 1 else None
+        if probe and outermost:
             self.probe, statements = probe[2], statements[:-1]
         for statement in statements:
             detached = statement.next_sibling and statement.next_sibling.type == "&"
-            yield from self._chain(
-                statement, decides and statement == statements[-1] and not detached
-            )
+            is_last = statement == statements[-1] and not detached
+            yield from self._chain(statement, decides and is_last)
 
     def _chain(self, statement: "Node", decides: bool) -> Iterator[tuple[Step, bool]]:
         chain = shell.chain_of(statement)
@@ -103,9 +104,8 @@ class _Line:
             for stage in pipeline:
                 plain = len(pipeline) == 1 and not any(token.type in ("!", "&") for token in stage)
                 for token in stage:  # Substitutions and redirections happen first.
-                    yield from self._within(
-                        token, is_whole=token.type in ("subshell", "compound_statement")
-                    )
+                    if token.type not in _GROUPS:
+                        yield from self._within(token)
                 for token in stage:
                     yield from self._token(token, stage, decides and plain)
         yield from self._here_documents(statement)
@@ -113,7 +113,7 @@ class _Line:
     def _token(
         self, token: "Node", stage: shell.Stage, decides: bool
     ) -> Iterator[tuple[Step, bool]]:
-        if token.type in ("subshell", "compound_statement"):
+        if token.type in _GROUPS:
             yield from self._block(token.children, decides)
         elif words := shell.words_of(token, stage):
             self.meddled |= bool(_MEDDLERS.match(" ".join(words))) or "$" in words[0]
@@ -124,27 +124,15 @@ class _Line:
                 yield Step(deed(words)), decides
         self.meddled |= token.type == "function_definition"
 
-    def _within(self, node: "Node", is_whole: bool = False) -> Iterator[tuple[Step, bool]]:
+    def _within(self, node: "Node") -> Iterator[tuple[Step, bool]]:
         """Whatever runs or is written inside a word, a loop or a condition. None of it decides."""
-        if is_whole:
-            return
         if node.type == "file_redirect" and any(">" in child.type for child in node.children):
-            file = (
-                shell.text_of(node.children_by_field_name("destination")[0]).strip("\"'")
-                if node.child_by_field_name("destination")
-                else "-"
-            )
+            destination = node.child_by_field_name("destination")
+            file = shell.text_of(destination).strip("\"'") if destination else "-"
             if not re.fullmatch(r"\d+|-|/dev/\w+", file):
                 yield Step("change", wrote=file), False
         for child in node.named_children:
-            if child.type in (
-                "command",
-                "list",
-                "pipeline",
-                "redirected_statement",
-                "negated_command",
-                "function_definition",
-            ):
+            if child.type in _STATEMENTS:
                 yield from self._chain(child, False)
             else:
                 yield from self._within(child)

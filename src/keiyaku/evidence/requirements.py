@@ -49,9 +49,9 @@ class Measured(Struct):
         for step in steps:
             if step.deed == "change":
                 self._changed(line, step.wrote if record.exit_code == 0 else "")
-            elif step.deed == "test" and (
-                step.succeeded is not None or not (self.test and self.test.met)
-            ):
+            elif step.deed == "test":
+                if step.succeeded is None and self.test and self.test.met:
+                    continue  # A run that shows nothing takes nothing from a pass.
                 verdict = {True: "passed", False: "failed", None: "proves nothing"}[step.succeeded]
                 self.test = Finding("test", bool(step.succeeded), f"{line} {verdict}: {step.why}")
             elif step.deed in GIT_ACTIONS and step.succeeded:
@@ -81,13 +81,13 @@ def judge(
 ) -> list[Finding]:
     findings, later, previous = [], measured.actions, ""
     for name in requirements:
+        kinds = [kind for kind, _ in later]
         if name == "test":
             findings.append(measured.test or Finding(name, False, "no test was run"))
         elif name not in GIT_ACTIONS:
             findings.append(_file(name, measured, directory, facts))
-        elif (
-            at := next((n for n, (kind, _) in enumerate(later) if kind == name), None)
-        ) is not None:
+        elif name in kinds:
+            at = kinds.index(name)
             findings.append(Finding(name, True, f"{later[at][1]} succeeded"))
             later, previous = later[at + 1 :], name
         elif any(kind == name for kind, _ in measured.actions):

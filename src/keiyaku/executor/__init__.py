@@ -4,10 +4,9 @@ A piece of work is a function from one parcel of named files to another.
 """
 
 from collections.abc import Callable
-from importlib.util import find_spec
 
-from keiyaku.errors import Refused
 from keiyaku.settings import Temporal
+from keiyaku.system import extras
 
 Parcel = dict[str, bytes]
 Work = Callable[[Parcel, Callable[[], bool]], Parcel]  # The second says if it is cancelled.
@@ -24,12 +23,7 @@ def submit(
     """On a server, the same `id` again gives the first result, and `kind` names the work."""
     if server is None:
         return work(parcel, cancelled)
-    insist_on_library()
+    extras.require("temporal", "temporalio")
     from keiyaku.executor import temporal
 
     return temporal.submit(server, kind, id, parcel, cancelled)
-
-
-def insist_on_library() -> None:
-    if find_spec("temporalio") is None:
-        raise Refused("extra-missing", "runners need temporalio", "pip install 'keiyaku[temporal]'")

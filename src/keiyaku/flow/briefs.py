@@ -79,8 +79,10 @@ def setback(found: Setback) -> str:
 def handover(contract: Contract, claim: str) -> str:
     tries = [f"- {briefing.because}" for briefing in contract.briefings if briefing.because]
     parts = ["Another worker tried before you. Its work is in the worktree, to keep or to undo."]
-    parts += ["\n".join(["Its earlier tries fell short:", *tries[-10:]])] * bool(tries)
-    parts += [f"It last said:\n{fenced(claim[-LONGEST_CLAIM:]).rstrip()}"] * bool(claim)
+    if tries:
+        parts.append("\n".join(["Its earlier tries fell short:", *tries[-10:]]))
+    if claim:
+        parts.append(f"It last said:\n{fenced(claim[-LONGEST_CLAIM:]).rstrip()}")
     return "\n\n".join(parts)
 
 

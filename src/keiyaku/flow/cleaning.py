@@ -31,7 +31,7 @@ class Sweep:
     def __init__(self, world: World, cutoff: float, *, dry_run: bool) -> None:
         self._world, self._cutoff, self._dry_run = world, cutoff, dry_run
         self._store = Store(world)
-        self._caches = world.home / "caches" / world.name
+        self._caches = world.caches
         self._tally: dict[str, Removal] = {}
 
     def run(self) -> list[Removal]:

@@ -1,7 +1,7 @@
 """Many runs at once. A job is one contract, or several rivals of which one may land."""
 
-import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -15,6 +15,7 @@ from keiyaku.flow.crew import Crew
 from keiyaku.flow.report import Report
 from keiyaku.flow.run import Run, Staffing
 from keiyaku.system.locks import Lock
+from keiyaku.system.threads import in_background
 
 BUDGET_CHECK_SECONDS = 0.2
 
@@ -39,38 +40,35 @@ class Foreman(Struct, frozen=True):
 
     def work(self, next_job: Callable[[], Job | Report | None], width: int, *, alone: bool) -> None:
         """Until nothing runs and nothing is left. A report in the place of a job is its refusal."""
-        ended: SimpleQueue[Report | Exception] = SimpleQueue()
+        ended: SimpleQueue[Future[Report]] = SimpleQueue()
         running = 0
         while True:
             while running < width and not self.crew.halted() and (job := next_job()):
                 if isinstance(job, Report):
                     self.reports.append(job)
                     continue
-                _in_thread(partial(self._race, job, alone), ended)
+                in_background(partial(self._race, job, alone)).add_done_callback(ended.put)
                 running += 1
             if not running:
                 return
             self.reports.append(self._next(ended))
             running -= 1
 
-    def _next(self, ended: SimpleQueue[Report | Exception]) -> Report:
+    def _next(self, ended: SimpleQueue[Future[Report]]) -> Report:
         while True:
             try:
-                outcome = ended.get(timeout=BUDGET_CHECK_SECONDS)
+                return ended.get(timeout=BUDGET_CHECK_SECONDS).result()
             except Empty:
                 self.crew.halted()  # It stops its workers once the budget is spent.
-                continue
-            if isinstance(outcome, Exception):
-                raise outcome
-            return outcome
 
     def _race(self, job: Job, alone: bool) -> Report:
         """The first rival to land, or to be verified and waiting, wins."""
-        ended: SimpleQueue[Report | Exception] = SimpleQueue()
+        ended: SimpleQueue[Future[Report]] = SimpleQueue()
         reports: list[Report] = []
         try:
             for id in job.ids:
-                _in_thread(self._run(id, alone and len(job.ids) == 1).work, ended)
+                run = self._run(id, alone and len(job.ids) == 1)
+                in_background(run.work).add_done_callback(ended.put)
             for _ in job.ids:
                 reports.append(self._next(ended))
                 won = [report for report in reports if report.outcome in ("landed", "waiting")]
@@ -107,13 +105,3 @@ class Foreman(Struct, frozen=True):
             self.progress(line if alone else f"{id}: {line}")
 
         return Run(self.repo, self.crew.reporting_to(progress), id, self.staffing, progress)
-
-
-def _in_thread(work: Callable[[], Report], ended: SimpleQueue[Report | Exception]) -> None:
-    def run() -> None:
-        try:
-            ended.put(work())
-        except Exception as error:
-            ended.put(error)
-
-    threading.Thread(target=run, daemon=True).start()

@@ -2,13 +2,15 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from keiyaku.akuma.providers import registry
+from keiyaku.akuma.providers import claude, codex, opencode, pi, registry
 from keiyaku.akuma.records import Archetype
 from keiyaku.errors import Fault, Refused
 from keiyaku.system.files import write_atomically
@@ -52,22 +54,17 @@ def uninstall(host: str) -> bool:
 
 
 def _folder(host: str) -> Path:
-    home, env = Path.home(), os.environ
-    places = {
-        "claude": env.get("CLAUDE_CONFIG_DIR") or home / ".claude",
-        "codex": env.get("CODEX_HOME") or home / ".codex",
-        "opencode": Path(env.get("XDG_CONFIG_HOME") or home / ".config", "opencode"),
-        "pi": env.get("PI_CODING_AGENT_DIR") or home / ".pi/agent",
-    }
-    return Path(places[host])
+    if host == "opencode":
+        return opencode.directories(os.environ)[0]
+    finders = {"claude": claude.directory, "codex": codex.directory, "pi": pi.directory}
+    return finders[host](os.environ)
 
 
 def _files(host: str) -> dict[Path, bytes]:
-    files = {
-        _folder(host) / skill.relative_to(DATA): skill.read_bytes()
-        + f"\n<!-- {MARK} -->\n".encode()
-        for skill in DATA.glob("skills/*/SKILL.md")
-    }
+    files = {}
+    for skill in DATA.glob("skills/*/SKILL.md"):
+        text = f"{skill.read_text(encoding='utf-8')}\n<!-- {MARK} -->\n"
+        files[_folder(host) / skill.relative_to(DATA)] = text.encode()
     if host == "pi":
         source = (DATA / "pi/keiyaku.js").read_text(encoding="utf-8")
         source = source.replace('["keiyaku", "mcp"]', json.dumps(SERVER))
@@ -85,8 +82,6 @@ def _is_ours(path: Path) -> bool:
 
 def _program(host: str) -> Sequence[str]:
     """The user's own, if there is one; else the one that came with an SDK."""
-    import shutil
-
     if found := shutil.which(host):
         return [found]
     return registry.find(host).locate(Archetype(name=host, provider=host), Path.home())[:1]
@@ -94,19 +89,16 @@ def _program(host: str) -> Sequence[str]:
 
 def _registered(host: str) -> list[str]:
     """Our server's command in the host's settings. They are only read: the host writes them."""
-    import tomllib
-
-    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json")
-    path = claude if host == "claude" else _folder(host) / "config.toml"
+    is_claude = host == "claude"
+    path = claude.state_file(os.environ) if is_claude else _folder(host) / "config.toml"
     if not path.exists():
         return []
     try:
-        keys = (json.loads if host == "claude" else tomllib.loads)(
-            path.read_text(encoding="utf-8-sig")
-        )
+        text = path.read_text(encoding="utf-8-sig")
+        keys = json.loads(text) if is_claude else tomllib.loads(text)
     except ValueError as error:
         raise Refused("malformed", f"{path}: {error}") from error
-    server = keys.get("mcpServers" if host == "claude" else "mcp_servers", {}).get("keiyaku")
+    server = keys.get("mcpServers" if is_claude else "mcp_servers", {}).get("keiyaku")
     return [server.get("command", "")] if server else []
 
 

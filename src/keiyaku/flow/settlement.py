@@ -20,10 +20,11 @@ def repository(world: World) -> Repository:
 
 
 def link(repo: Repository, world: World, name: str, *, beside_others: bool) -> TaskLink:
+    from keiyaku.task.model import CLOSED
     from keiyaku.task.store import TaskStore
 
     task = TaskStore(world).find(name)
-    if task.state in ("done", "drop"):
+    if task.state in CLOSED:
         raise Refused("closed", f"{task.id} is closed", f"keiyaku task reopen {task.id}")
     made = TaskLink(task.id, None if world == repo.world else str(world.root))
     if not beside_others and (others := working_on(repo, made)):

@@ -2,15 +2,17 @@
 that has never been used is not even imported."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from keiyaku.errors import KeiyakuError
 from keiyaku.flow import board
-from keiyaku.flow.board import Board, Concern, Lane, TaskFacts, TaskLine, WorkerLine
+from keiyaku.flow.board import Board, Concern, Kind, Lane, TaskFacts, TaskLine, WorkerLine
+from keiyaku.system.text import some
 from keiyaku.world import World
 
 if TYPE_CHECKING:
@@ -46,9 +48,8 @@ def survey(world: World, repo: World, limit: int, *, discreet: bool) -> Board:
             tasks, faults = _tasks(world, lanes, limit)
             unreadable |= {"tasks": faults} if faults else {}
     composed = board.compose(lanes, workers, tasks, bypasses, unreadable, time.time(), limit)
-    return replace(
-        composed, world=str(world.root) if world.git_dir or world.project.exists() else None
-    )
+    is_world = world.git_dir or world.project.exists()
+    return replace(composed, world=str(world.root) if is_world else None)
 
 
 def _contracts(world: World) -> tuple[list[Lane], list[str]]:
@@ -58,7 +59,7 @@ def _contracts(world: World) -> tuple[list[Lane], list[str]]:
 
     repo = settlement.repository(world)
     watching.heal(repo)
-    live = [contract for contract in repo.journal.live() if not contract.closed]
+    live = {contract.id: contract for contract in repo.journal.live() if not contract.closed}
     lanes = [
         Lane(
             id=view.id,
@@ -68,47 +69,37 @@ def _contracts(world: World) -> tuple[list[Lane], list[str]]:
             gates={gate.name: gate.status for gate in view.gates},
             task=view.task,
             waits_for=view.waits_for,
-            concern=_concern(contract, view),
+            concern=_concern(live[view.id], view, live),
         )
-        for contract, view in zip(live, views(repo, live), strict=True)
+        for view in views(repo, list(live.values()))
     ]
     by_hand = bypasses.recent(repo)
     lines = [f"{c.target}: {c.commit[:7]} {c.subject}" for c in by_hand[:BYPASSES_SHOWN]]
-    more = len(by_hand) - len(lines)
-    return lanes, lines + [f"and {more} more"] * bool(more)
+    if more := len(by_hand) - len(lines):
+        lines.append(f"and {more} more")
+    return lanes, lines
 
 
-def _concern(contract: "Contract", view: "ContractView") -> Concern | None:
+def _concern(contract: "Contract", view: "ContractView", live: Collection[str]) -> Concern | None:
+    concern, id = partial(Concern, view.id), view.id
     if setback := view.setback:
-        next = setback.hint.rpartition("\n")[2]
-        return Concern(
-            view.id, "conflicted" if setback.cause == "conflict" else "failed", setback.reason, next
-        )
+        kind: Kind = "conflicted" if setback.cause == "conflict" else "failed"
+        return concern(kind, setback.reason, setback.hint.rpartition("\n")[2])
+    if abandoned := [other for other in view.waits_for if other not in live]:
+        what = f"it waits for {some(abandoned)}, which will never land"
+        return concern("failed", what, f"keiyaku amend {id} --clear-after")
     ended = contract.last_run
     if ended and ended.outcome in ("blocked", "failed") and ended.at == contract.updated:
-        return Concern(
-            view.id, "failed", f"its run {ended.outcome}: {ended.reason}", f"keiyaku run {view.id}"
-        )
+        return concern("failed", f"its run {ended.outcome}: {ended.reason}", f"keiyaku run {id}")
     if view.state != "delivered" or view.queued:
         return None
     if view.proposed:
-        return Concern(
-            view.id, "review", f"{view.pull_request} is open", "once merged: keiyaku reconcile"
-        )
-    for gate in view.gates:
-        if gate.name != "verified" and gate.status == "unsatisfied":
-            return Concern(
-                view.id, "failed", f"{gate.name}: {gate.detail}", f"keiyaku show {view.id}"
-            )
-        if gate.name != "verified" and gate.status != "satisfied":
-            verb = "review" if gate.name == "reviewed" else "attest"
-            what, gate_name = ("review", "") if verb == "review" else (gate.name, f" {gate.name}")
-            return Concern(
-                view.id,
-                "review",
-                f"waits for {what}",
-                f"keiyaku {verb} {view.id}{gate_name} --satisfied",
-            )
+        return concern("review", f"{view.pull_request} is open", "once merged: keiyaku reconcile")
+    for gate in (g for g in view.gates if g.name != "verified" and g.status != "satisfied"):
+        if gate.status == "unsatisfied":
+            return concern("failed", f"{gate.name}: {gate.detail}", f"keiyaku show {id}")
+        what = "review" if gate.name == "reviewed" else gate.name
+        return concern("review", f"waits for {what}", gate.command(id))
     return None
 
 
@@ -116,22 +107,23 @@ def _workers(world: World, contracts: Sequence[str], discreet: bool) -> list[Wor
     from keiyaku.akuma import runs
     from keiyaku.akuma.store import Store
 
-    store = Store(world)
-    lines = []
-    for worker in store.of_note(contracts):
-        worker = runs.observe(store, worker)
+    store, lines = Store(world), []
+    for worker in (runs.observe(store, worker) for worker in store.of_note(contracts)):
         pause = worker.pause if worker.life == "paused" else None
-        failed = worker.life in ("stranded", "untidy") and store.turn(
-            worker.id, store.turn_count(worker.id)
+        trouble = pause.words if pause else ""
+        if worker.life in ("stranded", "untidy"):
+            turn = store.turn(worker.id, store.turn_count(worker.id))
+            trouble = turn.text if turn else ""
+        line = WorkerLine(
+            id=worker.id,
+            alias=worker.alias,
+            life=worker.life,
+            contract=worker.birth.contract,
+            active_at=worker.active_at,
+            trouble="" if discreet else trouble[:300],
+            asks=bool(pause and pause.kind == "permission"),
         )
-        trouble = "" if discreet else pause.words if pause else failed.text if failed else ""
-        asks = bool(pause and pause.kind == "permission")
-        where = worker.birth.contract
-        lines.append(
-            WorkerLine(
-                worker.id, worker.alias, worker.life, where, worker.active_at, trouble[:300], asks
-            )
-        )
+        lines.append(line)
     return lines
 
 

@@ -23,9 +23,8 @@ def on_tree(git_dir: Path, directory: Path, index: Path) -> Git:
 
 
 def fill(git_dir: Path, directory: Path, index: Path, commit: str) -> None:
-    on_tree(git_dir, directory, index)(
-        "read-tree", "--reset", "-u", "--no-recurse-submodules", commit
-    )
+    git = on_tree(git_dir, directory, index)
+    git("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
 
 
 def throwaway(git_dir: Path, directory: Path, commit: str) -> None:
@@ -70,21 +69,22 @@ def borrowing(git_dir: Path, directory: Path, commit: str, lender: Git) -> None:
     fill(git_dir, directory, own / "index", commit)
 
 
-def copy_untracked(source: Path, patterns: Path, destination: Path) -> tuple[str, ...]:
-    """Copy the untracked files that a gitignore-style file names, and say which they were."""
+def untracked(directory: Path, patterns: Path) -> list[str]:
+    """The untracked files that a gitignore-style file names."""
     if not patterns.is_file():
-        return ()
+        return []
+    names = Git(directory).fields("ls-files", "-z", "-o", "-i", f"--exclude-from={patterns}")
+    return [name for name in names if not name.endswith("/")]
+
+
+def copy_untracked(source: Path, patterns: Path, destination: Path) -> tuple[str, ...]:
+    """Returns the names of those that were copied."""
     copied = []
-    for name in Git(source).fields("ls-files", "-z", "-o", "-i", f"--exclude-from={patterns}"):
+    for name in untracked(source, patterns):
         to = destination / name
         # A delivered link must not lead the copy out of the checkout.
-        if (
-            name.endswith("/")
-            or os.path.lexists(to)
-            or to.resolve() != destination.resolve() / name
-        ):
-            continue
-        to.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(source / name, to, follow_symlinks=(source / name).is_file())
-        copied.append(name)
+        if not os.path.lexists(to) and to.resolve() == destination.resolve() / name:
+            to.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(source / name, to, follow_symlinks=(source / name).is_file())
+            copied.append(name)
     return tuple(copied)

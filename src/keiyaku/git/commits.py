@@ -86,7 +86,7 @@ def public_commit(git: Git, tree: str, parent: str, message: str) -> str:
     """A commit for the user's branch: in their name, and signed if they sign."""
     signs = git.ask("config", "--type=bool", "commit.gpgSign") == "true"
     try:
-        return _commit(git, tree, [parent], message, *["-S"] * signs)
+        return _commit(git, tree, [parent], message, "-S" if signs else "--no-gpg-sign")
     except GitError as error:
         if git.attempt("var", "GIT_COMMITTER_IDENT")[0]:  # They have told git no name.
             return public_commit(git.using(**KEIYAKU_IDENTITY), tree, parent, message)

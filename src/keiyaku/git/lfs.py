@@ -8,6 +8,8 @@ import os
 import shutil
 from pathlib import Path
 
+from keiyaku.system.files import sha256_of
+
 
 def inbox(git_dir: Path, worktree_name: str) -> Path:
     return git_dir / "keiyaku" / "lfs" / worktree_name
@@ -23,16 +25,13 @@ def collect(git_dir: Path) -> None:
 
 
 def _copy_if_sound(made: Path, kept: Path) -> None:
-    import hashlib
-
     # The copy is what gets hashed, since the worker may still be writing.
     partial = made.parents[4] / f".{os.urandom(6).hex()}.partial"
     try:
         shutil.copyfile(made, partial)
         with partial.open("rb") as file:
             os.fsync(file.fileno())
-            sound = hashlib.file_digest(file, "sha256").hexdigest() == kept.name
-        if sound:
+        if sha256_of(partial) == kept.name:
             kept.parent.mkdir(parents=True, exist_ok=True)
             partial.replace(kept)
     finally:

@@ -11,6 +11,8 @@ from pathlib import Path
 from keiyaku.git.run import Git
 from keiyaku.system.locks import Lock
 
+MOST_PACKS = 30  # At 50, the user's next commit would start a whole `git gc`.
+
 
 def pack_loose_objects(git_dir: Path, *, prune: bool = True) -> None:
     """Without `prune`, the loose copies are left for the next call to remove."""
@@ -28,6 +30,9 @@ def pack_loose_objects(git_dir: Path, *, prune: bool = True) -> None:
             _pack(git, objects, loose)
         if loose and prune:
             git("prune-packed", "--quiet")
+            if sum(name.endswith(".pack") for name in _names(objects / "pack")) > MOST_PACKS:
+                # This joins the small packs, and drops no object, reachable or not.
+                git.attempt("repack", "-dnq", "--geometric=2", "--no-write-bitmap-index")
 
 
 def _names(directory: Path) -> list[str]:
@@ -39,13 +44,8 @@ def _names(directory: Path) -> list[str]:
 
 def _pack(git: Git, objects: Path, ids: list[str]) -> None:
     """A corrupt object fails the whole pack, so halve the list until it is left out alone."""
-    arguments = (
-        "pack-objects",
-        "--quiet",
-        "--incremental",
-        "--non-empty",
-        str(objects / "pack/pack"),
-    )
+    base = str(objects / "pack/pack")
+    arguments = ("pack-objects", "--quiet", "--incremental", "--non-empty", base)
     failed = git.attempt(*arguments, stdin="".join(f"{id}\n" for id in ids))[0]
     if failed and len(ids) > 1:
         _pack(git, objects, ids[::2])

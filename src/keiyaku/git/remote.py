@@ -1,5 +1,6 @@
-"""A branch of a remote. Nothing else in Keiyaku uses the network for git."""
+"""A branch of a remote: fetching it, and moving it by compare-and-swap."""
 
+import os
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from keiyaku.system.locks import Lock
 
 # A transfer that stalls for a minute has failed.
 _PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60"}
+_PATIENT_SSH = "ssh -o ConnectTimeout=60 -o ServerAliveInterval=20"
 _NO_DIALOGS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 
 
@@ -49,6 +51,10 @@ class RemoteBranch(Struct, frozen=True):
 
 def _transfer(git: Git, *arguments: str) -> tuple[int, str, str]:
     """Without a terminal, where ssh would ask for a passphrase whatever its stdin is."""
+    if not (
+        os.environ.keys() & {"GIT_SSH", "GIT_SSH_COMMAND"} or git.ask("config", "core.sshCommand")
+    ):
+        git = git.using(GIT_SSH_COMMAND=_PATIENT_SSH)
     return git.using(**_PATIENCE, **_NO_DIALOGS).attempt(*arguments, terminal=False)
 
 

@@ -67,7 +67,7 @@ class JobStore:
                     row = (job.id, job.owner, json.encode(job).decode())
                     tx.execute("INSERT INTO jobs VALUES (?, ?, ?)", row)
                     self._give_key(job, key)
-                arguments = [str(self.world.root), str(self.world.home), job.id, str(lock.fileno())]
+                arguments = [job.id, str(lock.fileno()), *self.world.arguments]
                 spawn_detached(ENTRY, arguments, self.file(job.id, "log"), pass_fds=[lock.fileno()])
         return job
 

@@ -3,8 +3,7 @@
 import asyncio
 import json
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+from functools import partial
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -18,6 +17,7 @@ from keiyaku.api.host import Host
 from keiyaku.api.operation import Session
 from keiyaku.mcp.tools import all_tools
 from keiyaku.mcp.workers import WorkerTools
+from keiyaku.system.threads import in_background
 from keiyaku.world import World
 
 INSTRUCTIONS = (
@@ -58,8 +58,9 @@ async def serve(cwd: Path, repo: World | None) -> None:
 
         if params.name not in tools:
             raise ValueError(f"there is no tool {params.name}")
-        try:
-            result = await _in_thread(lambda: tools[params.name].use(owner, params.arguments or {}))
+        use = partial(tools[params.name].use, owner, params.arguments or {})
+        try:  # Not in the loop's own pool, which would hold up the exit behind a long wait.
+            result = await asyncio.wrap_future(in_background(use))
         finally:
             cancelled.set()
         text = types.TextContent(type="text", text=json.dumps(result))
@@ -75,11 +76,3 @@ async def serve(cwd: Path, repo: World | None) -> None:
     with host:
         async with stdio_server() as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())
-
-
-async def _in_thread(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """Not the loop's own pool: that is small, and would hold up the exit behind a long wait."""
-    result: Future[dict[str, Any]] = Future()
-    result.set_running_or_notify_cancel()
-    threading.Thread(target=lambda: result.set_result(work()), daemon=True).start()
-    return await asyncio.wrap_future(result)

@@ -11,7 +11,7 @@ from keiyaku.api.board import Boards
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import TABLE
 from keiyaku.api.tasks import Tasks
-from keiyaku.errors import Fault, KeiyakuError, Usage
+from keiyaku.errors import Refused, Usage, as_ours
 from keiyaku.mcp.workers import WorkerTools
 
 GROUPS = {"task": Tasks, "contract": Contracts, "board": Boards}
@@ -45,26 +45,24 @@ class Tool(Struct, frozen=True):
     def use(self, owner: Callable[[type], object], given: dict[str, Any]) -> dict[str, Any]:
         """The result, as `--json` gives it. A refusal is data too."""
         try:
-            try:
-                arguments = msgspec.structs.asdict(msgspec.convert(given, self.arguments))
-            except msgspec.ValidationError as error:
-                raise Usage("usage", f"{self.name}: {error}") from error
-            result = msgspec.to_builtins(self.method(owner(self.owner), **arguments), enc_hook=str)
-        except Exception as raised:
-            return _refusal(
-                raised if isinstance(raised, KeiyakuError) else Fault("internal", repr(raised))
-            )
-        keys = result if isinstance(result, dict) else {"result": result}
+            result = _plain(self.method(owner(self.owner), **self._typed(given)))
+        except Exception as error:
+            return dict(_plain(as_ours(error).as_json))
+        keys: dict[str, Any] = {"ok": True}
+        keys |= result if isinstance(result, dict) else {"result": result}
         if self.name in HANDS_IN and (setback := keys["setback"]):
-            return keys | _refusal(
-                KeiyakuError(setback["cause"], setback["reason"], setback["hint"])
-            )
-        return {"ok": True, **keys}
+            keys |= Refused(setback["cause"], setback["reason"], setback["hint"]).as_json
+        return keys
+
+    def _typed(self, given: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return msgspec.structs.asdict(msgspec.convert(given, self.arguments))
+        except msgspec.ValidationError as error:
+            raise Usage("usage", f"{self.name}: {error}") from error
 
 
-def _refusal(error: KeiyakuError) -> dict[str, Any]:
-    said = {"code": error.code, "message": error.message, "hint": error.hint}
-    return {**msgspec.to_builtins(error.details, enc_hook=str), "ok": False, "error": said}
+def _plain(value: object) -> Any:
+    return msgspec.to_builtins(value, enc_hook=str)
 
 
 def all_tools() -> dict[str, Tool]:
@@ -85,9 +83,5 @@ def _tool(name: str, owner: type, method: Callable[..., Any]) -> Tool:
         (p.name, hints[p.name], msgspec.NODEFAULT if p.default is p.empty else p.default)
         for p in parameters
     ]
-    return Tool(
-        name,
-        owner,
-        method,
-        msgspec.defstruct(name, fields, kw_only=True, forbid_unknown_fields=True),
-    )
+    arguments = msgspec.defstruct(name, fields, kw_only=True, forbid_unknown_fields=True)
+    return Tool(name, owner, method, arguments)

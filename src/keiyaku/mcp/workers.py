@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from msgspec import structs
 
+from keiyaku.akuma.names import turn_number
 from keiyaku.api.akuma import Akuma, Akumas
 from keiyaku.api.host import Host
 from keiyaku.api.operation import DEFAULT_ROWS, Session
@@ -132,13 +133,13 @@ class WorkerTools:
     ) -> Any:
         """A worker's turns in brief; or in full the `last`, or the one with an `id` like turn/2."""
         if id or last:
-            return self._akumas(repo).turn(akuma, _turn_number(id) if id else None)
+            return self._akumas(repo).turn(akuma, turn_number(id) if id else None)
         return self._akumas(repo).history(akuma, before=before, since=since, limit=limit)
 
     def fork(self, akuma: str, at: str, workdir: str | None = None, repo: str | None = None) -> Any:
         """Make a new worker that remembers up to a turn of this one, such as turn/2."""
         handle: Akuma = self._akumas(repo).select(akuma)
-        return handle.fork(_turn_number(at), workdir=workdir).status()
+        return handle.fork(turn_number(at), workdir=workdir).status()
 
     def kill(self, akuma: tuple[str, ...], repo: str | None = None) -> Any:
         """Stop workers. Their history and pending messages are kept."""
@@ -178,9 +179,3 @@ class WorkerTools:
             self._session.progress(str(news))
             now = look(deadline.left(SLICE_SECONDS))
         return now
-
-
-def _turn_number(name: str) -> int:
-    if not (digits := name.removeprefix("turn/")).isdecimal():
-        raise Usage("usage", f"{name!r} is not a turn such as turn/2")
-    return int(digits)

@@ -33,3 +33,10 @@ def remove_tree(path: Path) -> None:
                 if not directory.is_symlink():
                     directory.chmod(0o700)
         shutil.rmtree(path)
+
+
+def sha256_of(path: Path) -> str:
+    import hashlib
+
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

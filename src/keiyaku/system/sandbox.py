@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -17,7 +17,7 @@ _ISOLATION = (
 
 # At one path, a later kind in this list wins.
 Kind = Literal["link", "show", "write", "protect", "mask", "replace", "replace-writable"]
-_PRECEDENCE = ("link", "show", "write", "protect", "mask", "replace", "replace-writable")
+_PRECEDENCE = get_args(Kind)
 _WRITABLE = ("write", "replace-writable")
 
 
@@ -67,21 +67,10 @@ def wrap(mounts: Iterable[Mount], workdir: Path, argv: Sequence[str]) -> list[st
         elif mount.kind == "link":
             flags += ["--symlink", source, str(path)]
         else:
-            flags += [
-                "--bind-try" if mount.kind in _WRITABLE else "--ro-bind-try",
-                source,
-                str(path),
-            ]
-    return [
-        program() or "bwrap",
-        *_ISOLATION,
-        *flags,
-        *sealed,
-        "--chdir",
-        str(workdir),
-        "--",
-        *argv,
-    ]
+            bind = "--bind-try" if mount.kind in _WRITABLE else "--ro-bind-try"
+            flags += [bind, source, str(path)]
+    flags += [*sealed, "--chdir", str(workdir)]
+    return [program() or "bwrap", *_ISOLATION, *flags, "--", *argv]
 
 
 def _pin_parents(mounts: dict[Path, Mount]) -> None:

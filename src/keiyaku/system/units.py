@@ -3,14 +3,14 @@
 import re
 import time
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d{1,9}(?:\.\d+)?)(ms|s|m|h|d)"
 
 
 def parse_duration(text: str) -> float:
     if text.strip() != "0" and not re.fullmatch(f"(?:{_PART})+", text.strip()):
         raise ValueError(f"{text!r} is not a duration such as 500ms, 30s, 10m or 2h")
-    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
+    return sum(float(number) * SECONDS[unit] for number, unit in re.findall(_PART, text))
 
 
 def format_duration(seconds: float) -> str:

@@ -47,9 +47,8 @@ class Plan:
             for key, value in node.fields if node.id else ():
                 with self._noting_faults(node):
                     self._set(node, key, value, edit)
-        shown = [
-            f"line {line}: {problem}" for line, problem in sorted(self._faults)
-        ] + edit.cycles()
+        shown = [f"line {line}: {problem}" for line, problem in sorted(self._faults)]
+        shown += edit.cycles()
         if shown:
             lines = "".join(f"\n  {problem}" for problem in shown[:MOST_FAULTS_SHOWN])
             message = f"nothing was written; the plan has {counted(len(shown), 'fault')}:{lines}"

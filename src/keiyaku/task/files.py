@@ -10,7 +10,8 @@ from keiyaku.errors import Refused
 from keiyaku.system.text import is_slip_for
 from keiyaku.task.model import Task, id_of
 
-_MERGE_MARKER = r"(?m)^<{7} .*\n(?s:.*?)^={7}\n(?s:.*?)^>{7} "
+# Only the first opening is tried, and nothing is gone back on, so a large file is one pass.
+_MERGE_MARKERS = r"(?ms)(?>.*?^(<{7}) )(?>.*?^={7}$).*?^>{7} "
 _PLAIN = (
     r"(?i)(?!(y|n|yes|no|on|off|true|false|null)$)[^\W\d_][\w /.-]*(?<! )|\d{4}-[\d-]+T[\d:.]+Z"
 )
@@ -20,8 +21,8 @@ _LISTS = ("needs", "supersedes", "relates")
 def parse(text: str, id: str, name: str) -> Task:
     from keiyaku.system import front_matter
 
-    if marker := re.search(_MERGE_MARKER, text):
-        raise _fault(name, text.count("\n", 0, marker.start()) + 1, "it holds merge markers")
+    if marker := re.match(_MERGE_MARKERS, text):
+        raise _fault(name, text.count("\n", 0, marker.start(1)) + 1, "it holds merge markers")
     keys, body = front_matter.split(text, name)
     known = Task.__struct_encode_fields__
     for key in keys.keys() - known:

@@ -124,10 +124,10 @@ class Index:
                         except OSError:
                             continue
                         changed = status.st_ctime_ns
-                        new = changed > coarsely_recent and (
-                            changed > recent or not changed % 10**9
-                        )
-                        stamp = UNSURE if new else hash((changed, status.st_size, status.st_ino))
+                        coarse = changed > coarsely_recent and not changed % 10**9
+                        stamp = hash((changed, status.st_size, status.st_ino))
+                        if coarse or changed > recent:
+                            stamp = UNSURE
                         stamps[entry.path[skip:-3]] = stamp
                     elif entry.is_dir(follow_symlinks=False):
                         pending.append(entry.path)
@@ -178,15 +178,17 @@ class Index:
             return
         tx.execute("INSERT OR IGNORE INTO tasks (id) VALUES (?)", (id,))
         if task or fault:
-            shown = (
-                (task.title, task.priority, task.parent, task.created_at, task.updated_at)
-                if task
-                else [None] * 5
+            shown = task and (
+                task.title,
+                task.priority,
+                task.parent,
+                task.created_at,
+                task.updated_at,
             )
             tx.execute(
                 "UPDATE tasks SET title = ?, priority = ?, parent = ?, created = ?, updated = ?, "
                 "state = ?, needs = ?, fault = ?, checksum = ? WHERE id = ?",
-                (*shown, state, needs, fault, checksum, id),
+                (*(shown or [None] * 5), state, needs, fault, checksum, id),
             )
         else:
             tx.execute("DELETE FROM tasks WHERE id = ?", (id,))

@@ -13,6 +13,7 @@ from keiyaku.task.model import Row, State
 Test = Callable[[Row], bool]
 
 _TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|[<>!]=|[=<>~()]|[^\s=<>!~()"']+|\S)""")
+_TIME = r"\d{4}(-\d\d){0,2}(T[\d:.]+Z?)?"
 _ORDER = {
     "=": operator.eq,
     "<": operator.lt,
@@ -30,7 +31,7 @@ def select(expression: str, rows: Sequence[Row], resolve: Callable[[str], str]) 
 
 class _Parser:
     def __init__(self, expression: str, rows: Sequence[Row], resolve: Callable[[str], str]) -> None:
-        self._tokens = _TOKEN.findall(expression)[::-1]
+        self._tokens: list[str] = _TOKEN.findall(expression)[::-1]
         self._rows, self._resolve = rows, resolve
 
     def whole(self) -> Test:
@@ -109,22 +110,16 @@ class _Parser:
         }
         if field in choices and word.lower() not in choices[field]:
             raise Usage("bad-query", f"{field} is one of {', '.join(choices[field])}, not {word!r}")
-        if field in ("created", "updated") and not re.fullmatch(
-            r"\d{4}(-\d\d){0,2}(T[\d:.]+Z?)?", word
-        ):
-            raise Usage(
-                "bad-query", f"{word!r} is not a time such as 2026-08-11 or 2026-08-11T09:30"
-            )
+        if field in ("created", "updated") and not re.fullmatch(_TIME, word):
+            raise Usage("bad-query", f"{word!r} is not a time such as 2026-08-11T09:30")
         if field in _NAMING_TASKS:
             return None if word in ("none", "null") else self._resolve(word)
         return choices[field][word.lower()] if field in choices else word
 
     def _take(self, *wanted: str) -> str | None:
-        return (
-            self._tokens.pop().lower()
-            if self._tokens and self._tokens[-1].lower() in wanted
-            else None
-        )
+        if self._tokens and self._tokens[-1].lower() in wanted:
+            return self._tokens.pop().lower()
+        return None
 
     def _expected(self, what: str, hint: str = "") -> Usage:
         found = repr(self._tokens[-1]) if self._tokens else "the end"

@@ -122,18 +122,16 @@ class Edit:
     def cycles(self) -> list[str]:
         """Those that this edit would close. One that a hand edit made stops no other change."""
         found: dict[frozenset[str], str] = {}
-        needs = ChainMap({id: list(task.needs) for id, task in self.tasks.items()})
-        parents = ChainMap(
-            {id: [task.parent] if task.parent else [] for id, task in self.tasks.items()}
-        )
+        needs = {id: list(task.needs) for id, task in self.tasks.items()}
+        parents = {id: [task.parent] if task.parent else [] for id, task in self.tasks.items()}
         for task in self.tasks.values():
             old = self._old[task.id][0] if task.id in self._old else Task(id="", title="")
-            checks = [("needs", needs)] * bool(set(task.needs) - set(old.needs))
-            checks += [("is under", parents)] * (task.parent not in (None, old.parent))
-            for relation, edges in checks:
-                edges.maps[1:] = [self._stored[relation]]
-                if way := graph.path(edges, task.id, task.id):
-                    found[frozenset(way)] = f" {relation} ".join(way)
+            relations = ("needs", needs, set(old.needs)), ("is under", parents, {old.parent})
+            for relation, edges, before in relations:
+                if set(edges[task.id]) - before:
+                    every = ChainMap(edges, self._stored[relation])
+                    if way := graph.path(every, task.id, task.id):
+                        found[frozenset(way)] = f" {relation} ".join(way)
         return [f"that would close a cycle: {way}" for way in found.values()]
 
     @cached_property

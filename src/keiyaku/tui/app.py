@@ -145,15 +145,11 @@ class BoardApp(App[None]):
     def _keep_current(self) -> None:
         while not self._ended.is_set():
             self._wake.clear()
-            lines, id, digest = (
-                list(_lines(Boards(self.session).status(limit=200))),
-                self.chosen,
-                None,
-            )
+            lines = list(_lines(Boards(self.session).status(limit=200)))
+            id, text, digest = self.chosen, Text("Nothing is going on."), None
             try:
-                text, digest = (
-                    details(self.session, id) if id else (Text("Nothing is going on."), None)
-                )
+                if id:
+                    text, digest = details(self.session, id)
             except (KeiyakuError, OSError) as error:
                 text = Text(printable(str(error)), "red")
             with suppress(RuntimeError):  # The application has ended.

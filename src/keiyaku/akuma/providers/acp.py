@@ -1,12 +1,11 @@
 """Any agent that speaks the Agent Client Protocol, started by the archetype's `command`."""
 
 from collections.abc import Mapping
-from importlib.util import find_spec
 from pathlib import Path
 
 from keiyaku.akuma.providers import vendors
 from keiyaku.akuma.providers.base import Agent, Capabilities, Emit, Footprint, Launcher, Setup
-from keiyaku.akuma.providers.programs import find_command
+from keiyaku.akuma.providers.programs import find_command, require_library
 from keiyaku.akuma.records import Archetype
 from keiyaku.errors import Refused
 
@@ -21,7 +20,7 @@ class AcpProvider:
     capabilities = Capabilities(asks=True)
 
     def locate(self, archetype: Archetype, workdir: Path) -> tuple[str, ...]:
-        require_library("acp")
+        require_library("acp", "acp")
         if archetype.base_url or archetype.system_prompt_mode == "replace":
             message = "ACP has no way to set an agent's baseUrl or replace its system prompt"
             raise Refused("bad-archetype", message, "use the agent's own flags or `env`")
@@ -49,12 +48,6 @@ class AcpProvider:
         from keiyaku.akuma.providers.acp_session import AcpAgent
 
         return AcpAgent(setup, launcher, emit)
-
-
-def require_library(extra: str) -> None:
-    if find_spec("acp") is None:
-        message = f"the {extra} provider needs agent-client-protocol, which is not installed"
-        raise Refused("agent-missing", message, f"pip install 'keiyaku[{extra}]'")
 
 
 provider = AcpProvider()

@@ -1,11 +1,10 @@
 """Keiyaku's own agent, for any endpoint that speaks OpenAI's Chat Completions."""
 
 from collections.abc import Mapping
-from importlib.util import find_spec
 from pathlib import Path
 
 from keiyaku.akuma.providers.base import Agent, Capabilities, Emit, Footprint, Launcher, Setup
-from keiyaku.akuma.providers.programs import find_command
+from keiyaku.akuma.providers.programs import find_command, require_library
 from keiyaku.akuma.records import Archetype
 from keiyaku.errors import Refused
 
@@ -17,14 +16,11 @@ class ApiProvider:
 
     def locate(self, archetype: Archetype, workdir: Path) -> tuple[str, ...]:
         """The shell that its commands run in."""
-        if find_spec("openai") is None:
-            message = "the api provider needs the openai library, which is not installed"
-            raise Refused("agent-missing", message, "pip install 'keiyaku[api]'")
+        require_library("api", "openai")
         if not (archetype.base_url and archetype.model):
             message = f"archetype {archetype.name} needs `baseUrl` and `model`"
-            raise Refused(
-                "bad-archetype", message, "for Ollama: baseUrl: http://localhost:11434/v1"
-            )
+            hint = "for Ollama: baseUrl: http://localhost:11434/v1"
+            raise Refused("bad-archetype", message, hint)
         return find_command(archetype, workdir) if archetype.command else ("bash",)
 
     def footprint(self, archetype: Archetype, env: Mapping[str, str]) -> Footprint:

@@ -7,13 +7,13 @@ import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from typing import TypeVar
 
 from keiyaku.akuma.events import Outcome, PermissionRequest
 from keiyaku.akuma.providers.api_memory import Message
 from keiyaku.akuma.providers.api_model import Model
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
+from keiyaku.system.threads import in_background
 
 COMMAND_SECONDS = 600
 LARGEST_OUTPUT = 9 << 20
@@ -144,16 +144,11 @@ class Workplace(ABC):
 
     def _awaited(self, work: Callable[[], Value]) -> Value:
         """On a thread of its own, which an interruption leaves behind."""
-        result: Future[Value] = Future()
-
-        def run() -> None:
-            try:
-                result.set_result(work())
-            except Exception as error:
-                result.set_exception(error)
-            with self._changed:
-                self._changed.notify_all()
-
-        threading.Thread(target=run, daemon=True).start()
+        result = in_background(work)
+        result.add_done_callback(self._stir)
         self._until(result.done)
         return result.result()
+
+    def _stir(self, _: object) -> None:
+        with self._changed:
+            self._changed.notify_all()

@@ -1,17 +1,13 @@
 """Claude Code, through claude-agent-sdk."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
+from keiyaku.akuma.providers import vendors
 from keiyaku.akuma.providers.base import Agent, Capabilities, Emit, Footprint, Launcher, Setup
-from keiyaku.akuma.providers.programs import find_command, which
+from keiyaku.akuma.providers.programs import find_agent, require_library
 from keiyaku.akuma.records import Archetype
-from keiyaku.errors import Refused
 
 SETTINGS = (
     *("settings.json", "settings.local.json", "CLAUDE.md", ".claude.json"),
@@ -37,25 +33,17 @@ class ClaudeProvider:
     )
 
     def locate(self, archetype: Archetype, workdir: Path) -> tuple[str, ...]:
-        sdk = find_spec("claude_agent_sdk")
-        if sdk is None or sdk.origin is None:
-            message = "the claude provider needs claude-agent-sdk, which is not installed"
-            raise Refused("agent-missing", message, "pip install 'keiyaku[claude]'")
-        if archetype.command:
-            return find_command(archetype, workdir)
-        bundled = Path(sdk.origin).parent / "_bundled" / "claude"
-        if program := str(bundled) if bundled.is_file() else which("claude", archetype):
-            return (program,)
-        hint = "npm install -g @anthropic-ai/claude-code"
-        raise Refused("agent-missing", "Claude Code is not installed", hint)
+        require_library("claude", "claude_agent_sdk")
+        install = "npm install -g @anthropic-ai/claude-code"
+        return find_agent(archetype, workdir, "claude", install, "claude_agent_sdk/_bundled/claude")
 
     def footprint(self, archetype: Archetype, env: Mapping[str, str]) -> Footprint:
-        home, env = _home(env), {**env, **_settings(env).get("env", {})}
+        home, env = directory(env), {**env, **_settings(env).get("env", {})}
         clouds = (keys for switch, _, keys in CLOUDS if _is_on(env, switch))
         return Footprint(
             variables=("ANTHROPIC_*", "CLAUDE_*", *clouds),
             private=(home,),
-            readonly=(*(home / name for name in SETTINGS), _state_file(env)),
+            readonly=(*(home / name for name in SETTINGS), state_file(env)),
             # It saves by rename, and writes in place when that fails on a mount point.
             shared=(home / ".credentials.json",),
             in_project=(".claude", ".mcp.json"),
@@ -74,9 +62,9 @@ class ClaudeProvider:
             return "API key from apiKeyHelper"
         if env.get("CLAUDE_CODE_OAUTH_TOKEN"):
             return "subscription token in $CLAUDE_CODE_OAUTH_TOKEN"
-        if _read(_home(env) / ".credentials.json").get("claudeAiOauth"):
+        if vendors.read(directory(env) / ".credentials.json").get("claudeAiOauth"):
             return "subscription login"
-        if _read(_state_file(env)).get("primaryApiKey"):
+        if vendors.read(state_file(env)).get("primaryApiKey"):
             return "API key saved by `claude auth login`"
         return "Claude Code's own login, if it has one"
 
@@ -86,24 +74,17 @@ class ClaudeProvider:
         return ClaudeAgent(setup, launcher, emit)
 
 
-def _home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude"))
+def directory(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or vendors.home(env) / ".claude")
 
 
-def _state_file(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CLAUDE_CONFIG_DIR") or env.get("HOME") or Path.home(), ".claude.json")
+def state_file(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or vendors.home(env), ".claude.json")
 
 
 def _settings(env: Mapping[str, str]) -> dict[str, Any]:
-    settings = _read(_home(env) / "settings.json")
+    settings = vendors.read(directory(env) / "settings.json")
     return settings if isinstance(settings.get("env", {}), dict) else {}
-
-
-def _read(path: Path) -> dict[str, Any]:
-    """A file of Claude Code's. If it is bad, that is for Claude Code to report."""
-    with suppress(OSError, ValueError, msgspec.DecodeError):
-        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Any])
-    return {}
 
 
 def _is_on(env: Mapping[str, str], name: str) -> bool:

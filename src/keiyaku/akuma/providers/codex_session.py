@@ -12,9 +12,9 @@ from openai_codex.errors import CodexError, JsonRpcError
 from openai_codex.models import Notification, UnknownNotification
 
 from keiyaku.akuma.events import Failure, Outcome, PermissionRequest
+from keiyaku.akuma.providers import codex
 from keiyaku.akuma.providers import codex_options as options
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
-from keiyaku.akuma.providers.codex import home_of
 from keiyaku.akuma.providers.codex_events import FIXES, Json, Translator
 from keiyaku.akuma.providers.codex_login import Mirror
 from keiyaku.errors import Refused
@@ -57,7 +57,7 @@ class CodexAgent:
         self._sent: dict[str, Prompt] = {}
         self._turn: str | None = None
         self._stage: Failure = "start"  # what it would be, to fail now
-        home = home_of(launcher.env)
+        home = codex.directory(launcher.env)
         self._login = Mirror(home, launcher.own(home)) if setup.birth.mode == "confined" else None
         config = CodexConfig(
             launch_args_override=(str(launcher.executable(setup.argv)), "app-server"),

@@ -6,11 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from keiyaku.akuma.providers import vendors
-from keiyaku.akuma.providers.acp import require_library
 from keiyaku.akuma.providers.base import Agent, Capabilities, Emit, Footprint, Launcher, Setup
-from keiyaku.akuma.providers.programs import find_command, which
+from keiyaku.akuma.providers.programs import find_agent, require_library
 from keiyaku.akuma.records import Archetype
-from keiyaku.errors import Refused
 
 SETTINGS = ("config.json", "opencode.json", "opencode.jsonc")
 XDG = {"CONFIG": ".config", "DATA": ".local/share", "STATE": ".local/state"}
@@ -22,16 +20,12 @@ class OpenCodeProvider:
     )
 
     def locate(self, archetype: Archetype, workdir: Path) -> tuple[str, ...]:
-        require_library("opencode")
+        require_library("opencode", "acp")
         vendors.check_endpoint(archetype)
-        if archetype.command:
-            return find_command(archetype, workdir)
-        if program := which("opencode", archetype):
-            return (program,)
-        raise Refused("agent-missing", "OpenCode is not installed", "npm install -g opencode-ai")
+        return find_agent(archetype, workdir, "opencode", "npm install -g opencode-ai")
 
     def footprint(self, archetype: Archetype, env: Mapping[str, str]) -> Footprint:
-        config, data, state = _directories(env)
+        config, data, state = directories(env)
         extra = [Path(env["OPENCODE_CONFIG"])] if env.get("OPENCODE_CONFIG") else []
         return Footprint(
             variables=("OPENCODE_CONFIG_CONTENT", *_account(archetype, env).variables),
@@ -53,7 +47,7 @@ class OpenCodeProvider:
         return OpenCodeAgent(setup, launcher, emit)
 
 
-def _directories(env: Mapping[str, str]) -> list[Path]:
+def directories(env: Mapping[str, str]) -> list[Path]:
     return [
         Path(env.get(f"XDG_{kind}_HOME") or vendors.home(env) / default, "opencode")
         for kind, default in XDG.items()
@@ -62,7 +56,7 @@ def _directories(env: Mapping[str, str]) -> list[Path]:
 
 def _account(archetype: Archetype, env: Mapping[str, str]) -> vendors.Account:
     """By the user's settings alone: a project's files must not choose which secrets go in."""
-    config, data, _ = _directories(env)
+    config, data, _ = directories(env)
     files = [*(config / name for name in SETTINGS), Path(env.get("OPENCODE_CONFIG", ""))]
     layers = [*map(vendors.read, files), vendors.read(env.get("OPENCODE_CONFIG_CONTENT", ""))]
     models = [archetype.model, *(layer.get("model") for layer in reversed(layers))]

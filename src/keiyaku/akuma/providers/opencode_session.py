@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from keiyaku.akuma.events import Outcome, Usage
 from keiyaku.akuma.providers import opencode_config, symptoms
 from keiyaku.akuma.providers.acp_events import tool_events
 from keiyaku.akuma.providers.acp_session import AcpAgent
-from keiyaku.akuma.providers.base import Emit, Launcher, Setup
+from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
 from keiyaku.akuma.providers.dialogue import PATIENCE_SECONDS, Json, Rebuff, as_text
 from keiyaku.akuma.providers.opencode_fork import fork
 from keiyaku.akuma.providers.opencode_server import Server
@@ -36,6 +37,7 @@ class OpenCodeAgent(AcpAgent):
         self._listening: bool | None = None  # None until the stream opens
         self._busy = self._idle = False
         self._point: str | None = None
+        self._heard = self._answered = ""  # The ids, which sort by time, of the user's messages.
         self._error: Outcome | None = None  # as the stream told it
         self._given_up: Outcome | None = None
         self._reported: set[str] = set()  # A part can be announced more than once.
@@ -93,7 +95,13 @@ class OpenCodeAgent(AcpAgent):
         with suppress(TimeoutError):  # A prompt refused outright leaves no mark on the stream.
             caught_up = self.until(lambda: self._idle or not self._listening)
             await asyncio.wait_for(caught_up, CATCH_UP_SECONDS)
-        return (await asyncio.gather(*calls))[-1]
+        response = (await asyncio.gather(*calls))[-1]
+        missed = len(calls) > 1 and self._heard > self._answered
+        if missed and response.get("stopReason") == "end_turn" and not stopping():
+            # It came after OpenCode's last look: stored, but shown to no model.
+            self.prompts.appendleft(Prompt(str(uuid4()), "Attend to my last message."))
+            return await self.converse()
+        return response
 
     def notice(self, update: Json) -> None:
         """The stream tells both sooner and more exactly."""
@@ -112,8 +120,9 @@ class OpenCodeAgent(AcpAgent):
                 self._listening = kind != "end"
             case "message.part.updated", {"part": part}:
                 self._hear_part(part, own)
-            case "message.updated", {"info": {"role": "assistant", "id": message}} if own:
-                self._point = message
+            case "message.updated", {"info": {"role": "assistant"} as message} if own:
+                self._point = message["id"]
+                self._answered = max(self._answered, message["parentID"])
             case "session.status", {"status": {"type": "retry"} as retry}:
                 self._consider(retry["message"], retry["next"] / 1000)
             case "session.status", {"status": {"type": state}} if own:
@@ -133,6 +142,7 @@ class OpenCodeAgent(AcpAgent):
             case {"type": "text"} if own and self.awaited:
                 if part["text"] != as_text(self.awaited.text):
                     return
+                self._heard = part["messageID"]
                 self.acknowledge()
             case {"type": "step-finish", "tokens": tokens}:
                 read = tokens["input"] + sum(tokens["cache"].values())

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 from keiyaku.akuma.providers import vendors
 from keiyaku.akuma.providers.base import Agent, Capabilities, Emit, Footprint, Launcher, Setup
-from keiyaku.akuma.providers.programs import find_command, which
+from keiyaku.akuma.providers.programs import find_agent
 from keiyaku.akuma.records import Archetype
-from keiyaku.errors import Refused
 
 SETTINGS = (
     *("settings.json", "models.json", "mcp.json", "trust.json"),
@@ -26,12 +25,8 @@ class PiProvider:
 
     def locate(self, archetype: Archetype, workdir: Path) -> tuple[str, ...]:
         vendors.check_endpoint(archetype)
-        if archetype.command:
-            return find_command(archetype, workdir)
-        if program := which("pi", archetype):
-            return (program,)
-        hint = "npm install -g @earendil-works/pi-coding-agent (it needs Node 22)"
-        raise Refused("agent-missing", "Pi is not installed", hint)
+        install = "npm install -g @earendil-works/pi-coding-agent (it needs Node 22)"
+        return find_agent(archetype, workdir, "pi", install)
 
     def footprint(self, archetype: Archetype, env: Mapping[str, str]) -> Footprint:
         root = directory(env)
@@ -54,9 +49,9 @@ class PiProvider:
 
 def directory(env: Mapping[str, str]) -> Path:
     path = Path(env.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
-    return (
-        vendors.home(env) / path.relative_to("~") if path.is_relative_to("~") else path.absolute()
-    )
+    if path.is_relative_to("~"):
+        return vendors.home(env) / path.relative_to("~")
+    return path.absolute()
 
 
 def _account(archetype: Archetype, env: Mapping[str, str]) -> vendors.Account:

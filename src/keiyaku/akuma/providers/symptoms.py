@@ -4,6 +4,7 @@ import re
 import time
 
 from keiyaku.akuma.events import Failure, Outcome
+from keiyaku.system.units import SECONDS
 
 # In order: OpenAI reports an empty account with the status of a rate limit. Google reports a
 # rate limit in the words of an empty account, but says when to retry.
@@ -27,7 +28,6 @@ _WAIT = re.compile(
     r"(?i)(?:(?:again|retry|resets?) (?:in|after)|requested) ~?((?:[\d.]+ ?[a-z]+,? ?)+)"
 )
 _SPAN = re.compile(r"(?i)(\d+(?:\.\d+)?) ?(ms|[smhd])")
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def kind(words: str, status: int | None = None) -> Failure:
@@ -43,7 +43,7 @@ def wait(words: str) -> float | None:
     """The seconds in such words as "Try again in 1 hour 5 minutes"."""
     found = _WAIT.search(words)
     spans = _SPAN.findall(found[1]) if found else []
-    return sum(float(count) * _SECONDS[unit.lower()] for count, unit in spans) or None
+    return sum(float(count) * SECONDS[unit.lower()] for count, unit in spans) or None
 
 
 def outcome(words: str, status: int | None, login_hint: str) -> Outcome:

@@ -1,0 +1,25 @@
+"""The verb that takes trials and checks from a server."""
+
+import click
+
+from keiyaku import settings
+from keiyaku.cli.face import Face, command
+from keiyaku.errors import Refused
+from keiyaku.system import extras
+
+
+@command(example="keiyaku runner -j 4")
+@click.option("-j", "--jobs", type=click.IntRange(1), default=2, help="Pieces of work at once.")
+def runner(face: Face, jobs: int) -> None:
+    """Take trials and checks from the Temporal server that the settings name."""
+    if not (server := settings.temporal(face.session.world)):
+        hint = 'add "temporal" to your settings.json'
+        raise Refused("no-server", "the settings name no Temporal server", hint)
+    extras.require("temporal", "temporalio")
+    import asyncio
+
+    from keiyaku.api import trial
+    from keiyaku.contract import portable
+    from keiyaku.executor.temporal import serve
+
+    asyncio.run(serve(server, {"trial": trial.work, "check": portable.work}, jobs, face.progress))
