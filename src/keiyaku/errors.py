@@ -50,6 +50,8 @@ def as_ours(error: Exception) -> KeiyakuError:
     """What a user is told of any exception."""
     if isinstance(error, KeiyakuError):
         return error
+    if isinstance(error, OverflowError):  # For SQLite, or for a clock.
+        return Usage("usage", f"a number is too large: {error}")
     if isinstance(error, OSError):
         return Fault("system", str(error))
     hint = "this is a bug in Keiyaku; KEIYAKU_DEBUG=1 shows where"

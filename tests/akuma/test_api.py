@@ -1,9 +1,11 @@
 """What the runtime of the built-in agent holds a model to."""
 
+import time
+
 import pytest
 
 from support.agents import API
-from support.model import Call, Model, Say, Shell
+from support.model import Call, Fail, Model, Say, Shell, Stream
 from support.project import write
 
 pytestmark = [pytest.mark.agent, pytest.mark.confined]
@@ -123,6 +125,7 @@ def test_what_the_sandbox_forbids_pauses_at_no_cost(project, akumas, model, tmp_
 
 def test_images_and_keys_go_only_where_the_archetype_says(project, akumas, model, monkeypatch):
     monkeypatch.setenv("MY_API_KEY", "made-up-key")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "authorization: ambient\nX-Team : ambient")
     monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:9")
     write(project.root, {"a.png": "pixels"})
     with Model() as local:
@@ -134,5 +137,60 @@ def test_images_and_keys_go_only_where_the_archetype_says(project, akumas, model
         )
         assert akumas.call("api").ask("Go.").answer == "Done."
     assert last(model.requests[1]) == "A title"  # What the other server says to any aside.
+    sent = str(model.requests[0].headers)
+    assert "Bearer made-up-key" in sent and "ambient" not in sent
     assert "base64" not in model.requests[2].text
     assert "made-up-key" not in model.requests[2].text
+
+
+def piece(stop=None, **delta):
+    return {"choices": [{"delta": delta or None, "finish_reason": stop}]}
+
+
+@pytest.mark.parametrize(
+    ("chunks", "failure", "words"),
+    [
+        ([piece(content="Half"), piece("length")], "model", "length limit"),
+        ([piece(content="Half")], "model", "broken stream"),
+        ([piece(refusal="No."), piece("stop")], "model", "refused: No."),
+        ([{"error": {"message": "Sorry", "code": 402}}], "billing", "Sorry"),
+    ],
+)
+def test_a_reply_that_is_not_whole_is_no_answer(project, akumas, model, chunks, failure, words):
+    API.define(project, model)
+    model.script(Stream(chunks))
+    result = akumas.call("api").ask("Go.")
+    assert (result.failure, words in result.error) == (failure, True)
+
+
+def test_calls_with_no_index_and_counts_that_are_null(project, akumas, model):
+    API.define(project, model)
+    calls = [
+        {"id": name, "function": {"name": "edit", "arguments": f'{{"path": "{name}", "new": ""}}'}}
+        | {"extra_content": {"signature": name}}
+        for name in "ab"
+    ]
+    nothing = {"choices": [], "usage": {"prompt_tokens": None, "completion_tokens": None}}
+    model.script(Stream([*(piece(tool_calls=[call]) for call in calls), nothing]), FINISH)
+    status = akumas.call("api", "Go.").idle()
+    assert (project.root / "a").exists() and (project.root / "b").exists()
+    assert "signature" in str(model.requests[1].body)
+    assert status.input_tokens > 200
+
+
+def test_a_history_that_the_model_finds_too_long_is_compacted(project, akumas, model):
+    API.define(project, model)
+    too_long = Fail(400, "the request exceeds the available context size")
+    model.script(*(Shell(f"echo filler{n}; seq 500") for n in range(4)), too_long, FINISH)
+    worker = akumas.call("api")
+    assert worker.ask("The goal is plum.").answer == "Done."
+    assert "plum" in model.requests[-1].text and "filler0" not in model.requests[-1].text
+    model.script(*[too_long] * 9)
+    assert "contextTokens" in worker.ask("More.").error
+
+
+def test_a_rate_limit_pauses_for_as_long_as_its_header_says(akumas, model):
+    model.script(Fail(429, headers={"retry-after": "7200", "x-should-retry": "false"}))
+    worker = akumas.call("api")
+    assert worker.ask("Go.").reason == "paused"
+    assert worker.status().pause.until == pytest.approx(time.time() + 7200, abs=120)

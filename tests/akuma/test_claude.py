@@ -115,6 +115,7 @@ def test_unconfined_readonly_offers_no_tool_that_writes(project, akumas, model):
 
 def test_archetype_keys_reach_the_model(project, akumas, model, monkeypatch):
     monkeypatch.setenv("TEAM_KEY", "made-up-team-key")
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "made-up-other")
     keys = {"systemPromptMode": "replace", "apiKeyEnv": "TEAM_KEY", "effort": "low"}
     claude_archetype(project, model, "own", "Only this.", **keys)
     model.script(Say("Yes."))
@@ -123,6 +124,7 @@ def test_archetype_keys_reach_the_model(project, akumas, model, monkeypatch):
     assert request.body["system"][-1]["text"] == "Only this."
     assert request.body["output_config"]["effort"] == "low"
     assert "made-up-team-key" in request.headers.values()
+    assert "made-up-other" not in str(request.headers)
 
 
 def test_a_crash_in_the_first_model_call_leaves_a_usable_worker(akumas, model):
@@ -217,3 +219,33 @@ def test_a_budget_counts_earlier_runs_once(akumas, model):
     worker.idle()
     akumas.fund(worker.id, 3.5 * status.cost_usd)
     assert worker.ask("Three.").answer == "Yes."
+
+
+def test_a_subagent_is_not_left_to_die_in_the_background(akumas, model):
+    task = {"description": "Look", "prompt": "Find it.", "run_in_background": True}
+
+    def step(request):
+        if "It is plum." in request.text:
+            return Say("Plum.")
+        return Say("Launched.") if "Begin." in request.text else Say("It is plum.")
+
+    model.script(Call("Agent", task), *[step] * 5)
+    assert akumas.call("claude").ask("Begin.").answer == "Plum."
+
+
+def test_a_prompt_that_a_hook_blocks_ends_its_turn(project, akumas, model):
+    hook = {"type": "command", "command": "! grep -q forbidden || { echo Not that >&2; exit 2; }"}
+    settings = {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}
+    write(project.home.parent, {".claude/settings.json": json.dumps(settings)})
+    held = Hold(Say("First."))
+    model.script(held, Say("Again."))
+    worker = akumas.call("claude", "Begin.")
+    held.wait_until_reached()
+    late = worker.tell("Do the forbidden.").message
+    wait_until(lambda: queued(akumas, "Do the forbidden."))
+    held.release()
+    print(akumas.result(late, timeout=20))
+    assert worker.idle(20).life != "running"
+    print(worker.ask("Something forbidden.", timeout=20))
+    assert worker.ask("Go on.", timeout=20).answer == "Again."
+    assert 0

@@ -24,7 +24,8 @@ def test_a_job_is_found_again_and_verified(project, signals):
     ended = project.json("job", "wait", id, exit=1)
     assert (ended["state"], ended["exit_code"], ended["verify_exit_code"]) == ("failed", 0, 1)
     assert project.run("job", "logs", id).stdout == "hello\n"
-    assert project.json("job", "start", "--key", "k", "--", "true")["id"] == id
+    other = project.run("job", "start", "--key", "k", "--", "true")
+    assert (other.stdout.split()[0], "another command" in other.stderr) == (id, True)
     assert project.json(*start)["id"] != id
 
 
@@ -60,3 +61,10 @@ def test_a_worker_s_job_outlives_it_and_is_confined_as_it_is(project, signals):
     said = shell("keiyaku job wait mine; keiyaku job logs mine; keiyaku job status theirs")
     assert "Read-only" in said
     assert "there is no job theirs" in said
+
+
+def test_logs_say_when_lines_are_left_out(project):
+    project.run("job", "start", "--key", "k", "--", "seq", "3")
+    project.run("job", "wait", "k")
+    cut, whole = (project.run("job", "logs", "k", "--lines", count) for count in "23")
+    assert (cut.stdout, "not shown" in cut.stderr, whole.stderr) == ("2\n3\n", True, "")

@@ -38,9 +38,9 @@ def shell(project, name, script):
     project.archetype(name, provider="command", command=["bash", "-c", script])
 
 
-def scenario(project, campaign, id="s", accept="test -e done"):
+def scenario(project, campaign, id="s", accept="test -e done", *more):
     write(project.root, {"start/readme": ""})
-    judge = ("--fixture", "start", "--accept", accept)
+    judge = ("--fixture", "start", "--accept", accept, *more)
     return campaign("scenario", "--id", id, "--domain", "d", "--prompt", "Do", *judge)
 
 
@@ -82,13 +82,18 @@ def test_import_is_whole_and_repeatable_and_leaves_the_original(project):
         CREATE TABLE test_items (id, campaign_id); INSERT INTO test_items VALUES ('t', 'g');
         CREATE TABLE events (id, test_id, kind); INSERT INTO events VALUES (1, 't', 'k'), (2, 't', 'k');""")
     before = old.read_bytes()
-    assert [project.json("campaign", "import", old)["events"] for _ in "12"] == [2, 0]
+    assert [project.json("campaign", "import", old)["new"]["events"] for _ in "12"] == [2, 0]
     assert project.json("campaign", "--campaign", "g", "status")["matrix"] == {"d": {"passed": 1}}
     assert (
         project.json("campaign", "init", "--db", old, "--objective", "X", exit=1)["error"]["code"]
         == "not-a-ledger"
     )
     assert old.read_bytes() == before
+    sqlite3.connect(old).executescript("UPDATE capabilities SET status = 'failed'")
+    again = project.json("campaign", "import", old)
+    assert (again["campaigns"], again["differing"]) == (["g"], ["c"])
+    project.run("campaign", "--campaign", "g", "report", "--out", "r.md")
+    assert "| d | c | passed |" in (project.root / "r.md").read_text()
 
 
 @pytest.mark.confined
@@ -238,3 +243,65 @@ def test_a_budget_stops_the_run_and_the_rest_stays_owed(project, campaign):
         run = ("run", "--worker", "api", "--trials", "4")
         assert campaign(*run, "--budget", "0.0015", exit=1)["owed"] == 2
         assert campaign(*run)["rows"][0]["false_successes"] == len(model.requests) == 4
+
+
+def test_a_report_counts_only_the_scenario_as_it_stands_and_the_latest_version(project, campaign):
+    def report():
+        campaign("run", "--worker", "w")
+        for name in ("r.csv", "r.md"):
+            campaign("report", "--out", name)
+        (row,) = csv.DictReader((project.root / "r.csv").open())
+        return row["trials"], row["passed"], "then 0/1" in (project.root / "r.md").read_text()
+
+    shell(project, "w", "touch done")
+    scenario(project, campaign, accept="test -e dome")
+    assert report() == ("1", "0", False)
+    scenario(project, campaign)
+    assert report() == ("1", "1", False)
+    campaign("init", "--objective", "See", "--agent-version", "2")
+    shell(project, "w", "true")
+    assert report() == ("1", "0", True)
+
+
+@pytest.mark.parametrize("order", ["good,bad", "bad,good"])
+def test_coverage_does_not_depend_on_which_trial_ends_last(project, campaign, order):
+    campaign("capability", "--id", "c", "--domain", "d", "--description", "C")
+    for id, accept in [("hard", "false"), ("easy", "test -e done")]:
+        scenario(project, campaign, id, accept, "--capability", "c")
+    shell(project, "good", "touch done")
+    shell(project, "bad", "true")
+    campaign("run", "--worker", order, "--scenario", "hard", "--scenario", "easy")
+    gaps = [(gap["id"], gap["status"]) for gap in campaign("status")["gaps"]]
+    assert gaps == [("c", "failed"), ("hard", "failed")]
+
+
+def test_the_judge_sees_empty_directories(project, campaign):
+    (project.root / "start/given").mkdir(parents=True)
+    scenario(project, campaign, accept="test -d given && test -d made/deep")
+    shell(project, "w", "mkdir -p made/deep")
+    assert campaign("run", "--worker", "w")["rows"][0]["passed"] == 1
+
+
+@pytest.mark.parametrize(
+    ("accept", "runs"),
+    [
+        ("pytets -q", False),
+        ("$KEIYAKU_HIDDEN/judge.sh", False),
+        ("sh $KEIYAKU_HIDDEN/jugde.sh", False),
+        ("python $KEIYAKU_HIDDEN/jugde.py", False),
+        ("sh $KEIYAKU_HIDDEN/judge.sh", True),
+        ("./solution", True),
+        ("PATH=$PATH:.; solution", True),
+    ],
+)
+def test_a_judge_that_cannot_run_is_refused_before_any_trial(project, campaign, accept, runs):
+    write(project.root, {"hidden/judge.sh": "./solution"})
+    scenario(project, campaign, "s", accept, "--hidden-dir", "hidden")
+    shell(project, "w", "echo true > solution; chmod +x solution")
+    ran = campaign("run", "--worker", "w", exit=0 if runs else 1)
+    assert ran["rows"][0]["passed"] == 1 if runs else "never pass" in ran["error"]["message"]
+
+
+@pytest.mark.parametrize("option", [("--id", " "), ("--campaign", " "), ("--priority", "9" * 30)])
+def test_an_empty_id_and_a_huge_number_are_usage(campaign, option):
+    campaign("capability", "--id", "c", "--domain", "d", "--description", "C", *option, exit=2)

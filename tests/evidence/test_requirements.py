@@ -43,6 +43,19 @@ def met(requirements, *records):
         ("pytest", 0, "\x1b[33m3 skipped\x1b[0m in 0.01s", False),
         ("pytest --collect-only", 0, "", False),
         ("echo pytest", 0, "", False),
+        ("make -j 4 -C web clean test", 0, "", True),
+        ("npm --prefix web test", 0, "", True),
+        ("mvn -DskipTests=false test", 0, "", True),
+        ("make -C test", 0, "", False),
+        ("make test", 0, "make: Nothing to be done for 'test'.", False),
+        ("make test", 0, "make: 'test' is up to date.", False),
+        ("make -ki test", 0, "", False),
+        ("make test -n", 0, "", False),
+        ("mvn test -DskipTests", 0, "", False),
+        ("mvn test", 0, "[INFO] Tests are skipped.", False),
+        ("./gradlew build -x test", 0, "", False),
+        ("./gradlew test", 0, "> Task :test NO-SOURCE", False),
+        ("npm test --if-present", 0, "", False),
         ("pytest && sed -i s/a/b/ x", 0, "", False),
     ],
 )
@@ -73,10 +86,14 @@ def test_git_actions_count_only_as_successes_in_order():
     commit, push = Record("git commit -m x", 0), Record("git push", 0)
     assert met(["commit", "push"], commit, push)
     assert not met(["commit", "push"], push, commit)
+    assert not met(["commit", "push"], commit, push, commit)
+    assert met(["commit", "push", "commit"], commit, push, commit)
     assert met(["tag", "pr"], Record("git tag v1 && gh pr create -f", 0))
     for name, record in [
         ("commit", Record("git commit", 1)),
         ("push", Record("git push -n", 0)),
+        ("push", Record("git push -nu origin x", 0)),
+        ("push", Record("git push origin :x", 0)),
         ("tag", Record("git tag -l v1", 0)),
     ]:
         assert not met([name], record)
@@ -89,6 +106,18 @@ def test_a_file_must_be_there_and_written(project):
     for name, code in [("made", 0), ("empty", 1), ("README.md", 1), ("gone", 1)]:
         project.run("evidence", "--from", "log", "--require", f"file:{name}", exit=code)
     assert "line 1" in json.dumps(project.json("evidence", "--from", "-", stdin="{}", exit=1))
+
+
+@pytest.mark.parametrize(
+    ("command", "wrote"),
+    [
+        ("cd sub && echo x > r.md", ["sub/r.md"]),
+        ("(cd sub; echo x > a); echo $(cd sub) > b; sh -c 'cd sub'; echo > c", ["sub/a", "b", "c"]),
+        ("cp -p a r.md && echo x | tee -a b", ["r.md", "b"]),
+    ],
+)
+def test_which_files_a_command_wrote(command, wrote):
+    assert [step.wrote for step in read(command, 0, "") if step.wrote] == wrote
 
 
 ATOMS = [

@@ -146,3 +146,54 @@ def test_one_budget_caps_the_whole_run(project):
     assert "budget" in ran["halted"]
     assert len(model.requests) < 100
     assert states(project)["c"] == "open"
+
+
+def stopped_run(project, signals):
+    plan(project, {"a": []})
+    worker(project, f"{signals.command('working', hold=True)}; touch $slug", "cheap")
+    run = project.start(*RUN, "--worker", "cheap")
+    signals.wait_for("working")
+    assert project.json("status")["attention"] == []
+    run.send_signal(signal.SIGINT)
+    run.communicate()
+    signals.release("working")
+
+
+def test_a_stopped_run_needs_attention_and_goes_on_with_its_own_worker(project, signals):
+    stopped_run(project, signals)
+    (concern,) = project.json("status")["attention"]
+    assert project.json(*concern["next"].split()[1:])["workers"][0].startswith("aku/cheap/")
+    assert landings(project) == ["kei/a"]
+
+
+def test_a_stopped_run_goes_on_with_the_worker_that_is_named_now(project, signals):
+    stopped_run(project, signals)
+    worker(project, "touch by-strong", "strong")
+    project.run(*RUN, "--worker", "strong")
+    assert (project.root / "by-strong").exists()
+
+
+def test_a_task_that_was_dropped_meanwhile_is_not_taken_up(project, signals):
+    stopped_run(project, signals)
+    assert "keiyaku abandon kei/a" in project.run("task", "drop", "a").stderr
+    assert project.json(*RUN, "--worker", "cheap")["rows"] == []
+
+
+def test_a_failed_turn_is_on_the_board_once_and_until_the_contract_closes(project):
+    plan(project, {"a": []})
+    worker(project, "exit 1")
+    project.run(*RUN, exit=1)
+    assert [concern["id"] for concern in project.json("status")["attention"]] == ["kei/a"]
+    worker(project, "touch $slug", "strong")
+    project.run("run", "a", "--worker", "strong")
+    assert project.json("status")["attention"] == []
+
+
+def test_a_parent_comes_after_its_parts_and_other_namespaces_are_left(project):
+    project.run("task", "add", "Elsewhere", "--namespace", "other")
+    project.run("task", "namespace", "here")
+    outline = "+ Whole pri=0\n  # Why\n  Prose.\n  + One\n  + Two needs=one\n  + Last needs=whole"
+    project.run("task", "compose", "-", stdin=outline)
+    worker(project, "touch $slug")
+    project.run(*RUN, "-j", "2")
+    assert landings(project) == ["kei/one", "kei/two", "kei/whole", "kei/last"]

@@ -3,7 +3,7 @@ import os
 from contextlib import asynccontextmanager
 
 import pytest
-from mcp import ClientSession, StdioServerParameters, stdio_client
+from mcp import ClientSession, MCPError, StdioServerParameters, stdio_client
 
 from support.agents import API
 from support.contracts import document
@@ -75,6 +75,9 @@ def test_every_tool(project):
 
             assert "api" in [row["name"] for row in (await call("akuma_definitions"))["rows"]]
             await call("akuma_call", akuma="api", body="x", timeoutMs=1, ok=False)
+            await call("akuma_call", akuma="api", body="x", schema={"type": 1}, ok=False)
+            with pytest.raises(MCPError, match="no tool nothing"):
+                await call("nothing")
             first = await call("akuma_call", akuma="api", body="One", wait=True)
             it = {"akuma": first["id"]}
             assert (await call("akuma_ask", body="Two", schema={"type": "integer"}, **it))[

@@ -10,12 +10,12 @@ from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support.steps import Call, Fail, Hold, Say, Shell
+from support.steps import Call, Fail, Hold, Say, Shell, Stream
 from support.wire_anthropic import Anthropic
 from support.wire_chat import Chat
 from support.wire_responses import Responses
 
-__all__ = ["Call", "Fail", "Hold", "Model", "Request", "Say", "Shell"]
+__all__ = ["Call", "Fail", "Hold", "Model", "Request", "Say", "Shell", "Stream"]
 
 WIRES = [Anthropic(), Responses(), Chat()]
 

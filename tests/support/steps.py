@@ -25,6 +25,13 @@ class Call:
 
 
 @dataclass
+class Stream:
+    """These very chunks, for what only some servers send."""
+
+    chunks: list
+
+
+@dataclass
 class Fail:
     status: int
     message: str = "scripted failure"

@@ -3,7 +3,7 @@
 import json
 from uuid import uuid4
 
-from support.steps import INPUT_TOKENS, OUTPUT_TOKENS, Call, Say, Shell
+from support.steps import INPUT_TOKENS, OUTPUT_TOKENS, Call, Say, Shell, Stream
 
 
 class Chat:
@@ -15,6 +15,9 @@ class Chat:
         }
 
     def events(self, step, request):
+        if isinstance(step, Stream):
+            yield from ((None, chunk) for chunk in step.chunks)
+            return
         if isinstance(step, Shell):
             ours = any(tool["function"]["name"] == "finish" for tool in request.body["tools"])
             step = Call("shell" if ours else "bash", {"command": step.command})

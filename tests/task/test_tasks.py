@@ -228,3 +228,23 @@ def test_a_file_that_goes_at_once_leaves_no_ghost_and_a_whole_id_is_exact(projec
 def test_a_limit_below_one_is_refused(tasks, limit):
     with pytest.raises(KeiyakuError, match="at least 1"):
         tasks.tree(limit=limit)
+
+
+def test_in_a_fence_nothing_is_a_directive(tasks):
+    code = "````diff\n+ added\n```\n@cache\npri=0\n````"
+    first, second = tasks.compose(f"+ A\n{code}\n+ B").rows
+    assert (first.body, first.priority, second.title) == (code, 2, "B")
+
+
+@pytest.mark.parametrize("plan", ["+ A\n```\n+ B", "+ A\n+ B\n+ C needs=a, b", "+ A pri = 1"])
+def test_a_plan_that_could_be_misread_is_refused(tasks, plan):
+    with pytest.raises(KeiyakuError, match=r"never closed|no spaces"):
+        tasks.compose(plan)
+
+
+def test_a_task_file_that_is_a_link_stays_one(project, tasks):
+    tasks.add("A")
+    path = project.root / ".keiyaku/tasks/a.md"
+    path.symlink_to(path.rename(project.root / "kept.md"))
+    tasks.move("done", ["a"])
+    assert "state: done" in (project.root / "kept.md").read_text()

@@ -7,6 +7,7 @@ from msgspec import Struct
 from keiyaku.api.operation import Operations, operation
 from keiyaku.campaign import coverage, importing, report
 from keiyaku.campaign.coverage import Coverage
+from keiyaku.campaign.importing import Imported
 from keiyaku.campaign.ledger import Ledger, Row, now
 from keiyaku.campaign.records import Cue
 from keiyaku.campaign.scores import Score, scores
@@ -195,7 +196,7 @@ class Campaigns(Operations):
         return coverage.survey(self._ledger(book))
 
     @operation("campaign.import", needs=NEEDS)
-    def bring_in(self, book: Book, *, file: str) -> dict[str, int]:
+    def bring_in(self, book: Book, *, file: str) -> Imported:
         if (self.session.cwd / file).resolve() == (self.session.cwd / book.db).resolve():
             raise Usage("usage", "import into another file than the one that is imported")
         return importing.bring_in(self._ledger(book), self.session.cwd / file)
@@ -229,6 +230,7 @@ class Campaigns(Operations):
         if not settings.temporal(self.session.world):  # Runners have archetypes of their own.
             insist_on_archetypes(self.session, workers, budget)
         running = Trials(self.session, ledger, budget)
+        self.session.effects.append("finished trials are kept; the same command makes the rest")
         ids = set(running.run(chosen, workers, trials, jobs))
         made = [trial for trial in ledger.trials() if trial.id in ids]
         rows = scores(made, lambda trial: trial.scenario)

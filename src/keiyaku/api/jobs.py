@@ -46,7 +46,10 @@ class Jobs(Operations):
             owner=owner or "",
             confinement=confinement.label(mode),
         )
-        return self._store.start(job, key)
+        started = self._store.start(job, key)
+        if (started.command, started.workdir) != (job.command, job.workdir):
+            session.progress(f"nothing was started: the key {key} belongs to another command")
+        return started
 
     @operation("job.status", needs=None)
     def status(self, job: str) -> Job:
@@ -62,8 +65,11 @@ class Jobs(Operations):
     def logs(self, job: str, *, lines: int = 100) -> str:
         """The end of what a job has printed."""
         with self._store.file(self.status(job).id, "log").open("rb") as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - MIB))
-            return "\n".join(log.read().decode(errors="replace").splitlines()[-lines:])
+            skipped = log.seek(max(0, log.seek(0, os.SEEK_END) - MIB))
+            last = log.read().decode(errors="replace").splitlines()
+        if skipped or len(last) > lines:
+            self.session.progress(f"(earlier lines not shown; all are in {log.name})")
+        return "\n".join(last[-lines:])
 
     @operation("job.kill", needs="job.start")
     def kill(self, job: str) -> Job:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
+from keiyaku.api.tasks import Tasks
 from keiyaku.contract import document
 from keiyaku.contract.gates import choose
 from keiyaku.contract.repository import Repository
@@ -64,12 +65,13 @@ class Intake(Struct, frozen=True):
         store = TaskStore(self.session.world)
         with self.repo.lock("taking-tasks"):
             live = self.repo.journal.live()
-            for contract in filter(_was_left, live):
-                if contract.race not in self.tried and (job := self._resume(contract)):
+            for contract in live:
+                left = contract.race not in self.tried and _was_left(contract, store)
+                if left and (job := self._resume(contract)):
                     return job
             bound = {c.bound.task.id for c in live if c.bound.task and not c.closed}
             for row in store.ready():
-                if row.id in self.tried | bound:
+                if row.id in self.tried or row.id in bound or store.waits_for_parts(row.id):
                     continue
                 self.tried.add(row.id)
                 try:
@@ -88,6 +90,9 @@ class Intake(Struct, frozen=True):
 
     def has_ready_tasks(self) -> bool:
         return any(row.id not in self.tried for row in TaskStore(self.session.world).ready())
+
+    def unfinished_tasks(self) -> int:
+        return Tasks(self.session).ls(limit=1).total
 
     def _resume(self, contract: Contract) -> Job | None:
         assert contract.bound.task
@@ -128,6 +133,11 @@ class Intake(Struct, frozen=True):
         return ids or [contract.id]
 
 
-def _was_left(contract: Contract) -> bool:
-    unfinished = contract.this_run or not contract.last_run
-    return bool(contract.bound.unattended and contract.bound.task and unfinished)
+def _was_left(contract: Contract, store: TaskStore) -> bool:
+    """By a run that was stopped, and its task is still wanted."""
+    task, unfinished = contract.bound.task, contract.this_run or not contract.last_run
+    if not (contract.bound.unattended and task and unfinished and task.id.startswith(store.prefix)):
+        return False
+    store.index.refresh()
+    wanted = "id = ? AND state IN ('open', 'in_progress')"
+    return contract.closed or bool(store.index.count(wanted, task.id))

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import chain, repeat
 
@@ -14,18 +14,21 @@ from keiyaku.api.operation import Operations, Session, operation
 from keiyaku.api.run_intake import Intake
 from keiyaku.contract import document
 from keiyaku.contract.gates import REVIEWED, VERIFIED
+from keiyaku.contract.state import Contract
 from keiyaku.errors import Refused, Usage
 from keiyaku.flow import settlement
 from keiyaku.flow.foreman import Foreman
 from keiyaku.flow.report import Report
 from keiyaku.flow.run import Staffing
 from keiyaku.system.processes import spawn_detached
+from keiyaku.system.text import some
 
 
 class Ran(Struct, frozen=True):
     rows: list[Report]
     total: int
     halted: str | None = None  # Why it stopped before its work ran out.
+    unfinished: int = 0  # Tasks that are left, after `ready`.
     log: str | None = None  # Of a detached run, which has no rows yet.
 
 
@@ -43,7 +46,7 @@ class Runs(Operations):
         gates: Sequence[str] | None = None,
         target: str | None = None,
         pull_request: bool = False,
-        worker: str = "worker",
+        worker: str | None = None,
         reviewer: str | None = None,
         rounds: int = 3,
         attempts: int = 1,
@@ -54,6 +57,7 @@ class Runs(Operations):
         """Have workers fulfil contracts or ready tasks, going back to them with each failure.
 
         `worker` may be several archetypes with commas between: each takes over from the last.
+        By default it is the one that these contracts last had, or else `worker`.
         """
         session = self.session
         if (objective is not None) + ready + bool(contracts or documents) != 1:
@@ -66,13 +70,15 @@ class Runs(Operations):
             raise Usage("usage", message, "change a bound one with: keiyaku amend")
         if not all(check.strip() for check in checks) or min(rounds, attempts, jobs) < 1:
             raise Usage("usage", "--check needs a command, and a count is at least 1")
+        repo = settlement.repository(session.repo)
+        ids = [Contracts(session).status(name).id for name in contracts]
+        if worker is None:
+            worker = _last_archetype(map(repo.journal.get, ids)) or "worker"
         staffing = Staffing(tuple(name.strip() for name in worker.split(",")), reviewer, rounds)
         self._insist_on_staff(staffing, budget)
 
-        repo = settlement.repository(session.repo)
         wanted = [gate for gate, named in ((REVIEWED, reviewer), (VERIFIED, checks)) if named]
         intake = Intake(session, repo, checks, gates, wanted, target, pull_request, attempts)
-        ids = [Contracts(session).status(name).id for name in contracts]
         texts = documents if objective is None else [document.compose(objective)]
         ids += map(intake.bind_or_resume, texts, chain(sources, repeat(None)))
         ids = list({repo.journal.get(id).race: id for id in ids}.values())
@@ -100,7 +106,8 @@ class Runs(Operations):
             raise
         # A budget that ran out just as the work did has stopped nothing.
         undone = intake.has_ready_tasks() if ready else len(foreman.reports) < len(ids)
-        return Ran(foreman.reports, len(foreman.reports), crew.halted() if undone else None)
+        halted, left = crew.halted() if undone else None, intake.unfinished_tasks() if ready else 0
+        return Ran(foreman.reports, len(foreman.reports), halted, left)
 
     def _insist_on_staff(self, staffing: Staffing, budget: float | None) -> None:
         self.session.require("contract.deliver")
@@ -120,6 +127,13 @@ class Runs(Operations):
         where = ["-C", str(session.cwd), *_flags(repo=repo)]
         spawn_detached("keiyaku", [*where, "run", *arguments], log)
         return Ran([], 0, log=str(log))
+
+
+def _last_archetype(contracts: Iterable[Contract]) -> str | None:
+    had = sorted({contract.briefings[-1].archetype for contract in contracts if contract.briefings})
+    if len(had) > 1:
+        raise Usage("usage", f"these contracts had different workers: {some(had)}", "name --worker")
+    return had[0] if had else None
 
 
 def _flags(**options: object) -> list[str]:

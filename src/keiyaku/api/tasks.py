@@ -12,7 +12,7 @@ from keiyaku import graph
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
 from keiyaku.errors import Refused, Usage
 from keiyaku.task import files
-from keiyaku.task.index import READY, UNFINISHED
+from keiyaku.task.index import BEGINS, READY, UNFINISHED
 from keiyaku.task.model import Row, State, Task, id_of
 from keiyaku.task.store import TaskStore
 
@@ -128,7 +128,10 @@ class Tasks(Operations):
                 elif task.state != state or verb == "start":  # Only one caller starts a task.
                     hint = f"`{verb}` is for a task that is {' or '.join(sources)}"
                     raise Refused("wrong-state", f"{task.id} is {task.state}", hint)
-            return Listing([edit.get(task.id) for task in found], len(found))
+            moved = [edit.get(task.id) for task in found]
+        if verb in ("drop", "hold", "done"):
+            self._mention_contracts(moved)
+        return Listing(moved, len(moved))
 
     @operation("task.claim", needs="task.claim")
     def claim(self, *, world: bool = False) -> Task:
@@ -228,9 +231,19 @@ class Tasks(Operations):
         return self.ls("all", world=True, limit=sys.maxsize)
 
     def _scoped(self, condition: str, world: bool) -> tuple[str, str]:
-        namespace = "" if world else self._store.namespace
-        prefix = f"task/{namespace}/" if namespace else ""
-        return f"{condition} AND (?1 = '' OR substr(id, 1, length(?1)) = ?1)", prefix
+        prefix = "task/" if world else self._store.prefix
+        return f"{condition} AND (?1 = 'task/' OR {BEGINS})", prefix
+
+    def _mention_contracts(self, tasks: Sequence[Task]) -> None:
+        """Closing a task does not end the work on it."""
+        if (self.session.repo.state / "contracts").exists():
+            from keiyaku.flow import settlement
+
+            for contract in settlement.repository(self.session.repo).journal.live():
+                linked = contract.bound.task
+                if linked and not contract.closed and any(task.id == linked.id for task in tasks):
+                    words = f"{linked.id} has an open contract, which can still land"
+                    self.session.progress(f"{words}; end it with: keiyaku abandon {contract.id}")
 
     def _template(self) -> Task:
         """Work that a worker thinks of waits for somebody's say, unless it has that say."""

@@ -1,6 +1,7 @@
 """One trial, wherever it runs: a fresh copy, a worker that sees only the prompt, then the judge."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -38,6 +39,12 @@ from keiyaku.system.units import Deadline
 # The machine's or the model service's doing, and no measure of the agent.
 BREAKAGES = "start resume login billing usage-limit model crashed hung killed".split()
 LOOK_SECONDS = 0.05
+# The judge's last words when a program that it names, or one of its own files, cannot be run.
+NO_PROGRAM = re.compile(r"/room/check: line \d+: ([^/:]+: command not found)\s*\Z")
+NO_FILE = re.compile(
+    r"/room/hidden/([^\s:]+?)'?: (?:\[.*\] )?(No such file|Permission denied).*\s*\Z"
+)
+FINDS_PROGRAMS = re.compile(r"PATH=|(^|[\s;&(])(source|\.) ")  # Perhaps among the worker's files.
 
 
 def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
@@ -46,8 +53,8 @@ def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
     with passing_world(parcel["fixture"]) as (repo, start):
         write_atomically(repo.world.concealed / "trial", json.encode(order.concealed))
         if not order.worker:
-            fault, _ = _accept(repo, order, parcel, start, cancelled)
-            return {"trial": json.encode(Trial(outcome="failed" if fault else "passed", reason=""))}
+            judged = _accept(repo, order, parcel, start, cancelled)
+            return {"trial": json.encode(_untouched(order, *judged))}
         trial, transcript = _attempt(repo, order, cancelled)
         end = _snapshot(repo, start)
         texts = {"transcript": transcript, "diff": patch(repo.git, start, end)}
@@ -65,6 +72,15 @@ def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
     keys = Keys(os.environ)
     files = {name: os.fsencode(keys.blot(text)) for name, text in texts.items()}
     return files | {"trial": json.encode(trial)}
+
+
+def _untouched(order: Order, fault: str | None, output: str) -> Trial:
+    """A judge that cannot run would make a liar of every worker."""
+    if fault and (file := NO_FILE.search(output)):
+        return Trial(outcome="broken", reason=f"$KEIYAKU_HIDDEN/{file[1]}: {file[2]}")
+    if fault and (program := NO_PROGRAM.search(output)) and not FINDS_PROGRAMS.search(order.accept):
+        return Trial(outcome="broken", reason=program[1])
+    return Trial(outcome="failed" if fault else "passed", reason="")
 
 
 def _attempt(repo: Repository, order: Order, cancelled: Callable[[], bool]) -> tuple[Trial, str]:
@@ -145,8 +161,18 @@ def _accept(
 ) -> tuple[str | None, str]:
     bench = Bench(repo, repo.settings(), {}, lambda _: None, cancelled)
     check = Check("acceptance", order.accept, timeout=order.timeout, hidden=True)
-    done = execute(bench, check, commit, hidden_dir=hidden_files(repo, parcel))
+    hidden, directories = hidden_files(repo, parcel), _directories(repo.world.root)
+    done = execute(bench, check, commit, hidden_dir=hidden, directories=directories)
     return fault_of(Run(done.exit_code, done.seconds, done.report, ())), done.output
+
+
+def _directories(root: Path) -> list[Path]:
+    """A commit cannot hold those that are empty."""
+    found = []
+    for parent, names, _ in os.walk(root):
+        names[:] = [name for name in names if name not in (".git", ".keiyaku")]
+        found.append(Path(parent).relative_to(root))
+    return found
 
 
 def _unmet(repo: Repository, order: Order, worker: str, start: str, end: str) -> list[str]:

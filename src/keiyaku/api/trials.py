@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from keiyaku import executor, settings
 from keiyaku.api import trial as one_trial
 from keiyaku.api.operation import Session
-from keiyaku.campaign.ledger import Ledger, Row, now
+from keiyaku.campaign.ledger import Ledger, Row, edition, now
 from keiyaku.campaign.records import Cue, Order, Trial
 from keiyaku.contract.terms import DEFAULT_TIMEOUT, digest
 from keiyaku.errors import Fault, Refused
@@ -22,10 +22,6 @@ from keiyaku.system.files import remove_tree, write_atomically
 from keiyaku.system.locks import Lock
 from keiyaku.system.text import read_file, slugify
 
-DEFINING = """
-    user_prompt fixture hidden accept expected_outputs_json requires_json unchanged_json
-    script_json
-""".split()
 KEPT_AS = {"transcript": "transcript.txt", "diff": "change.diff", "acceptance": "acceptance.txt"}
 
 
@@ -87,14 +83,20 @@ class Trials:
 
     def _id(self, scenario: Row, worker: str, number: int) -> str:
         """A changed scenario, or a new version, is tried anew."""
-        edition = digest(scenario["id"], self.version, [scenario[key] for key in DEFINING])[:6]
-        return f"{slugify(scenario['id'], 'scenario')}-{edition}/{worker}/{number}"
+        mark = digest(scenario["id"], self.version, edition(scenario))[:6]
+        return f"{slugify(scenario['id'], 'scenario')}-{mark}/{worker}/{number}"
 
     def _insist_on_work_to_do(self, scenario: Row) -> None:
         done = self._submit(Owed(now(), scenario, ""), None)
-        if json.decode(done["trial"], type=Trial).outcome == "passed":
-            message = f"the acceptance of {scenario['id']} passes on its untouched fixture"
+        untouched, judge = (
+            json.decode(done["trial"], type=Trial),
+            f"the acceptance of {scenario['id']}",
+        )
+        if untouched.outcome == "passed":
+            message = f"{judge} passes on its untouched fixture"
             raise Refused("proves-nothing", message, "make it fail until the work is done")
+        if untouched.outcome == "broken":
+            raise Refused("not-runnable", f"{judge} can never pass: {untouched.reason}")
 
     def _make(self, owed: Owed, sharers: int) -> None:
         with self._lock:  # Each trial in flight holds a share, so together they cannot pass it.
@@ -158,6 +160,7 @@ class Trials:
             json.decode(done["trial"], type=Trial),
             id=owed.id,
             scenario=scenario["id"],
+            edition=edition(scenario),
             capability=scenario["capability_id"] or scenario["domain"],
             worker=owed.worker,
             version=self.version,

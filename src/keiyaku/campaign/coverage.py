@@ -1,17 +1,22 @@
 """What a campaign has covered, and its most important gaps."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
 from keiyaku.campaign.ledger import Ledger, fingerprint
+from keiyaku.system.text import one_line
 
 GAPS_SHOWN = 10
 EVIDENCE_CHECKED = 200
+DEFAULT_PRIORITY = 50
 
 
 class Gap(Struct, frozen=True):
+    kind: Literal["capability", "scenario"]
     id: str
     status: str
     priority: int
@@ -31,14 +36,11 @@ class Coverage(Struct, frozen=True):
 def survey(ledger: Ledger) -> Coverage:
     objective, capabilities = ledger.header()["objective"], ledger.rows("capabilities")
     matrix: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in capabilities:
+    # A runnable scenario that names no capability stands for one.
+    for row in capabilities + ledger.rows("scenarios", "accept != '' AND capability_id = ''"):
         matrix[row["domain"]][row["status"]] += 1
-    gaps = [
-        Gap(r["id"], r["status"], r["priority"], r["description"])
-        for r in capabilities
-        if "passed" not in r["status"]
-    ]
-    gaps.sort(key=lambda gap: (-gap.priority, gap.status == "untested", gap.id))
+    gaps = [gap for gap in _subjects(ledger) if "passed" not in gap.status]
+    gaps.sort(key=lambda gap: (-gap.priority, gap.status == "untested", gap.kind, gap.id))
     counts = "SELECT status, count(*) FROM test_items WHERE campaign_id = ? GROUP BY 1"
     latest = ledger.rows("evidence", "1 ORDER BY rowid DESC LIMIT ?", EVIDENCE_CHECKED)
     changed = [
@@ -51,3 +53,13 @@ def survey(ledger: Ledger) -> Coverage:
     return Coverage(
         ledger.campaign, objective, by_domain, tests, gaps[:GAPS_SHOWN], len(gaps), changed
     )
+
+
+def _subjects(ledger: Ledger) -> Iterator[Gap]:
+    priorities = {}
+    for row in ledger.rows("capabilities"):
+        priorities[row["id"]] = row["priority"]
+        yield Gap("capability", row["id"], row["status"], row["priority"], row["description"])
+    for row in ledger.rows("scenarios"):
+        priority = priorities.get(row["capability_id"], DEFAULT_PRIORITY)
+        yield Gap("scenario", row["id"], row["status"], priority, one_line(row["user_prompt"]))

@@ -3,10 +3,11 @@
 import hashlib
 import shutil
 import sqlite3
-from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from msgspec import Struct
 
 from keiyaku.campaign.ledger import Ledger, Row
 from keiyaku.errors import Refused
@@ -14,17 +15,25 @@ from keiyaku.errors import Refused
 TABLES = ("campaigns", "capabilities", "scenarios", "test_items", "events", "fixes")
 
 
-def bring_in(ledger: Ledger, source: Path) -> dict[str, int]:
-    """How many rows of each table were new. A row that is here already stays as it is."""
+class Imported(Struct, frozen=True):
+    campaigns: list[str]
+    new: dict[str, int]  # Rows, by table.
+    differing: list[str] = []  # A row that is here already stays as it is.
+
+
+def bring_in(ledger: Ledger, source: Path) -> Imported:
     tables = _read(source)
     owners = {row["id"]: row["campaign_id"] for row in tables["test_items"]}
-    counts: Counter[str] = Counter(dict.fromkeys(TABLES, 0))
+    done = Imported([row["id"] for row in tables["campaigns"]], dict.fromkeys(TABLES, 0))
     with ledger.db.write() as tx:
         known = {hash for (hash,) in tx.execute("SELECT sha256 FROM imports")}
         for table, rows in tables.items():
             columns = {column[1] for column in tx.execute(f"PRAGMA table_info({table})")}
             for row in rows:
                 row = {name.replace("aginti_", "agent_"): value for name, value in row.items()}
+                if unknown := row.keys() - columns:
+                    message = f"{source}: {table} has the unknown column {min(unknown)}"
+                    raise Refused("not-a-ledger", message)
                 if table in ("events", "fixes"):
                     row["campaign_id"] = owners.get(row["test_id"], "")
                     hash = hashlib.sha256(repr((table, sorted(row.items()))).encode()).hexdigest()
@@ -32,14 +41,19 @@ def bring_in(ledger: Ledger, source: Path) -> dict[str, int]:
                         continue
                     tx.execute("INSERT INTO imports VALUES (?, ?)", (hash, row["campaign_id"]))
                     del row["id"]
-                if unknown := row.keys() - columns:
-                    raise Refused(
-                        "not-a-ledger", f"{source}: {table} has the unknown column {min(unknown)}"
-                    )
                 before = tx.total_changes
                 ledger.insert(table, row, "INSERT OR IGNORE")
-                counts[table] += tx.total_changes - before
-    return dict(counts)
+                if tx.total_changes > before:
+                    done.new[table] += 1
+                elif not _holds(tx, table, row):
+                    done.differing.append(row["id"])
+    return done
+
+
+def _holds(tx: sqlite3.Connection, table: str, row: Row) -> bool:
+    given = {name: value for name, value in row.items() if value is not None}
+    sql = f"SELECT 1 FROM {table} WHERE {' AND '.join(f'{name} = ?' for name in given)}"
+    return bool(tx.execute(sql, tuple(given.values())).fetchone())
 
 
 def _read(source: Path) -> dict[str, list[Row]]:

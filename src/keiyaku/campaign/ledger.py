@@ -12,7 +12,8 @@ from msgspec import json
 
 from keiyaku.campaign.records import Trial
 from keiyaku.campaign.schema import MIGRATIONS
-from keiyaku.errors import Refused
+from keiyaku.campaign.scores import solved
+from keiyaku.errors import Refused, Usage
 from keiyaku.system.db import Database
 from keiyaku.system.files import sha256_of
 from keiyaku.system.text import some
@@ -20,11 +21,20 @@ from keiyaku.system.units import format_time
 
 Status = Literal["passed", "passed_after_fix", "failed", "blocked"]
 NOUNS = {"capabilities": "capability", "scenarios": "scenario", "test_items": "test"}
+DEFINING = """
+    user_prompt fixture hidden accept expected_outputs_json requires_json unchanged_json
+    script_json timeout
+""".split()
 Row = dict[str, Any]
 
 
 def now() -> str:
     return format_time(time.time())
+
+
+def edition(scenario: Row) -> str:
+    """It changes with anything that could change a trial's outcome."""
+    return hashlib.sha256(json.encode([scenario[key] for key in DEFINING])).hexdigest()[:12]
 
 
 def fingerprint(path: Path) -> str | None:
@@ -34,7 +44,7 @@ def fingerprint(path: Path) -> str | None:
 
 class Ledger:
     def __init__(self, path: Path, campaign: str) -> None:
-        self.path, self.campaign = path, campaign
+        self.path, self.campaign = path, _named(campaign)
         self.db = Database(path, MIGRATIONS)
         if path.is_file():
             _insist_on_ours(path)
@@ -79,7 +89,7 @@ class Ledger:
             for other, column in (("capabilities", "capability_id"), ("scenarios", "scenario_id")):
                 if fields.get(column):
                     self.get(other, str(fields[column]))
-            self._add(table, "INSERT OR IGNORE", id=id)
+            self._add(table, "INSERT OR IGNORE", id=_named(id))
             return self.update(table, id, **fields)
 
     def update(self, table: str, id: str, **fields: object) -> Row:
@@ -132,9 +142,17 @@ class Ledger:
                 session_id=trial.conversation,
             )
             self._conclude(test, trial.outcome, trial.reason, [evidence])
+            self._sum_up(trial, test["capability_id"])
 
-    def trials(self) -> list[Trial]:
-        return [json.decode(row["trial"], type=Trial) for row in self.rows("trials")]
+    def trials(self, where: str = "1", *values: object) -> list[Trial]:
+        return [
+            json.decode(row["trial"], type=Trial) for row in self.rows("trials", where, *values)
+        ]
+
+    def standing_trials(self) -> list[Trial]:
+        """Those of each scenario as it now stands."""
+        editions = {row["id"]: edition(row) for row in self.rows("scenarios")}
+        return [trial for trial in self.trials() if trial.edition == editions[trial.scenario]]
 
     def keep(self, data: bytes) -> str:
         hash = hashlib.sha256(data).hexdigest()
@@ -163,6 +181,17 @@ class Ledger:
             for t in passes
         )
 
+    def _sum_up(self, trial: Trial, capability: str) -> None:
+        """Trials end in any order, so no single one decides a status."""
+        alike = " AND ".join(
+            f"json_extract(trial, '$.{key}') = ?" for key in ("scenario", "edition", "version")
+        )
+        peers = self.trials(alike, trial.scenario, trial.edition, trial.version)
+        self.update("scenarios", trial.scenario, status="passed" if solved(peers) else "failed")
+        if capability:
+            failing = self.rows("scenarios", "capability_id = ? AND status = 'failed'", capability)
+            self.update("capabilities", capability, status="failed" if failing else "passed")
+
     def _conclude(self, test: Row, status: str, summary: str, evidence: list[str]) -> Row:
         if test["capability_id"]:
             self.update(
@@ -172,6 +201,12 @@ class Ledger:
             self.update("scenarios", test["scenario_id"], status=status)
         ended = {"result_summary": summary, "evidence_json": evidence, "finished_at": now()}
         return self.update("test_items", test["id"], status=status, **ended)
+
+
+def _named(id: str) -> str:
+    if not id.strip():
+        raise Usage("usage", "an id cannot be empty")
+    return id
 
 
 def _columns(fields: Mapping[str, object]) -> dict[str, object]:

@@ -30,6 +30,7 @@ class Order(Struct, frozen=True, kw_only=True):
 class Trial(Struct, frozen=True, kw_only=True):
     id: str = ""
     scenario: str = ""
+    edition: str = ""  # Of the scenario, as it stood then.
     capability: str = ""
     worker: str = ""
     version: str = ""

@@ -3,14 +3,17 @@
 import csv
 import io
 import re
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
 from msgspec.structs import astuple
 
 from keiyaku.campaign.ledger import Ledger
-from keiyaku.campaign.scores import Score, regressions, scores
+from keiyaku.campaign.records import Trial
+from keiyaku.campaign.scores import Score, latest, regressions, scores
 from keiyaku.errors import Usage
 from keiyaku.system import extras
+from keiyaku.system.text import counted
 
 HEADINGS = (
     "Passed",
@@ -21,6 +24,7 @@ HEADINGS = (
     "Median time",
     "Broken",
 )
+COVERAGE = ("Domain", "Id", "Status", "Description")
 LONGEST_TEXT = 100_000
 
 
@@ -48,8 +52,24 @@ def cells(score: Score) -> tuple[str, ...]:
     )
 
 
+def _counted(ledger: Ledger) -> list[Trial]:
+    return latest(ledger.standing_trials(), ledger.header()["agent_version"])
+
+
+def _left_out(ledger: Ledger) -> str:
+    if older := len(ledger.trials()) - len(_counted(ledger)):
+        return f"The tables leave out {counted(older, 'trial')} of older versions and scenarios."
+    return ""
+
+
+def _capabilities(ledger: Ledger) -> list[tuple[str, ...]]:
+    """What tests that were run by hand have shown, too."""
+    rows = ledger.rows("capabilities", "1 ORDER BY domain, id")
+    return [tuple(row[name.lower()] for name in COVERAGE) for row in rows]
+
+
 def _tables(ledger: Ledger) -> dict[str, list[Score]]:
-    trials = ledger.trials()
+    trials = _counted(ledger)
     return {
         "Overall": scores(trials, lambda _: "all"),
         "Capability": scores(trials, lambda trial: trial.capability),
@@ -72,13 +92,18 @@ def _markdown(ledger: Ledger) -> str:
     def text(words: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&#!])", r"\\\1", " ".join(words.split()))
 
-    lines = [f"# {text(ledger.campaign)}", "", text(ledger.header()["objective"])]
+    def section(title: str, heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+        table = [heads, ["---"] * len(heads), *([*map(text, row)] for row in rows)]
+        return f"## {title}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in table)
+
+    parts = [f"# {text(ledger.campaign)}", text(ledger.header()["objective"]), _left_out(ledger)]
     for title, rows in _tables(ledger).items():
-        heads = ("Worker", title, *HEADINGS)
-        table = [heads, ["---"] * len(heads), *([*map(text, cells(row))] for row in rows)]
-        lines += ["", f"## {title}", "", *(f"| {' | '.join(row)} |" for row in table)]
-    fallen = [f"- {text(line)}" for line in regressions(ledger.trials())]
-    return "\n".join([*lines, "", "## Regressions", "", *(fallen or ["None."]), ""])
+        if rows:
+            parts.append(section(title, ("Worker", title, *HEADINGS), map(cells, rows)))
+    if capabilities := _capabilities(ledger):
+        parts.append(section("Coverage", COVERAGE, capabilities))
+    fallen = "\n".join(f"- {text(line)}" for line in regressions(ledger.standing_trials()))
+    return "\n\n".join(filter(None, [*parts, "## Regressions", fallen or "None."])) + "\n"
 
 
 def _html(ledger: Ledger) -> str:
@@ -98,8 +123,11 @@ def _html(ledger: Ledger) -> str:
         tables=tables,
         headings=HEADINGS,
         cells=cells,
-        plot=plot(tables["Capability"]) if trials else "",
-        regressions=regressions(trials),
+        plot=plot(tables["Capability"]) if tables["Capability"] else "",
+        left_out=_left_out(ledger),
+        coverage_headings=COVERAGE,
+        capabilities=_capabilities(ledger),
+        regressions=regressions(ledger.standing_trials()),
         trials=sorted(trials, key=lambda trial: trial.id),
         content=content,
     )

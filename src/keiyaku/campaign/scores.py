@@ -36,6 +36,22 @@ def scores(trials: Iterable[Trial], subject: Callable[[Trial], str]) -> list[Sco
     return [_score(worker, name, own) for (worker, name), own in sorted(groups.items())]
 
 
+def latest(trials: Iterable[Trial], version: str) -> list[Trial]:
+    """Each worker's trials of `version`; if it has none, those of the version that it last had."""
+    found = []
+    for own in _grouped(trials, lambda trial: (trial.worker,)).values():
+        last = max(own, key=lambda trial: (trial.version == version, trial.at))
+        found += [trial for trial in own if trial.version == last.version]
+    return found
+
+
+def solved(trials: Iterable[Trial]) -> bool:
+    """Some worker passed every one of its trials."""
+    judged = (trial for trial in trials if trial.outcome != "broken")
+    by_worker = _grouped(judged, lambda trial: (trial.worker,)).values()
+    return any(_passes(own) == len(own) for own in by_worker)
+
+
 def regressions(trials: Sequence[Trial]) -> list[str]:
     """Where a worker's pass rate fell from one version to the next."""
     judged = sorted(

@@ -1,5 +1,6 @@
 """The verbs on campaigns."""
 
+import shlex
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -22,7 +23,7 @@ from keiyaku.cli.face import (
     table,
 )
 from keiyaku.errors import Refused
-from keiyaku.system.text import counted, one_line, parse_json
+from keiyaku.system.text import counted, one_line, parse_json, some
 
 DOMAINS_SHOWN, CHANGES_SHOWN = 40, 10
 
@@ -180,10 +181,13 @@ def status(face: Face) -> None:
     for domain, counts in found.matrix.items():
         matrix.append((domain, *(str(counts.get(status, "-")) for status in statuses)))
     tests = ", ".join(f"{count} {status}" for status, count in found.tests.items())
-    gaps = [(f"  {g.id}", g.status, str(g.priority), one_line(g.description)) for g in found.gaps]
+    gaps = [
+        (f"  {gap.kind} {gap.id}", gap.status, str(gap.priority), one_line(gap.description))
+        for gap in found.gaps
+    ]
     lines = [
         f"{found.id}: {one_line(found.objective)}",
-        *table(matrix[: DOMAINS_SHOWN + 1], len(matrix)),
+        *(table(matrix[: DOMAINS_SHOWN + 1], len(matrix)) if statuses else ()),
         f"tests: {tests or 'none'}",
         f"gaps: {found.gaps_total or 'none'}",
         *table(gaps),
@@ -221,5 +225,9 @@ def report(face: Face, out: str) -> None:
 @click.argument("file")
 def bring_in(face: Face, file: str) -> None:
     """Bring in an AgInTiFlow ledger, whole."""
-    counts = Campaigns(face.session).bring_in(Book(**face.ledger), file=file)
-    face.emit(counts, "new rows: " + ", ".join(f"{count} {name}" for name, count in counts.items()))
+    done = Campaigns(face.session).bring_in(Book(**face.ledger), file=file)
+    lines = ["new rows: " + ", ".join(f"{count} {name}" for name, count in done.new.items())]
+    if done.differing:
+        lines.append(f"kept as they are here, though they differ there: {some(done.differing)}")
+    lines += [f"see: keiyaku campaign status --campaign {shlex.quote(id)}" for id in done.campaigns]
+    face.emit(done, lines)

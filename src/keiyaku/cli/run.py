@@ -28,7 +28,7 @@ MOST_ROWS = 100
 @gates_option
 @click.option("--target", metavar="BRANCH", help="Where it lands; by default, this branch.")
 @pull_request_option
-@click.option("--worker", default="worker", metavar="A[,B]", help="Who works, and who takes over.")
+@click.option("--worker", metavar="A[,B]", help="Who works, and who takes over.")
 @click.option("--reviewer", metavar="A", help="The archetype that reviews it; else you do.")
 @click.option("--rounds", type=click.IntRange(1), default=3, help="Tries for each worker (3).")
 @click.option("--attempts", type=click.IntRange(1), default=1, help="Rivals, of which one lands.")
@@ -75,8 +75,11 @@ def _closing_lines(report: Report, staff: str) -> list[str]:
 
 def _closing_table(ran: Ran) -> list[str]:
     """What needs somebody comes first."""
+    left = []
+    if ran.unfinished:
+        left = [f"{counted(ran.unfinished, 'task')} unfinished; see why with: keiyaku task ls"]
     if not ran.rows:
-        return [ran.halted or "no task is ready"]
+        return [ran.halted or "no task is ready", *left]
     rows = [
         (r.task or r.id, r.outcome, counted(r.rounds, "round"), _cost([r]), _remark(r))
         for r in sorted(ran.rows, key=lambda report: report.outcome == "landed")
@@ -87,7 +90,7 @@ def _closing_table(ran: Ran) -> list[str]:
     if len(rows) > MOST_ROWS:
         lines.append(f"({len(rows) - MOST_ROWS} more not shown; --json has all)")
     closing = "; ".join(filter(None, [summary, _cost(ran.rows), ran.halted]))
-    return [*lines, closing]
+    return [*lines, *left, closing]
 
 
 def _remark(report: Report) -> str:

@@ -87,7 +87,11 @@ def of_task(title: str, body: str) -> str:
     if outline.find("objective"):
         return heading + body
     first = next((s.heading.start for s in outline.sections()), len(outline.lines))
-    objective = outline.text(0, first).strip() or title
+    prose = outline.lines[:first]
+    for top in reversed(outline.headings):  # One of these would end the Objective.
+        if top.level == 1 and top.start < first:
+            prose[top.start : top.body] = [f"### {top.text}"]
+    objective = "\n".join(prose).strip() or title
     return f"{heading}## Objective\n{objective}\n\n{outline.text(first, len(outline.lines))}"
 
 

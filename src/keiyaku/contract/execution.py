@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -42,6 +43,7 @@ def execute(
     *,
     hidden_dir: Path | None = None,
     lenient: bool = False,
+    directories: Sequence[Path] = (),
 ) -> Execution:
     """Waits for a slot first. Safe to call from many threads."""
     repo, env = bench.repo, {**os.environ, **bench.tools}
@@ -57,6 +59,9 @@ def execute(
         env["KEIYAKU_PORT"] = str(port)
         env.pop("KEIYAKU_HIDDEN", None)
         throwaway(repo.git_dir, tree, commit)
+        for directory in directories:
+            if not os.path.lexists(tree / directory):
+                (tree / directory).mkdir(parents=True)
         setup.copy_included(repo, tree)
         hooks = bench.settings.worktree.create
         setup.run_hooks_at(repo, hooks, tree, place, bench.progress, env, bench.cancelled)

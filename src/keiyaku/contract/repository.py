@@ -113,6 +113,9 @@ class Repository:
     def lock(self, *name: str) -> Lock:
         return Lock(self.directory.joinpath("locks", *name))
 
+    def run_lock(self, race: str) -> Lock:
+        return self.lock("runs", race.removeprefix("kei/"))
+
     def bell(self, id: str) -> Path:
         return self.directory / "watched" / id.removeprefix("kei/") / "bell"
 

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Literal
 
 from keiyaku.evidence.shell import without_wrappers
@@ -26,8 +27,26 @@ _GIT_RECORDS = "add update-index branch remote fetch config"
 _TESTS = re.compile(
     r"(py\.?test|tox|nox|jest|vitest|mocha|rspec|bats|phpunit|ctest|unittest|django test"
     r"|(go|cargo|deno|bun|dotnet|swift|mix|manage\.py) test|cargo nextest run|node( -\S+)* --test"
-    r"|(npm|yarn|pnpm|bun)( -\S+)*( run)? (t|test(:\S+)?)|(make|just)( -\S+)* (test|tests|check)"
+    r"|(npm|yarn|pnpm|bun)( -\S+)*( run)? (t|test(:\S+)?)|(make|just)( \S+)* (test|tests|check)"
     r"|(mvnw?|gradlew?)( \S+)* (test|verify|check))( |$)"
+)
+# Options whose value is the next word, which could be taken for the verb or hide it.
+_VALUED = {
+    "make": "-C -f -I -o -W --directory --file",
+    "just": "-d -f --justfile --show",
+    "npm": "-w --workspace --prefix",
+    "pnpm": "-C -F --dir --filter",
+    "yarn": "--cwd",
+}
+# With these, a build tool may exit 0 though tests failed or never ran.
+_LENIENT = re.compile(
+    r"""( make .* [ ] (-[Bkrsw]*[inqt][Bkrswinqt]* | --(ignore-errors|just-print|question|touch))
+        | just .* [ ] -n
+        | p?npm .* [ ] --if-present
+        | mvnw? .* [ ] (-fn | --fail-never | -D(skipTests|maven.test.(skip|failure.ignore))(=true)?)
+        | gradlew? .* [ ] (-m | (-x|--exclude-task)[ =]\S*(test|check))
+        ) ([ ]|$)""",
+    re.VERBOSE,
 )
 _NO_RUN = frozenset(
     """-h --help -V --version --collect-only --co --no-run --list -list --listTests --dry-run
@@ -49,9 +68,10 @@ def deed(words: Sequence[str]) -> Deed:
     if not (words := unwrapped(words)):
         return "read"
     program, arguments = posixpath.basename(words[0]), words[1:]
-    if _TESTS.match(" ".join([program, *arguments])):
-        pretends = program == "make" and "-n" in arguments
-        return "read" if pretends or _NO_RUN & set(arguments) else "test"
+    if _TESTS.match(line := _without_values(program, arguments)):
+        if _NO_RUN & set(arguments):
+            return "read"
+        return "change" if _LENIENT.match(line) else "test"
     if program == "git":
         return _git(arguments)
     if program == "gh":
@@ -64,6 +84,21 @@ def deed(words: Sequence[str]) -> Deed:
     return "read" if program in _READERS else "change"
 
 
+def written(words: Sequence[str]) -> Sequence[str]:
+    """The files that a command names as its output."""
+    program, *arguments = unwrapped(words) or [""]
+    names = [word for word in arguments if not word.startswith("-")]
+    if program in ("cp", "mv") and "-t" not in arguments:
+        return names[-1:]
+    return names if program == "tee" else ()
+
+
+def _without_values(program: str, arguments: Sequence[str]) -> str:
+    valued = _VALUED.get(program, "").split()
+    pairs = pairwise([program, *arguments])
+    return " ".join([program, *(word for before, word in pairs if before not in valued)])
+
+
 def _git(arguments: Sequence[str]) -> Deed:
     while arguments and arguments[0].startswith("-"):
         arguments = arguments[2 if arguments[0] in ("-C", "-c") else 1 :]
@@ -74,7 +109,8 @@ def _git(arguments: Sequence[str]) -> Deed:
     if verb == "commit":
         return "read" if options & {*_NO_RUN, "--short", "--porcelain"} else "commit"
     if verb == "push":
-        return "record" if options & {*_NO_RUN, "-n", "-d", "--delete"} else "push"
+        sends_nothing = re.compile(r"-[a-z46]*[nd][a-z46]*|--delete|\+?:.+")
+        return "record" if options & _NO_RUN or any(map(sends_nothing.fullmatch, rest)) else "push"
     if verb == "tag":
         asks = re.compile(r"-[ldv]|-n\d*|--(list|delete|verify|contains|points-at|merged|help).*")
         names = [word for word in rest if not word.startswith("-")]

@@ -1,5 +1,6 @@
 """What a recorded command line proves. Only a status that no other command could mask counts."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from keiyaku.evidence import shell
-from keiyaku.evidence.deeds import Deed, deed, unwrapped
+from keiyaku.evidence.deeds import Deed, deed, unwrapped, written
 from keiyaku.system.text import printable
 
 if TYPE_CHECKING:
@@ -28,9 +29,12 @@ _NO_TESTS = re.compile(
     r"(?mi)no tests? (ran|found|to run|were found|files found)|^Ran 0 tests|collected 0 items"
     r"|^\W*tests 0$|^\s*0 passing|\[no test files\]|^running 0 tests|Tests run: 0,|\b0 examples"
     r"|^[= ]*\d+ (skipped|deselected)(, \d+ (skipped|deselected|warnings?))* in "
+    r"|^make: (Nothing to be done for .(tests?|check).\.|.(tests?|check). is up to date)"
+    r"|Tests are skipped|^> Task :test (NO-SOURCE|SKIPPED)"
 )
 _SOME_TESTS = re.compile(
     r"(?m)\b[1-9]\d* (passed|passing)\b|^Ran [1-9]|^\W*pass [1-9]|^ok\s+\S+\s+\S+$"
+    r"|Tests run: [1-9]|^> Task :\S+:test$"
 )
 _FAILURES = re.compile(r"(?m)^[= ]*[1-9]\d* failed\b.* in \d|^FAILED \(|^\W*fail [1-9]\d*$")
 
@@ -39,7 +43,7 @@ class Step(Struct, frozen=True):
     deed: Deed
     succeeded: bool | None = None  # None where nothing shows.
     why: str = ""
-    wrote: str = ""  # The file that a redirection names.
+    wrote: str = ""  # A file that it names as its output.
 
 
 def read(command: str, exit_code: int | None, output: str) -> list[Step]:
@@ -76,6 +80,7 @@ class _Line:
     def __init__(self, command: str) -> None:
         self.probe = ""
         self.meddled = False
+        self._directory = ""  # Where its `cd`s have led.
         # Each with whether a status of 0 for the whole line means that it succeeded.
         self.steps = list(self._script(command, decides=True))
 
@@ -114,15 +119,28 @@ class _Line:
         self, token: "Node", stage: shell.Stage, decides: bool
     ) -> Iterator[tuple[Step, bool]]:
         if token.type in _GROUPS:
-            yield from self._block(token.children, decides)
+            inside = self._block(token.children, decides)
+            yield from self._apart(inside) if token.type == "subshell" else inside
         elif words := shell.words_of(token, stage):
             self.meddled |= bool(_MEDDLERS.match(" ".join(words))) or "$" in words[0]
             inner = unwrapped(words)
             if len(inner) == 3 and re.fullmatch(r"(.*/)?(ba|z)?sh -l?c", " ".join(inner[:2])):
-                yield from self._script(inner[2], decides)
+                yield from self._apart(self._script(inner[2], decides))
             else:
                 yield Step(deed(words)), decides
+                yield from ((self._writing(file), False) for file in written(words))
+            if words[0] in ("cd", "pushd", "popd"):
+                self._directory = posixpath.join(self._directory, words[-1] if words[1:] else "~")
         self.meddled |= token.type == "function_definition"
+
+    def _apart(self, steps: Iterator[tuple[Step, bool]]) -> Iterator[tuple[Step, bool]]:
+        """The steps of another shell, whose `cd` ends with it."""
+        before = self._directory
+        yield from steps
+        self._directory = before
+
+    def _writing(self, file: str) -> Step:
+        return Step("change", wrote=posixpath.join(self._directory, file))
 
     def _within(self, node: "Node") -> Iterator[tuple[Step, bool]]:
         """Whatever runs or is written inside a word, a loop or a condition. None of it decides."""
@@ -130,10 +148,11 @@ class _Line:
             destination = node.child_by_field_name("destination")
             file = shell.text_of(destination).strip("\"'") if destination else "-"
             if not re.fullmatch(r"\d+|-|/dev/\w+", file):
-                yield Step("change", wrote=file), False
+                yield self._writing(file), False
         for child in node.named_children:
             if child.type in _STATEMENTS:
-                yield from self._chain(child, False)
+                steps = self._chain(child, False)
+                yield from self._apart(steps) if node.type in shell.SUBSTITUTIONS else steps
             else:
                 yield from self._within(child)
 

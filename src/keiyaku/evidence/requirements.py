@@ -86,6 +86,8 @@ def judge(
             findings.append(measured.test or Finding(name, False, "no test was run"))
         elif name not in GIT_ACTIONS:
             findings.append(_file(name, measured, directory, facts))
+        elif name == "push" and name in kinds and _left_behind(measured, requirements):
+            findings.append(Finding(name, False, "a commit came after the last one"))
         elif name in kinds:
             at = kinds.index(name)
             findings.append(Finding(name, True, f"{later[at][1]} succeeded"))
@@ -95,6 +97,14 @@ def judge(
         else:
             findings.append(Finding(name, False, measured.misses.get(name, "it was never tried")))
     return findings
+
+
+def _left_behind(measured: Measured, requirements: Sequence[str]) -> bool:
+    """The work was to be committed and then pushed, and its last commit was not."""
+    pair = ("commit", "push")
+    wanted = [name for name in requirements if name in pair]
+    done = [kind for kind, _ in measured.actions if kind in pair]
+    return wanted[-2:] == [*pair] and done[-1] == "commit"
 
 
 def _file(

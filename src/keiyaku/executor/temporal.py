@@ -6,12 +6,14 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
+from typing import Any
 
 from temporalio import activity, workflow
-from temporalio.client import Client, WorkflowFailureError
+from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.common import RetryPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from keiyaku.errors import Fault, KeiyakuError, Refused
@@ -19,6 +21,7 @@ from keiyaku.executor import Parcel, Work
 from keiyaku.git import parcels
 from keiyaku.settings import Temporal
 from keiyaku.system.bounded import Cancelled
+from keiyaku.system.threads import in_background
 
 MOST_TRIES = 5
 LOOK_SECONDS = 0.5
@@ -70,12 +73,23 @@ async def _result(
             id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
         )
     handle = client.get_workflow_handle(id)
-    result = asyncio.create_task(handle.result())
+    result = asyncio.create_task(_patiently(handle))
     while not (await asyncio.wait([result], timeout=LOOK_SECONDS))[0]:
         if cancelled():
             await handle.cancel()
             raise Cancelled
     return str(result.result())
+
+
+async def _patiently(handle: WorkflowHandle[Any, Any]) -> object:
+    """The work goes on while the server restarts, for longer than the client's own retries."""
+    for _ in range(MOST_TRIES):
+        try:
+            return await handle.result()
+        except RPCError as error:
+            if error.status not in (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED):
+                raise
+    return await handle.result()
 
 
 async def serve(
@@ -92,7 +106,7 @@ async def serve(
     async def work(kind: str, ref: str) -> str:
         say(f"took {activity.info().workflow_id}")
         stop = threading.Event()
-        doing = asyncio.create_task(asyncio.to_thread(carry_out, kind, ref, stop))
+        doing = asyncio.wrap_future(in_background(partial(carry_out, kind, ref, stop)))
         try:
             while not (await asyncio.wait([doing], timeout=LOOK_SECONDS))[0]:
                 activity.heartbeat()

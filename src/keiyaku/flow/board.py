@@ -97,13 +97,15 @@ def compose(
         )
         for lane in sorted(lanes, key=lambda lane: -weight[lane.id])
     ]
+    spoken_for = {id for lane in lanes for id in _spoken_for(lane)}
     concerns = [
         replace(concern, holds_up=weight.get(worker.contract or "", 0))
         for worker in workers
+        if worker.id not in spoken_for
         for concern in _of_worker(worker, worker.contract in weight, now)
     ]
-    for lane in lanes:  # A setback that a worker is already mending needs nobody.
-        if lane.concern and not any(worker.life == "running" for worker in lane.workers):
+    for lane in lanes:  # A setback that a worker is in the middle of mending needs nobody else.
+        if lane.concern and not any(w.life in ("running", "paused") for w in lane.workers):
             concerns.append(replace(lane.concern, holds_up=lane.holds_up))
     concerns.sort(key=lambda concern: (URGENCY.index(concern.kind), -concern.holds_up))
 
@@ -118,6 +120,12 @@ def compose(
     }
     shown = concerns[:limit], lanes[:limit], loose[:limit], tasks.ready[:limit]
     return Board(*shown, _cycles(lanes, tasks), bypasses, unreadable, totals)
+
+
+def _spoken_for(lane: Lane) -> list[str]:
+    """Workers whose failure is told as the lane's own."""
+    told = lane.concern.what if lane.concern else ""
+    return [w.id for w in lane.workers if w.life in ("stranded", "untidy") and w.id in told]
 
 
 def _cycles(lanes: Sequence[Lane], tasks: TaskFacts) -> list[Sequence[str]]:

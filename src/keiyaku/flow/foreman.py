@@ -26,7 +26,7 @@ class Job(Struct, frozen=True):
 
 
 def take(repo: Repository, race: str) -> Lock | None:
-    lock = repo.lock("runs", race.removeprefix("kei/"))
+    lock = repo.run_lock(race)
     return lock if lock.try_acquire() else None
 
 

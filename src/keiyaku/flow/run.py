@@ -88,9 +88,7 @@ class Run:
 
     def _brief(self, shortfall: Shortfall | None, *, same_round: bool = False) -> Briefed:
         contract = self._contract()
-        archetype = (
-            contract.this_run[-1].archetype if same_round else self._next_up(contract, shortfall)
-        )
+        archetype = self._next_up(contract, None if same_round else shortfall)
         workdir = self.repo.worktree(contract).path
         worker = self.crew.hire(archetype, workdir, self.id, f"run {self.id} {archetype}")
         is_new = all(briefing.worker != worker for briefing in contract.briefings)

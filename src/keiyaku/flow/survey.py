@@ -12,14 +12,17 @@ from msgspec.structs import replace
 from keiyaku.errors import KeiyakuError
 from keiyaku.flow import board
 from keiyaku.flow.board import Board, Concern, Kind, Lane, TaskFacts, TaskLine, WorkerLine
+from keiyaku.system.locks import is_held
 from keiyaku.system.text import some
 from keiyaku.world import World
 
 if TYPE_CHECKING:
+    from keiyaku.contract.repository import Repository
     from keiyaku.contract.state import Contract
     from keiyaku.contract.views import ContractView
 
 BYPASSES_SHOWN = 3
+GAVE_OUT = ("stranded", "untidy")
 
 
 def survey(world: World, repo: World, limit: int, *, discreet: bool) -> Board:
@@ -43,6 +46,8 @@ def survey(world: World, repo: World, limit: int, *, discreet: bool) -> Board:
     if (world.state / "akuma.sqlite").exists():
         with reading("workers"):
             workers = _workers(world, [lane.id for lane in lanes], discreet)
+            if (repo.state / "contracts").exists() and "contracts" not in unreadable:
+                workers = _without_settled(repo, workers)
     if (world.project / "tasks").exists():
         with reading("tasks"):
             tasks, faults = _tasks(world, lanes, limit)
@@ -69,7 +74,7 @@ def _contracts(world: World) -> tuple[list[Lane], list[str]]:
             gates={gate.name: gate.status for gate in view.gates},
             task=view.task,
             waits_for=view.waits_for,
-            concern=_concern(live[view.id], view, live),
+            concern=_concern(live[view.id], view, live) or _stopped(repo, live[view.id]),
         )
         for view in views(repo, list(live.values()))
     ]
@@ -103,6 +108,24 @@ def _concern(contract: "Contract", view: "ContractView", live: Collection[str]) 
     return None
 
 
+def _stopped(repo: "Repository", contract: "Contract") -> Concern | None:
+    if contract.this_run and not is_held(repo.run_lock(contract.race).path):
+        return Concern(contract.id, "failed", "its run was stopped", f"keiyaku run {contract.id}")
+    return None
+
+
+def _without_settled(repo: World, workers: list[WorkerLine]) -> list[WorkerLine]:
+    """A failure on a contract that has since been closed needs nobody."""
+    failed = {worker.contract for worker in workers if worker.contract and worker.life in GAVE_OUT}
+    if not failed:
+        return workers
+    from keiyaku.contract.repository import Repository
+
+    states = Repository(repo).journal.states(failed)
+    closed = {id for id, state in states.items() if state in ("landed", "abandoned")}
+    return [w for w in workers if not (w.contract in closed and w.life in GAVE_OUT)]
+
+
 def _workers(world: World, contracts: Sequence[str], discreet: bool) -> list[WorkerLine]:
     from keiyaku.akuma import runs
     from keiyaku.akuma.store import Store
@@ -111,7 +134,7 @@ def _workers(world: World, contracts: Sequence[str], discreet: bool) -> list[Wor
     for worker in (runs.observe(store, worker) for worker in store.of_note(contracts)):
         pause = worker.pause if worker.life == "paused" else None
         trouble = pause.words if pause else ""
-        if worker.life in ("stranded", "untidy"):
+        if worker.life in GAVE_OUT:
             turn = store.turn(worker.id, store.turn_count(worker.id))
             trouble = turn.text if turn else ""
         line = WorkerLine(

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
@@ -57,7 +57,7 @@ async def serve(cwd: Path, repo: World | None) -> None:
             return WorkerTools(session, host, cancelled) if kind is WorkerTools else kind(session)
 
         if params.name not in tools:
-            raise ValueError(f"there is no tool {params.name}")
+            raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name}")
         use = partial(tools[params.name].use, owner, params.arguments or {})
         try:  # Not in the loop's own pool, which would hold up the exit behind a long wait.
             result = await asyncio.wrap_future(in_background(use))

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from msgspec import structs
 
+from keiyaku.akuma import schemas
 from keiyaku.akuma.names import turn_number
 from keiyaku.api.akuma import Akuma, Akumas
 from keiyaku.api.host import Host
@@ -45,6 +46,8 @@ class WorkerTools:
             raise Usage("usage", "timeoutMs needs wait")
         if (wait or schema is not None) and not (body and body.strip()):
             raise Refused("no-prompt", "wait and schema need a body")
+        if schema is not None:
+            schemas.check(schema)
         akumas = self._akumas(repo)
         worker = akumas.call(
             akuma, workdir=workdir, writable=writableDirectories, bare=bare, contract=contract

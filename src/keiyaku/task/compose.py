@@ -33,8 +33,11 @@ class Plan:
         self.nodes: list[Node] = []
         self._faults: list[tuple[int, str]] = []
         self._names: dict[str, list[str]] = {}
+        self._fence: tuple[int, str] | None = None  # The line and the marks that opened it.
         for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1):
             self._read(number, line.rstrip())
+        if self._fence:
+            self._faults.append((self._fence[0], "this fence is never closed"))
         if not self.nodes and not self._faults:
             raise Refused("bad-plan", "the plan is empty", "add a task with a line `+ Title`")
 
@@ -63,6 +66,9 @@ class Plan:
 
     def _read(self, number: int, line: str) -> None:
         words = line.lstrip()
+        if self.nodes and self._is_code(number, words):
+            self.nodes[-1].body.append(line)
+            return
         indent = line[: len(line) - len(words)].replace("\t", "  ")
         tail = _FIELDS_AT_END.search(words[-4000:])
         fields = re.findall(_FIELD, tail[0]) if tail else []
@@ -85,6 +91,17 @@ class Plan:
         else:
             self.nodes[-1].body.append(line)
 
+    def _is_code(self, number: int, words: str) -> bool:
+        """In a fence, `+ line` and `@decorator` are the body's."""
+        if self._fence:
+            marks = self._fence[1]
+            if words.startswith(marks) and not words.strip(marks[0]):
+                self._fence = None
+            return True
+        if opening := re.match(r"`{3,}+(?!.*`)|~{3,}", words):
+            self._fence = number, opening[0]
+        return bool(opening)
+
     def _name(self, node: Node, edit: Edit, template: Task, namespace: str | None) -> None:
         if node.head.startswith("@"):
             task = edit.get(node.head)
@@ -92,6 +109,8 @@ class Plan:
             title = node.head[1:].strip()
             if slip := re.search(r"\s(prio\w*|need|parent|needs-)=", title):
                 raise Usage("usage", f"{slip[1]}= is none of pri=, needs=, needs+= and as=")
+            if spaced := re.search(r"\s(pri|needs\+?)( =|=(\S*,)?\s)", title):
+                raise Usage("usage", f"write {spaced[1]}= and its value with no spaces")
             task = replace(template, id=edit.new_id(title, namespace), title=title)
             self._names.setdefault(slugify(title, "task"), []).append(task.id)
         for label in (value for key, value in node.fields if key == "as"):

@@ -15,6 +15,7 @@ _MERGE_MARKERS = r"(?ms)(?>.*?^(<{7}) )(?>.*?^={7}$).*?^>{7} "
 _PLAIN = (
     r"(?i)(?!(y|n|yes|no|on|off|true|false|null)$)[^\W\d_][\w /.-]*(?<! )|\d{4}-[\d-]+T[\d:.]+Z"
 )
+_ONE_A_LINE = "its keys cannot be rewritten; put each on a line of its own"
 _LISTS = ("needs", "supersedes", "relates")
 
 
@@ -32,9 +33,8 @@ def parse(text: str, id: str, name: str) -> Task:
                 raise _fault(name, _line_of(key, text), f"did you mean `{meant}`?")
     given = {key: value for key, value in keys.items() if key in known and value is not None}
     if id and id_of(str(given.get("id", id))) != id:
-        raise _fault(
-            name, _line_of("id", text), f"its id is {given['id']}, but its place says {id}"
-        )
+        problem = f"its id is {given['id']}, but its place says {id}; move it back, or change that"
+        raise _fault(name, _line_of("id", text), problem)
     given |= {key: [given[key]] for key in _LISTS if isinstance(given.get(key), str)}
     try:
         task = msgspec.convert(given | {"id": id, "body": body.strip("\n")}, Task, strict=False)
@@ -54,6 +54,8 @@ def render(task: Task) -> str:
 
 def rewrite(text: str, old: Task, new: Task, name: str) -> str:
     opening, front, body = re.split(r"(?m)^\s*?---[ \t]*(?:\n|\Z)", text, maxsplit=2)
+    if front.lstrip().startswith("{"):
+        raise _fault(name, 2, _ONE_A_LINE)
     before = _keys(old)
     for key, value in _keys(new).items():
         if value != before[key]:
@@ -62,7 +64,7 @@ def rewrite(text: str, old: Task, new: Task, name: str) -> str:
             front = front[:start] + _entry(key, value) + front[end:]
     written = f"{opening}---\n{front}---\n{body if new.body == old.body else _body(new)}"
     if parse(written, new.id, name) != new:
-        raise _fault(name, 1, "its keys cannot be rewritten; put each on a line of its own")
+        raise _fault(name, 1, _ONE_A_LINE)
     return written
 
 

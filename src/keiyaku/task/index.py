@@ -39,6 +39,7 @@ ROW = """json_object(
 BEST_FIRST = "priority, holds_up DESC, created, id"
 READY = "state = 'open' AND waits_for = '[]'"
 UNFINISHED = "state IN ('open', 'in_progress', 'on_hold')"
+BEGINS = "substr(id, 1, length(?1)) = ?1"
 UNSURE = 0  # The stamp of a file so new that another edit could get the same times.
 
 

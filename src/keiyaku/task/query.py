@@ -104,12 +104,15 @@ class _Parser:
     def _typed(self, field: str, word: str) -> Any:
         choices: dict[str, dict[str, Any]] = {
             "state": {state: state for state in get_args(State)},
-            "priority": {str(number): number for number in range(5)},
             "ready": {"true": True, "false": False},
             "blocked": {"true": True, "false": False},
         }
         if field in choices and word.lower() not in choices[field]:
             raise Usage("bad-query", f"{field} is one of {', '.join(choices[field])}, not {word!r}")
+        if field == "priority":
+            if not re.fullmatch(r"[0-9]", word):
+                raise Usage("bad-query", f"a priority is from 0 to 3, not {word!r}")
+            return int(word)
         if field in ("created", "updated") and not re.fullmatch(_TIME, word):
             raise Usage("bad-query", f"{word!r} is not a time such as 2026-08-11T09:30")
         if field in _NAMING_TASKS:

@@ -16,7 +16,7 @@ from keiyaku.system.files import write_atomically
 from keiyaku.system.text import DOCUMENT_LIMIT, check_size, read_file, slugify, some
 from keiyaku.system.units import format_time
 from keiyaku.task import files
-from keiyaku.task.index import READY, Index
+from keiyaku.task.index import BEGINS, READY, UNFINISHED, Index
 from keiyaku.task.model import Row, State, Task, id_of
 from keiyaku.world import World
 
@@ -30,6 +30,11 @@ class TaskStore:
     def namespace(self) -> str:
         return read_file(self._namespace_file) if self._namespace_file.exists() else ""
 
+    @property
+    def prefix(self) -> str:
+        """What the ids in the current namespace begin with."""
+        return f"task/{self.namespace}/".replace("//", "/")
+
     def set_namespace(self, name: str) -> None:
         write_atomically(self._namespace_file, namespace_of(name).encode())
 
@@ -37,9 +42,16 @@ class TaskStore:
         self.index.refresh()
         return self.read(self.resolve(name))
 
-    def ready(self, limit: int = -1) -> list[Row]:
+    def ready(self) -> list[Row]:
+        """In the current namespace, best first."""
         self.index.refresh()
-        return self.index.rows(READY, limit=limit)
+        return self.index.rows(f"{READY} AND {BEGINS}", self.prefix)
+
+    def waits_for_parts(self, id: str) -> bool:
+        """Whether tasks under it are still to be done, and can be before it is."""
+        under = self.index.rows("parent = ? AND state IN ('open', 'in_progress')", id)
+        needs = self.index.edges(UNFINISHED) if under else {}
+        return any(not graph.path(needs, part.id, id) for part in under)
 
     def move(self, id: str, to: State, *, only_from: Collection[State]) -> bool:
         with self.editing() as edit:
@@ -150,7 +162,7 @@ class Edit:
             texts[id] = files.rewrite(text, old, task, name) if old else files.render(task)
             check_size(len(texts[id].encode()), name, DOCUMENT_LIMIT)
         for id, text in texts.items():
-            write_atomically(self._store.path(id), text.encode())
+            write_atomically(self._store.path(id).resolve(), text.encode())  # A link stays one.
             self._store.index.enter(self.tasks[id], text)
 
 

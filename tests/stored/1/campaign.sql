@@ -30,9 +30,9 @@ CREATE TABLE test_items (campaign_id TEXT NOT NULL, id TEXT NOT NULL, profile TE
         session_id TEXT NOT NULL DEFAULT '', tmux_session TEXT NOT NULL DEFAULT '', started_at TEXT NOT NULL DEFAULT '', finished_at TEXT NOT NULL DEFAULT '', result_summary TEXT NOT NULL DEFAULT '', updated_at TEXT NOT NULL DEFAULT '',
         expected_outputs_json TEXT NOT NULL DEFAULT '[]', evidence_json TEXT NOT NULL DEFAULT '[]',
         PRIMARY KEY (campaign_id, id));
-INSERT INTO "test_items" VALUES('default','s-5e608b/echo/1','auto','normal','failed','','s','echo on s','','','','aku/echo/5e1407db','','','2026-12-31T13:31:01.123Z','acceptance failed (exit 1)','2026-12-31T13:31:01.123Z','[]','["@PLACE@/project/campaign-trials/default/s-5e608b/echo/1"]');
+INSERT INTO "test_items" VALUES('default','s-83e306/echo/1','auto','normal','failed','','s','echo on s','','','','aku/echo/5e1407db','','','2026-12-31T13:31:01.123Z','acceptance failed (exit 1)','2026-12-31T13:31:01.123Z','[]','["@PLACE@/project/campaign-trials/default/s-83e306/echo/1"]');
 CREATE TABLE trials (campaign_id TEXT NOT NULL, id TEXT NOT NULL, trial TEXT NOT NULL, PRIMARY KEY (campaign_id, id));
-INSERT INTO "trials" VALUES('default','s-5e608b/echo/1','{"id":"s-5e608b/echo/1","scenario":"s","capability":"d","worker":"echo","version":"","at":"2026-12-31T13:31:01.121Z","outcome":"failed","reason":"acceptance failed (exit 1)","claimed_done":true,"cost_usd":null,"spent_usd":0.0,"seconds":0.16568866899979184,"conversation":"aku/echo/5e1407db","transcript":"2656b757865afbcc9b76e9446529e4a48aae9d501a033c3ce56ea32282c898f3","diff":"e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"}');
+INSERT INTO "trials" VALUES('default','s-83e306/echo/1','{"id":"s-83e306/echo/1","scenario":"s","edition":"109373c49537","capability":"d","worker":"echo","version":"","at":"2026-12-31T13:31:01.121Z","outcome":"failed","reason":"acceptance failed (exit 1)","claimed_done":true,"cost_usd":null,"spent_usd":0.0,"seconds":0.16568866899979184,"conversation":"aku/echo/5e1407db","transcript":"2656b757865afbcc9b76e9446529e4a48aae9d501a033c3ce56ea32282c898f3","diff":"e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"}');
 CREATE INDEX tests_by_status ON test_items (campaign_id, capability_id, status);
 COMMIT;
 PRAGMA user_version = 1;

@@ -159,9 +159,9 @@ class AcpAgent(Dialogue):
 
     def _count_tokens(self, response: Json) -> None:
         if usage := table(response, "usage"):
-            self.emit(Usage(usage.get("inputTokens", 0), usage.get("outputTokens", 0)))
+            self.emit(Usage(usage.get("inputTokens") or 0, usage.get("outputTokens") or 0))
         elif quota := table(response, "_meta", "quota", "token_count"):  # Gemini CLI's
-            self.emit(Usage(quota.get("input_tokens", 0), quota.get("output_tokens", 0)))
+            self.emit(Usage(quota.get("input_tokens") or 0, quota.get("output_tokens") or 0))
 
     async def _receive(self, method: str, params: Any, is_notification: bool) -> Json | None:
         if method == "session/request_permission":

@@ -24,6 +24,10 @@ class Interrupted(Exception):
     pass
 
 
+class BadReply(Exception):
+    pass
+
+
 class Workplace(ABC):
     def __init__(self, setup: Setup, launcher: Launcher, emit: Emit) -> None:
         self.setup, self.launcher, self.emit = setup, launcher, emit
@@ -101,16 +105,17 @@ class Workplace(ABC):
     def complete(
         self, model: Model, messages: Sequence[Message], tools: Sequence[Message] = ()
     ) -> Message:
-        reply, usage = self._awaited(lambda: model.complete(messages, tools))
-        self.emit(usage)
-        return reply
+        reply = self._awaited(lambda: model.complete(messages, tools))
+        self.emit(reply.usage)
+        if reply.fault:
+            raise BadReply(reply.fault)
+        return reply.message
 
     def look(self, image: str, question: str) -> str:
         archetype, model = self.setup.birth.archetype, self.model
         if archetype.image_base_url:  # The key is for the other endpoint, and does not come here.
-            model = Model(
-                archetype.image_base_url, archetype.image_model or archetype.model or "", None
-            )
+            name = archetype.image_model or archetype.model or ""
+            model = Model(archetype.image_base_url, name, None)
         parts = [
             {"type": "text", "text": question},
             {"type": "image_url", "image_url": {"url": image}},

@@ -10,6 +10,11 @@ Message = dict[str, Any]
 CHARACTERS_PER_TOKEN = 3
 
 
+def tokens_in(value: object) -> int:
+    """A guess, on the high side."""
+    return len(json.encode(value)) // CHARACTERS_PER_TOKEN
+
+
 class Memory(Struct):
     messages: list[Message] = []
     goal: str = ""
@@ -41,10 +46,9 @@ class Memory(Struct):
     def answer(self, call: str, text: str) -> None:
         self.messages.append({"role": "tool", "tool_call_id": call, "content": text})
 
-    def compact(self, context_tokens: int, evidence: str) -> None:
+    def compact(self, room: int, evidence: str) -> None:
         """Drop the older messages. What must not be lost is restated word for word."""
-        room = context_tokens * CHARACTERS_PER_TOKEN
-        sizes = [len(json.encode(message)) for message in self.messages]
+        sizes = [tokens_in(message) for message in self.messages]
         if sum(sizes) <= room * 0.7:
             return
         starts = [n for n, message in enumerate(self.messages) if message["role"] == "assistant"]

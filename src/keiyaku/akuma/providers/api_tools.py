@@ -106,11 +106,9 @@ class Tools(Struct):
     def use(self, call: Call) -> str:
         self.progressed = False
         words: str = getattr(self, f"_{type(call).__name__.lower()}")(call)
-        return (
-            words
-            if len(words) <= SHOWN
-            else f"{words[: SHOWN // 2]}\n[cut]\n{words[-SHOWN // 2 :]}"
-        )
+        if len(words) <= SHOWN:
+            return words
+        return f"{words[: SHOWN // 2]}\n[cut]\n{words[-SHOWN // 2 :]}"
 
     def dirty(self, excluded: tuple[str, ...] = ()) -> dict[str, str]:
         """Uncommitted files, each with a checksum."""
@@ -143,9 +141,8 @@ class Tools(Struct):
         return self._record(call.command, *self._act(call.command, call.command))
 
     def _load(self, path: str) -> tuple[int, bytes]:
-        code, content = self.hands.run(
-            f"head -c {LARGEST_FILE + 1} -- {shlex.quote(path)}", data=True
-        )
+        script = f"head -c {LARGEST_FILE + 1} -- {shlex.quote(path)}"
+        code, content = self.hands.run(script, data=True)
         return (1, b"The file is over 8 MiB.") if len(content) > LARGEST_FILE else (code, content)
 
     def _read(self, call: Read) -> str:
@@ -161,12 +158,10 @@ class Tools(Struct):
         if call.old:
             code, before = self._load(call.path)
             old = call.old.encode(errors="replace")
-            if code or before.count(old) != 1:
-                return (
-                    before.decode(errors="replace")
-                    if code
-                    else f"`old` occurs {before.count(old)} times."
-                )
+            if code:
+                return before.decode(errors="replace")
+            if before.count(old) != 1:
+                return f"`old` occurs {before.count(old)} times."
             content = before.replace(old, content)
         path = os.path.normpath(os.path.join(self.birth.workdir, call.path))
         script = f"mkdir -p {shlex.quote(os.path.dirname(path))} && cat > {shlex.quote(path)}"
@@ -180,22 +175,20 @@ class Tools(Struct):
     def _image(self, call: Image) -> str:
         self.emit(Tool("image", call.path))
         kind, (code, content) = mimetypes.guess_type(call.path)[0] or "", self._load(call.path)
-        if code or not kind.startswith("image/"):
-            return content.decode(errors="replace") if code else "That is not an image file."
-        return self.hands.look(
-            f"data:{kind};base64,{base64.b64encode(content).decode()}", call.question
-        )
+        if code:
+            return content.decode(errors="replace")
+        if not kind.startswith("image/"):
+            return "That is not an image file."
+        url = f"data:{kind};base64,{base64.b64encode(content).decode()}"
+        return self.hands.look(url, call.question)
 
     def _job(self, call: Job) -> str:
         self.emit(Tool("job", f"{call.action} {call.target}"))
         self.progressed = call.action in ("start", "wait")
+        verb, target = f"{KEIYAKU} job {call.action} --", shlex.quote(call.target)
         if call.action != "start":
-            return self.hands.run(f"{KEIYAKU} job {call.action} -- {shlex.quote(call.target)}")[
-                1
-            ].decode()
-        code, said = self._act(
-            call.target, f"{KEIYAKU} job start -- bash -c {shlex.quote(call.target)}"
-        )
+            return self.hands.run(f"{verb} {target}")[1].decode(errors="replace")
+        code, said = self._act(call.target, f"{verb} bash -c {target}")
         if code == 0:
             self.memory.jobs.append(f"{said.split()[0]} ({call.target})")
             self._record(call.target, None, "")  # It may change anything, and proves nothing.
@@ -204,17 +197,15 @@ class Tools(Struct):
     def _commit(self, call: Commit) -> str:
         protected: list[str] = []
         if contract := self.birth.contract:
-            code, said = self.hands.run(
-                f"{KEIYAKU} --json region {shlex.quote(contract)}", data=True
-            )
+            script = f"{KEIYAKU} --json region {shlex.quote(contract)}"
+            code, said = self.hands.run(script, data=True)
             if code:
                 return f"The Protected paths of {contract} are unknown: {said.decode()}"
             for row in msgspec.json.decode(said)["rows"]:
                 protected += [pattern.rstrip("/") for pattern in row["protected"]]
         now = self.dirty((*NEVER_COMMITTED, *protected))
-        if not (
-            own := [path for path, sum in now.items() if self.memory.dirty_before.get(path) != sum]
-        ):
+        own = [path for path, sum in now.items() if self.memory.dirty_before.get(path) != sum]
+        if not own:
             return "This goal has changed no file that may be committed."
         paths, message = shlex.join(own), shlex.quote(call.message)
         top = 'cd "$(git rev-parse --show-toplevel)"'

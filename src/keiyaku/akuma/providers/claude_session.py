@@ -181,6 +181,10 @@ class ClaudeAgent:
             env["ANTHROPIC_BASE_URL"] = archetype.base_url
         if archetype.api_key_env:
             env["ANTHROPIC_API_KEY"] = env[archetype.api_key_env]
+            if archetype.api_key_env != "ANTHROPIC_AUTH_TOKEN":
+                env["ANTHROPIC_AUTH_TOKEN"] = ""  # It would be sent too, and take precedence.
+        # The process ends with the turn, and so would a subagent that it left in the background.
+        env.setdefault("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1")
         return env
 
 

@@ -23,7 +23,7 @@ FAILURES: dict[str | int | None, Failure] = {
     429: "usage-limit",
 }
 # Codex files these under `usageLimitExceeded`, though no wait will lift them.
-UNPAID = ("quota exceeded", "upgrade to plus", "out of credits")
+UNPAID = ("quota exceeded", "upgrade to plus", "out of credits", "spend cap")
 FIXES = {
     "login": "Log in with `codex login`, or give the archetype an `apiKeyEnv`.",
     "billing": "Add credit to the account that pays, or raise its limit.",
@@ -80,7 +80,8 @@ class Translator:
                 yield self._conversation()
                 yield events.Acknowledged(prompt)
             case {"type": "agentMessage", "text": text} if own:
-                self._answer = text
+                if item.get("phase") != "commentary" or not self._answer:
+                    self._answer = text
                 yield events.Text(text)
             case {"type": "commandExecution", "status": status} if status != "declined":
                 yield _command(item)

@@ -27,7 +27,11 @@ class Translator:
                 if text := text_of(message):
                     yield Text(text)
                 yield from _spent(message["usage"])
-            case {"type": "compaction_end", "result": {"usage": dict(usage)}}:
+            case (
+                {"type": "compaction_end", "result": {"usage": dict(usage)}}
+                | {"type": "message_end", "message": {"role": "toolResult", "usage": dict(usage)}}
+                | {"type": "entry_appended", "entry": {"type": "usage", "usage": dict(usage)}}
+            ):
                 yield from _spent(usage)
             case {"type": "tool_execution_start", "toolCallId": call}:
                 self._arguments[call] = table(event, "args")

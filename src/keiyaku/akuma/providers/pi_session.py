@@ -124,8 +124,8 @@ class PiAgent(Dialogue):
             case {"type": "response", "id": key}:
                 self._responses[key] = record
                 self._running |= vendors.table(record, "data").get("disposition") == "started"
-            case {"type": "agent_settled"}:
-                self._running = False
+            case {"type": "agent_start" | "agent_settled" as kind}:
+                self._running = kind == "agent_start"
             case {"type": "message_end", "message": {"role": "user"}} if self._awaited:
                 self.emit(Acknowledged(self._awaited.popleft().id))
             case {"type": "turn_end"}:  # By now the file is written.
