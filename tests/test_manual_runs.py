@@ -57,7 +57,7 @@ def answer(request):
         return Say("Done.")
     if "evidence of" in last["content"]:
         return Shell(
-            "pytest -q && git init -q /tmp/r && git -C /tmp/r commit --allow-empty -m Mend"
+            "git init -q /tmp/r && git -C /tmp/r commit --allow-empty -m Mend && pytest -q"
         )
     return Shell(WORK)
 

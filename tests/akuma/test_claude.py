@@ -233,19 +233,18 @@ def test_a_subagent_is_not_left_to_die_in_the_background(akumas, model):
     assert akumas.call("claude").ask("Begin.").answer == "Plum."
 
 
-def test_a_prompt_that_a_hook_blocks_ends_its_turn(project, akumas, model):
+def test_a_prompt_that_a_hook_blocks_fails_a_turn_of_its_own(project, akumas, model, gate):
     hook = {"type": "command", "command": "! grep -q forbidden || { echo Not that >&2; exit 2; }"}
     settings = {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}
     write(project.home.parent, {".claude/settings.json": json.dumps(settings)})
-    held = Hold(Say("First."))
-    model.script(held, Say("Again."))
-    worker = akumas.call("claude", "Begin.")
-    held.wait_until_reached()
-    late = worker.tell("Do the forbidden.").message
+    model.script(Shell(gate.script), Say("First."), Say("Again."))
+    worker = akumas.call("claude")
+    assert "Not that" in worker.ask("Something forbidden.").error
+    first = worker.tell("Begin.").message
+    gate.reached()
+    steer = worker.tell("Do the forbidden.").message
     wait_until(lambda: queued(akumas, "Do the forbidden."))
-    held.release()
-    print(akumas.result(late, timeout=20))
-    assert worker.idle(20).life != "running"
-    print(worker.ask("Something forbidden.", timeout=20))
-    assert worker.ask("Go on.", timeout=20).answer == "Again."
-    assert 0
+    gate.open()
+    assert akumas.result(first).answer == "First."
+    assert "Not that" in akumas.result(steer).error
+    assert worker.ask("Go on.").answer == "Again."

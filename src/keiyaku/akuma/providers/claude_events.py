@@ -48,6 +48,7 @@ class Translator:
         self.started = False
         self.interrupted = False
         self._prompted = False
+        self._blocked: Outcome | None = None
         self._session = ""
         self._resets_at: float | None = None
         self._call_usage: dict[str, Any] = {}
@@ -63,6 +64,9 @@ class Translator:
                     yield self._note({})
             case SystemMessage(subtype="api_retry"):
                 self._retried(message.data)
+            case SystemMessage(data={"prompt_submit_outcome": {"kind": "blocked_by_hook"} as said}):
+                words = f"a hook of Claude Code's blocked the prompt: {said.get('reason', '')}"
+                self._blocked = Outcome("failed", words, "start")
             case RateLimitEvent(rate_limit_info=limit):
                 self._resets_at = limit.resets_at if limit.status == "rejected" else None
             case StreamEvent(parent_tool_use_id=None):
@@ -85,6 +89,9 @@ class Translator:
                 # A finished background task starts a turn of its own, which answers no prompt.
                 if self._prompted or message.is_error:
                     yield self._outcome(message)
+                if self._blocked:  # Its prompt is never echoed, and no turn of its own follows.
+                    yield self._blocked
+                    self._blocked = None
                 self.interrupted, self._prompted, self._last = False, False, None
                 self.hopeless, self._counted = None, (0, 0)
 
