@@ -85,9 +85,8 @@ def load(world: World) -> Settings:
         if key in USER_ONLY:
             continue
         below = merged.get(key)
-        merged[key] = (
-            below | value if isinstance(below, dict) and isinstance(value, dict) else value
-        )
+        is_section = isinstance(below, dict) and isinstance(value, dict)
+        merged[key] = merged[key] | value if is_section else value
     return msgspec.convert(merged, Settings)
 
 

@@ -64,9 +64,8 @@ def _check_references(schema: JsonSchema) -> None:
 
 def request(prompt: str, schema: JsonSchema) -> str:
     shape = msgspec.json.encode(schema).decode()
-    return (
-        f"{prompt}\n\nAnswer with one JSON value, and nothing else, of this JSON Schema:\n{shape}"
-    )
+    wanted = "Answer with one JSON value, and nothing else, of this JSON Schema"
+    return f"{prompt}\n\n{wanted}:\n{shape}"
 
 
 def correction(prompt: str, problem: str) -> str:

@@ -58,9 +58,8 @@ class Contracts(Operations):
             after, target = after or original.after, target or original.target
             pull_request |= original.aim.pull_request
         here = self.session.cwd
-        if self.session.repo != self.session.world or (
-            self.session.worker and not repo.containing(here)
-        ):
+        elsewhere = self.session.repo != self.session.world
+        if elsewhere or (self.session.worker and not repo.containing(here)):
             here = repo.world.root
         name = target or binding.default_target(repo, here)
         aim = targets.choose(repo.git, name, pull_request, repo.settings())

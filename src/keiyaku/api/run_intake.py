@@ -39,9 +39,8 @@ class Intake(Struct, frozen=True):
             unfinished = known.bound.unattended and (
                 not known.closed or (known.landed and known.this_run)
             )
-            same_way = (
-                self.target in (None, known.target) and self.pull_request <= known.aim.pull_request
-            )
+            same_way = self.target in (None, known.target)
+            same_way &= known.aim.pull_request or not self.pull_request
             if unfinished and same_way and known.bound.terms.document == terms.document:
                 if self.gates is not None and chosen != known.gates and not known.closed:
                     Contracts(self.session).amend(known.id, gates=self.gates)

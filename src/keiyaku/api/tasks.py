@@ -220,9 +220,8 @@ class Tasks(Operations):
         }
         for relation, edges in relations.items():
             for id, others in edges.items():
-                unknown = (
-                    o for o in others if o not in relations["needs"] and not self._store.exists(o)
-                )
+                unread = (other for other in others if other not in relations["needs"])
+                unknown = (other for other in unread if not self._store.exists(other))
                 found += [f"{id} {relation} {other}, which does not exist" for other in unknown]
             found += [f"a cycle: {f' {relation} '.join(way)}" for way in graph.cycles(edges, 20)]
         return Listing(found[:DEFAULT_ROWS], len(found))

@@ -65,11 +65,12 @@ def regressions(trials: Sequence[Trial]) -> list[str]:
         for old, new in pairwise(versions):
             if (new.pass_rate or 0) < (old.pass_rate or 0):
                 doubt = "" if new.high < old.low else ", which may be chance"
-                was, now = (
-                    f"{s.passed}/{s.trials} in {s.subject or 'no version'}" for s in (old, new)
-                )
-                found.append(f"{worker} on {scenario}: {was}, then {now}{doubt}")
+                found.append(f"{worker} on {scenario}: {_tally(old)}, then {_tally(new)}{doubt}")
     return found
+
+
+def _tally(version: Score) -> str:
+    return f"{version.passed}/{version.trials} in {version.subject or 'no version'}"
 
 
 def interval(passed: int, trials: int) -> tuple[float, float]:

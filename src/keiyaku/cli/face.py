@@ -141,9 +141,8 @@ class Group(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         found = self.find(cmd_name)
         if not found and not ctx.resilient_parsing:
-            hint = (
-                did_you_mean(cmd_name, self.list_commands(ctx)) or f"see {ctx.command_path} --help"
-            )
+            near = did_you_mean(cmd_name, self.list_commands(ctx))
+            hint = near or f"see {ctx.command_path} --help"
             raise Usage("usage", f"there is no command {cmd_name!r}", hint)
         return found
 

@@ -56,10 +56,8 @@ def paths(*envs: Mapping[str, str]) -> set[Path]:
         bases = [home / default for home in homes(*envs)]
         bases += [Path(env[variable]) for env in envs if env.get(variable)]
         found |= {base / name for base in bases for name in names}
-    named = (
-        part for env in envs for name in _NAMING_PATHS for part in env.get(name, "").split(":")
-    )
-    return found | {Path(part) for part in named if part.startswith("/")}
+    named = ":".join(env.get(name, "") for env in envs for name in _NAMING_PATHS)
+    return found | {Path(part) for part in named.split(":") if part.startswith("/")}
 
 
 def without(kind: re.Pattern[str], env: Mapping[str, str], kept: Iterable[str]) -> dict[str, str]:

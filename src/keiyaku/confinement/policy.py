@@ -105,9 +105,8 @@ class Confinement:
         yield Mount("protect", git_dir)
         yield from (Mount("protect", p) for p in [world.root / ".git"] if p.is_file())
         own = [path for path in self._writable if path.is_relative_to(world.worktrees)]
-        branches = (
-            [(a, path.name) for a, path in linked_worktrees(git_dir) if path in own] if own else []
-        )
+        linked = linked_worktrees(git_dir) if own else []
+        branches = [(admin, path.name) for admin, path in linked if path in own]
         for admin, slug in branches:
             yield from committing.own_branch(git_dir, admin, slug)
         if branches:

@@ -122,13 +122,12 @@ class Judging:
         if not (own.report.runners or second.report.runners or sides.machinery.has_runner):
             return NO_REPORT
         try:
-            return self.runner.run(
-                tree, "on the target, to compare", lambda _: True, lenient=True
-            ).report
+            run = self.runner.run(tree, "on the target, to compare", lambda _: True, lenient=True)
         except Refused as refusal:  # The delivery may be what mends the setup.
             if refusal.code != "setup-failed":
                 raise
             return NO_REPORT
+        return run.report
 
     def _is_excused(self, file: str, overlay: Overlay) -> bool:
         listed = self.subject.test_changes

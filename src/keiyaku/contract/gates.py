@@ -88,10 +88,10 @@ def required(contract: Contract, settings: Settings) -> tuple[str, ...]:
     if contract.gates is not None:
         return contract.gates
     if contract.landed:  # What the settings say now does not rewrite the past.
-        return (
-            (REVIEWED, VERIFIED) if contract.verified and contract.verified.checks else (REVIEWED,)
-        )
-    return (REVIEWED, VERIFIED) if all_checks(contract.terms, settings) else (REVIEWED,)
+        has_checks = bool(contract.verified and contract.verified.checks)
+    else:
+        has_checks = bool(all_checks(contract.terms, settings))
+    return (REVIEWED, VERIFIED) if has_checks else (REVIEWED,)
 
 
 def all_checks(terms: Terms, settings: Settings) -> tuple[Check, ...]:

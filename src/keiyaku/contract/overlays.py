@@ -72,12 +72,12 @@ class Sides:
             if part == "manifest" and change.status != "D":
                 if not (old := self._grafted(path, self.target, self.merged)):
                     continue
-            elif (change.status == "A" and part != "test" and self._is_asked_for(path)) or (
-                change.status == "A" and path in behind.inspected - behind.named
-            ):
-                continue
-            elif change.status == "A" and self._is_named(path):
-                old = overlay.stubs[path] = self.merged.entry_for("", change.new_mode)
+            elif change.status == "A":
+                only_looked_at = path in behind.inspected and path not in behind.named
+                if only_looked_at or (part != "test" and self._is_asked_for(path)):
+                    continue
+                if self._is_named(path):
+                    old = overlay.stubs[path] = self.merged.entry_for("", change.new_mode)
             overlay.edits[path] = old
             if change.status != "A":
                 overlay.put_back.append(path)
@@ -101,9 +101,8 @@ class Sides:
         """Examples that the target ran in these files, and that now expect something else."""
         found = []
         for path in (c.path for c in self._changes if c.path in ran and not self.role(c.path)):
-            before, now = (
-                inline.doctests(path, t.read(path) or "") for t in (self.target, self.merged)
-            )
+            before = inline.doctests(path, self.target.read(path) or "")
+            now = inline.doctests(path, self.merged.read(path) or "")
             gone = {source for source, _ in before - now}
             # A renamed call that expects the same is no change of expectations.
             if {want for _, want in before - now} - {want for _, want in now - before}:

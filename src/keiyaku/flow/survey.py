@@ -156,10 +156,9 @@ def _tasks(world: World, lanes: Sequence[Lane], limit: int) -> tuple[TaskFacts, 
     index = Index(world)
     index.refresh()
     linked = [row for lane in lanes if lane.task for row in index.rows("id = ?", lane.task)]
+    best = index.rows(READY, limit=limit)
     facts = TaskFacts(
-        ready=[
-            TaskLine(r.id, r.title, r.priority, r.holds_up) for r in index.rows(READY, limit=limit)
-        ],
+        ready=[TaskLine(row.id, row.title, row.priority, row.holds_up) for row in best],
         ready_total=index.count(READY),
         unfinished=index.count(UNFINISHED),
         holds_up={row.id: row.holds_up for row in linked},

@@ -45,9 +45,9 @@ def tree_of(git: Git, commit: str) -> str:
 
 
 def is_ancestor(git: Git, ancestor: str, commit: str) -> bool:
-    return (
-        ancestor == commit or git.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
-    )
+    if ancestor == commit:
+        return True
+    return git.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
 
 
 def refs(git: Git, *patterns: str) -> dict[str, str]:

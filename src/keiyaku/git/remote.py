@@ -51,9 +51,8 @@ class RemoteBranch(Struct, frozen=True):
 
 def _transfer(git: Git, *arguments: str) -> tuple[int, str, str]:
     """Without a terminal, where ssh would ask for a passphrase whatever its stdin is."""
-    if not (
-        os.environ.keys() & {"GIT_SSH", "GIT_SSH_COMMAND"} or git.ask("config", "core.sshCommand")
-    ):
+    chosen = "GIT_SSH" in os.environ or "GIT_SSH_COMMAND" in os.environ
+    if not (chosen or git.ask("config", "core.sshCommand")):
         git = git.using(GIT_SSH_COMMAND=_PATIENT_SSH)
     return git.using(**_PATIENCE, **_NO_DIALOGS).attempt(*arguments, terminal=False)
 

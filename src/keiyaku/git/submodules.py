@@ -108,10 +108,10 @@ def _named(link: Link) -> str:
 
 def _without_login(url: str) -> str:
     scheme, _, rest = url.partition("://")
+    if not ("http" in scheme and rest):
+        return url
     host, slash, path = rest.partition("/")
-    return (
-        f"{scheme}://{host.rpartition('@')[2]}{slash}{path}" if "http" in scheme and rest else url
-    )
+    return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
 
 
 def _move(store: Store, place: Path, old: str, new: str) -> None:

@@ -88,10 +88,8 @@ class Index:
         return int(self.query(f"SELECT count(*) FROM tasks WHERE {where}", *values)[0][0])
 
     def edges(self, where: str = "1") -> dict[str, list[str]]:
-        sql = (
-            f"SELECT json_group_object(id, json(needs)) FROM tasks WHERE needs != '[]' AND {where}"
-        )
-        return json.decode(self.query(sql)[0][0], type=dict[str, list[str]])
+        sql = "SELECT json_group_object(id, json(needs)) FROM tasks WHERE needs != '[]'"
+        return json.decode(self.query(f"{sql} AND {where}")[0][0], type=dict[str, list[str]])
 
     def faults(self) -> list[str]:
         return [

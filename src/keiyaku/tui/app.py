@@ -163,9 +163,8 @@ class BoardApp(App[None]):
                 Option(Text(printable(words), style), disabled=not id) for id, words, style in lines
             ]
             self._lanes.set_options(options)
-            wanted = (
-                self.chosen if self.chosen and self.chosen in ids else next(filter(None, ids), None)
-            )
+            first = next(filter(None, ids), None)
+            wanted = self.chosen if self.chosen and self.chosen in ids else first
             self._lanes.highlighted = ids.index(wanted) if wanted else None
         self.shown = shown
         self._details.update(text)

@@ -54,10 +54,10 @@ def reintroduction(setup: Setup) -> Json:
 def _guard(birth: Birth, sandboxed: bool) -> tuple[str, str]:
     if not needs_own_sandbox(birth):
         return "danger-full-access", "never"  # its sandbox cannot start inside ours
+    if not birth.readonly and sandboxed:
+        return "workspace-write", "on-request"
     if not birth.readonly:
-        return (
-            ("workspace-write", "on-request") if sandboxed else ("danger-full-access", "untrusted")
-        )
+        return "danger-full-access", "untrusted"
     if not sandboxed:
         message = "Codex's own sandbox does not work here, so nothing can hold it to `readonly`"
         raise Refused("cannot-confine", f"{message}: install bubblewrap, or leave that out")

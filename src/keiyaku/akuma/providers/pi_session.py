@@ -39,9 +39,8 @@ class PiAgent(Dialogue):
     async def start(self) -> None:
         setup, path = self.setup, self._transcript
         # Given a file that is missing or empty, Pi would begin afresh.
-        if self.conversation and (
-            path.is_symlink() or not (path.is_file() and path.stat().st_size)
-        ):
+        is_there = path.is_file() and not path.is_symlink() and path.stat().st_size
+        if self.conversation and not is_there:
             raise Rebuff(f"{path} is gone")
         if self.conversation and setup.fork_point:
             write_atomically(path, branch(path.read_bytes(), setup.fork_point, setup.birth.workdir))

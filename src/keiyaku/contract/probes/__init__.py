@@ -86,9 +86,8 @@ class Probe:
                 # What a recorded run wrote is its own report, or the work of one of its tests.
                 if any(start < file.modified < end for start, end in spans):
                     continue
-                if _digest(file) not in self._old_xml and (
-                    run := junit_run(file.data, str(self._tree))
-                ):
+                is_new = _digest(file) not in self._old_xml
+                if is_new and (run := junit_run(file.data, str(self._tree))):
                     yield run
 
 
