@@ -285,7 +285,7 @@ def test_the_judge_sees_empty_directories(project, campaign):
 @pytest.mark.parametrize(
     ("accept", "runs"),
     [
-        ("pytets -q", False),
+        ("pytets . -q", False),
         ("$KEIYAKU_HIDDEN/judge.sh", False),
         ("sh $KEIYAKU_HIDDEN/jugde.sh", False),
         ("python $KEIYAKU_HIDDEN/jugde.py", False),

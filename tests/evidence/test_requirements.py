@@ -49,7 +49,8 @@ def met(requirements, *records):
         ("make -C test", 0, "", False),
         ("make test", 0, "make: Nothing to be done for 'test'.", False),
         ("make test", 0, "make: 'test' is up to date.", False),
-        ("make -ki test", 0, "", False),
+        ("make -kij4 test", 0, "", False),
+        ("just new-module test", 0, "", False),
         ("make test -n", 0, "", False),
         ("mvn test -DskipTests", 0, "", False),
         ("mvn test", 0, "[INFO] Tests are skipped.", False),
@@ -85,6 +86,7 @@ def test_what_makes_a_pass_stale(later, current):
 def test_git_actions_count_only_as_successes_in_order():
     commit, push = Record("git commit -m x", 0), Record("git push", 0)
     assert met(["commit", "push"], commit, push)
+    assert met(["push"], Record("git push origin main :old", 0))
     assert not met(["commit", "push"], push, commit)
     assert not met(["commit", "push"], commit, push, commit)
     assert met(["commit", "push", "commit"], commit, push, commit)
@@ -114,6 +116,8 @@ def test_a_file_must_be_there_and_written(project):
         ("cd sub && echo x > r.md", ["sub/r.md"]),
         ("(cd sub; echo x > a); echo $(cd sub) > b; sh -c 'cd sub'; echo > c", ["sub/a", "b", "c"]),
         ("cp -p a r.md && echo x | tee -a b", ["r.md", "b"]),
+        ("cp missing r.md || true", []),
+        ("pushd x; popd; echo > a; cd x; cd -; echo > b", ["a", "b"]),
     ],
 )
 def test_which_files_a_command_wrote(command, wrote):

@@ -166,6 +166,11 @@ def test_a_stopped_run_needs_attention_and_goes_on_with_its_own_worker(project, 
     assert landings(project) == ["kei/a"]
 
 
+def test_a_stopped_plan_goes_on_with_its_own_worker(project, signals):
+    stopped_run(project, signals)
+    assert project.json(*RUN)["workers"][0].startswith("aku/cheap/")
+
+
 def test_a_stopped_run_goes_on_with_the_worker_that_is_named_now(project, signals):
     stopped_run(project, signals)
     worker(project, "touch by-strong", "strong")
@@ -192,8 +197,8 @@ def test_a_failed_turn_is_on_the_board_once_and_until_the_contract_closes(projec
 def test_a_parent_comes_after_its_parts_and_other_namespaces_are_left(project):
     project.run("task", "add", "Elsewhere", "--namespace", "other")
     project.run("task", "namespace", "here")
-    outline = "+ Whole pri=0\n  # Why\n  Prose.\n  + One\n  + Two needs=one\n  + Last needs=whole"
+    outline = "+ Whole pri=0\n  # Why\n  Prose.\n  + One\n  + Two needs=one\n  + Last\n    + Leaf needs=whole"
     project.run("task", "compose", "-", stdin=outline)
     worker(project, "touch $slug")
     project.run(*RUN, "-j", "2")
-    assert landings(project) == ["kei/one", "kei/two", "kei/whole", "kei/last"]
+    assert landings(project) == ["kei/one", "kei/two", "kei/whole", "kei/leaf", "kei/last"]

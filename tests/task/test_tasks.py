@@ -248,3 +248,6 @@ def test_a_task_file_that_is_a_link_stays_one(project, tasks):
     path.symlink_to(path.rename(project.root / "kept.md"))
     tasks.move("done", ["a"])
     assert "state: done" in (project.root / "kept.md").read_text()
+    path.with_name("b.md").symlink_to(project.root / "elsewhere")
+    tasks.add("B")
+    assert not (project.root / "elsewhere").exists()

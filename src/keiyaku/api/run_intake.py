@@ -31,22 +31,32 @@ class Intake(Struct, frozen=True):
     attempts: int
     tried: set[str] = set()  # Tasks and contracts that this run has taken.
 
-    def bind_or_resume(self, text: str, source: str | None) -> str:
+    def earlier(self, text: str) -> Contract | None:
         """The same terms again mean the same contract, until a run has seen it closed."""
-        text = document.with_checks(text, self.checks)
-        terms, chosen = document.parse(text), choose(self.gates, self.repo.settings())
+        terms = document.parse(document.with_checks(text, self.checks))
         for known in self.repo.journal.recent(RECENT_CONTRACTS):
-            unfinished = known.bound.unattended and (
-                not known.closed or (known.landed and known.this_run)
-            )
-            same_way = self.target in (None, known.target)
-            same_way &= known.aim.pull_request or not self.pull_request
-            if unfinished and same_way and known.bound.terms.document == terms.document:
-                if self.gates is not None and chosen != known.gates and not known.closed:
-                    Contracts(self.session).amend(known.id, gates=self.gates)
-                self.session.progress(f"taking up {known.id}")
-                return known.id
-        return self._bind(text, source=source)
+            unfinished = not known.closed or (known.landed and known.this_run)
+            same = known.bound.unattended and known.bound.terms.document == terms.document
+            same &= self.target in (None, known.target)
+            same &= known.aim.pull_request or not self.pull_request
+            if unfinished and same:
+                return known
+        return None
+
+    def left(self) -> list[Contract]:
+        """The contracts for tasks that a stopped run did not finish."""
+        store = TaskStore(self.session.world)
+        untried = (c for c in self.repo.journal.live() if c.race not in self.tried)
+        return [contract for contract in untried if _was_left(contract, store)]
+
+    def bind_or_resume(self, text: str, source: str | None) -> str:
+        if not (known := self.earlier(text)):
+            return self._bind(document.with_checks(text, self.checks), source=source)
+        chosen = choose(self.gates, self.repo.settings())
+        if self.gates is not None and chosen != known.gates and not known.closed:
+            Contracts(self.session).amend(known.id, gates=self.gates)
+        self.session.progress(f"taking up {known.id}")
+        return known.id
 
     def job_for(self, id: str) -> Job:
         contract = self.repo.journal.get(id)
@@ -63,11 +73,9 @@ class Intake(Struct, frozen=True):
         """First what a run that was stopped left unfinished, then the best ready task."""
         store = TaskStore(self.session.world)
         with self.repo.lock("taking-tasks"):
+            if resumed := next(filter(None, map(self._resume, self.left())), None):
+                return resumed
             live = self.repo.journal.live()
-            for contract in live:
-                left = contract.race not in self.tried and _was_left(contract, store)
-                if left and (job := self._resume(contract)):
-                    return job
             bound = {c.bound.task.id for c in live if c.bound.task and not c.closed}
             for row in store.ready():
                 if row.id in self.tried or row.id in bound or store.waits_for_parts(row.id):

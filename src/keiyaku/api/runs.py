@@ -72,14 +72,15 @@ class Runs(Operations):
             raise Usage("usage", "--check needs a command, and a count is at least 1")
         repo = settlement.repository(session.repo)
         ids = [Contracts(session).status(name).id for name in contracts]
-        if worker is None:
-            worker = _last_archetype(map(repo.journal.get, ids)) or "worker"
-        staffing = Staffing(tuple(name.strip() for name in worker.split(",")), reviewer, rounds)
-        self._insist_on_staff(staffing, budget)
-
         wanted = [gate for gate, named in ((REVIEWED, reviewer), (VERIFIED, checks)) if named]
         intake = Intake(session, repo, checks, gates, wanted, target, pull_request, attempts)
         texts = documents if objective is None else [document.compose(objective)]
+        if worker is None:
+            known = [*map(repo.journal.get, ids), *filter(None, map(intake.earlier, texts))]
+            worker = _last_archetype(intake.left() if ready else known) or "worker"
+        staffing = Staffing(tuple(name.strip() for name in worker.split(",")), reviewer, rounds)
+        self._insist_on_staff(staffing, budget)
+
         ids += map(intake.bind_or_resume, texts, chain(sources, repeat(None)))
         ids = list({repo.journal.get(id).race: id for id in ids}.values())
         staff = ["--worker", worker, *(["--reviewer", reviewer] if reviewer else [])]

@@ -44,7 +44,9 @@ NO_PROGRAM = re.compile(r"/room/check: line \d+: ([^/:]+: command not found)\s*\
 NO_FILE = re.compile(
     r"/room/hidden/([^\s:]+?)'?: (?:\[.*\] )?(No such file|Permission denied).*\s*\Z"
 )
-FINDS_PROGRAMS = re.compile(r"PATH=|(^|[\s;&(])(source|\.) ")  # Perhaps among the worker's files.
+FINDS_PROGRAMS = re.compile(
+    r"PATH=|(^|[\n;&(])\s*(source|\.) "
+)  # Perhaps among the worker's files.
 
 
 def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:

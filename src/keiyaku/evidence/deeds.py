@@ -27,7 +27,8 @@ _GIT_RECORDS = "add update-index branch remote fetch config"
 _TESTS = re.compile(
     r"(py\.?test|tox|nox|jest|vitest|mocha|rspec|bats|phpunit|ctest|unittest|django test"
     r"|(go|cargo|deno|bun|dotnet|swift|mix|manage\.py) test|cargo nextest run|node( -\S+)* --test"
-    r"|(npm|yarn|pnpm|bun)( -\S+)*( run)? (t|test(:\S+)?)|(make|just)( \S+)* (test|tests|check)"
+    r"|(npm|yarn|pnpm|bun)( -\S+)*( run)? (t|test(:\S+)?)"
+    r"|(make( \S+)*|just( -\S+)*) (test|tests|check)"
     r"|(mvnw?|gradlew?)( \S+)* (test|verify|check))( |$)"
 )
 # Options whose value is the next word, which could be taken for the verb or hide it.
@@ -40,7 +41,7 @@ _VALUED = {
 }
 # With these, a build tool may exit 0 though tests failed or never ran.
 _LENIENT = re.compile(
-    r"""( make .* [ ] (-[Bkrsw]*[inqt][Bkrswinqt]* | --(ignore-errors|just-print|question|touch))
+    r"""( make .* [ ] (-[Bkrsw]*[inqt]\w* | --(ignore-errors|just-print|recon|question|touch))
         | just .* [ ] -n
         | p?npm .* [ ] --if-present
         | mvnw? .* [ ] (-fn | --fail-never | -D(skipTests|maven.test.(skip|failure.ignore))(=true)?)
@@ -84,11 +85,11 @@ def deed(words: Sequence[str]) -> Deed:
     return "read" if program in _READERS else "change"
 
 
-def written(words: Sequence[str]) -> Sequence[str]:
+def written(words: Sequence[str], succeeded: bool) -> Sequence[str]:
     """The files that a command names as its output."""
     program, *arguments = unwrapped(words) or [""]
     names = [word for word in arguments if not word.startswith("-")]
-    if program in ("cp", "mv") and "-t" not in arguments:
+    if program in ("cp", "mv") and succeeded and "-t" not in arguments:
         return names[-1:]
     return names if program == "tee" else ()
 
@@ -109,10 +110,16 @@ def _git(arguments: Sequence[str]) -> Deed:
     if verb == "commit":
         return "read" if options & {*_NO_RUN, "--short", "--porcelain"} else "commit"
     if verb == "push":
-        sends_nothing = re.compile(r"-[a-z46]*[nd][a-z46]*|--delete|\+?:.+")
-        return "record" if options & _NO_RUN or any(map(sends_nothing.fullmatch, rest)) else "push"
+        return "record" if options & _NO_RUN or _sends_nothing(rest) else "push"
     if verb == "tag":
         asks = re.compile(r"-[ldv]|-n\d*|--(list|delete|verify|contains|points-at|merged|help).*")
         names = [word for word in rest if not word.startswith("-")]
         return "tag" if names and not any(map(asks.fullmatch, rest)) else "record"
     return "record" if verb in _GIT_RECORDS.split() else "change"
+
+
+def _sends_nothing(push: Sequence[str]) -> bool:
+    refs = [word for word in push if not word.startswith("-")][1:]
+    if refs and all(re.fullmatch(r"\+?:.+", ref) for ref in refs):
+        return True
+    return any(re.fullmatch(r"-[a-z46]*[nd][a-z46]*|--delete", word) for word in push)

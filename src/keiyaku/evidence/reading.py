@@ -29,7 +29,7 @@ _NO_TESTS = re.compile(
     r"(?mi)no tests? (ran|found|to run|were found|files found)|^Ran 0 tests|collected 0 items"
     r"|^\W*tests 0$|^\s*0 passing|\[no test files\]|^running 0 tests|Tests run: 0,|\b0 examples"
     r"|^[= ]*\d+ (skipped|deselected)(, \d+ (skipped|deselected|warnings?))* in "
-    r"|^make: (Nothing to be done for .(tests?|check).\.|.(tests?|check). is up to date)"
+    r"|^make\S*: (Nothing to be done for .(tests?|check).\.|.(tests?|check). is up to date)"
     r"|Tests are skipped|^> Task :test (NO-SOURCE|SKIPPED)"
 )
 _SOME_TESTS = re.compile(
@@ -80,7 +80,7 @@ class _Line:
     def __init__(self, command: str) -> None:
         self.probe = ""
         self.meddled = False
-        self._directory = ""  # Where its `cd`s have led.
+        self._directory = self._previous = ""  # Where its `cd`s have led.
         # Each with whether a status of 0 for the whole line means that it succeeded.
         self.steps = list(self._script(command, decides=True))
 
@@ -128,16 +128,21 @@ class _Line:
                 yield from self._apart(self._script(inner[2], decides))
             else:
                 yield Step(deed(words)), decides
-                yield from ((self._writing(file), False) for file in written(words))
+                yield from ((self._writing(file), False) for file in written(words, decides))
             if words[0] in ("cd", "pushd", "popd"):
-                self._directory = posixpath.join(self._directory, words[-1] if words[1:] else "~")
+                self._move(words)
         self.meddled |= token.type == "function_definition"
+
+    def _move(self, words: Sequence[str]) -> None:
+        back = words[0] == "popd" or words[-1] == "-"
+        onward = posixpath.join(self._directory, words[-1] if words[1:] else "~")
+        self._directory, self._previous = self._previous if back else onward, self._directory
 
     def _apart(self, steps: Iterator[tuple[Step, bool]]) -> Iterator[tuple[Step, bool]]:
         """The steps of another shell, whose `cd` ends with it."""
-        before = self._directory
+        before = self._directory, self._previous
         yield from steps
-        self._directory = before
+        self._directory, self._previous = before
 
     def _writing(self, file: str) -> Step:
         return Step("change", wrote=posixpath.join(self._directory, file))

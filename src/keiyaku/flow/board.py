@@ -97,16 +97,18 @@ def compose(
         )
         for lane in sorted(lanes, key=lambda lane: -weight[lane.id])
     ]
-    spoken_for = {id for lane in lanes for id in _spoken_for(lane)}
+    # A setback that a worker is in the middle of mending needs nobody else.
+    idle = [
+        lane for lane in lanes if not any(w.life in ("running", "paused") for w in lane.workers)
+    ]
+    spoken_for = {id for lane in idle for id in _spoken_for(lane)}
     concerns = [
         replace(concern, holds_up=weight.get(worker.contract or "", 0))
         for worker in workers
         if worker.id not in spoken_for
         for concern in _of_worker(worker, worker.contract in weight, now)
     ]
-    for lane in lanes:  # A setback that a worker is in the middle of mending needs nobody else.
-        if lane.concern and not any(w.life in ("running", "paused") for w in lane.workers):
-            concerns.append(replace(lane.concern, holds_up=lane.holds_up))
+    concerns += [replace(lane.concern, holds_up=lane.holds_up) for lane in idle if lane.concern]
     concerns.sort(key=lambda concern: (URGENCY.index(concern.kind), -concern.holds_up))
 
     loose = [w for w in workers if w.contract not in weight and w.life == "running"]

@@ -74,7 +74,7 @@ def _contracts(world: World) -> tuple[list[Lane], list[str]]:
             gates={gate.name: gate.status for gate in view.gates},
             task=view.task,
             waits_for=view.waits_for,
-            concern=_concern(live[view.id], view, live) or _stopped(repo, live[view.id]),
+            concern=_concern(live[view.id], view, live) or _stopped(repo, live[view.id], view),
         )
         for view in views(repo, list(live.values()))
     ]
@@ -108,8 +108,8 @@ def _concern(contract: "Contract", view: "ContractView", live: Collection[str]) 
     return None
 
 
-def _stopped(repo: "Repository", contract: "Contract") -> Concern | None:
-    if contract.this_run and not is_held(repo.run_lock(contract.race).path):
+def _stopped(repo: "Repository", contract: "Contract", view: "ContractView") -> Concern | None:
+    if contract.this_run and not view.queued and not is_held(repo.run_lock(contract.race).path):
         return Concern(contract.id, "failed", "its run was stopped", f"keiyaku run {contract.id}")
     return None
 

@@ -49,9 +49,13 @@ class TaskStore:
 
     def waits_for_parts(self, id: str) -> bool:
         """Whether tasks under it are still to be done, and can be before it is."""
-        under = self.index.rows("parent = ? AND state IN ('open', 'in_progress')", id)
-        needs = self.index.edges(UNFINISHED) if under else {}
-        return any(not graph.path(needs, part.id, id) for part in under)
+        parts = "SELECT parent, id FROM tasks WHERE state IN ('open', 'in_progress') AND parent"
+        if not (own := self.index.query(f"{parts} = ?", id)):
+            return False
+        waits = self.index.edges(UNFINISHED)
+        for parent, part in self.index.query(f"{parts} NOT NULL AND id != ?", id):
+            waits.setdefault(parent, []).append(part)
+        return any(not graph.path(waits, part, id) for _, part in own)
 
     def move(self, id: str, to: State, *, only_from: Collection[State]) -> bool:
         with self.editing() as edit:
@@ -162,7 +166,9 @@ class Edit:
             texts[id] = files.rewrite(text, old, task, name) if old else files.render(task)
             check_size(len(texts[id].encode()), name, DOCUMENT_LIMIT)
         for id, text in texts.items():
-            write_atomically(self._store.path(id).resolve(), text.encode())  # A link stays one.
+            path = self._store.path(id)
+            # A link to a task stays one. Any other is not followed.
+            write_atomically(path.resolve() if self._store.exists(id) else path, text.encode())
             self._store.index.enter(self.tasks[id], text)
 
 
