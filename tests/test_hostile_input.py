@@ -18,6 +18,7 @@ from keiyaku.system import front_matter
 from keiyaku.system.text import printable
 from keiyaku.task import files, query
 from keiyaku.task.compose import Plan
+from support.contracts import ungated
 from support.project import write
 
 PIECES = [
@@ -89,3 +90,23 @@ def test_a_disk_that_fills_loses_nothing(project, tmp_path):
     assert "No space left" in done.stderr
     assert "a bug in Keiyaku" not in done.stderr
     assert done.stdout.endswith("all tasks are sound\nprecious 2 .\n"), done.stdout + done.stderr
+
+
+@pytest.mark.agent
+@pytest.mark.parametrize("name", ["new", "old"])
+def test_a_checkout_that_ran_out_of_room_follows_later(project, name):
+    write(project.root, {"small/old": "old"})
+    project.git("add", "small")
+    project.git("commit", "-m", "Small")
+    contract = ungated(project).commit({f"small/{name}": "x" * 40_000})
+    script = f"""
+        mount -t tmpfs -o size=64k none small; git checkout -q small
+        head -c 40K /dev/zero > small/filler
+        keiyaku deliver {contract.id}; rm small/filler; keiyaku status > /dev/null
+        echo "$(wc -c < small/{name}) $(git status --short)."
+    """
+    done = subprocess.run(
+        ["unshare", "-rm", "bash", "-c", script], cwd=project.root, capture_output=True, text=True
+    )
+    assert done.stdout.endswith("40000 .\n"), done.stdout + done.stderr
+    assert f"unable to write file small/{name}" in done.stderr

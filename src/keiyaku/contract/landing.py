@@ -4,8 +4,7 @@ The swap is the commit point. Whoever finds an intent still open asks git whethe
 Only the holder of the target's lock moves the target or finishes an intent.
 """
 
-import errno
-import os
+import re
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -23,6 +22,8 @@ from keiyaku.system.bell import ring
 from keiyaku.system.text import some
 
 MOST_PUSHES = 20
+# Git does not always give the system's reason when a write fails.
+NO_ROOM = re.compile("(?i)no space left|quota exceeded|out of diskspace|unable to write")
 
 
 def land(repo: Repository, stack: Sequence[Candidate]) -> bool:
@@ -35,7 +36,7 @@ def land(repo: Repository, stack: Sequence[Candidate]) -> bool:
     for member in stack:
         text = message.compose(repo.journal.get(member.contract.id))
         made.append(commits.public_commit(repo.git, member.tree, made[-1] if made else old, text))
-    pack_loose_objects(repo.git_dir, prune=False)
+    pack_loose_objects(repo.git_dir)
     members = _intend(repo, stack, made)
     if not members:
         return False
@@ -197,7 +198,7 @@ def _follow(held: Sequence[Follower], old: str, new: str, *, resuming: bool) -> 
                 follower.follow(old, new)
             notes += follower.left_to_do(old, new)
         except (KeiyakuError, InTheWay, OSError) as error:
-            if os.strerror(errno.ENOSPC) in str(error):
+            if NO_ROOM.search(str(error)):
                 raise  # That will pass. The lock and the intent stay, so it is tried again.
             notes.append(
                 f"{follower.path} did not follow ({error}); move your own changes aside, then "

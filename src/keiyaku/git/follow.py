@@ -115,9 +115,22 @@ class Follower:
             or (change.status == "D" and not (self.path / change.path).is_dir())
         ]
         self._enter(f"{c.old_mode} {c.old}\t{c.path}" for c in behind)
+        self._remove_half_written(behind, new)
         if paths := self._untracked_in_the_way(behind):
             raise InTheWay(self.path, "has local changes to", paths)
         self.follow(old, new)
+
+    def _remove_half_written(self, behind: Sequence[Change], new: str) -> None:
+        """A file that is just the start of its new content holds nothing that could be lost."""
+        edited = set(self._git.fields("diff-files", "-z", "--name-only"))
+        for change in behind:
+            file = self.path / change.path
+            suspect = change.status == "A" or change.path in edited
+            plain = file.is_file() and file.resolve() == self.path.resolve() / change.path
+            if suspect and plain and change.new_mode.startswith("100"):
+                whole = self._git.attempt("cat-file", "--filters", f"{new}:{change.path}")[1]
+                if os.fsencode(whole).startswith(file.read_bytes()):
+                    file.unlink()
 
     def _enter(self, entries: Iterable[str]) -> None:
         self._git("update-index", "-z", "--index-info", stdin="".join(f"{e}\0" for e in entries))

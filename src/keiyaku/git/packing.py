@@ -6,6 +6,7 @@ mounted read-only.
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from keiyaku.git.run import Git
@@ -14,25 +15,26 @@ from keiyaku.system.locks import Lock
 MOST_PACKS = 30  # At 50, the user's next commit would start a whole `git gc`.
 
 
-def pack_loose_objects(git_dir: Path, *, prune: bool = True) -> None:
-    """Without `prune`, the loose copies are left for the next call to remove."""
+def pack_loose_objects(git_dir: Path) -> None:
     objects, git = git_dir / "objects", Git(git_dir)
     with Lock(git_dir / "keiyaku" / "packing.lock"):
         # By listing and not by reachability, which one broken ref of a worker's would stop.
         loose = [
             fan + name
             for fan in os.listdir(objects)
-            if len(fan) == 2 and (objects / fan).is_dir()
+            if len(fan) == 2 and (objects / fan).is_dir() and not (objects / fan).is_symlink()
             for name in _names(objects / fan)
             if re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", fan + name)
         ]
-        if loose:
-            _pack(git, objects, loose)
-        if loose and prune:
-            git("prune-packed", "--quiet")
-            if sum(name.endswith(".pack") for name in _names(objects / "pack")) > MOST_PACKS:
-                # This joins the small packs, and drops no object, reachable or not.
-                git.attempt("repack", "-dnq", "--geometric=2", "--no-write-bitmap-index")
+        if not loose:
+            return
+        # `git prune-packed` would remove empty directories too, and so fail any other git that
+        # has just made one and is about to write an object there.
+        for id in _pack(git, objects, loose):
+            with suppress(OSError):  # A loose copy that stays does no harm.
+                (objects / id[:2] / id[2:]).unlink()
+        if sum(name.endswith(".pack") for name in _names(objects / "pack")) > MOST_PACKS:
+            _join_packs(git_dir)
 
 
 def _names(directory: Path) -> list[str]:
@@ -42,13 +44,27 @@ def _names(directory: Path) -> list[str]:
         return []
 
 
-def _pack(git: Git, objects: Path, ids: list[str]) -> None:
-    """A corrupt object fails the whole pack, so halve the list until it is left out alone."""
+def _pack(git: Git, objects: Path, ids: list[str]) -> list[str]:
+    """The ids that are now in a pack. A corrupt object fails the whole pack, so halve the list
+    until it is left out alone."""
     base = str(objects / "pack/pack")
     arguments = ("pack-objects", "--quiet", "--incremental", "--non-empty", base)
-    failed = git.attempt(*arguments, stdin="".join(f"{id}\n" for id in ids))[0]
-    if failed and len(ids) > 1:
-        _pack(git, objects, ids[::2])
-        _pack(git, objects, ids[1::2])
-    elif failed and git.attempt("cat-file", "-p", ids[0])[0] == 0:
-        git(*arguments, stdin=f"{ids[0]}\n")  # The object is sound, so the fault is real.
+    if git.attempt(*arguments, stdin="".join(f"{id}\n" for id in ids))[0] == 0:
+        return ids
+    if len(ids) > 1:
+        return _pack(git, objects, ids[::2]) + _pack(git, objects, ids[1::2])
+    if git.attempt("cat-file", "-p", ids[0])[0]:
+        return []
+    git(*arguments, stdin=f"{ids[0]}\n")  # The object is sound, so the fault is real.
+    return ids
+
+
+def _join_packs(git_dir: Path) -> None:
+    """This drops no object, reachable or not. `repack -d` ends by pruning, so it is shown the
+    packs alone."""
+    view = git_dir / "keiyaku" / "packs-only"
+    view.mkdir(exist_ok=True)
+    with suppress(FileExistsError):
+        (view / "pack").symlink_to("../../objects/pack")
+    git = Git(git_dir, GIT_OBJECT_DIRECTORY=str(view))
+    git.attempt("repack", "-dnq", "--geometric=2", "--no-write-bitmap-index")

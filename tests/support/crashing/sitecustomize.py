@@ -8,7 +8,7 @@ import signal
 import sqlite3
 import sys
 
-WRITING = {"update-ref", "add", "read-tree", "pack-objects", "prune-packed", "push"}
+WRITING = {"update-ref", "add", "read-tree", "pack-objects", "push"}
 
 
 def step(what):
