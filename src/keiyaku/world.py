@@ -107,10 +107,8 @@ class World(Struct, frozen=True):
                 from keiyaku.system.processes import spawn_detached
 
                 try:
-                    arguments, log = (
-                        [str(lock.fileno()), *self.arguments],
-                        lock.path.with_name("log"),
-                    )
+                    arguments = [str(lock.fileno()), *self.arguments]
+                    log = lock.path.with_name("log")
                     spawn_detached("keiyaku.api.events", arguments, log, pass_fds=[lock.fileno()])
                 finally:
                     lock.release()

@@ -44,10 +44,14 @@ class Intake(Struct, frozen=True):
         return None
 
     def left(self) -> list[Contract]:
-        """The contracts for tasks that a stopped run did not finish."""
+        """The contracts for tasks that a stopped run did not finish, and are still wanted."""
         store = TaskStore(self.session.world)
         untried = (c for c in self.repo.journal.live() if c.race not in self.tried)
-        return [contract for contract in untried if _was_left(contract, store)]
+        stopped = [(c, task) for c in untried if (task := _stopped_task(c, store.prefix))]
+        if stopped:
+            store.index.refresh()
+        wanted = "id = ? AND state IN ('open', 'in_progress')"
+        return [c for c, task in stopped if c.closed or store.index.count(wanted, task)]
 
     def bind_or_resume(self, text: str, source: str | None) -> str:
         if not (known := self.earlier(text)):
@@ -140,11 +144,9 @@ class Intake(Struct, frozen=True):
         return ids or [contract.id]
 
 
-def _was_left(contract: Contract, store: TaskStore) -> bool:
-    """By a run that was stopped, and its task is still wanted."""
+def _stopped_task(contract: Contract, prefix: str) -> str | None:
+    """Its task, if that is in this namespace and no run has seen the contract to an end."""
     task, unfinished = contract.bound.task, contract.this_run or not contract.last_run
-    if not (contract.bound.unattended and task and unfinished and task.id.startswith(store.prefix)):
-        return False
-    store.index.refresh()
-    wanted = "id = ? AND state IN ('open', 'in_progress')"
-    return contract.closed or bool(store.index.count(wanted, task.id))
+    if contract.bound.unattended and task and unfinished and task.id.startswith(prefix):
+        return task.id
+    return None

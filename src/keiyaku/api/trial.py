@@ -44,9 +44,8 @@ NO_PROGRAM = re.compile(r"/room/check: line \d+: ([^/:]+: command not found)\s*\
 NO_FILE = re.compile(
     r"/room/hidden/([^\s:]+?)'?: (?:\[.*\] )?(No such file|Permission denied).*\s*\Z"
 )
-FINDS_PROGRAMS = re.compile(
-    r"PATH=|(^|[\n;&(])\s*(source|\.) "
-)  # Perhaps among the worker's files.
+# A judge that does this may be looking for its programs among the worker's files.
+FINDS_PROGRAMS = re.compile(r"PATH=|(^|[\n;&(])\s*(source|\.) ")
 
 
 def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:

@@ -88,10 +88,8 @@ class Trials:
 
     def _insist_on_work_to_do(self, scenario: Row) -> None:
         done = self._submit(Owed(now(), scenario, ""), None)
-        untouched, judge = (
-            json.decode(done["trial"], type=Trial),
-            f"the acceptance of {scenario['id']}",
-        )
+        untouched = json.decode(done["trial"], type=Trial)
+        judge = f"the acceptance of {scenario['id']}"
         if untouched.outcome == "passed":
             message = f"{judge} passes on its untouched fixture"
             raise Refused("proves-nothing", message, "make it fail until the work is done")

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from keiyaku.campaign.ledger import Ledger, fingerprint
+from keiyaku.campaign.ledger import Ledger, Row, fingerprint
 from keiyaku.system.text import one_line
 
 GAPS_SHOWN = 10
@@ -34,12 +34,13 @@ class Coverage(Struct, frozen=True):
 
 
 def survey(ledger: Ledger) -> Coverage:
-    objective, capabilities = ledger.header()["objective"], ledger.rows("capabilities")
+    objective = ledger.header()["objective"]
+    capabilities, scenarios = ledger.rows("capabilities"), ledger.rows("scenarios")
     matrix: dict[str, Counter[str]] = defaultdict(Counter)
     # A runnable scenario that names no capability stands for one.
-    for row in capabilities + ledger.rows("scenarios", "accept != '' AND capability_id = ''"):
+    for row in capabilities + [s for s in scenarios if s["accept"] and not s["capability_id"]]:
         matrix[row["domain"]][row["status"]] += 1
-    gaps = [gap for gap in _subjects(ledger) if "passed" not in gap.status]
+    gaps = [gap for gap in _subjects(capabilities, scenarios) if "passed" not in gap.status]
     gaps.sort(key=lambda gap: (-gap.priority, gap.status == "untested", gap.kind, gap.id))
     counts = "SELECT status, count(*) FROM test_items WHERE campaign_id = ? GROUP BY 1"
     latest = ledger.rows("evidence", "1 ORDER BY rowid DESC LIMIT ?", EVIDENCE_CHECKED)
@@ -55,11 +56,11 @@ def survey(ledger: Ledger) -> Coverage:
     )
 
 
-def _subjects(ledger: Ledger) -> Iterator[Gap]:
+def _subjects(capabilities: list[Row], scenarios: list[Row]) -> Iterator[Gap]:
     priorities = {}
-    for row in ledger.rows("capabilities"):
+    for row in capabilities:
         priorities[row["id"]] = row["priority"]
         yield Gap("capability", row["id"], row["status"], row["priority"], row["description"])
-    for row in ledger.rows("scenarios"):
+    for row in scenarios:
         priority = priorities.get(row["capability_id"], DEFAULT_PRIORITY)
         yield Gap("scenario", row["id"], row["status"], priority, one_line(row["user_prompt"]))

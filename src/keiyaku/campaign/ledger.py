@@ -149,11 +149,6 @@ class Ledger:
             json.decode(row["trial"], type=Trial) for row in self.rows("trials", where, *values)
         ]
 
-    def standing_trials(self) -> list[Trial]:
-        """Those of each scenario as it now stands."""
-        editions = {row["id"]: edition(row) for row in self.rows("scenarios")}
-        return [trial for trial in self.trials() if trial.edition == editions[trial.scenario]]
-
     def keep(self, data: bytes) -> str:
         hash = hashlib.sha256(data).hexdigest()
         self.insert("contents", {"sha256": hash, "data": data}, "INSERT OR IGNORE")

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
+from msgspec import Struct
 from msgspec.structs import astuple
 
-from keiyaku.campaign.ledger import Ledger
+from keiyaku.campaign.ledger import Ledger, edition
 from keiyaku.campaign.records import Trial
 from keiyaku.campaign.scores import Score, latest, regressions, scores
 from keiyaku.errors import Usage
@@ -28,12 +29,18 @@ COVERAGE = ("Domain", "Id", "Status", "Description")
 LONGEST_TEXT = 100_000
 
 
+class Results(Struct, frozen=True):
+    trials: list[Trial]  # All of them, counted or not.
+    tables: dict[str, list[Score]]
+    left_out: str
+    regressions: list[str]
+
+
 def render(ledger: Ledger, suffix: str) -> str:
     makers = {".csv": _csv, ".md": _markdown, ".html": _html}
     if suffix not in makers:
         raise Usage("usage", f"a report's name ends in one of {', '.join(makers)}")
-    ledger.header()
-    return makers[suffix](ledger)
+    return makers[suffix](ledger, _results(ledger))
 
 
 def cells(score: Score) -> tuple[str, ...]:
@@ -52,14 +59,22 @@ def cells(score: Score) -> tuple[str, ...]:
     )
 
 
-def _counted(ledger: Ledger) -> list[Trial]:
-    return latest(ledger.standing_trials(), ledger.header()["agent_version"])
-
-
-def _left_out(ledger: Ledger) -> str:
-    if older := len(ledger.trials()) - len(_counted(ledger)):
-        return f"The tables leave out {counted(older, 'trial')} of older versions and scenarios."
-    return ""
+def _results(ledger: Ledger) -> Results:
+    """The tables count each scenario as it now stands, and each worker's latest version."""
+    version, trials = ledger.header()["agent_version"], ledger.trials()
+    editions = {row["id"]: edition(row) for row in ledger.rows("scenarios")}
+    standing = [trial for trial in trials if trial.edition == editions[trial.scenario]]
+    current = latest(standing, version)
+    tables = {
+        "Overall": scores(current, lambda _: "all"),
+        "Capability": scores(current, lambda trial: trial.capability),
+        "Scenario": scores(current, lambda trial: trial.scenario),
+    }
+    left_out = ""
+    if older := len(trials) - len(current):
+        how_many = counted(older, "trial")
+        left_out = f"The tables leave out {how_many} of older versions and scenarios."
+    return Results(trials, tables, left_out, regressions(standing))
 
 
 def _capabilities(ledger: Ledger) -> list[tuple[str, ...]]:
@@ -68,27 +83,18 @@ def _capabilities(ledger: Ledger) -> list[tuple[str, ...]]:
     return [tuple(row[name.lower()] for name in COVERAGE) for row in rows]
 
 
-def _tables(ledger: Ledger) -> dict[str, list[Score]]:
-    trials = _counted(ledger)
-    return {
-        "Overall": scores(trials, lambda _: "all"),
-        "Capability": scores(trials, lambda trial: trial.capability),
-        "Scenario": scores(trials, lambda trial: trial.scenario),
-    }
-
-
-def _csv(ledger: Ledger) -> str:
+def _csv(ledger: Ledger, results: Results) -> str:
     written = io.StringIO()
     writer = csv.writer(written)
     writer.writerow(["worker", "scenario", *Score.__struct_fields__[2:]])
-    for score in _tables(ledger)["Scenario"]:
+    for score in results.tables["Scenario"]:
         # A spreadsheet would run a cell that begins like a formula.
         names = [re.sub(r"^(?=\s*[=+@-])", "'", name) for name in (score.worker, score.subject)]
         writer.writerow([*names, *(x and round(x, 4) for x in astuple(score)[2:])])
     return written.getvalue()
 
 
-def _markdown(ledger: Ledger) -> str:
+def _markdown(ledger: Ledger, results: Results) -> str:
     def text(words: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&#!])", r"\\\1", " ".join(words.split()))
 
@@ -96,17 +102,17 @@ def _markdown(ledger: Ledger) -> str:
         table = [heads, ["---"] * len(heads), *([*map(text, row)] for row in rows)]
         return f"## {title}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in table)
 
-    parts = [f"# {text(ledger.campaign)}", text(ledger.header()["objective"]), _left_out(ledger)]
-    for title, rows in _tables(ledger).items():
+    parts = [f"# {text(ledger.campaign)}", text(ledger.header()["objective"]), results.left_out]
+    for title, rows in results.tables.items():
         if rows:
             parts.append(section(title, ("Worker", title, *HEADINGS), map(cells, rows)))
     if capabilities := _capabilities(ledger):
         parts.append(section("Coverage", COVERAGE, capabilities))
-    fallen = "\n".join(f"- {text(line)}" for line in regressions(ledger.standing_trials()))
+    fallen = "\n".join(f"- {text(line)}" for line in results.regressions)
     return "\n\n".join(filter(None, [*parts, "## Regressions", fallen or "None."])) + "\n"
 
 
-def _html(ledger: Ledger) -> str:
+def _html(ledger: Ledger, results: Results) -> str:
     extras.require("report", "jinja2", "matplotlib")
     from jinja2 import Environment
 
@@ -115,19 +121,19 @@ def _html(ledger: Ledger) -> str:
     def content(hash: str) -> str:
         return ledger.content(hash)[:LONGEST_TEXT].decode(errors="replace") if hash else ""
 
-    tables, trials = _tables(ledger), ledger.trials()
+    by_capability = results.tables["Capability"]
     source = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     template = Environment(autoescape=True).from_string(source)
     return template.render(
         campaign=ledger.header(),
-        tables=tables,
+        tables=results.tables,
         headings=HEADINGS,
         cells=cells,
-        plot=plot(tables["Capability"]) if tables["Capability"] else "",
-        left_out=_left_out(ledger),
+        plot=plot(by_capability) if by_capability else "",
+        left_out=results.left_out,
         coverage_headings=COVERAGE,
         capabilities=_capabilities(ledger),
-        regressions=regressions(ledger.standing_trials()),
-        trials=sorted(trials, key=lambda trial: trial.id),
+        regressions=results.regressions,
+        trials=sorted(results.trials, key=lambda trial: trial.id),
         content=content,
     )

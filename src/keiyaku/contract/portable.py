@@ -48,10 +48,8 @@ def execute_elsewhere(
 def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
     order = json.decode(parcel["order"], type=Order)
     with passing_world(parcel["tree"]) as (repo, commit):
-        settings, hidden = (
-            replace(repo.settings(), worktree=order.hooks),
-            hidden_files(repo, parcel),
-        )
+        settings = replace(repo.settings(), worktree=order.hooks)
+        hidden = hidden_files(repo, parcel)
         bench = Bench(repo, settings, {}, lambda _: None, cancelled)
         done = execute(bench, order.check, commit, hidden_dir=hidden, lenient=order.lenient)
     return {"execution": json.encode(done)}

@@ -12,6 +12,7 @@ from keiyaku.system.units import format_duration
 
 SILENT_SECONDS = 10 * 60
 FAILURE_NEWS_SECONDS = 24 * 3600  # After this, a failed worker with no open contract is history.
+GAVE_OUT = ("stranded", "untidy")
 
 Kind = Literal["paused", "failed", "silent", "conflicted", "review"]
 URGENCY: tuple[Kind, ...] = ("paused", "failed", "silent", "conflicted", "review")
@@ -127,7 +128,7 @@ def compose(
 def _spoken_for(lane: Lane) -> list[str]:
     """Workers whose failure is told as the lane's own."""
     told = lane.concern.what if lane.concern else ""
-    return [w.id for w in lane.workers if w.life in ("stranded", "untidy") and w.id in told]
+    return [w.id for w in lane.workers if w.life in GAVE_OUT and w.id in told]
 
 
 def _cycles(lanes: Sequence[Lane], tasks: TaskFacts) -> list[Sequence[str]]:
@@ -146,7 +147,7 @@ def _of_worker(worker: WorkerLine, on_contract: bool, now: float) -> Iterator[Co
     if worker.life == "paused":
         answer = f"keiyaku approve {worker.id}, or deny" if worker.asks else look
         yield Concern(worker.id, "paused", one_line(worker.trouble), answer)
-    elif worker.life in ("stranded", "untidy", "hung"):
+    elif worker.life in (*GAVE_OUT, "hung"):
         if on_contract or idle < FAILURE_NEWS_SECONDS:
             yield Concern(worker.id, "failed", one_line(f"{worker.life}: {worker.trouble}"), look)
     elif worker.life == "running" and idle > SILENT_SECONDS:

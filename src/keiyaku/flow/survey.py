@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from keiyaku.errors import KeiyakuError
 from keiyaku.flow import board
-from keiyaku.flow.board import Board, Concern, Kind, Lane, TaskFacts, TaskLine, WorkerLine
+from keiyaku.flow.board import GAVE_OUT, Board, Concern, Kind, Lane, TaskFacts, TaskLine, WorkerLine
 from keiyaku.system.locks import is_held
 from keiyaku.system.text import some
 from keiyaku.world import World
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from keiyaku.contract.views import ContractView
 
 BYPASSES_SHOWN = 3
-GAVE_OUT = ("stranded", "untidy")
 
 
 def survey(world: World, repo: World, limit: int, *, discreet: bool) -> Board:

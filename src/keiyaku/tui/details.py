@@ -24,10 +24,11 @@ def details(session: Session, id: str) -> tuple[Text, str | None]:
         return _text(id, [(f"{task.title}\n\n{task.body}", "")]), None
     if id.startswith("aku/"):
         return _text(id, _worker(Akumas(session), id)), None
-    view = Contracts(session).status(id)
+    contracts = Contracts(session)
+    view = contracts.status(id)
     if not view.worktree:
         return _text(id, _contract(view, "")), None
-    change = Contracts(session).diff(id)
+    change = contracts.diff(id)
     return _text(id, _contract(view, change.diff)), change.digest
 
 
