@@ -14,8 +14,8 @@ import uuid
 from pathlib import Path
 
 from keiyaku import Contracts, World
-from keiyaku.contract.entries import Abandoned, Cleaned
-from keiyaku.contract.repository import Repository
+from keiyaku.contract.record.entries import Abandoned, Cleaned
+from keiyaku.contract.record.store import Repository
 
 KEIYAKU = str(Path(sys.executable).with_name("keiyaku"))
 BACKLOG = shutil.which(

@@ -12,11 +12,11 @@ import time
 from pathlib import Path
 from statistics import median
 
-from keiyaku import confinement
-from keiyaku.contract.bench import Bench
-from keiyaku.contract.execution import execute
-from keiyaku.contract.repository import Repository
-from keiyaku.contract.terms import Check
+from keiyaku import sandbox
+from keiyaku.checks.context import CheckContext
+from keiyaku.checks.execute import execute
+from keiyaku.checks.model import Check
+from keiyaku.contract.record.store import Repository
 from keiyaku.world import World
 
 PYTHON = "flask requests sqlalchemy pydantic pytest"
@@ -46,7 +46,7 @@ def measure(name, root):
     git = "git -c user.name=Benchmark -c user.email=benchmark@example.invalid"
     commit = shell(f"git init -q && git add . && {git} commit -qm Begin && git rev-parse @", root)
     repo = Repository(World.at(root))
-    bench = Bench(repo, repo.settings(), {}, lambda _: None)
+    bench = CheckContext(repo.world, repo.settings(), {}, lambda _: None)
 
     def once():
         started = time.monotonic()
@@ -55,7 +55,7 @@ def measure(name, root):
         return time.monotonic() - started
 
     cold, warm = once(), median(once() for _ in range(1 if install else 20))
-    mode = confinement.mode(repo.world)
+    mode = sandbox.mode(repo.world)
     print(f"{name:8} {mode}  cold {cold:.3f} s  warm {warm:.3f} s  ({warm / cold:.2f} of cold)")
 
 

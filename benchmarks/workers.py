@@ -14,10 +14,10 @@ from statistics import median
 import psutil
 
 from keiyaku import Akumas, World
-from keiyaku.akuma import journal
-from keiyaku.akuma.events import Command, FileChange
-from keiyaku.akuma.runs import ENTRY
-from keiyaku.akuma.store import Store
+from keiyaku.akuma.model.events import Command, FileChange
+from keiyaku.akuma.store import turns
+from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.supervisor.lifecycle import ENTRY
 
 ROUNDS = 20
 CROWD = 100
@@ -101,7 +101,7 @@ def status(akumas):
         with store.db.write():
             for n in range(count):
                 event = FileChange(f"file{n}") if n % 2 else Command("make", 0, "ok")
-                journal.record(store, worker.id, 1, event)
+                turns.record(store, worker.id, 1, event)
     rounds = [[timed(worker.status) for worker in workers.values()] for _ in range(500)]
     few, many = map(median, zip(*rounds, strict=True))
     figures = f"{few * 1000:.2f} ms after 100 events, {many * 1000:.2f} ms after 100,000"

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keiyaku.api.evidence import _measure_lines
-from keiyaku.contract import amendment, document, patterns
+from keiyaku.contract.terms import amend, parse, paths
 from keiyaku.errors import KeiyakuError
-from keiyaku.evidence import manifests
-from keiyaku.evidence.machinery import Machinery
-from keiyaku.evidence.strict import strict
+from keiyaku.evidence.shell.strict import strict
+from keiyaku.evidence.tests import manifests
+from keiyaku.evidence.tests.check_scripts import Machinery
 from keiyaku.system import front_matter
 from keiyaku.system.text import printable
 from keiyaku.task import files, query
@@ -29,10 +29,10 @@ PIECES = [
 ]
 DOCUMENT = "# T\n## Objective\nO\n"
 PARSERS = {
-    "contract": lambda text: document.parse(DOCUMENT + text),
-    "amendment": lambda text: amendment.apply(DOCUMENT, f"## {text}"),
-    "task as terms": lambda text: document.parse(document.of_task("T", text)),
-    "pattern": lambda text: patterns.covers([text], "a/b") or patterns.overlap([text], ["a/*"]),
+    "contract": lambda text: parse.parse(DOCUMENT + text),
+    "amendment": lambda text: amend.apply(DOCUMENT, f"## {text}"),
+    "task as terms": lambda text: parse.parse(parse.of_task("T", text)),
+    "pattern": lambda text: paths.covers([text], "a/b") or paths.overlap([text], ["a/*"]),
     "front matter": lambda text: front_matter.split(f"---\n{text}\n---\n", "f"),
     "task": lambda text: files.parse(f"---\ntitle: T\n{text}\n---\n", "task/t", "f"),
     "plan": lambda text: Plan(f"+ {text}"),

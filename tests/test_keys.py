@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keiyaku.system.keys import Keys
+from keiyaku.system.secrets import Secrets
 from support.agents import CLAUDE
 from support.contracts import landings, ungated, verified
 from support.model import Model, Say, Shell
@@ -92,6 +92,6 @@ def test_placeholders_and_what_the_target_holds_stop_no_delivery(project, monkey
     st.lists(st.sampled_from([KEY, KEY[:9], KEY[9:], "m", "\n"])).map("".join), st.integers(1, 40)
 )
 def test_where_a_stream_is_cut_makes_no_difference(text, size):
-    keys = Keys({"A_TOKEN": KEY})
+    keys = Secrets({"A_TOKEN": KEY})
     chunks = [text[at : at + size] for at in range(0, len(text), size)]
-    assert "".join(keys.blot_stream(chunks)) == text.replace(KEY, "[$A_TOKEN]")
+    assert "".join(keys.redact_stream(chunks)) == text.replace(KEY, "[$A_TOKEN]")

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 import pytest
 
-from keiyaku.cli.face import Face
+from keiyaku.cli.common import Face
 from keiyaku.cli.main import keiyaku
-from keiyaku.contract.document import parse
+from keiyaku.contract.terms.parse import parse
 
 ROOT = Path(__file__).parents[1]
 PAGES = [

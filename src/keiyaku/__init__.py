@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from keiyaku.api.akuma import Akuma, Akumas, Mapped, Result, Status
+    from keiyaku.api.akuma_handles import Akuma, Akumas, Mapped, Result, Status
     from keiyaku.api.contracts import Contracts
-    from keiyaku.api.host import Host
+    from keiyaku.api.owner import Host
     from keiyaku.api.tasks import Tasks
     from keiyaku.errors import KeiyakuError
     from keiyaku.world import World
@@ -26,14 +26,14 @@ __all__ = [
 
 # Every command imports this package, so a public name is loaded only when it is asked for.
 _HOMES = {
-    "Akuma": "api.akuma",
-    "Akumas": "api.akuma",
+    "Akuma": "api.akuma_handles",
+    "Akumas": "api.akuma_handles",
     "Contracts": "api.contracts",
-    "Host": "api.host",
+    "Host": "api.owner",
     "KeiyakuError": "errors",
-    "Mapped": "api.akuma",
-    "Result": "api.akuma",
-    "Status": "api.akuma",
+    "Mapped": "api.akuma_handles",
+    "Result": "api.akuma_handles",
+    "Status": "api.akuma_handles",
     "Tasks": "api.tasks",
     "World": "world",
 }

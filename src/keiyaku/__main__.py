@@ -1,11 +1,8 @@
-"""The process around a command. Most live so briefly that Python's housekeeping would show."""
+"""The process around a command."""
 
-import atexit
 import gc
 import io
-import os
 import sys
-from contextlib import suppress
 
 
 def main() -> None:
@@ -14,27 +11,15 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
-    gc.disable()  # Importing makes many objects, and no garbage.
-    from keiyaku.cli.main import main as respond
+
+    # These modules need `fcntl`, so they are imported after Windows has been turned away.
+    from keiyaku.cli.main import main as run_command
     from keiyaku.system import forking
 
     forking.allow()
-    gc.freeze()
-    gc.set_threshold(100_000)
-    gc.enable()
-    # Exit handlers run last to first, once threads have ended: only the teardown is skipped.
-    codes: list[int] = []
-    atexit.register(_leave, codes)
-    codes.append(respond())
-    sys.exit(*codes)
-
-
-def _leave(codes: list[int]) -> None:
-    with suppress(OSError, AttributeError):  # Python reports a stream that cannot be written.
-        sys.stdout.flush()
-        sys.stderr.flush()
-        if codes:
-            os._exit(codes[0])
+    exit_code = run_command()
+    gc.freeze()  # Otherwise Python searches every object for garbage as it exits.
+    sys.exit(exit_code)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,10 @@ class Refused(KeiyakuError):
     """The request was understood, and the answer is no."""
 
 
+class BadDelivery(Refused):
+    """The work in a worktree cannot be handed in as it is. Whoever did the work can mend that."""
+
+
 class Usage(KeiyakuError):
     """The request makes no sense as it was put."""
 

@@ -11,11 +11,13 @@ from msgspec import DecodeError, Struct, msgpack
 
 from keiyaku.errors import Refused
 from keiyaku.git.discover import discover
+from keiyaku.system import background
 from keiyaku.system.bell import ring
 from keiyaku.system.files import write_atomically
 from keiyaku.system.locks import Lock
 
 OBSERVERS = "keiyaku.observers"
+OBSERVER_PROCESS = "keiyaku.processes.observer"
 
 
 @cache
@@ -75,6 +77,13 @@ class World(Struct, frozen=True):
         """How it is named to a background process."""
         return [str(self.root), str(self.git_dir or ""), str(self.home)]
 
+    def require_git(self) -> Path:
+        """Git's common directory, for work that cannot be done without a repository."""
+        if self.git_dir is None:
+            message = f"contracts need a git repository, and {self.root} is not in one"
+            raise Refused("no-repository", message, "run `git init`, or name one with --repo DIR")
+        return self.git_dir
+
     @property
     def caches(self) -> Path:
         """Holds a package cache for `workers`, and another for `checks`."""
@@ -100,18 +109,13 @@ class World(Struct, frozen=True):
         return self.state / "bell"
 
     def announce(self) -> None:
-        with suppress(OSError):  # The change is made, whoever hears of it.
+        """Tell waiters and observers that something has been stored."""
+        with suppress(OSError):  # The change is stored, even if nobody can be told.
             ring(self.bell)
-            lock = Lock(self.observers_lock)
-            if _has_observers() and lock.try_acquire():
-                from keiyaku.system.processes import spawn_detached
-
-                try:
-                    arguments = [str(lock.fileno()), *self.arguments]
-                    log = lock.path.with_name("log")
-                    spawn_detached("keiyaku.api.events", arguments, log, pass_fds=[lock.fileno()])
-                finally:
-                    lock.release()
+            if _has_observers():
+                lock = Lock(self.observers_lock)
+                log = self.observers_lock.with_name("log")
+                background.start_unless_alive(lock, OBSERVER_PROCESS, self.arguments, log)
 
     @property
     def concealed(self) -> Path:

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from keiyaku import Akumas, World
-from keiyaku.akuma.store import Store
+from keiyaku.akuma.store.database import Store
 from support.project import wait_until, write
 
 

@@ -8,10 +8,10 @@ import time
 from queue import SimpleQueue
 from threading import Thread
 
-from keiyaku.akuma import events
-from keiyaku.akuma.events import Conversation, Outcome
-from keiyaku.akuma.pauses import GO_ON
+from keiyaku.akuma.model import events
+from keiyaku.akuma.model.events import Conversation, Outcome
 from keiyaku.akuma.providers.base import Capabilities, Footprint
+from keiyaku.akuma.store.pauses import GO_ON
 
 
 class Provider:

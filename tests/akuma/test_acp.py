@@ -6,10 +6,10 @@ from subprocess import PIPE, Popen
 
 import pytest
 
-from keiyaku.akuma.events import Command
-from keiyaku.akuma.providers import dialogue, registry, symptoms
+from keiyaku.akuma.model.events import Command
+from keiyaku.akuma.model.records import Archetype, Birth
+from keiyaku.akuma.providers import classify_failure, registry, stdio_agent
 from keiyaku.akuma.providers.base import Prompt, Setup
-from keiyaku.akuma.records import Archetype, Birth
 from support.agents_npm import opencode_env
 from support.model import Hold, Model, Say, Shell
 
@@ -49,8 +49,8 @@ def test_w5_an_agent_that_never_speaks_fails_with_its_words(name, tmp_path, monk
             process.stdout.readline()  # so that its words are out before the wait can end
             return process
 
-    monkeypatch.setattr(dialogue, "START_SECONDS", 0.1)
-    monkeypatch.setattr(dialogue, "LAST_WORDS_SECONDS", 30)
+    monkeypatch.setattr(stdio_agent, "START_SECONDS", 0.1)
+    monkeypatch.setattr(stdio_agent, "LAST_WORDS_SECONDS", 30)
     archetype = Archetype(name=name, provider=name)
     birth = Birth(archetype=archetype, workdir=str(tmp_path), actions=(), mode="open")
     mute = ("sh", "-c", "echo 'Accept the terms?' >&2; echo; exec cat 3>&1 >/dev/null 2>&1")
@@ -78,4 +78,4 @@ def test_w5_an_agent_that_never_speaks_fails_with_its_words(name, tmp_path, monk
     ],
 )
 def test_w6_a_failure_is_told_by_its_words(words, kind, wait):
-    assert (symptoms.kind(words), symptoms.wait(words)) == (kind, wait)
+    assert (classify_failure.kind(words), classify_failure.wait(words)) == (kind, wait)

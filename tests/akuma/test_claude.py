@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import psutil
 import pytest
 
-from keiyaku.akuma.providers.claude import provider
-from keiyaku.akuma.store import Store
+from keiyaku.akuma.providers.claude.provider import provider
+from keiyaku.akuma.store.database import Store
 from support.agents import claude_archetype
 from support.model import Call, Fail, Hold, Model, Say, Shell
 from support.project import wait_until, write

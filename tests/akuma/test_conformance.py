@@ -16,10 +16,10 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from keiyaku.akuma.events import Command, FileChange, Text
+from keiyaku.akuma.model.events import Command, FileChange, Text
+from keiyaku.akuma.model.records import Archetype, Birth
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.providers.base import Prompt, Setup
-from keiyaku.akuma.records import Archetype, Birth
 from support.agents import API, CLAUDE, CODEX
 from support.agents_npm import OPENCODE, PI
 from support.model import Fail, Hold, Model, Say, Shell
@@ -214,7 +214,7 @@ def test_w5_it_is_missing_dies_at_start_or_is_not_logged_in(project, akumas, age
 def test_w5_it_never_speaks(project, name, monkeypatch, tmp_path):
     (program := tmp_path / "mute").write_text("#!/bin/sh\nwhile read -r line; do :; done\n")
     program.chmod(0o700)
-    monkeypatch.setattr(f"keiyaku.akuma.providers.{name}_session.START_SECONDS", 0.2)
+    monkeypatch.setattr(f"keiyaku.akuma.providers.{name}.session.START_SECONDS", 0.2)
     monkeypatch.setenv("CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK", "1")
     archetype = Archetype(name=name, provider=name)
     birth = Birth(archetype=archetype, workdir=str(project.root), actions=(), mode="open")

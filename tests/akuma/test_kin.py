@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keiyaku.akuma.birth import ACTIONS
-from keiyaku.akuma.conception import GENERATIONS, narrowed
+from keiyaku.akuma.create.configure import GENERATIONS, narrowed
+from keiyaku.akuma.create.preflight import ACTIONS
 from keiyaku.api.operation import Worker
 
 pytestmark = pytest.mark.usefixtures("scripted")

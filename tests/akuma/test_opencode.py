@@ -6,7 +6,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from keiyaku.akuma.events import Command
+from keiyaku.akuma.model.events import Command
 from support.agents_npm import OPENCODE, opencode_env
 from support.model import Call, Fail, Hold, Model, Say, Shell
 from support.project import write

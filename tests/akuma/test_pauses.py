@@ -5,7 +5,7 @@ import time
 import pytest
 
 from keiyaku import KeiyakuError
-from keiyaku.akuma import pauses
+from keiyaku.akuma.store import pauses
 from support.project import wait_until
 
 pytestmark = pytest.mark.usefixtures("scripted")

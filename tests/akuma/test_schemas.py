@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keiyaku import KeiyakuError
-from keiyaku.akuma import schemas
+from keiyaku.akuma.model import schemas
 
 
 @dataclass

@@ -9,8 +9,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from keiyaku.akuma.runs import lock_file
-from keiyaku.akuma.store import Store
+from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.supervisor.lifecycle import lock_file
 from keiyaku.system.locks import is_held
 from support.project import wait_until
 
@@ -144,7 +144,7 @@ def test_a_frozen_supervisor_is_forced_and_its_successor_is_spared(akumas, super
 
 def test_a_supervisor_that_cannot_start_is_not_retried(project, akumas, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "import os, sys\nif 'keiyaku.api.supervise' in sys.orig_argv: os._exit(1)\n"
+        "import os, sys\nif 'keiyaku.processes.supervisor' in sys.orig_argv: os._exit(1)\n"
     )
     env = {"PYTHONPATH": str(tmp_path)}
     failed = project.json("call", "echo", "hello", "--wait", "1m", env=env, exit=1)

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from keiyaku.contract.repository import Repository
-from keiyaku.contract.watching import driver_lock
+from keiyaku.contract.record.store import Repository
 from keiyaku.system.locks import is_held
 from keiyaku.world import World
 from support.contracts import document, landings, ungated
@@ -41,7 +40,7 @@ def test_bind(project, tmp_path):
 @pytest.mark.parametrize("first", [1, 2, 3])
 def test_deliver_and_land(project, tmp_path, first):
     write(project.root, {"mine": "untracked"})
-    lock = driver_lock(Repository(World.at(project.root)), "main").path
+    lock = Repository(World.at(project.root)).locks.driver("main").path
     expected = []
     for crash in crashes(tmp_path, first, 3):
         content = f"{crash.at}\n"

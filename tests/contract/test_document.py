@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keiyaku.contract import patterns
-from keiyaku.contract.amendment import apply
-from keiyaku.contract.document import compose, parse, with_checks
+from keiyaku.contract.terms.amend import apply
+from keiyaku.contract.terms.parse import compose, parse, with_checks
+from keiyaku.contract.terms.paths import covers, overlap
 from keiyaku.errors import Refused
 
 WHOLE = """\
@@ -189,7 +189,7 @@ def test_an_objective_and_a_check_stay_what_they_are(objective, script):
     ],
 )
 def test_patterns(pattern, path, covered):
-    assert patterns.covers([pattern], path) == covered
+    assert covers([pattern], path) == covered
 
 
 segments = st.lists(st.sampled_from(["a", "b", "*", "**", "a*", "*b"]), min_size=1, max_size=3)
@@ -199,5 +199,5 @@ paths = st.lists(st.sampled_from(["a", "b", "ab"]), min_size=1, max_size=3)
 @given(segments, segments, paths)
 def test_patterns_that_cover_one_path_overlap(ours, theirs, path):
     ours, theirs, path = (["/".join(ours)], ["/".join(theirs)], "/".join(path))
-    shared = patterns.covers(ours, path) and patterns.covers(theirs, path)
-    assert not shared or patterns.overlap(ours, theirs)
+    shared = covers(ours, path) and covers(theirs, path)
+    assert not shared or overlap(ours, theirs)

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from keiyaku.contract import setup
-from keiyaku.contract.bench import Bench
-from keiyaku.contract.execution import execute
-from keiyaku.contract.repository import Repository
-from keiyaku.contract.terms import Check
+from keiyaku.checks import setup
+from keiyaku.checks.context import CheckContext
+from keiyaku.checks.execute import execute
+from keiyaku.checks.model import Check
+from keiyaku.contract.record.store import Repository
 from keiyaku.errors import Fault, Refused
 from keiyaku.system.bounded import Cancelled
 from keiyaku.world import World
@@ -35,7 +35,7 @@ def either(request, project):
 
 def run(project, script, *, at="HEAD", tools=None, cancelled=bool, hidden_dir=None, **check):
     repo = Repository(World.at(project.root))
-    bench = Bench(repo, repo.settings(), tools or {}, print, cancelled)
+    bench = CheckContext(repo.world, repo.settings(), tools or {}, print, cancelled)
     revision = project.git("rev-parse", at)
     return execute(bench, Check("check", script, **check), revision, hidden_dir=hidden_dir)
 
@@ -79,9 +79,9 @@ def test_k12_included_files_and_setup_come_first(project, either):
     project.commit({".worktreeinclude": ".env\n"})
     repo = Repository(World.at(project.root))
     write(project.root, {".env": "A=0\n"})
-    before = setup.included_digest(repo)
+    before = setup.included_digest(repo.world)
     write(project.root, {".env": "A=1\n"})
-    assert setup.included_digest(repo) != before
+    assert setup.included_digest(repo.world) != before
     project.settings(worktree={"create": [{"argv": ["cp", ".env", "made"]}]})
     assert passes(run(project, "cat made")) == "A=1\n"
     project.settings(worktree={"create": [{"argv": ["no-such-program"]}]})

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keiyaku.contract.probes import Probe
-from keiyaku.evidence.reports import Report, combine
-from keiyaku.evidence.runners_printed import Listener
+from keiyaku.checks.probes import Probe
+from keiyaku.evidence.runners.stdout import Listener
+from keiyaku.evidence.tests.reports import Report, combine
 from support.project import TOOLS
 
 RUSTUP_HOME = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))

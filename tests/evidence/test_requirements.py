@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keiyaku.evidence.reading import read
-from keiyaku.evidence.requirements import Measured, Record, judge
+from keiyaku.evidence.transcript.command_line import read
+from keiyaku.evidence.transcript.requirements import Measured, Record, judge
 from support.project import write
 
 PASS = Record("pytest -q", 0, "3 passed in 0.1s")

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keiyaku.evidence.shell import SimpleCommand, commands
-from keiyaku.evidence.strict import strict
+from keiyaku.evidence.shell.parse import SimpleCommand, commands
+from keiyaku.evidence.shell.strict import strict
 
 SHELLS = ["bash", *(["zsh"] if shutil.which("zsh") else [])]
 if subprocess.run(["sh", "-o", "pipefail", "-c", ":"], capture_output=True).returncode == 0:

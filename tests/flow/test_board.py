@@ -1,7 +1,7 @@
 import json
 
 from keiyaku import Contracts, Tasks, World
-from keiyaku.flow.board import TaskFacts, WorkerLine, compose
+from keiyaku.board.model import TaskFacts, WorkerLine, compose
 from support.contracts import Bound, document
 from support.project import wait_until, write
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from keiyaku.flow.installing import DATA, _program
+from keiyaku.upkeep.install import DATA, _program
 from support.agents import CLAUDE, CODEX
 from support.agents_npm import OPENCODE, PI
 from support.contracts import document, landings

@@ -4,33 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
-from keiyaku.git import discover
 from keiyaku.git.commits import changes, tree_of
 from keiyaku.git.run import Git
 from keiyaku.system import db
-from support.project import git
 
 
 def python(script, cwd):
     argv = [sys.executable, "-c", script]
     return subprocess.run(argv, cwd=cwd, capture_output=True, text=True, check=True).stdout
-
-
-@pytest.mark.parametrize("place", ["main", "main/a", "main/.git/refs", "linked/a", "bare", "."])
-def test_the_files_and_git_agree_on_the_repository(project, tmp_path, place):
-    project.commit({"a/b": ""})
-    top = tmp_path / "layouts"
-    project.git("clone", ".", str(top / "main"))
-    project.git("clone", "--bare", ".", str(top / "bare"))
-    git(top / "main", "worktree", "add", str(top / "linked"))
-    assert discover.discover(top / place) == discover._as_git_says(top / place)
-
-
-def test_an_ordinary_checkout_is_found_without_a_process(project):
-    script = "import sys, keiyaku; print(keiyaku.World.at().root, 'subprocess' in sys.modules)"
-    assert python(script, project.root) == f"{project.root} False\n"
 
 
 def test_only_what_is_said_of_ids_is_remembered(project):

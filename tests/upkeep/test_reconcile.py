@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from keiyaku.akuma.store import Store
+from keiyaku.akuma.store.database import Store
 from keiyaku.world import World
 from support.contracts import Bound, landings, ungated
 from support.project import Project, git, wait_until, write

@@ -1,6 +1,6 @@
-from keiyaku.akuma.store import Store
-from keiyaku.confinement import place_of
-from keiyaku.contract.repository import Repository
+from keiyaku.akuma.store.database import Store
+from keiyaku.checks.scratch import Scratch
+from keiyaku.sandbox import place_of
 from keiyaku.world import World
 from support.contracts import Bound, document, ungated, verified
 from support.project import wait_until, write
@@ -53,14 +53,14 @@ def test_clean_removes_only_what_landed(project):
 
 
 def test_the_next_scratch_sweeps_the_dead_and_spares_the_living(project):
-    repo = Repository(World.at(project.root))
-    with repo.scratch() as living:
-        write(repo.scratches, {"dead/file": "", "dead.lock": ""})
-        with repo.scratch():
-            assert not (repo.scratches / "dead").exists()
+    scratch = Scratch(World.at(project.root))
+    with scratch.directory() as living:
+        write(scratch.root, {"dead/file": "", "dead.lock": ""})
+        with scratch.directory():
+            assert not (scratch.root / "dead").exists()
         project.run("clean", "--older-than", "0s")
         assert living.is_dir()
-    assert list(repo.scratches.iterdir()) == []
+    assert list(scratch.root.iterdir()) == []
 
 
 def test_settings_say_where_each_came_from(project):

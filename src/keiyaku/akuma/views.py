@@ -3,12 +3,12 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keiyaku import confinement
-from keiyaku.akuma import budgets
-from keiyaku.akuma.budgets import Budget
-from keiyaku.akuma.events import Activity, Command, FileChange, PermissionRequest, Text, Tool
-from keiyaku.akuma.records import Delivery, Ending, Life, Mode, Pause, Turn, Worker
-from keiyaku.akuma.store import NO_LIMIT, Store
+from keiyaku import sandbox
+from keiyaku.akuma.model.events import Activity, Command, FileChange, PermissionRequest, Text, Tool
+from keiyaku.akuma.model.records import Delivery, Ending, Life, Mode, Pause, Turn, Worker
+from keiyaku.akuma.store import budgets
+from keiyaku.akuma.store.budgets import Budget
+from keiyaku.akuma.store.database import NO_LIMIT, Store
 from keiyaku.system.text import one_line
 
 RECENT = 5
@@ -88,7 +88,7 @@ def status(store: Store, worker: Worker) -> Status:
         readonly=birth.readonly,
         forked_at=f"turn/{birth.forked_at}" if birth.forked_at else None,
         writable=birth.writable,
-        confinement=confinement.label(birth.mode),
+        confinement=sandbox.label(birth.mode),
         mode=birth.mode,
         pause=worker.pause if worker.life == "paused" else None,
         payer=worker.payer,

@@ -5,22 +5,13 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keiyaku.akuma import (
-    birth,
-    budgets,
-    forks,
-    hosts,
-    inbox,
-    kin,
-    names,
-    pauses,
-    runs,
-    stopping,
-    views,
-)
-from keiyaku.akuma.conception import Wishes, conceive, conceive_fork
-from keiyaku.akuma.records import Archetype, Delivery, Life, Worker
-from keiyaku.akuma.schemas import JsonSchema
+from keiyaku.akuma import rights, views
+from keiyaku.akuma.create import fork, preflight
+from keiyaku.akuma.create.configure import CallOptions, configure, configure_fork
+from keiyaku.akuma.model.records import Archetype, Delivery, Life, Worker
+from keiyaku.akuma.model.schemas import JsonSchema
+from keiyaku.akuma.store import budgets, inbox, names, pauses
+from keiyaku.akuma.supervisor import kill, lifecycle, owner_lock
 from keiyaku.akuma.views import Status
 from keiyaku.api.akuma_queries import AkumaQueries
 from keiyaku.api.operation import Listing, operation
@@ -57,13 +48,15 @@ class AkumaOperations(AkumaQueries):
     @operation("akuma.archetype", needs=None)
     def archetype(self, name: str) -> Archetype:
         """The archetype, with its variables blank, once a worker of it could start."""
-        found = conceive(self._store, name, Wishes(), self.session.cwd, self._caller()).archetype
+        found = configure(
+            self._store, name, CallOptions(), self.session.cwd, self._caller()
+        ).archetype
         return replace(found, env=dict.fromkeys(found.env, ""))
 
     @operation("akuma.archetypes", needs=None)
     def archetypes(self) -> Listing[Definition]:
         """Every archetype, with what would stop a worker of it from starting."""
-        from keiyaku.akuma.archetypes import names
+        from keiyaku.akuma.create.archetypes import names
 
         rows = []
         for name in names(self.session.world):
@@ -95,17 +88,17 @@ class AkumaOperations(AkumaQueries):
         """Give birth to a worker. The same `key` again returns the first, and starts nothing."""
         store, caller = self._store, self._caller()
         inbox.check(prompt, schema, key)
-        key = kin.own_key(caller, key)
+        key = rights.own_key(caller, key)
         if not (known := store.workers("key = ?", key)):
-            wishes = Wishes(contract, workdir, allowed, writable, readonly, bare, budget)
-            new = conceive(store, archetype, wishes, self.session.cwd, caller)
+            wishes = CallOptions(contract, workdir, allowed, writable, readonly, bare, budget)
+            new = configure(store, archetype, wishes, self.session.cwd, caller)
             alias = None if alias is None else names.alias(alias)
-            payer = birth.payer(new)
+            payer = preflight.payer(new)
             with store.db.write():
                 self._caller()  # Killed since, it would leave a child that the kill has missed.
                 if not (known := store.workers("key = ?", key)):  # A racing call may have won.
                     if alias and (holder := names.lookup(store, alias)):
-                        kin.require_descendant(store, caller, holder, f"take {alias} from")
+                        rights.require_descendant(store, caller, holder, f"take {alias} from")
                     worker = store.new_id(new.archetype.name)
                     store.add(worker, new, alias, key)
                     store.set(worker, payer=payer)
@@ -115,23 +108,23 @@ class AkumaOperations(AkumaQueries):
         self.session.effects.append(f"{worker} was called, and lives on")
         if first := inbox.keyed(store, worker, inbox.FIRST):
             inbox.revive(store, first, host)
-        runs.wake(store, worker)
+        lifecycle.wake(store, worker)
         return self._receipt(worker, first.id if first else None)
 
     @operation("akuma.fork", needs="akuma.call")
     def branch(self, name: str, turn: int, *, workdir: str | None = None) -> Receipt:
         """A new worker that remembers what `name` did up to the end of `turn`, and no more."""
         store, source = self._store, self._own(name, "fork")
-        point = forks.point(store, source, turn)
-        new = conceive_fork(store, source, turn, workdir, self.session.cwd, self._caller())
-        worker = forks.make(store, source, point, new)
+        point = fork.point(store, source, turn)
+        new = configure_fork(store, source, turn, workdir, self.session.cwd, self._caller())
+        worker = fork.make(store, source, point, new)
         self.session.effects.append(f"{worker} was forked, and lives on")
         return self._receipt(worker, None)
 
     @operation("akuma.approve", needs="akuma.tell")
     def approve(self, name: str, *, request: int | None = None) -> Decision:
         """Allow, once, what the worker is asking. With `request`, that one and no later one."""
-        kin.require_power_to_approve(self._caller())
+        rights.require_power_to_approve(self._caller())
         return self._decide(name, request, allowed=True)
 
     @operation("akuma.deny", needs="akuma.tell")
@@ -149,7 +142,7 @@ class AkumaOperations(AkumaQueries):
             for sharer in tree:
                 pauses.lift_if_funded(store, sharer)
         for sharer in tree:
-            runs.wake(store, sharer.id)
+            lifecycle.wake(store, sharer.id)
         return self.status(worker.id)
 
     @operation("akuma.tell", needs="akuma.tell")
@@ -167,12 +160,12 @@ class AkumaOperations(AkumaQueries):
         """Store a message and wake the worker. It may join a turn, unless it needs its own."""
         store = self._store
         inbox.check(prompt, schema, key)
-        worker, key = self._own(name, "tell"), kin.own_key(self._caller(), key)
+        worker, key = self._own(name, "tell"), rights.own_key(self._caller(), key)
         if earlier := inbox.keyed(store, worker.id, key):
             inbox.revive(store, earlier, host)
-            runs.wake(store, worker.id)
+            lifecycle.wake(store, worker.id)
             return self._receipt(worker.id, earlier.id)
-        birth.check_startable(worker.birth)
+        preflight.check_startable(worker.birth)
         steers = not own_turn and schema is None
         message = inbox.post(
             store,
@@ -185,33 +178,33 @@ class AkumaOperations(AkumaQueries):
             host=host,
         )
         self.session.effects.append(f"{worker.id} has the message, and works on")
-        runs.wake(store, worker.id)
+        lifecycle.wake(store, worker.id)
         return self._receipt(worker.id, message)
 
     @operation("akuma.kill", needs="akuma.kill")
     def kill(self, workers: Sequence[str]) -> Listing[Status]:
         """Stop the workers and their descendants. History and pending messages are kept."""
-        doomed = kin.within_reach(self._store, self._caller(), workers, self._several(workers))
+        doomed = rights.within_reach(self._store, self._caller(), workers, self._several(workers))
         self.session.effects += [f"{worker} was told to stop" for worker in doomed]
-        stopped = stopping.kill(self._store, doomed)
+        stopped = kill.kill(self._store, doomed)
         return Listing([self.status(worker) for worker in stopped], len(stopped))
 
     @operation("akuma.close-host", needs=None)
     def close_host(self, host: str) -> None:
         """Stop the runs of a host that has closed, as its supervisors would on their own."""
-        if not hosts.is_open(host):
-            stopping.close_host(self._store, host)
+        if not owner_lock.is_open(host):
+            kill.close_host(self._store, host)
 
     def _decide(self, name: str, request: int | None, *, allowed: bool) -> Decision:
         store, worker = self._store, self._own(name, "answer for").id
         decided = pauses.decide(store, worker, request, allowed=allowed)
-        bell.ring(runs.doorbell(store, worker))
-        runs.wake(store, worker)
+        bell.ring(lifecycle.doorbell(store, worker))
+        lifecycle.wake(store, worker)
         return Decision(worker, store.worker(worker).life, decided.request, decided.words, allowed)
 
     def _own(self, name: str, verb: str) -> Worker:
         worker = self._find(name)
-        kin.require_descendant(self._store, self._caller(), worker, verb)
+        rights.require_descendant(self._store, self._caller(), worker, verb)
         return worker
 
     def _receipt(self, name: str, message: int | None) -> Receipt:

@@ -6,18 +6,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-from keiyaku.akuma import (
-    kin,
-    names,
-    runs,
-    views,
-    waiting,
-)
-from keiyaku.akuma.events import Activity, Text
-from keiyaku.akuma.records import Life, Worker
-from keiyaku.akuma.store import Store
+from keiyaku.akuma import rights, views
+from keiyaku.akuma.model.events import Activity, Text
+from keiyaku.akuma.model.records import Life, Worker
+from keiyaku.akuma.store import names
+from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.supervisor import lifecycle, waiting
+from keiyaku.akuma.supervisor.waiting import Result
 from keiyaku.akuma.views import Said, Status, TurnView
-from keiyaku.akuma.waiting import Result
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
 from keiyaku.errors import Refused, Usage
 
@@ -86,7 +82,7 @@ class AkumaQueries(Operations):
         """The workers that match a glob or work on a contract, the last active first."""
         store = self._store
         found = names.matching(store, pattern)
-        rows = [self._status(runs.observe(store, worker)) for worker in found[:limit]]
+        rows = [self._status(lifecycle.observe(store, worker)) for worker in found[:limit]]
         return Listing(rows, len(found))
 
     @operation("akuma.history", needs=None)
@@ -121,12 +117,12 @@ class AkumaQueries(Operations):
         return views.turn_view(store, worker.id, turn, whole=True)
 
     def _caller(self) -> Worker | None:
-        return kin.caller(self._store, self.session.worker.id) if self.session.worker else None
+        return rights.caller(self._store, self.session.worker.id) if self.session.worker else None
 
     def _readable(self, name: str) -> Worker:
         worker, caller = self._find(name), self._caller()
         if caller and caller.id != worker.id:
-            kin.require_descendant(self._store, caller, worker, "read the conversation of")
+            rights.require_descendant(self._store, caller, worker, "read the conversation of")
         return worker
 
     def _status(self, worker: Worker) -> Status:
@@ -135,7 +131,7 @@ class AkumaQueries(Operations):
         return status if own else views.from_outside(status)
 
     def _find(self, name: str) -> Worker:
-        return runs.observe(self._store, names.one(self._store, name))
+        return lifecycle.observe(self._store, names.one(self._store, name))
 
     def _several(self, workers: Sequence[str]) -> list[str]:
         if not workers:

@@ -1,8 +1,8 @@
 """The operations that look at a whole World."""
 
 from keiyaku.api.operation import DEFAULT_ROWS, Operations, operation
-from keiyaku.flow.board import Board
-from keiyaku.flow.survey import survey
+from keiyaku.board.collect import survey
+from keiyaku.board.model import Board
 
 
 class Boards(Operations):

@@ -1,21 +1,31 @@
 """The operations on contracts."""
 
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from keiyaku import confinement
+from keiyaku import sandbox, task_link
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, Session, operation
-from keiyaku.contract import acts, binding, hidden, history, patterns, targets, watching
-from keiyaku.contract.audit import Audit, audit
-from keiyaku.contract.entries import ANY_CHANGE, Actor, ArcOpened
-from keiyaku.contract.gates import REVIEWED, VERIFIED, choose
-from keiyaku.contract.repository import Repository, id_of
-from keiyaku.contract.state import Contract
-from keiyaku.contract.views import ContractView, Diff, Overlap, Region, overlaps, views
+from keiyaku.contract.commands import bind, deliver
+from keiyaku.contract.commands.abandon import abandon
+from keiyaku.contract.commands.amend import amend
+from keiyaku.contract.commands.audit import Audit, audit
+from keiyaku.contract.commands.change import change, require_open
+from keiyaku.contract.commands.heal import heal
+from keiyaku.contract.commands.judge import judge
+from keiyaku.contract.landing import watch
+from keiyaku.contract.record import targets
+from keiyaku.contract.record.entries import ANY_CHANGE, Actor, ArcOpened
+from keiyaku.contract.record.gates import REVIEWED, VERIFIED, choose
+from keiyaku.contract.record.state import Contract
+from keiyaku.contract.record.store import Repository, id_of
+from keiyaku.contract.terms.paths import covers
+from keiyaku.contract.views import history
+from keiyaku.contract.views.status import ContractView, Diff, Overlap, Region, overlaps, views
+from keiyaku.contract.worktree import hidden_files
 from keiyaku.errors import Refused, Usage
-from keiyaku.flow import settlement
 
 
 class Contracts(Operations):
@@ -47,7 +57,7 @@ class Contracts(Operations):
         Of a fork that is a `rival` and its original, only one can land. A later `run` takes up an
         `unattended` contract.
         """
-        from keiyaku.contract.document import parse
+        from keiyaku.contract.terms.parse import parse
 
         if (document is None) == (fork_of is None):
             raise Usage("usage", "bind takes a document or --fork-of, and not both")
@@ -61,7 +71,7 @@ class Contracts(Operations):
         elsewhere = self.session.repo != self.session.world
         if elsewhere or (self.session.worker and not repo.containing(here)):
             here = repo.world.root
-        name = target or binding.default_target(repo, here)
+        name = target or bind.default_target(repo, here)
         aim = targets.choose(repo.git, name, pull_request, repo.settings())
         if (
             aim.shared
@@ -73,12 +83,12 @@ class Contracts(Operations):
         if hidden_dir is not None:
             if self.session.worker:
                 raise Refused("not-allowed", "a worker cannot name a directory of hidden files")
-            terms = hidden.attach(repo, terms, (self.session.cwd / hidden_dir).resolve())
+            terms = hidden_files.attach(repo, terms, (self.session.cwd / hidden_dir).resolve())
         link = original.bound.task if original and not original.landed else None
         if task:
             self.session.require("task.start")
-            link = settlement.link(repo, self.session.world, task, beside_others=bool(original))
-        contract = binding.bind(
+            link = task_link.link(repo, self.session.world, task, beside_others=bool(original))
+        contract = bind.bind(
             repo,
             terms,
             target=aim,
@@ -92,11 +102,9 @@ class Contracts(Operations):
             progress=self.session.progress,
         )
         self.session.effects.append(f"bound {contract.id}")
-        if link and not settlement.start(repo, link) and unattended and task:
+        if link and not task_link.start(repo, link) and unattended and task:
             # Somebody claimed it meanwhile, so it must not be opened again when this closes.
-            acts.abandon(
-                Repository(repo.world), contract, "claimed", Actor(), self.session.progress
-            )
+            abandon(Repository(repo.world), contract, "claimed", Actor(), self.session.progress)
             raise Refused("claimed", f"{link.id} was taken by somebody else")
         notes = self._conceal(contract, source, hidden_dir)
         view = self._view(contract)
@@ -125,7 +133,7 @@ class Contracts(Operations):
             raise Usage("usage", "amend needs a document, --after, --clear-after or --gates")
         found, since = self._watch(contract)
         by = self._actor(actor)
-        amended = acts.amend(
+        amended = amend(
             self._repository, found.id, document, after, clear_after, gates, pull_request, by
         )
         self._conceal(amended, source)
@@ -137,17 +145,17 @@ class Contracts(Operations):
         self, contract: str | None = None, *, document: str, actor: str | None = None
     ) -> ContractView:
         """Begin a named chapter of the work: a title, an Objective and a Brief."""
-        from keiyaku.contract.document import parse_arc
+        from keiyaku.contract.terms.parse import parse_arc
 
         entry = ArcOpened(parse_arc(document), by=self._actor(actor))
-        return self._view(acts.change(self._repository, self._find(contract).id, lambda _: entry))
+        return self._view(change(self._repository, self._find(contract).id, lambda _: entry))
 
     @operation("contract.audit", needs="contract.deliver")
     def audit(
         self, contract: str | None = None, *, diff: bool = False, include_dirty: bool = False
     ) -> Audit:
         """Preview a delivery and run its checks. Nothing is delivered."""
-        found = acts.insist_on_open(self._find(contract))
+        found = require_open(self._find(contract))
         return audit(self._repository, found, include_dirty, diff, self.session.progress)
 
     @operation("contract.deliver", needs="contract.deliver")
@@ -163,13 +171,13 @@ class Contracts(Operations):
         """Hand in the worktree, and watch until it lands, fails, or waits for somebody."""
         repo, by = self._repository, self._actor(actor)
         found, since = self._watch(contract)
-        found = acts.notice_merge(repo, found)
+        found = deliver.notice_merge(repo, found)
         if not found.landed:
             include_dirty |= materialize_conflict
-            found = acts.deliver(repo, found, include_dirty, by)
+            found = deliver.deliver(repo, found, include_dirty, by)
         view = self._outcome(found, since, f"delivered {found.id}; the queue goes on", wait)
         if materialize_conflict and view.setback and view.setback.cause == "conflict":
-            return self._view(acts.bring_in_conflict(repo, repo.journal.get(found.id), by))
+            return self._view(deliver.bring_in_conflict(repo, repo.journal.get(found.id), by))
         return view
 
     @operation("contract.review", needs="contract.review")
@@ -187,9 +195,7 @@ class Contracts(Operations):
             raise Usage("usage", "--accept-test-changes goes with --satisfied")
         found, since = self._watch(contract)
         by, accepts = self._actor(actor), [ANY_CHANGE] if accept_test_changes else []
-        found = acts.judge(
-            self._repository, found, REVIEWED, satisfied, summary, by, accepts=accepts
-        )
+        found = judge(self._repository, found, REVIEWED, satisfied, summary, by, accepts=accepts)
         return self._outcome(found, since, f"reviewed {found.id}; the queue goes on")
 
     @operation("contract.attest", needs="contract.attest")
@@ -208,7 +214,7 @@ class Contracts(Operations):
         if gate not in custom:
             hint = f"its custom gates are: {', '.join(custom) or 'none'}"
             raise Refused("bad-gate", f"{gate!r} is not a gate of {found.id} to attest", hint)
-        found = acts.judge(self._repository, found, gate, satisfied, summary, self._actor(actor))
+        found = judge(self._repository, found, gate, satisfied, summary, self._actor(actor))
         return self._outcome(found, since, f"attested {found.id}; the queue goes on")
 
     @operation("contract.abandon", needs="contract.abandon")
@@ -216,17 +222,17 @@ class Contracts(Operations):
         self, contract: str | None = None, *, note: str = "", actor: str | None = None
     ) -> ContractView:
         """Give a contract up. All its work is saved on a ref, and its worktree is removed."""
-        from keiyaku.api.crew import SessionCrew
+        from keiyaku.api.akuma_handles import Akumas
 
-        found, by = acts.insist_on_open(self._find(contract)), self._actor(actor)
+        found, by = require_open(self._find(contract)), self._actor(actor)
         # Whoever may end the contract may stop the work on it, its own apart.
-        crew = SessionCrew(Session(self.session.world))
+        akumas = Akumas(Session(self.session.world))
         # After a move, a worker has the old place until `reconcile` gives it the new one.
         places = (found.bound.worktree, str(self._repository.worktree(found).path))
-        for worker in crew.working_on(found.id):
+        for worker in akumas.ls(found.id, limit=sys.maxsize).rows:
             if worker.id != by.worker and worker.workdir in places:
-                crew.stop(worker.id)
-        return self._view(acts.abandon(self._repository, found, note, by, self.session.progress))
+                akumas.stop_turn(worker.id)
+        return self._view(abandon(self._repository, found, note, by, self.session.progress))
 
     @operation("contract.show", needs=None)
     def show(self, contract: str | None = None) -> ContractView:
@@ -247,7 +253,7 @@ class Contracts(Operations):
     @operation("contract.diff", needs=None)
     def diff(self, contract: str | None = None) -> Diff:
         """The change in a contract's worktree, as a review would judge it."""
-        from keiyaku.contract.offer import take
+        from keiyaku.contract.worktree.snapshot import take
         from keiyaku.git.commits import patch
 
         offered = take(self._repository, self._find(contract))
@@ -275,7 +281,7 @@ class Contracts(Operations):
         chosen = [self._find(contract)] if contract else live
         if path is not None:
             inside = path.removeprefix("./").rstrip("/")
-            chosen = [c for c in chosen if patterns.covers(c.terms.region, inside)]
+            chosen = [c for c in chosen if covers(c.terms.region, inside)]
         rows = [
             Region(c.id, c.state, c.terms.region, c.terms.protected, overlaps(c, live))
             for c in chosen[:DEFAULT_ROWS]
@@ -284,11 +290,11 @@ class Contracts(Operations):
 
     @cached_property
     def _repository(self) -> Repository:
-        return settlement.repository(self.session.repo)
+        return task_link.repository(self.session.repo)
 
     def _repo(self) -> Repository:
         """The repository, with whatever a crash left half done put right."""
-        watching.heal(self._repository)
+        heal(self._repository)
         return self._repository
 
     def _find(self, name: str | None) -> Contract:
@@ -296,7 +302,7 @@ class Contracts(Operations):
 
     def _watch(self, name: str | None) -> tuple[Contract, int]:
         found = self._find(name)
-        return found, watching.progress_so_far(self._repository, found.id)
+        return found, watch.progress_so_far(self._repository, found.id)
 
     def _outcome(
         self, contract: Contract, since: int, effect: str, wait: float | None = None
@@ -304,7 +310,7 @@ class Contracts(Operations):
         self.session.effects.append(effect)
         progress = self.session.progress
         # Trying the sandbox takes a moment, and its answer is kept for the receipt.
-        contract = watching.outcome(
+        contract = watch.outcome(
             self._repository, contract, wait, progress, since, meanwhile=self._confinement
         )
         view = self._view(contract)
@@ -318,14 +324,14 @@ class Contracts(Operations):
         if self.session.worker or not any(check.hidden for check in contract.terms.checks):
             return ()
         paths = [(self.session.cwd / path).resolve() for path in originals if path]
-        hidden.conceal(self._repository, contract.slug, paths)
-        tracked = [path for path in paths if hidden.is_tracked(self._repository, path)]
+        hidden_files.conceal(self._repository, contract.slug, paths)
+        tracked = [path for path in paths if hidden_files.is_tracked(self._repository, path)]
         return tuple(
             f"{path} is in git, where workers can read its hidden checks" for path in tracked
         )
 
     def _confinement(self) -> str:
-        return confinement.label(confinement.mode(self.session.repo))
+        return sandbox.label(sandbox.mode(self.session.repo))
 
     def _overlaps(self, contract: Contract) -> tuple[Overlap, ...]:
         return overlaps(contract, self._repository.journal.live() if contract.terms.region else [])

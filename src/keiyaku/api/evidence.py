@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from keiyaku.akuma import goals
+from keiyaku.akuma.model.answers import blocked_reason
+from keiyaku.akuma.model.file_facts import file_facts
+from keiyaku.akuma.store import goals
 from keiyaku.api.akuma_operations import AkumaOperations, Receipt
 from keiyaku.api.operation import operation
 from keiyaku.errors import Refused, Usage
-from keiyaku.evidence import requirements
-from keiyaku.evidence.requirements import Finding, Measured, Record
-from keiyaku.flow.crew import blocked_reason
+from keiyaku.evidence.transcript import requirements
+from keiyaku.evidence.transcript.requirements import Finding, Measured, Record
 from keiyaku.system.text import parse_json
 
 RECENT_EVENTS = 40
@@ -41,7 +42,7 @@ class Evidence(AkumaOperations):
         requirements.check(require)
         if (name is None) == (records is None):
             raise Usage("usage", "name a worker, or a file with --from, and not both")
-        directory, facts = str(self.session.cwd), goals.file_facts(float("inf"))
+        directory, facts = str(self.session.cwd), file_facts(float("inf"))
         if name:
             store, worker = self._store, self._readable(name)
             goal = goals.current(store, worker)
@@ -49,7 +50,7 @@ class Evidence(AkumaOperations):
             measured = goals.measure(
                 e.event for turn in turns for e in store.entries(worker.id, turn)
             )
-            directory, facts = worker.birth.workdir, goals.file_facts(goal.since)
+            directory, facts = worker.birth.workdir, file_facts(goal.since)
             require = require or goal.requires
         else:
             measured = _measure_lines(records or "")

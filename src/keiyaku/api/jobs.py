@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 
-from keiyaku import confinement
-from keiyaku.akuma.store import Store
+from keiyaku import sandbox
+from keiyaku.akuma.store.database import Store
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
 from keiyaku.errors import Refused, Usage
 from keiyaku.jobs.store import Job, JobStore
@@ -31,7 +31,7 @@ class Jobs(Operations):
         if not command or isinstance(command, str):
             raise Usage("usage", "a job needs a command, as a list of words")
         birth = Store(session.world).worker(owner).birth if owner else None
-        mode = birth.mode if birth else confinement.mode(session.world)
+        mode = birth.mode if birth else sandbox.mode(session.world)
         # Unconfined, it would be a way round an agent's own sandbox and its requests.
         asks = birth and birth.archetype.provider not in ("command", "api")
         goes_round = asks and mode == "guarded"
@@ -44,7 +44,7 @@ class Jobs(Operations):
             writable=tuple(str((session.cwd / path).resolve()) for path in writable),
             verify=verify,
             owner=owner or "",
-            confinement=confinement.label(mode),
+            confinement=sandbox.label(mode),
         )
         started = self._store.start(job, key)
         if (started.command, started.workdir) != (job.command, job.workdir):

@@ -7,12 +7,12 @@ JSON. A worker's `keiyaku` commands arrive that way, and are judged by its actio
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, runtime_checkable
 
 from msgspec import Struct
 
-from keiyaku.akuma import mailbox
-from keiyaku.errors import Refused, Usage
+from keiyaku.akuma.supervisor import mailbox
+from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.world import World
 
 Row = TypeVar("Row")
@@ -28,7 +28,22 @@ class Listing(Struct, Generic[Row], frozen=True):
     total: int
 
 
-class Worker(Struct, frozen=True):
+@runtime_checkable
+class CanFail(Protocol):
+    """A result that is returned even when the answer is no, since it holds more than an error."""
+
+    def failure(self) -> KeiyakuError | None:
+        """Why the caller did not get what it asked for, or None if it did."""
+
+
+def failure_of(result: object) -> KeiyakuError | None:
+    """Every face asks this, and so all of them agree on what has failed."""
+    if isinstance(result, CanFail):
+        return result.failure()
+    return None
+
+
+class Caller(Struct, frozen=True):
     """A worker, as the caller of an operation."""
 
     id: str
@@ -49,7 +64,7 @@ class Session:
         *,
         cwd: Path | None = None,
         repo: World | None = None,
-        worker: Worker | None = None,
+        worker: Caller | None = None,
         progress: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.world = world
@@ -91,6 +106,7 @@ def several(values: Row, name: str) -> Row:
 class Operation(Struct, frozen=True):
     name: str
     action: str | None
+    reads: bool  # It changes nothing that a user would notice.
     method: Callable[..., Any]
 
 
@@ -98,7 +114,7 @@ TABLE: dict[str, Operation] = {}
 
 
 def operation(
-    name: str, *, needs: str | None
+    name: str, *, needs: str | None, reads: bool = False
 ) -> Callable[
     [Callable[Concatenate[Owner, Arguments], Result]],
     Callable[Concatenate[Owner, Arguments], Result],
@@ -117,7 +133,7 @@ def operation(
             if isinstance(limit := kwargs.get("limit", kwargs.get("lines")), int) and limit < 1:
                 raise Usage("usage", f"a limit is at least 1, not {limit}")
             if self.session.mailbox:
-                from keiyaku.api.remote import send
+                from keiyaku.api.rpc import send
 
                 result: Result = send(TABLE[name], self.session, *args, **kwargs)
                 return result
@@ -125,7 +141,7 @@ def operation(
                 self.session.require(needs)
             return method(self, *args, **kwargs)
 
-        TABLE[name] = Operation(name, needs, guarded)
+        TABLE[name] = Operation(name, needs, reads, guarded)
         return guarded
 
     return declare

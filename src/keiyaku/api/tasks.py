@@ -236,9 +236,9 @@ class Tasks(Operations):
     def _mention_contracts(self, tasks: Sequence[Task]) -> None:
         """Closing a task does not end the work on it."""
         if (self.session.repo.state / "contracts").exists():
-            from keiyaku.flow import settlement
+            from keiyaku import task_link
 
-            for contract in settlement.repository(self.session.repo).journal.live():
+            for contract in task_link.repository(self.session.repo).journal.live():
                 linked = contract.bound.task
                 if linked and not contract.closed and any(task.id == linked.id for task in tasks):
                     words = f"{linked.id} has an open contract, which can still land"

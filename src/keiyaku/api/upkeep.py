@@ -5,11 +5,11 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from keiyaku import settings
+from keiyaku import settings, task_link
 from keiyaku.api.operation import Listing, Operations, operation
-from keiyaku.contract.entries import Actor
+from keiyaku.contract.record.entries import Actor
 from keiyaku.errors import Refused, Usage
-from keiyaku.flow import cleaning, doctor, reconciling, settlement
+from keiyaku.upkeep import clean, doctor, reconcile
 
 OLD = 14 * 24 * 3600.0
 
@@ -30,15 +30,15 @@ class Upkeep(Operations):
     @operation("upkeep.reconcile", needs=None)
     def reconcile(
         self, contract: str | None = None, *, actor: str | None = None
-    ) -> Listing[reconciling.Step]:
+    ) -> Listing[reconcile.Step]:
         """Repair what was removed or moved by hand, and try blocked landings again."""
         self._refuse_workers("reconcile")
         session = self.session
-        repo = settlement.repository(session.repo) if contract or session.repo.git_dir else None
+        repo = task_link.repository(session.repo) if contract or session.repo.git_dir else None
         only = repo.find(contract, session.cwd) if repo and contract else None
-        steps = list(reconciling.follow_move(session.repo))
+        steps = list(reconcile.follow_move(session.repo))
         by = Actor(actor or None)
-        for step in reconciling.contracts(repo, only, by, session.progress) if repo else ():
+        for step in reconcile.contracts(repo, only, by, session.progress) if repo else ():
             steps.append(step)
             session.effects.append(f"{step.id}: {step.message}")
         return Listing(steps, len(steps))
@@ -50,12 +50,12 @@ class Upkeep(Operations):
         return Listing(findings, len(findings))
 
     @operation("upkeep.clean", needs=None)
-    def clean(self, *, older_than: float = OLD, dry_run: bool = False) -> Listing[cleaning.Removal]:
+    def clean(self, *, older_than: float = OLD, dry_run: bool = False) -> Listing[clean.Removal]:
         """Remove what has not been needed for `older_than` seconds. Nothing unlanded goes."""
         self._refuse_workers("clean")
         if not older_than >= 0:
             raise Usage("usage", "an age cannot be negative")
-        rows = cleaning.Sweep(self.session.repo, time.time() - older_than, dry_run=dry_run).run()
+        rows = clean.Sweep(self.session.repo, time.time() - older_than, dry_run=dry_run).run()
         return Listing(rows, len(rows))
 
     @operation("upkeep.settings", needs=None)

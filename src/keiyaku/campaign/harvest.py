@@ -5,10 +5,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from keiyaku.contract.gates import all_checks
-from keiyaku.contract.repository import Repository
+from keiyaku.checks.scratch import Scratch
+from keiyaku.contract.record.gates import all_checks
+from keiyaku.contract.record.store import Repository
 from keiyaku.errors import Refused
-from keiyaku.evidence.roles import role
+from keiyaku.evidence.tests.file_roles import role
 from keiyaku.git.checkout import throwaway
 from keiyaku.system.archives import pack, unpack
 from keiyaku.system.files import remove_tree
@@ -47,7 +48,7 @@ def from_contract(world: World, name: str, cwd: Path) -> Material:
     if not contract.landed or not checks:
         message = f"a scenario needs landed work with a check, and {contract.id} is not that"
         raise Refused("not-runnable", message)
-    with repo.scratch() as place:
+    with Scratch(world).directory() as place:
         before, hidden = place / "before", place / "hidden"
         throwaway(repo.git_dir, before, repo.git("rev-parse", f"{contract.landed.commit}^"))
         remove_tree(before / ".keiyaku")  # Its tasks may tell the answer.

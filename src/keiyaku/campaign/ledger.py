@@ -16,7 +16,7 @@ from keiyaku.campaign.scores import solved
 from keiyaku.errors import Refused, Usage
 from keiyaku.system.db import Database
 from keiyaku.system.files import sha256_of
-from keiyaku.system.text import some
+from keiyaku.system.text import first_few
 from keiyaku.system.units import format_time
 
 Status = Literal["passed", "passed_after_fix", "failed", "blocked"]
@@ -47,7 +47,7 @@ class Ledger:
         self.path, self.campaign = path, _named(campaign)
         self.db = Database(path, MIGRATIONS)
         if path.is_file():
-            _insist_on_ours(path)
+            _require_ours(path)
 
     def rows(self, table: str, where: str = "1", *values: object) -> list[Row]:
         key = "id" if table == "campaigns" else "campaign_id"
@@ -61,7 +61,7 @@ class Ledger:
             return found[0]
         known = [id for (id,) in self.db.query("SELECT id FROM campaigns")]
         hint = (
-            f"choose with --campaign: {some(known)}"
+            f"choose with --campaign: {first_few(known)}"
             if known
             else "begin with: keiyaku campaign init"
         )
@@ -116,7 +116,7 @@ class Ledger:
         test = self.get("test_items", id)
         hashes = {str(path): fingerprint(path) for path in evidence}
         if status.startswith("passed"):
-            self._insist_on_evidence(test, hashes)
+            self._require_evidence(test, hashes)
         if status == "passed_after_fix" and not self.rows("fixes", "test_id = ?", id):
             hint = "add it with: keiyaku campaign fix"
             raise Refused("no-fix", f"{id} has no fix on record", hint)
@@ -160,9 +160,9 @@ class Ledger:
     def _add(self, table: str, verb: str, **fields: object) -> int | None:
         return self.insert(table, fields | {"campaign_id": self.campaign}, verb)
 
-    def _insist_on_evidence(self, test: Row, hashes: Mapping[str, str | None]) -> None:
+    def _require_evidence(self, test: Row, hashes: Mapping[str, str | None]) -> None:
         if lacking := [path for path, hash in hashes.items() if not hash]:
-            raise Refused("no-evidence", f"this evidence is missing or empty: {some(lacking)}")
+            raise Refused("no-evidence", f"this evidence is missing or empty: {first_few(lacking)}")
         if not hashes and not self._was_accepted(test):
             hint = "name files with --evidence, or use campaign run"
             raise Refused("no-evidence", "a pass needs evidence", hint)
@@ -212,7 +212,7 @@ def _columns(fields: Mapping[str, object]) -> dict[str, object]:
     }
 
 
-def _insist_on_ours(path: Path) -> None:
+def _require_ours(path: Path) -> None:
     """Before a migration could touch it."""
     sql = """SELECT user_version, count(name), sum(name = 'imports')
         FROM pragma_user_version LEFT JOIN sqlite_master"""

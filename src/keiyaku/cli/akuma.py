@@ -5,10 +5,10 @@ from typing import Any
 import click
 import msgspec
 
-from keiyaku.akuma.names import turn_number
-from keiyaku.api.akuma import Akumas, Receipt
+from keiyaku.akuma.store.names import turn_number
+from keiyaku.api.akuma_handles import Akumas, Receipt
 from keiyaku.cli.akuma_views import lives, way_on
-from keiyaku.cli.face import Face, command, duration, read_document, read_words
+from keiyaku.cli.common import Face, command, duration, read_document, read_words
 from keiyaku.errors import KeiyakuError, Refused, TimedOut, Usage
 from keiyaku.system.text import PROMPT_LIMIT, one_line, parse_json
 

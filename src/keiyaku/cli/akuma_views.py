@@ -6,14 +6,14 @@ from textwrap import indent
 
 import msgspec
 
-from keiyaku.akuma import names, pauses
-from keiyaku.akuma.events import Text
+from keiyaku.akuma.model.events import Text
+from keiyaku.akuma.store import names, pauses
 from keiyaku.akuma.views import Said, TurnView, describe
-from keiyaku.api.akuma import Akumas, Status
+from keiyaku.api.akuma_handles import Akumas, Status
 from keiyaku.api.akuma_queries import DEFAULT_TURNS
 from keiyaku.api.evidence import Evidence
 from keiyaku.api.operation import DEFAULT_ROWS
-from keiyaku.cli.face import Face, table
+from keiyaku.cli.common import Face, table
 from keiyaku.errors import Refused, Usage
 from keiyaku.system.text import counted, one_line
 from keiyaku.system.units import format_duration, format_time

@@ -7,9 +7,9 @@ import click
 import msgspec
 
 from keiyaku.api.board import Boards
-from keiyaku.cli.face import Face, command, print_json, table
+from keiyaku.board.model import Board, Lane
+from keiyaku.cli.common import Face, command, print_json, table
 from keiyaku.errors import Fault
-from keiyaku.flow.board import Board, Lane
 from keiyaku.system.text import one_line
 
 # With their headings, and two lines for each concern, these come to under 60 lines.

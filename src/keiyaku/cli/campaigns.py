@@ -8,11 +8,11 @@ from typing import Any
 import click
 import msgspec
 
-from keiyaku.api.campaigns import Book, Campaigns
 from keiyaku.campaign.ledger import Row
+from keiyaku.campaign.operations import Book, Campaigns
 from keiyaku.campaign.records import Cue
 from keiyaku.campaign.report import HEADINGS, cells
-from keiyaku.cli.face import (
+from keiyaku.cli.common import (
     Face,
     Group,
     command,
@@ -23,7 +23,7 @@ from keiyaku.cli.face import (
     table,
 )
 from keiyaku.errors import Refused
-from keiyaku.system.text import counted, one_line, parse_json, some
+from keiyaku.system.text import counted, first_few, one_line, parse_json
 
 DOMAINS_SHOWN, CHANGES_SHOWN = 40, 10
 
@@ -228,6 +228,8 @@ def bring_in(face: Face, file: str) -> None:
     done = Campaigns(face.session).bring_in(Book(**face.ledger), file=file)
     lines = ["new rows: " + ", ".join(f"{count} {name}" for name, count in done.new.items())]
     if done.differing:
-        lines.append(f"kept as they are here, though they differ there: {some(done.differing)}")
+        lines.append(
+            f"kept as they are here, though they differ there: {first_few(done.differing)}"
+        )
     lines += [f"see: keiyaku campaign status --campaign {shlex.quote(id)}" for id in done.campaigns]
     face.emit(done, lines)

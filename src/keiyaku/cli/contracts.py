@@ -10,11 +10,11 @@ import click
 
 from keiyaku.api.contracts import Contracts
 from keiyaku.cli import receipts
-from keiyaku.cli.face import Face, command, duration, read_document, read_words
-from keiyaku.contract.views import ContractView
+from keiyaku.cli.common import Face, command, duration, read_document, read_words
+from keiyaku.contract.views.status import ContractView
 from keiyaku.errors import Fault, KeiyakuError, Usage
 from keiyaku.system.files import write_atomically
-from keiyaku.system.text import counted, some
+from keiyaku.system.text import counted, first_few
 
 
 def gate_names(text: str) -> list[str]:
@@ -121,7 +121,7 @@ def arc(face: Face, words: tuple[str, ...], actor: str | None) -> None:
 def audit(face: Face, contract: str | None, diff: bool, include_dirty: bool, actor: str) -> None:
     """Preview a delivery and run its checks."""
     found = Contracts(face.session).audit(contract, diff=diff, include_dirty=include_dirty)
-    changed = f"changes {counted(len(found.paths), 'file')}: {some(found.paths)}"
+    changed = f"changes {counted(len(found.paths), 'file')}: {first_few(found.paths)}"
     details = [changed] if found.paths else []
     if setback := found.setback:
         headline = f"{found.id} would not land: {setback.reason}"
@@ -216,8 +216,8 @@ def region(face: Face, contract: str | None, path: str | None) -> None:
     found = Contracts(face.session).region(contract, path=path)
     text = []
     for row in found.rows:
-        protected = [f"protected: {some(row.protected)}"] if row.protected else []
-        text.append(f"{row.id}: {some(row.region, 20) or 'no Region, so anywhere'}")
+        protected = [f"protected: {first_few(row.protected)}"] if row.protected else []
+        text.append(f"{row.id}: {first_few(row.region, 20) or 'no Region, so anywhere'}")
         text += receipts.indented([*protected, *receipts.overlap_lines(row.overlaps)])
     if found.total > len(found.rows):
         text.append(f"({found.total - len(found.rows)} more not shown)")

@@ -3,7 +3,7 @@
 import click
 
 from keiyaku.api.evidence import Evidence
-from keiyaku.cli.face import Face, command, read_document, read_words, table
+from keiyaku.cli.common import Face, command, read_document, read_words, table
 from keiyaku.errors import Refused
 from keiyaku.system.text import MIB, PROMPT_LIMIT
 

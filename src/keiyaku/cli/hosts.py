@@ -4,12 +4,12 @@ import sys
 
 import click
 
-from keiyaku.api.hosts import Hosts
-from keiyaku.cli.face import Face, command, table
+from keiyaku.api.install import Hosts
+from keiyaku.cli.common import Face, command, table
 from keiyaku.errors import Refused
-from keiyaku.flow.installing import HOSTS
 from keiyaku.system import extras
 from keiyaku.system.text import one_line
+from keiyaku.upkeep.install import HOSTS
 
 hosts_argument = click.argument("hosts", nargs=-1, type=click.Choice(HOSTS))
 all_option = click.option("--all", "every", is_flag=True, help="Every host; go on past a failure.")

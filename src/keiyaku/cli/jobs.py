@@ -7,7 +7,7 @@ import click
 
 from keiyaku.api.jobs import Jobs
 from keiyaku.api.operation import DEFAULT_ROWS
-from keiyaku.cli.face import Face, Group, command, common_options, duration, table
+from keiyaku.cli.common import Face, Group, command, common_options, duration, table
 from keiyaku.errors import KeiyakuError, Refused, TimedOut
 from keiyaku.jobs.store import Job
 from keiyaku.system.text import one_line

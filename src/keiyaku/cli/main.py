@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-from keiyaku.cli.face import Face, Group, as_epilog, common_options
+from keiyaku.cli.common import Face, Group, as_epilog, common_options
 from keiyaku.errors import KeiyakuError, Usage, as_ours
 
 # A verb's module is imported only when that verb runs.
@@ -22,7 +22,7 @@ MODULES = {
     "contracts": "bind amend arc audit deliver review attest abandon show region",
     "akuma": "call tell ask wait kill fork approve deny",
     "upkeep": "reconcile doctor clean settings",
-    "shared": "status ls history",
+    "status": "status ls history",
 }
 VERBS = {verb: module for module, verbs in MODULES.items() for verb in verbs.split()}
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from keiyaku.contract.entries import CheckResult, Setback
-from keiyaku.contract.gates import VERIFIED
-from keiyaku.contract.views import ContractView, Overlap, situation
+from keiyaku.contract.record.entries import CheckResult, Setback
+from keiyaku.contract.record.gates import VERIFIED
+from keiyaku.contract.views.status import ContractView, Overlap, situation
 from keiyaku.errors import Fault, KeiyakuError, Refused, TimedOut
-from keiyaku.system.text import one_line, some
+from keiyaku.system.text import first_few, one_line
 
 UNCONFINED = (
     "unconfined: grants and hidden checks hold against a worker that uses Keiyaku, "
@@ -53,7 +53,7 @@ def _details(view: ContractView) -> Iterator[str]:
     if view.state == "open":
         yield f"target: {view.target}"
         if view.waits_for:
-            yield f"after: {some(view.waits_for)}"
+            yield f"after: {first_few(view.waits_for)}"
     if view.task:
         yield f"task: {view.task}"
     if view.arc and view.worktree:
@@ -88,7 +88,7 @@ def setback_lines(setback: Setback) -> Iterator[str]:
             yield from (f"$ {line}" for line in result.script.splitlines()[:10])
             yield from result.tail
             if unseen := [id for id in result.failing if not any(id in x for x in result.tail)]:
-                yield f"also failed: {some(unseen)}"
+                yield f"also failed: {first_few(unseen)}"
     yield from setback.hint.splitlines()
 
 
@@ -98,7 +98,7 @@ def check_line(result: CheckResult) -> str:
 
 def overlap_lines(overlaps: Sequence[Overlap], most: int = 10) -> Iterator[str]:
     for overlap in overlaps[:most]:
-        yield f"overlaps {overlap.contract} in {some(overlap.patterns)}"
+        yield f"overlaps {overlap.contract} in {first_few(overlap.patterns)}"
     if len(overlaps) > most:
         yield f"and overlaps {len(overlaps) - most} more"
 

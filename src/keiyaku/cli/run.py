@@ -7,14 +7,14 @@ from typing import Any
 import click
 import msgspec
 
-from keiyaku.api.runs import Ran, Runs
 from keiyaku.cli import receipts
+from keiyaku.cli.common import Face, command, read_document, read_words, table
 from keiyaku.cli.contracts import document_from, gates_option, pull_request_option, source_of
-from keiyaku.cli.face import Face, command, read_document, read_words, table
 from keiyaku.cli.live import live
-from keiyaku.contract.views import situation
+from keiyaku.contract.views.status import situation
 from keiyaku.errors import KeiyakuError, Refused
-from keiyaku.flow.report import Report
+from keiyaku.run.operations import Ran, Runs
+from keiyaku.run.report import Report
 from keiyaku.system.text import counted, one_line
 
 MOST_ROWS = 100

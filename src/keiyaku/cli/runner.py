@@ -3,7 +3,7 @@
 import click
 
 from keiyaku import settings
-from keiyaku.cli.face import Face, command
+from keiyaku.cli.common import Face, command
 from keiyaku.errors import Refused
 from keiyaku.system import extras
 
@@ -18,8 +18,8 @@ def runner(face: Face, jobs: int) -> None:
     extras.require("temporal", "temporalio")
     import asyncio
 
-    from keiyaku.api import trial
-    from keiyaku.contract import portable
+    from keiyaku.campaign import one_trial
+    from keiyaku.checks import remote
     from keiyaku.executor.temporal import serve
 
-    asyncio.run(serve(server, {"trial": trial.work, "check": portable.work}, jobs, face.progress))
+    asyncio.run(serve(server, {"trial": one_trial.work, "check": remote.work}, jobs, face.progress))

@@ -7,9 +7,17 @@ import msgspec
 
 from keiyaku.api.operation import DEFAULT_ROWS, Listing
 from keiyaku.api.tasks import MOVES, Rows, Tasks, Verb, Which
-from keiyaku.cli.face import Face, Group, command, common_options, read_document, read_words, table
+from keiyaku.cli.common import (
+    Face,
+    Group,
+    command,
+    common_options,
+    read_document,
+    read_words,
+    table,
+)
 from keiyaku.errors import Refused
-from keiyaku.system.text import one_line, some
+from keiyaku.system.text import first_few, one_line
 from keiyaku.task.model import Row, Task
 
 task = Group("task", params=common_options(), help="What is to be done, and in what order.")
@@ -41,7 +49,7 @@ def _report(face: Face, changed: Listing[Task], text: list[str] | None = None) -
 
 
 def _cells(row: Row, depth: int = 0) -> tuple[str, ...]:
-    waits = f" (waits for {some(row.waits_for, 3)})" if row.blocked else ""
+    waits = f" (waits for {first_few(row.waits_for, 3)})" if row.blocked else ""
     return "  " * depth + row.id, f"P{row.priority}", row.state, one_line(row.title) + waits
 
 
@@ -130,7 +138,7 @@ def show(face: Face, tasks: tuple[str, ...]) -> None:
     found, text = [Tasks(face.session).show(name) for name in tasks], []
     for row in found:
         facts = {
-            "needs": some(row.needs, 50),
+            "needs": first_few(row.needs, 50),
             "parent": row.parent,
             "note": row.note,
             "by": row.created_by,

@@ -6,7 +6,7 @@ import click
 
 from keiyaku.api.operation import DEFAULT_ROWS
 from keiyaku.api.upkeep import Upkeep
-from keiyaku.cli.face import Face, command, duration, table
+from keiyaku.cli.common import Face, command, duration, table
 from keiyaku.errors import Refused
 from keiyaku.system.text import counted
 

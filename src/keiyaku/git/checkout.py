@@ -38,9 +38,11 @@ def fill_submodules(
     git_dir: Path, directory: Path, tree: str, *, trusted: str, before: str | None = None
 ) -> None:
     if os.path.lexists(directory / ".gitmodules"):
-        from keiyaku.git import modules, submodules
+        from keiyaku.git import submodule_store, submodules
 
-        submodules.populate(modules.Store.of_project(git_dir, trusted), directory, tree, before)
+        submodules.populate(
+            submodule_store.Store.of_project(git_dir, trusted), directory, tree, before
+        )
 
 
 def init(directory: Path, like: str, *options: str) -> None:

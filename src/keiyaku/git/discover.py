@@ -18,30 +18,10 @@ class Checkout(Struct, frozen=True):
 
 def discover(directory: Path) -> tuple[Path, Path] | None:
     """The main checkout and git's common directory, or None outside git."""
-    for place in (directory, *directory.parents):
-        if os.path.lexists(place / ".git") or os.path.lexists(place / "HEAD"):
-            return _ordinary(place, directory) or _as_git_says(directory)
-    return None
-
-
-def _ordinary(place: Path, start: Path) -> tuple[Path, Path] | None:
-    """The answer from the files alone, for a plain checkout or a linked worktree of one."""
-    if os.environ.get("GIT_CEILING_DIRECTORIES"):
+    # Tasks and workers need no git, so outside a repository it does not have to be installed.
+    places = (directory, *directory.parents)
+    if not any(os.path.lexists(place / name) for place in places for name in (".git", "HEAD")):
         return None
-    with suppress(OSError, ValueError):
-        own = common = git_dir_of(place).resolve()
-        if (pointer := own / "commondir").exists():
-            common = (own / os.fsdecode(pointer.read_bytes()).removesuffix("\n")).resolve()
-        parts = (own / "HEAD", common / "index", common / "objects", common / "refs")
-        whole = common.name == ".git" and all(part.exists() for part in parts)
-        # Git distrusts another user's repository, and does not look beyond one file system.
-        ours = all(path.stat().st_uid == os.geteuid() for path in (place, place / ".git", own))
-        if whole and ours and place.stat().st_dev == start.stat().st_dev:
-            return common.parent, common
-    return None
-
-
-def _as_git_says(directory: Path) -> tuple[Path, Path] | None:
     git = Git(directory)
     arguments = ("rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir")
     code, stdout, stderr = git.attempt(*arguments)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -71,8 +72,6 @@ class Git:
     def attempt(
         self, *arguments: str, stdin: str = "", terminal: bool = True
     ) -> tuple[int, str, str]:
-        import subprocess  # Many commands never run git.
-
         fixed = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
         try:
             done = subprocess.run(

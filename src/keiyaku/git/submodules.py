@@ -12,13 +12,13 @@ from pathlib import Path
 from shlex import join
 from tempfile import TemporaryDirectory
 
-from keiyaku.errors import Refused
+from keiyaku.errors import BadDelivery, Refused
 from keiyaku.git import checkout
 from keiyaku.git.commits import resolve, tree_of
 from keiyaku.git.discover import git_dir_of
-from keiyaku.git.modules import Link, Store
 from keiyaku.git.run import Git
 from keiyaku.git.staging import stage_everything
+from keiyaku.git.submodule_store import Link, Store
 from keiyaku.system.files import write_atomically
 
 
@@ -52,13 +52,13 @@ def populate(parent: Store, directory: Path, tree: str, before: str | None = Non
             populate(store, place, link.commit, old)
 
 
-def insist_on_published(parent: Store, tree: str, paths: set[str]) -> None:
+def require_published(parent: Store, tree: str, paths: set[str]) -> None:
     """A pointer to a commit that only a worktree has would dangle once that worktree is gone."""
     links = {link.path: link for link in parent.links(tree)}
     for path in sorted(paths):
         if not (link := links.get(path)):
             message = f"{path} is a submodule that .gitmodules does not declare"
-            raise Refused("nested-repository", message, "add it with `git submodule add`")
+            raise BadDelivery("nested-repository", message, "add it with `git submodule add`")
         store = link.store()
         if not link.obtain(store, link.commit):
             hint = "push that commit to the submodule's remote, then deliver again"

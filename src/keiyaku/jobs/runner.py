@@ -8,18 +8,18 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
 from typing import IO
 
-from keiyaku.evidence.strict import strict
+from keiyaku.evidence.shell.strict import strict
 from keiyaku.jobs.store import JobStore
 from keiyaku.system.bell import Listener, ring
-from keiyaku.system.keys import Keys
 from keiyaku.system.processes import kept
+from keiyaku.system.secrets import Secrets
 from keiyaku.system.threads import in_background
 
 LAST_OUTPUT_SECONDS = 5  # A process that got away from its keeper would hold the pipe for ever.
 Wrap = Callable[[Sequence[str]], Sequence[str]]
 
 
-def run(store: JobStore, id: str, wrap: Wrap, env: Mapping[str, str], keys: Keys) -> None:
+def run(store: JobStore, id: str, wrap: Wrap, env: Mapping[str, str], keys: Secrets) -> None:
     job, bell = store.find(id), store.file(id, "bell")
 
     def execute(command: Sequence[str]) -> int:
@@ -49,10 +49,10 @@ def run(store: JobStore, id: str, wrap: Wrap, env: Mapping[str, str], keys: Keys
     store.update(id, state=state, exit_code=code, verify_exit_code=verified, ended_at=time.time())
 
 
-def _log(output: IO[bytes] | None, keys: Keys) -> None:
+def _log(output: IO[bytes] | None, keys: Secrets) -> None:
     assert output
     with output:  # If the log cannot be written, the command must not wait for a reader.
         chunks = iter(lambda: os.fsdecode(os.read(output.fileno(), 1 << 16)), "")
-        for text in keys.blot_stream(chunks):
+        for text in keys.redact_stream(chunks):
             sys.stdout.buffer.write(os.fsencode(text))
             sys.stdout.buffer.flush()

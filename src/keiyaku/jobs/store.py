@@ -10,14 +10,14 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from keiyaku.errors import Refused, did_you_mean
+from keiyaku.system import background
 from keiyaku.system.bell import Listener, ring
 from keiyaku.system.db import Database
 from keiyaku.system.locks import Lock, is_held
-from keiyaku.system.processes import spawn_detached
 from keiyaku.system.units import Deadline
 from keiyaku.world import World
 
-ENTRY = "keiyaku.api.run_job"
+ENTRY = "keiyaku.processes.job"
 CRASH_CHECK_SECONDS = 0.5
 RUNNING = "json_extract(job, '$.state') = 'running'"
 KEYED = "id IN (SELECT id FROM keys WHERE key = ?1)"
@@ -67,8 +67,8 @@ class JobStore:
                     row = (job.id, job.owner, json.encode(job).decode())
                     tx.execute("INSERT INTO jobs VALUES (?, ?, ?)", row)
                     self._give_key(job, key)
-                arguments = [job.id, str(lock.fileno()), *self.world.arguments]
-                spawn_detached(ENTRY, arguments, self.file(job.id, "log"), pass_fds=[lock.fileno()])
+                arguments = [job.id, *self.world.arguments]
+                background.hand_on(lock, ENTRY, arguments, self.file(job.id, "log"))
         return job
 
     def all(self, owner: str | None) -> list[Job]:

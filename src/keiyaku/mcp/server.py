@@ -13,8 +13,8 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from keiyaku.api.host import Host
 from keiyaku.api.operation import Session
+from keiyaku.api.owner import Host
 from keiyaku.mcp.tools import all_tools
 from keiyaku.mcp.workers import WorkerTools
 from keiyaku.system.threads import in_background

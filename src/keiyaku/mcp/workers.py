@@ -6,11 +6,11 @@ from typing import Any, Literal, TypeVar
 
 from msgspec import structs
 
-from keiyaku.akuma import schemas
-from keiyaku.akuma.names import turn_number
-from keiyaku.api.akuma import Akuma, Akumas
-from keiyaku.api.host import Host
+from keiyaku.akuma.model import schemas
+from keiyaku.akuma.store.names import turn_number
+from keiyaku.api.akuma_handles import Akuma, Akumas
 from keiyaku.api.operation import DEFAULT_ROWS, Session
+from keiyaku.api.owner import Host
 from keiyaku.errors import KeiyakuError, Refused, TimedOut, Usage
 from keiyaku.system.units import Deadline
 from keiyaku.world import World

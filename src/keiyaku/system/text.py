@@ -117,7 +117,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def some(names: list[str] | tuple[str, ...], most: int = 8) -> str:
+def first_few(names: list[str] | tuple[str, ...], most: int = 8) -> str:
     """The first names of a list that may be long."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from keiyaku import graph
 from keiyaku.errors import Refused, Usage, did_you_mean
 from keiyaku.system.files import write_atomically
-from keiyaku.system.text import DOCUMENT_LIMIT, check_size, read_file, slugify, some
+from keiyaku.system.text import DOCUMENT_LIMIT, check_size, first_few, read_file, slugify
 from keiyaku.system.units import format_time
 from keiyaku.task import files
 from keiyaku.task.index import BEGINS, READY, UNFINISHED, Index
@@ -94,7 +94,7 @@ class TaskStore:
         if len(matches) == 1:
             return str(matches[0])
         if matches:
-            raise Refused("ambiguous", f"{name} could be {some(matches)}", "give the whole id")
+            raise Refused("ambiguous", f"{name} could be {first_few(matches)}", "give the whole id")
         hint = did_you_mean(id, ids[:2000]) or "list them with: keiyaku task ls"
         raise Refused("unknown-task", f"there is no task {id}", hint)
 

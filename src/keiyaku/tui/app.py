@@ -13,12 +13,12 @@ from textual.screen import ModalScreen
 from textual.widgets import Footer, Input, Label, OptionList, Static
 from textual.widgets.option_list import Option
 
-from keiyaku.api.akuma import Akumas
+from keiyaku.api.akuma_handles import Akumas
 from keiyaku.api.board import Boards
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
+from keiyaku.board.model import Board
 from keiyaku.errors import KeiyakuError, Refused
-from keiyaku.flow.board import Board
 from keiyaku.system.text import printable
 from keiyaku.tui.details import details
 

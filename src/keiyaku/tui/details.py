@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from rich.text import Text
 
 from keiyaku.akuma.views import describe
-from keiyaku.api.akuma import Akumas
+from keiyaku.api.akuma_handles import Akumas
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
 from keiyaku.api.tasks import Tasks
-from keiyaku.contract.views import ContractView, situation
+from keiyaku.contract.views.status import ContractView, situation
 from keiyaku.system.text import printable
 
 LONGEST = 2000  # Lines.

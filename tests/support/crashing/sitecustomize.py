@@ -22,7 +22,7 @@ def step(what):
 def audit(event, arguments):
     if event == "subprocess.Popen":
         words = set(map(str, arguments[1]))
-        if "keiyaku.api.drive" in words or ("git" in words and words & WRITING):
+        if "keiyaku.processes.driver" in words or ("git" in words and words & WRITING):
             step(" ".join(words & WRITING) or "driver")
     elif event == "os.fork":
         step("driver")
@@ -39,7 +39,7 @@ def connect(*arguments, real=sqlite3.connect, **options):
 
 
 if "CRASH_AT" in os.environ and any(
-    word.endswith(("/keiyaku", ".drive")) for word in sys.orig_argv
+    word.endswith(("/keiyaku", ".driver")) for word in sys.orig_argv
 ):
     sys.addaudithook(audit)
     sqlite3.connect = connect

@@ -7,8 +7,8 @@ from typing import IO, Any, Protocol
 
 from msgspec import Struct
 
-from keiyaku.akuma.events import Conversation, Event
-from keiyaku.akuma.records import Archetype, Birth
+from keiyaku.akuma.model.events import Conversation, Event
+from keiyaku.akuma.model.records import Archetype, Birth
 
 Emit = Callable[[Event], None]  # safe to call from any thread
 Stream = IO[bytes] | int

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from keiyaku.akuma.events import Acknowledged, Command, Outcome
+from keiyaku.akuma.model.events import Acknowledged, Command, Outcome
+from keiyaku.akuma.model.records import Archetype
 from keiyaku.akuma.providers.base import Capabilities, Emit, Footprint, Launcher, Prompt, Setup
 from keiyaku.akuma.providers.programs import find_command
-from keiyaku.akuma.records import Archetype
 
 MAX_OUTPUT = 64 << 20
 TAIL = 4000

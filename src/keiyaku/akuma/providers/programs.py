@@ -5,7 +5,7 @@ import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
-from keiyaku.akuma.records import Archetype
+from keiyaku.akuma.model.records import Archetype
 from keiyaku.errors import Refused
 from keiyaku.system import extras
 

@@ -8,15 +8,15 @@ from keiyaku.errors import Refused, did_you_mean
 
 ENTRY_POINTS = "keiyaku.providers"
 MODULES = {
-    "claude": "claude",
-    "claude-agent-sdk": "claude",
-    "codex": "codex",
-    "codex-app-server": "codex",
-    "opencode": "opencode",
-    "opencode-sdk": "opencode",
-    "pi": "pi",
-    "acp": "acp",
-    "api": "api",
+    "claude": "claude.provider",
+    "claude-agent-sdk": "claude.provider",
+    "codex": "codex.provider",
+    "codex-app-server": "codex.provider",
+    "opencode": "opencode.provider",
+    "opencode-sdk": "opencode.provider",
+    "pi": "pi.provider",
+    "acp": "acp.provider",
+    "api": "builtin.provider",
     "command": "command",
 }
 

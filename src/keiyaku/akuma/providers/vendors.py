@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from keiyaku.akuma.records import Archetype
+from keiyaku.akuma.model.records import Archetype
 from keiyaku.errors import Refused
 
 # Any other vendor's key is in VENDOR_API_KEY.

@@ -1,0 +1,87 @@
+"""Forking: a new worker takes a copy of another's state, and its agent branches on first waking."""
+
+import os
+import shutil
+import sqlite3
+import stat
+from contextlib import closing, suppress
+from pathlib import Path
+
+from msgspec import json
+
+from keiyaku import sandbox
+from keiyaku.akuma.model.records import Birth, Worker
+from keiyaku.akuma.providers import registry
+from keiyaku.akuma.store.database import Store
+from keiyaku.errors import Refused
+from keiyaku.system.files import remove_tree
+
+SQLITE_HEADER = b"SQLite format 3\0"
+SQLITE_COMPANIONS = ("wal", "shm", "journal")
+
+
+def point(store: Store, source: Worker, number: int) -> str:
+    """The agent's own name for the end of a turn."""
+    provider = source.birth.archetype.provider
+    if not registry.find(provider).capabilities.fork:
+        message = f"the {provider} provider cannot fork a conversation"
+        raise Refused("cannot-fork", message, "call a new worker, and tell it what it needs")
+    hint = f"keiyaku history {source.id}"
+    if not (turn := store.turn(source.id, number)):
+        raise Refused("unknown-turn", f"{source.id} has no turn/{number}", hint)
+    if not (turn.fork_point and source.conversation):
+        why = f"left nothing to fork from ({turn.ending})" if turn.ending else "has not ended"
+        raise Refused("cannot-fork", f"turn/{number} of {source.id} {why}", hint)
+    return turn.fork_point
+
+
+def make(store: Store, source: Worker, point: str, birth: Birth) -> str:
+    worker = store.new_id(birth.archetype.name)
+    state, copy = (sandbox.state_of(store.world, one) for one in (source.id, worker))
+    try:
+        if state.is_dir():
+            shutil.copytree(state, copy, symlinks=True, copy_function=_copy, dirs_exist_ok=True)
+    except (OSError, Refused):
+        remove_tree(copy)
+        raise
+    with store.change(worker):
+        store.add(worker, birth, None, None)
+        conversation = json.encode(source.conversation)
+        store.set(worker, conversation=conversation, fork_point=point, payer=source.payer)
+    return worker
+
+
+def _copy(source: str, destination: str) -> None:
+    """An agent at work has sockets among its files, and files that come and go."""
+    database, _, ending = source.rpartition("-")
+    if ending in SQLITE_COMPANIONS and _is_database(database):
+        return
+    with suppress(FileNotFoundError):
+        if _is_database(source):
+            _snapshot(source, destination)
+        elif stat.S_ISREG(os.lstat(source).st_mode):
+            shutil.copy2(source, destination, follow_symlinks=False)
+
+
+def _is_database(path: str) -> bool:
+    with suppress(FileNotFoundError):
+        if stat.S_ISREG(os.lstat(path).st_mode):
+            with open(path, "rb") as file:
+                return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
+    return False
+
+
+def _snapshot(source: str, destination: str) -> None:
+    """Copied as files, a database and its log fall apart if a checkpoint comes between them."""
+    try:
+        with (
+            closing(sqlite3.connect(f"{Path(source).as_uri()}?mode=ro", uri=True)) as live,
+            closing(sqlite3.connect(destination)) as copy,
+        ):
+            # Take the read lock here, where the wait has an end. In `backup` it has none.
+            live.executescript("BEGIN; PRAGMA schema_version")
+            live.backup(copy)
+    except sqlite3.Error as error:
+        hint = "try again once the worker is asleep"
+        raise Refused("cannot-fork", f"{source} cannot be copied: {error}", hint) from error
+    shutil.copymode(source, destination)

@@ -1,0 +1,87 @@
+"""What a new worker is, and the checks that come before it exists."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from keiyaku.akuma.model.records import Archetype, Birth
+from keiyaku.akuma.providers import registry
+from keiyaku.akuma.providers.base import Capabilities
+from keiyaku.errors import Refused, did_you_mean
+from keiyaku.evidence.transcript import requirements
+from keiyaku.sandbox import HOW_TO_CONFINE
+
+DEFAULT_ACTIONS = ("akuma.*", "job.start", "contract.deliver", "task.add")
+VERBS = {
+    "akuma": "call tell kill",
+    "contract": "bind amend deliver review abandon attest",
+    "job": "start",
+    "task": "add update start stop hold resume done drop reopen claim compose namespace",
+}
+ACTIONS = [f"{noun}.{verb}" for noun, verbs in VERBS.items() for verb in ("*", *verbs.split())]
+
+INSTRUCTIONS = """\
+You are {id}, a background worker started by Keiyaku. Nobody is watching, so do not ask \
+questions or wait for approval. Work in {workdir}. The last message of your turn is your answer, \
+and may be all that your caller reads: say what you did, how you checked it, and what is left. \
+Never report a success that you have not seen. Whatever you leave running is stopped."""
+
+
+def actions(archetype: Archetype, added: Sequence[str]) -> tuple[str, ...]:
+    granted = (*(DEFAULT_ACTIONS if archetype.allowed is None else archetype.allowed), *added)
+    for action in granted:
+        if action not in ACTIONS:
+            hint = did_you_mean(action, ACTIONS) or f"the actions are {', '.join(ACTIONS)}"
+            raise Refused("unknown-action", f"there is no action {action!r}", hint)
+    return tuple(dict.fromkeys(granted))
+
+
+def directory(path: str | Path, base: Path) -> str:
+    found = (base / os.path.expanduser(path)).resolve()
+    if not found.is_dir():
+        raise Refused("no-directory", f"{found} is not a directory")
+    return str(found)
+
+
+def check_startable(birth: Birth) -> tuple[str, ...]:
+    """The command that starts this worker's agent, if it can start now."""
+    archetype = birth.archetype
+    if not os.path.isdir(birth.workdir):
+        message = f"the worker's directory, {birth.workdir}, is gone"
+        raise Refused("no-directory", message, "restore it, or call a new worker elsewhere")
+    for path in birth.workdir, *birth.writable:
+        if os.path.realpath(path) != path:  # Or whoever can write beside it could aim it anywhere.
+            message = f"{path} has become a link to {os.path.realpath(path)}"
+            raise Refused("no-directory", message, "restore it, or call a new worker")
+    requirements.check(archetype.require)
+    provider = registry.find(archetype.provider)
+    if birth.mode != "confined" and (lack := _unconfined_lack(birth, provider.capabilities)):
+        message = f"it would run unconfined, and the {archetype.provider} provider {lack}"
+        raise Refused("cannot-confine", message, HOW_TO_CONFINE)
+    if (name := archetype.api_key_env) and not (archetype.env.get(name) or os.environ.get(name)):
+        message = f"archetype {archetype.name} takes its key from ${name}, which is not set"
+        raise Refused("no-api-key", message, f"export {name}")
+    return provider.locate(archetype, Path(birth.workdir))
+
+
+def _unconfined_lack(birth: Birth, can: Capabilities) -> str | None:
+    if birth.readonly and not can.readonly:
+        return "has no read-only mode of its own"
+    if birth.mode == "open":
+        return None
+    if not can.asks and birth.archetype.provider != "command":  # That is the user's own command.
+        return "never asks before it acts"
+    if birth.writable and not can.asks:
+        return "cannot be held to its `writable` directories"
+    return None
+
+
+def payer(birth: Birth) -> str:
+    """Who would pay, were it woken from here."""
+    archetype = birth.archetype
+    return registry.find(archetype.provider).payer(archetype, {**os.environ, **archetype.env})
+
+
+def system_prompt(worker: str, birth: Birth) -> str:
+    ours = "" if birth.bare else INSTRUCTIONS.format(id=worker, workdir=birth.workdir)
+    return f"{birth.archetype.body}\n\n{ours}".strip()

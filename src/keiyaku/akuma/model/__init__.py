@@ -1,0 +1,1 @@
+"""The values that describe a worker and its work."""

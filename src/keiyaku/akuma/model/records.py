@@ -1,0 +1,127 @@
+"""The frozen values that describe a worker."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from keiyaku.akuma.model.events import Activity, Conversation
+
+Life = Literal["running", "paused", "asleep", "killed", "stranded", "untidy", "hung"]
+Ending = Literal["answered", "failed", "invalid-output", "interrupted", "killed", "crashed"]
+# `confined` is in our sandbox. Outside it, an agent is `guarded` by its own sandbox or by asking
+# first, unless the user has turned the sandbox off and left it `open`.
+Mode = Literal["confined", "guarded", "open"]
+Delivery = Literal["pending", "sent", "delivered", "uncertain", "withdrawn"]
+
+
+class Archetype(Struct, frozen=True, rename="camel", forbid_unknown_fields=True, kw_only=True):
+    """A recipe for workers. All but `name` and `body` are keys of its file."""
+
+    name: str
+    provider: str
+    body: str = ""
+    description: str = ""
+    model: str | None = None
+    effort: str | None = None
+    readonly: bool = False
+    allowed: tuple[str, ...] | None = None
+    writable: tuple[str, ...] = ()
+    env: dict[Annotated[str, Meta(pattern="^[^=]+$")], str] = {}
+    command: tuple[str, ...] = ()
+    base_url: str | None = None
+    api_key_env: str | None = None
+    require: tuple[str, ...] = ()  # the evidence that its first goal needs
+    context_tokens: Annotated[int, Meta(ge=1000)] = 32_000
+    image_base_url: str | None = None
+    image_model: str | None = None
+    system_prompt_mode: Literal["append", "replace"] = "append"
+
+
+class Birth(Struct, frozen=True, kw_only=True):
+    """Configuration and permissions, fixed for life."""
+
+    archetype: Archetype
+    workdir: str
+    actions: tuple[str, ...]
+    mode: Mode
+    writable: tuple[str, ...] = ()
+    readonly: bool = False
+    bare: bool = False
+    contract: str | None = None
+    budget_usd: float | None = None  # as first given: see `Worker.budget_usd`
+    parent: str | None = None
+    forked_from: str | None = None
+    forked_at: int | None = None  # a turn of `forked_from`
+
+
+class Pause(Struct, frozen=True):
+    """Why a turn stands still. The turn stays open, so its asker can still get the answer."""
+
+    kind: Literal["permission", "usage-limit", "budget"]
+    words: str
+    request: int | None = None
+    until: float | None = None
+
+
+class Worker(Struct, frozen=True):
+    id: str
+    alias: str | None
+    birth: Birth
+    born_at: float
+    active_at: float
+    rest: Life  # its life whenever it has nothing to do
+    conversation: Conversation | None
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+    budget_usd: float | None  # for it and its descendants together
+    payer: str
+    fork_point: str | None  # until the agent has made a conversation of its own
+    pause: Pause | None
+    resume: str | None  # what to tell the agent, to go on with a turn that was paused
+    retries: int  # of the turn in progress
+    files_changed: int
+    has_input: bool  # something for a supervisor to attend to
+    turn: int | None  # the one in progress
+    run: str | None  # the run that has no end record yet
+    stopping: bool
+    pid: int | None  # only for using force; the lock alone says who is alive
+
+    @property
+    def life(self) -> Life:
+        if self.pause and not self.stopping and self.rest != "hung":
+            return "paused" if self.pause.until or not self.has_input else "running"
+        busy = self.has_input or self.turn is not None or self.stopping
+        return "running" if busy and self.rest != "hung" else self.rest
+
+
+class Message(Struct, frozen=True):
+    id: int
+    worker: str
+    text: str
+    schema: dict[str, Any] | None
+    steers: bool  # may join a turn in progress, since nobody awaits its own answer
+    state: Delivery
+    turn: int | None
+    at: float
+    held: bool  # left pending by a kill or a crash, until the next message wakes the worker
+    host: str | None  # the lock of the scope that owns its turn
+
+
+class Turn(Struct, frozen=True):
+    number: int
+    started_at: float
+    ended_at: float | None
+    ending: Ending | None
+    text: str  # the answer, or what went wrong
+    failure: str | None
+    fork_point: str | None
+
+
+class Entry(Struct, frozen=True):
+    """One stored event."""
+
+    id: int
+    turn: int
+    at: float
+    event: Activity

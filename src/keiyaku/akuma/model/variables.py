@@ -1,0 +1,3 @@
+"""The variables that Keiyaku sets for a worker."""
+
+MAILBOX_VARIABLE = "KEIYAKU_MAILBOX"

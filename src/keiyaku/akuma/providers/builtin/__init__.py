@@ -1,0 +1,1 @@
+"""Keiyaku's own agent, which archetypes name as `provider: api`."""

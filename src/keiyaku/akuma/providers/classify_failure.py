@@ -1,0 +1,54 @@
+"""Why a model call failed, for agents that pass on only the vendor's words and perhaps a status."""
+
+import re
+import time
+
+from keiyaku.akuma.model.events import Failure, Outcome
+from keiyaku.system.units import SECONDS
+
+# In order: OpenAI reports an empty account with the status of a rate limit. Google reports a
+# rate limit in the words of an empty account, but says when to retry.
+_KINDS: list[tuple[Failure, int, str]] = [
+    (
+        "billing",
+        402,
+        r"insufficient.(quota|credit|balance|funds)|credit balance|payment required"
+        r"|billing details(?!.*retry in)",
+    ),
+    (
+        "login",
+        401,
+        r"unauthori[sz]ed|authentication.(required|error|failed)|not logged in|/login"
+        r"|(no|invalid|incorrect|missing) (x-)?api.key|api.key (is )?(missing|not valid)",
+    ),
+    ("usage-limit", 429, r"(usage|rate).?limit|too many requests|resource.exhausted|retry delay"),
+]
+_STATUS = re.compile(r"^(?:[\w ]+ \()?([45]\d\d)\b")
+_WAIT = re.compile(
+    r"(?i)(?:(?:again|retry|resets?) (?:in|after)|requested) ~?((?:[\d.]+ ?[a-z]+,? ?)+)"
+)
+_SPAN = re.compile(r"(?i)(\d+(?:\.\d+)?) ?(ms|[smhd])")
+
+
+def kind(words: str, status: int | None = None) -> Failure:
+    if status is None and (found := _STATUS.match(words)):
+        status = int(found[1])
+    for failure, code, pattern in _KINDS:
+        if status == code or re.search(pattern, words, re.IGNORECASE | re.DOTALL):
+            return failure
+    return "model"
+
+
+def wait(words: str) -> float | None:
+    """The seconds in such words as "Try again in 1 hour 5 minutes"."""
+    found = _WAIT.search(words)
+    spans = _SPAN.findall(found[1]) if found else []
+    return sum(float(count) * SECONDS[unit.lower()] for count, unit in spans) or None
+
+
+def outcome(words: str, status: int | None, login_hint: str) -> Outcome:
+    failure = kind(words, status)
+    if failure == "login":
+        words += f"\n{login_hint}"
+    seconds = wait(words) if failure == "usage-limit" else None
+    return Outcome("failed", words, failure, resets_at=time.time() + seconds if seconds else None)

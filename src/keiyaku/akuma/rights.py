@@ -1,0 +1,51 @@
+"""What one worker may do to another. A caller of None is the user, who may do anything."""
+
+from collections.abc import Sequence
+
+from keiyaku.akuma.model.records import Worker
+from keiyaku.akuma.store import names
+from keiyaku.akuma.store.database import Store
+from keiyaku.errors import Refused
+
+
+def caller(store: Store, worker: str) -> Worker:
+    found = store.worker(worker)
+    if found.stopping:
+        raise Refused("not-allowed", f"{worker} is being stopped, and has no rights left")
+    return found
+
+
+def descends(store: Store, worker: Worker, ancestor: Worker) -> bool:
+    return any(one.id == ancestor.id for one in store.lineage(worker)[1:])
+
+
+def require_descendant(store: Store, caller: Worker | None, worker: Worker, verb: str) -> None:
+    if caller and not descends(store, worker, caller):
+        message = f"{caller.id} is not allowed to {verb} {worker.id}"
+        raise Refused("not-allowed", message, "a worker has a say only over its own descendants")
+
+
+def within_reach(
+    store: Store, caller: Worker | None, typed: Sequence[str], found: list[str]
+) -> list[str]:
+    """Whom a kill hits. A worker's glob means its descendants; naming another is refused."""
+    if caller is None:
+        return found
+    for named in filter(None, (names.lookup(store, name) for name in typed)):
+        require_descendant(store, caller, named, "kill")
+    own = [worker for worker in found if descends(store, store.worker(worker), caller)]
+    if not own:
+        require_descendant(store, caller, store.worker(found[0]), "kill")
+    return own
+
+
+def require_power_to_approve(caller: Worker | None) -> None:
+    """A confined worker's descendants stay in the sandbox, whatever it approves."""
+    if caller and (caller.birth.mode == "guarded" or caller.birth.readonly):
+        message = f"{caller.id} is not free to act itself, so it cannot approve what another asks"
+        raise Refused("not-allowed", message, "deny it, or leave it to the user")
+
+
+def own_key(caller: Worker | None, key: str | None) -> str | None:
+    """Each caller has keys of its own, so none can plant or collect another's."""
+    return None if key is None else f"{caller.id if caller else ''} {key}"

@@ -1,0 +1,1 @@
+"""The workers' database. All SQL about workers is here."""

@@ -1,0 +1,1 @@
+"""The process that drives one worker, and how others start, stop and wait for it."""

@@ -1,0 +1,254 @@
+"""Workers, for Python: call one, keep its handle, ask it things."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from msgspec import Struct, json
+from msgspec.structs import replace
+
+from keiyaku.akuma.model import schemas
+from keiyaku.akuma.store import budgets, inbox
+from keiyaku.akuma.supervisor.waiting import Result
+from keiyaku.akuma.views import Status
+from keiyaku.api.akuma_operations import AkumaOperations, Decision, Receipt
+from keiyaku.api.akuma_queries import DEFAULT_TURNS, History
+from keiyaku.api.operation import several
+from keiyaku.api.owner import Host
+from keiyaku.errors import KeiyakuError, Usage
+from keiyaku.world import World
+
+__all__ = ["Akuma", "Akumas", "Decision", "History", "Mapped", "Receipt", "Result", "Status"]
+
+Directory = str | os.PathLike[str]
+
+
+class Mapped(Struct, frozen=True):
+    """One prompt of `Akumas.map`, and what became of it."""
+
+    prompt: str
+    result: Result
+
+
+class Akumas(AkumaOperations):
+    """The workers of one World."""
+
+    def call(
+        self,
+        archetype: str,
+        prompt: str | None = None,
+        *,
+        alias: str | None = None,
+        contract: str | None = None,
+        workdir: Directory | None = None,
+        allowed: Sequence[str] = (),
+        writable: Sequence[Directory] = (),
+        readonly: bool = False,
+        bare: bool = False,
+        budget: float | None = None,
+        key: str | None = None,
+        host: Host | None = None,
+    ) -> "Akuma":
+        """A new worker, or the one that was first called with `key`. Returns after its birth.
+
+        `host` owns the run of `prompt`, and of each prompt sent through the handle.
+        """
+        with _owned(self, host) as owner:
+            receipt = self.create(
+                archetype,
+                prompt,
+                alias=alias,
+                contract=contract,
+                workdir=None if workdir is None else os.fspath(workdir),
+                allowed=allowed,
+                writable=[os.fspath(path) for path in several(writable, "writable")],
+                readonly=readonly,
+                bare=bare,
+                budget=budget,
+                key=key,
+                host=owner,
+            )
+        return Akuma(self, receipt.id, host)
+
+    def map(
+        self,
+        archetype: str,
+        prompts: Iterable[str],
+        *,
+        schema: Any = None,
+        concurrency: int = 4,
+        timeout: float | None = None,
+        key: str | None = None,
+        host: Host | None = None,
+        workdir: Directory | None = None,
+        readonly: bool = False,
+        bare: bool = False,
+        budget: float | None = None,
+    ) -> list[Mapped]:
+        """Give each prompt a fresh worker, `concurrency` at a time. Outcomes keep their order.
+
+        `timeout` and `budget` are each worker's own. With `key`, a prompt that was given before
+        gets its first result, wherever it now stands in the list.
+        """
+        from concurrent.futures import ThreadPoolExecutor
+
+        if isinstance(prompts, str) or concurrency < 1 or key == "":
+            raise Usage("usage", "map takes a list of prompts, a concurrency from 1, no empty key")
+        inputs, shape = list(prompts), None if schema is None else schemas.of(schema)
+        for prompt in inputs:  # A bad one is refused before any is paid for.
+            inbox.check(prompt, None, None)
+        if shape is not None:
+            schemas.check(shape)
+        self.archetype(archetype)
+
+        def one(prompt: str, own_key: str | None) -> Mapped:
+            worker = None
+            try:
+                worker = self.call(
+                    archetype,
+                    workdir=workdir,
+                    readonly=readonly,
+                    bare=bare,
+                    budget=budget,
+                    key=own_key,
+                    host=host,
+                )
+                return Mapped(prompt, worker.ask(prompt, schema=schema, timeout=timeout, key="map"))
+            except KeiyakuError as error:  # It must not cost the caller the other answers.
+                id = worker.id if worker else ""
+                result = Result(id, "stranded", "failed", error=str(error), failure=error.code)
+                return Mapped(prompt, result)
+
+        pool = ThreadPoolExecutor(concurrency)
+        try:
+            return list(pool.map(one, inputs, _keys(key, archetype, inputs, shape)))
+        finally:  # After Ctrl-C, start no more, and let a host close at once.
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def require_archetypes(self, names: Iterable[str], budget: float | None) -> None:
+        """Refuse unless a worker of each archetype could start, and be held to the budget."""
+        for name in names:
+            archetype = self.archetype(name)
+            if budget is not None:
+                budgets.check(budget)
+                budgets.check_countable(archetype)
+
+    def stop_turn(self, name: str) -> None:
+        """Kill a worker that is at work, or that would go on by itself. Leave any other be."""
+        status = self.status(name)
+        resumes_by_itself = status.pause and status.pause.kind == "usage-limit"
+        if status.life == "running" or resumes_by_itself:
+            self.kill([name])
+
+    def select(self, name: str) -> "Akuma":
+        return Akuma(self, self.status(name).id)
+
+
+class Akuma:
+    """A handle on one worker. It holds no state, so any process or thread may have another."""
+
+    def __init__(self, akumas: Akumas, id: str, host: Host | None = None) -> None:
+        self.id = id
+        self._host = host
+        self._akumas = akumas
+
+    @classmethod
+    def select(cls, world: World, name: str) -> "Akuma":
+        return Akumas.of(world).select(name)
+
+    def __repr__(self) -> str:
+        return f"Akuma({self.id!r})"
+
+    def tell(
+        self,
+        prompt: str,
+        *,
+        interrupt: bool = False,
+        key: str | None = None,
+        host: Host | None = None,
+    ) -> Receipt:
+        with _owned(self._akumas, host or self._host) as owner:
+            return self._akumas.send(self.id, prompt, interrupt=interrupt, key=key, host=owner)
+
+    def ask(
+        self,
+        prompt: str,
+        *,
+        schema: Any = None,
+        timeout: float | None = None,
+        key: str | None = None,
+        interrupt: bool = False,
+        host: Host | None = None,
+    ) -> Result:
+        """The answer to exactly this prompt; with a `key` that was used before, to that one.
+
+        `schema` is a dataclass, a msgspec or pydantic type, or a JSON Schema.
+        """
+        shape = None if schema is None else schemas.of(schema)
+        with _owned(self._akumas, host or self._host) as owner:
+            receipt = self._akumas.send(
+                self.id,
+                prompt,
+                own_turn=True,
+                schema=shape,
+                interrupt=interrupt,
+                key=key,
+                host=owner,
+            )
+        assert receipt.message is not None
+        result = self._akumas.result(receipt.message, timeout=timeout)
+        if schema is None or result.reason != "answered":
+            return result
+        try:
+            return replace(result, answer=schemas.typed(result.answer, schema))
+        except ValueError as error:
+            return replace(result, reason="invalid-output", answer=None, error=str(error))
+
+    def status(self) -> Status:
+        return self._akumas.status(self.id)
+
+    def history(
+        self, *, before: int | None = None, since: int | None = None, limit: int = DEFAULT_TURNS
+    ) -> History:
+        return self._akumas.history(self.id, before=before, since=since, limit=limit)
+
+    def idle(self, timeout: float | None = None) -> Status:
+        """Wait until it has no work and its agent has no process, or until `timeout`."""
+        return self._akumas.idle(self.id, timeout=timeout)
+
+    def fork(self, at: int, *, workdir: Directory | None = None) -> "Akuma":
+        """A new worker that remembers this one's turns up to number `at`."""
+        where = None if workdir is None else os.fspath(workdir)
+        return Akuma(self._akumas, self._akumas.branch(self.id, at, workdir=where).id, self._host)
+
+    def approve(self, request: int | None = None) -> Decision:
+        return self._akumas.approve(self.id, request=request)
+
+    def deny(self, request: int | None = None) -> Decision:
+        return self._akumas.deny(self.id, request=request)
+
+    def fund(self, budget: float) -> Status:
+        """Set its whole budget, in USD. If the old one had paused it, it goes on."""
+        return self._akumas.fund(self.id, budget)
+
+    def kill(self) -> Status:
+        return self._akumas.kill([self.id]).rows[0]
+
+
+def _owned(akumas: Akumas, host: Host | None) -> AbstractContextManager[str | None]:
+    return host.owning(akumas) if host else nullcontext()
+
+
+def _keys(key: str | None, archetype: str, prompts: list[str], shape: object) -> list[str | None]:
+    """By what is asked, so that a changed prompt never gets an old answer. Repeats count."""
+    from collections import Counter
+    from hashlib import sha256
+
+    seen: Counter[str] = Counter()
+    keys: list[str | None] = []
+    for prompt in prompts:
+        seen[prompt] += 1
+        asked = json.encode([archetype, prompt, shape, seen[prompt]], order="sorted")
+        keys.append(key and f"{key} {sha256(asked).hexdigest()}")
+    return keys

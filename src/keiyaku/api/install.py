@@ -1,0 +1,30 @@
+"""The operation that installs Keiyaku into hosts."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from keiyaku.api.operation import Listing, Operations, operation
+from keiyaku.errors import KeiyakuError, Usage
+from keiyaku.upkeep import install
+
+
+class Installed(Struct, frozen=True):
+    host: str
+    changed: bool
+    error: str | None = None
+
+
+class Hosts(Operations):
+    @operation("host.install", needs="host.install")
+    def install(self, hosts: Sequence[str], *, remove: bool = False) -> Listing[Installed]:
+        """Install into each host, or `remove` from it. One that fails does not stop the rest."""
+        if not hosts or set(hosts) - set(install.HOSTS):
+            raise Usage("usage", f"name some of {', '.join(install.HOSTS)}, or --all")
+        change, rows = install.uninstall if remove else install.install, []
+        for host in dict.fromkeys(hosts):
+            try:
+                rows.append(Installed(host, change(host)))
+            except (KeiyakuError, OSError) as error:
+                rows.append(Installed(host, False, str(error)))
+        return Listing(rows, len(rows))

@@ -1,0 +1,1 @@
+"""Everything that goes on in a World: the board, and the stream of events."""

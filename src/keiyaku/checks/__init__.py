@@ -1,0 +1,1 @@
+"""Running one command on one commit. Nothing here knows what a contract is."""

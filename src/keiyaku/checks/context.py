@@ -1,0 +1,17 @@
+"""What a check runs with. A verdict from stored runs needs this, and not `execute`."""
+
+from collections.abc import Callable, Mapping
+
+from msgspec import Struct
+
+from keiyaku.settings import Settings
+from keiyaku.system.progress import Progress, silent
+from keiyaku.world import World
+
+
+class CheckContext(Struct, frozen=True):
+    world: World
+    settings: Settings
+    tools: Mapping[str, str] = {}  # The deliverer's PATH and the like.
+    progress: Progress = silent
+    cancelled: Callable[[], bool] = lambda: False

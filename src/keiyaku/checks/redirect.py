@@ -1,0 +1,106 @@
+"""Seeing that a check imports the tree under test, wherever its environment points.
+
+An editable install, a PYTHONPATH or an npm link names the main checkout or a worktree. In the
+sandbox those directories show the tree's files, and of their own only tools and ignored data.
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from keiyaku import settings
+from keiyaku.git.discover import linked_worktrees
+from keiyaku.git.run import Git
+from keiyaku.sandbox import credentials
+from keiyaku.sandbox.bubblewrap import Mount
+from keiyaku.world import World
+
+_NAMING_TOOLS = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "NODE_PATH")
+# Ignored by git, but made from the main checkout's code.
+_BUILT = ("build", "dist", "lib", "out", "target", "__pycache__")
+_MODULES = (".py", ".pyc", ".so")
+
+
+def mounts(world: World, tree: Path, env: Mapping[str, str]) -> Iterator[Mount]:
+    opened = settings.openings(world)
+    named = [*_paths(env, *_NAMING_TOOLS), Path(sys.prefix).resolve()]
+    granted = {Path(path).expanduser().resolve() for path in (*opened.readable, *opened.writable)}
+    in_use = [*named, *_paths(env, "PYTHONPATH")]
+    if world.worktrees.is_dir():
+        yield Mount("mask", world.worktrees)
+    for checkout in _checkouts(world):
+        if any(home.is_relative_to(checkout) for home in credentials.homes(env)):
+            continue
+        kept = {tool for path in named if (tool := _tool(checkout, path, tree))}
+        kept |= {path for path in granted if checkout in path.parents}
+        if checkout == world.root:
+            kept |= {checkout / ".git", world.project, *_ignored(world, tree)}
+            kept |= {path for path in (world.home, world.require_git()) if checkout in path.parents}
+        elif not kept and checkout.is_relative_to(world.worktrees):
+            yield Mount("link", checkout, tree)
+            continue
+        elif not any(path.is_relative_to(checkout) for path in in_use):
+            continue
+        yield from _stand_in(checkout, tree, kept)
+
+
+def variables(world: World, tree: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """With no sandbox, Python is asked to turn its own paths to the tree as it starts."""
+    hook = tree.with_name("imports")
+    hook.mkdir()
+    shutil.copy(Path(__file__).with_name("redirect_hook.py"), hook / "sitecustomize.py")
+    checkouts = sorted(_checkouts(world), reverse=True)  # One that lies in another comes first.
+    (hook / "paths").write_bytes(b"\0".join(map(bytes, [tree, *checkouts])))
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(hook), env.get("PYTHONPATH")]))}
+
+
+def _checkouts(world: World) -> list[Path]:
+    linked = (path for _, path in linked_worktrees(world.require_git()) if path.is_dir())
+    return [world.root, *linked]
+
+
+def _paths(env: Mapping[str, str], *names: str) -> list[Path]:
+    entries = (entry for name in names for entry in env.get(name, "").split(os.pathsep))
+    return [Path(os.path.realpath(entry)) for entry in entries if entry.startswith("/")]
+
+
+def _is_installed(path: Path) -> bool:
+    if path.name == "node_modules" or path.suffix == ".egg-info":
+        return True
+    return any(os.path.exists(path / mark) for mark in ("pyvenv.cfg", "conda-meta"))
+
+
+def _tool(checkout: Path, path: Path, tree: Path) -> Path | None:
+    """The part of `checkout` that must stay for the programs at `path` to work."""
+    if checkout not in path.parents:
+        return None
+    steps = [step for step in (*reversed(path.parents), path) if checkout in step.parents]
+    absent = (step for step in steps if not os.path.lexists(tree / step.relative_to(checkout)))
+    return next(filter(_is_installed, steps), None) or next(absent, None)
+
+
+def _ignored(world: World, tree: Path) -> Iterator[Path]:
+    root = world.root
+    for name in Git(world.root).fields("ls-files", "-zoi", "--exclude-standard", "--directory"):
+        path = root / name
+        data = path.parent == root and path.name not in _BUILT and path.suffix not in _MODULES
+        if _is_installed(path) or (data and not os.path.lexists(tree / name)):
+            yield path
+    yield from root.glob("build/__editable__.*")  # Setuptools' strict mode: links to the sources.
+
+
+def _stand_in(directory: Path, tree: Path, kept: set[Path]) -> Iterator[Mount]:
+    """Links, since a mount would follow a delivered link to whatever the sandbox masks."""
+    yield Mount("mask", directory)
+    outermost = {path for path in kept if kept.isdisjoint(path.parents)}
+    on_the_way = {above for path in outermost for above in path.parents}
+    for path in outermost:
+        yield Mount("link", path, path.readlink()) if path.is_symlink() else Mount("show", path)
+    for above in (path for path in on_the_way | {directory} if path.is_relative_to(directory)):
+        twin = tree / above.relative_to(directory)
+        if twin.is_dir() and twin.resolve() == twin:
+            for name in os.listdir(twin):
+                if above / name not in outermost and above / name not in on_the_way:
+                    yield Mount("link", above / name, twin / name)

@@ -1,0 +1,1 @@
+"""What people and workers do to a contract, with one module for each verb."""

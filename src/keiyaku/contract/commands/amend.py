@@ -1,0 +1,44 @@
+"""Changing a contract's terms, prerequisites or gates."""
+
+from collections.abc import Sequence
+
+from keiyaku.contract.commands import bind
+from keiyaku.contract.commands.change import change
+from keiyaku.contract.record import entries as e
+from keiyaku.contract.record import gates
+from keiyaku.contract.record.state import Contract
+from keiyaku.contract.record.store import Repository
+from keiyaku.contract.worktree import hidden_files
+from keiyaku.errors import Refused
+
+
+def amend(
+    repo: Repository,
+    id: str,
+    amendment: str | None,
+    after: Sequence[str],
+    clear_after: bool,
+    gate_names: Sequence[str] | None,
+    pull_request: bool,
+    by: e.Actor,
+) -> Contract:
+    from keiyaku.contract.terms.amend import apply
+    from keiyaku.contract.terms.parse import parse
+
+    settings = repo.settings()
+
+    def decide(contract: Contract) -> e.Amended:
+        if pull_request and not contract.aim.shared:
+            raise Refused("no-target", f"{id} lands on a local branch, which takes no pull request")
+        terms = contract.terms
+        if amendment is not None:
+            terms = hidden_files.with_files(
+                parse(apply(terms.document, amendment)), terms.hidden_files
+            )
+        chosen = contract.gates if gate_names is None else gates.choose(gate_names, settings)
+        gates.require_check(chosen, terms, settings)
+        kept = () if clear_after else contract.after
+        added = bind.check_prerequisites(repo, id, after)
+        return e.Amended(terms, chosen, tuple(dict.fromkeys(kept + added)), pull_request, by=by)
+
+    return change(repo, id, decide)

@@ -1,0 +1,53 @@
+"""A delivery's rehearsal: what would land, and whether its checks pass. Only the runs are kept."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keiyaku.contract.record import gates
+from keiyaku.contract.record.entries import CheckResult, Setback
+from keiyaku.contract.record.state import Contract, State
+from keiyaku.contract.record.store import Repository
+from keiyaku.contract.worktree import snapshot
+from keiyaku.git.commits import patch
+from keiyaku.system.progress import Progress
+
+
+class Audit(Struct, frozen=True):
+    id: str
+    state: State
+    worktree: str
+    paths: tuple[str, ...]
+    checks: tuple[CheckResult, ...]
+    setback: Setback | None  # What would stop it.
+    diff: str | None
+
+
+def audit(
+    repo: Repository, contract: Contract, include_dirty: bool, diff: bool, progress: Progress
+) -> Audit:
+    # Every verb on contracts imports `Audit`, and only this one runs checks itself.
+    from keiyaku.checks.context import CheckContext
+    from keiyaku.contract.verify import verdict
+    from keiyaku.contract.verify.candidate import candidate, failure
+
+    repo.tip(contract.aim, fetch=True)
+    offered, settings = snapshot.take(repo, contract), repo.settings()
+    if not include_dirty:
+        snapshot.require_commits(offered, "audit")
+    results: list[CheckResult] = []
+    merged = candidate(repo, contract, offered.tip, offered.head, offered.base)
+    if not offered.paths:
+        setback: Setback | None = Setback("empty", f"no file differs from {contract.target}")
+    elif isinstance(merged, Setback):
+        setback = merged
+    else:
+        context = CheckContext(repo.world, settings, snapshot.tools(), progress)
+        wanted = gates.all_checks(contract.terms, settings)
+        results = verdict.run_all(repo, context, wanted, merged.subject)
+        setback = failure(contract, results)
+        setback = setback and replace(setback, hint="")  # The journal has no entry to point to.
+    shown = patch(repo.git, offered.base, offered.head) if diff else None
+    worktree = str(repo.worktree(contract).path)
+    return Audit(
+        contract.id, contract.state, worktree, offered.paths, tuple(results), setback, shown
+    )

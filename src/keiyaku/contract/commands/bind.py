@@ -1,0 +1,153 @@
+"""Binding a contract: an id, a branch and a worktree, all of them or none.
+
+The journal hears of a contract only once its worktree is ready. Until then a locked claim holds
+its slug, and a claim that is there but not locked marks a bind that crashed and is to be undone.
+"""
+
+import os
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from keiyaku.checks import setup
+from keiyaku.contract.record import gates
+from keiyaku.contract.record.entries import Actor, Bound, TaskLink
+from keiyaku.contract.record.state import Contract
+from keiyaku.contract.record.store import Repository, branch_of
+from keiyaku.contract.record.targets import Target
+from keiyaku.contract.terms.model import Terms
+from keiyaku.errors import Refused
+from keiyaku.git.commits import refs
+from keiyaku.git.discover import linked_worktrees
+from keiyaku.git.run import Git
+from keiyaku.git.worktree import Worktree
+from keiyaku.sandbox import held_by
+from keiyaku.system.files import remove_tree
+from keiyaku.system.locks import Lock, is_held
+from keiyaku.system.progress import Progress
+from keiyaku.system.text import slugify
+
+
+def bind(
+    repo: Repository,
+    terms: Terms,
+    *,
+    target: Target,
+    chosen_gates: tuple[str, ...] | None,
+    after: Sequence[str],
+    fork_of: Contract | None,
+    rival: bool,
+    task: TaskLink | None,
+    unattended: bool,
+    by: Actor,
+    progress: Progress,
+) -> Contract:
+    settings = repo.settings()
+    gates.require_check(chosen_gates, terms, settings)
+    prerequisites = check_prerequisites(repo, None, after)
+    tip = repo.tip(target, fetch=True)
+    base = fork_of.bound.base if fork_of else tip
+    claim = _claim_slug(repo, slugify(terms.title, "contract"))
+    slug = claim.path.name
+    parent = held_by(repo.world, by.worker) if by.worker else repo.worktrees
+    try:
+        repo.world.note_address()
+        if terms.hidden_files and not repo.hidden_files(terms.hidden_files).exists():
+            message = "the files of its hidden checks have been cleaned away"
+            raise Refused("no-directory", message, "name them again with --hidden-dir")
+        repo.git("update-ref", branch_of(slug), base, "")
+        with repo.locks.worktrees():  # Git fails on a worktree that another git has half made.
+            worktree = Worktree.add(repo.git_dir, _unlinked(parent / slug), branch_of(slug))
+        worktree.fill(base)
+        copied = setup.copy_included(repo.world, worktree.path)
+        setup.run_hooks(repo.world, settings.worktree.create, worktree.path, progress)
+        entry = Bound(
+            terms=terms,
+            target=target,
+            base=base,
+            worktree=str(worktree.path.resolve()),
+            worktree_name=worktree.name,
+            gates=chosen_gates,
+            after=prerequisites,
+            copied=copied,
+            fork_of=fork_of.id if fork_of else None,
+            race=fork_of.race if fork_of and rival else None,
+            task=task,
+            unattended=unattended,
+            by=by,
+        )
+        return repo.journal.append(f"kei/{slug}", entry)
+    finally:
+        claim.release()
+        settle_claims(repo)
+
+
+def default_target(repo: Repository, cwd: Path) -> str:
+    """The branch that the caller is on; in a contract's worktree, that contract's target."""
+    if contract := repo.containing(cwd):
+        return contract.target
+    if branch := Git(cwd).ask("symbolic-ref", "--quiet", "HEAD"):
+        return branch.removeprefix("refs/heads/")
+    raise Refused("no-target", "HEAD is detached", "name the branch to land on with --target")
+
+
+def check_prerequisites(repo: Repository, own: str | None, names: Sequence[str]) -> tuple[str, ...]:
+    found = [repo.find(name, repo.world.root) for name in names]
+    for contract in found:
+        if contract.state == "abandoned":
+            raise Refused("abandoned", f"{contract.id} was abandoned, so it will never land")
+    paths = {contract.id: [contract.id] for contract in found}
+    frontier = list(paths)
+    for id in frontier if own else ():
+        if id == own:
+            raise Refused("cycle", f"that would close a cycle: {' -> '.join([id, *paths[id]])}")
+        for earlier in set(repo.journal.get(id).after) - set(paths):
+            paths[earlier] = [*paths[id], earlier]
+            frontier.append(earlier)
+    return tuple(dict.fromkeys(contract.id for contract in found))
+
+
+def settle_claims(repo: Repository) -> None:
+    """Drop the claims of binds that have ended, and undo those that never reached the journal."""
+    claims = repo.locks.claims_directory
+    if not claims.is_dir() or not os.listdir(claims):
+        return
+    with repo.locks.worktrees():
+        for claim in claims.iterdir():
+            if is_held(claim):
+                continue
+            if not repo.journal.states([f"kei/{claim.name}"]):
+                _undo(repo, claim.name)
+            claim.unlink()
+
+
+def _unlinked(path: Path) -> Path:
+    if os.path.lexists(path):
+        raise Refused("in-the-way", f"{path} is in the way of the new worktree", "remove it")
+    return path
+
+
+def _claim_slug(repo: Repository, wanted: str) -> Lock:
+    with repo.locks.worktrees():
+        branches = refs(repo.git, "refs/heads/kei")
+        if "refs/heads/kei" in branches:
+            message = "the branch `kei` is in the way of contracts' branches, which go under kei/"
+            raise Refused("branch-in-the-way", message, "rename it: git branch -m kei NAME")
+        branched = {name.split("/")[3] for name in branches}
+        for number in count(1):
+            slug = wanted if number == 1 else f"{wanted}-{number}"
+            claim = repo.locks.claim(slug)
+            on_disk = claim.path.exists() or (repo.worktrees / slug).exists()
+            if not (on_disk or slug in branched or repo.journal.states([f"kei/{slug}"])):
+                break
+        claim.try_acquire()
+        return claim
+
+
+def _undo(repo: Repository, slug: str) -> None:
+    for admin, path in linked_worktrees(repo.git_dir):
+        if path.name == slug and path.is_relative_to(repo.worktrees):
+            remove_tree(path)
+            remove_tree(admin)
+    remove_tree(repo.worktrees / slug)
+    repo.git("update-ref", "-d", branch_of(slug))

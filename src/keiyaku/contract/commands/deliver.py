@@ -1,0 +1,88 @@
+"""Handing in the work that a contract's worktree holds."""
+
+import os
+
+from keiyaku.contract.commands.change import change, require_open
+from keiyaku.contract.record import entries as e
+from keiyaku.contract.record.state import Contract
+from keiyaku.contract.record.store import Repository
+from keiyaku.contract.worktree import snapshot
+from keiyaku.errors import BadDelivery
+from keiyaku.git.commits import files_holding, merge, patch
+from keiyaku.git.packing import pack_loose_objects
+from keiyaku.system.secrets import Secrets
+from keiyaku.system.text import first_few
+
+
+def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Actor) -> Contract:
+    with repo.locks.contract(contract.id):
+        contract = require_open(repo.journal.get(contract.id))
+        offered = snapshot.take(repo, contract)
+        _require_resolved(repo, contract, offered)
+        again = contract.delivery and contract.delivery.change == offered.change
+        if again and contract.proposed:
+            return contract
+        if not include_dirty and not again:
+            snapshot.require_commits(offered, "deliver")
+        if not offered.paths:
+            message = (
+                f"{contract.id} has nothing to deliver: no file differs from {contract.target}"
+            )
+            raise BadDelivery(
+                "empty", message, f"the work belongs in {repo.worktree(contract).path}"
+            )
+        _require_no_keys(repo, offered)
+        # The ref comes first: the journal must never name a commit that git may collect.
+        ref = f"refs/keiyaku/delivered/{contract.slug}/{offered.head[:12]}"
+        repo.git("update-ref", ref, offered.head)
+        pack_loose_objects(repo.git_dir)
+    entry = e.Delivered(offered.head, offered.base, offered.change, snapshot.tools(), by=by)
+    return change(repo, contract.id, lambda _: entry)
+
+
+def _require_resolved(repo: Repository, contract: Contract, offered: snapshot.Offer) -> None:
+    paths = list(offered.unresolved)
+    if contract.merge and contract.merge.paths:  # Markers that were committed as they stood.
+        markers = ("-E", "-e", "^(<{7,}|>{7,}) [0-9a-f]{40}")
+        found = repo.git.ask(
+            "grep", "-l", "-z", *markers, offered.head, "--", *contract.merge.paths
+        )
+        paths += [name.partition(":")[2] for name in (found or "").split("\0") if name]
+    if paths := sorted(set(paths)):
+        hint = "remove the markers; where there are none, choose with `git add` or `git rm`"
+        raise BadDelivery(
+            "unresolved", f"conflicts remain in {first_few(paths)}", hint, paths=paths
+        )
+
+
+def _require_no_keys(repo: Repository, offered: snapshot.Offer) -> None:
+    """An agent has its own key among its variables, and `env > debug.txt` is soon typed."""
+    keys = Secrets(os.environ).names
+    diff = patch(repo.git, offered.base, offered.head) if keys else ""
+    for value, name in keys.items():
+        if value not in diff or files_holding(repo.git, offered.base, value):
+            continue  # What the target holds already is no secret of this delivery's.
+        paths = files_holding(repo.git, offered.head, value)
+        message = f"the value of ${name} is in {first_few(paths)}"
+        raise BadDelivery(
+            "holds-key", message, "take it out, or have git ignore the file", paths=paths
+        )
+
+
+def bring_in_conflict(repo: Repository, contract: Contract, by: e.Actor) -> Contract:
+    """Merge the target into the worktree, with markers. What was uncommitted is committed first."""
+    with repo.locks.contract(contract.id):
+        offered = snapshot.take(repo, contract)
+        merged = merge(repo.git, offered.tip, offered.head, offered.base)
+        entry = e.MergeBegun(offered.tip, merged.conflicts, by=by)
+        contract = change(repo, contract.id, lambda _: entry)
+        repo.worktree(contract).begin_merge(offered.head, offered.tip, merged, offered.withheld)
+    return contract
+
+
+def notice_merge(repo: Repository, contract: Contract) -> Contract:
+    if not contract.pushed:
+        return contract
+    from keiyaku.contract.landing.pull_requests import refresh
+
+    return refresh(repo, contract)

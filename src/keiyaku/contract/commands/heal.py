@@ -1,0 +1,17 @@
+"""Putting right what a crash left half done. Every command on contracts begins with this."""
+
+from keiyaku.contract.commands.bind import settle_claims
+from keiyaku.contract.landing.watch import queued_contracts, start_driver, wait_for
+from keiyaku.contract.record.store import Repository
+
+
+def heal(repo: Repository) -> None:
+    """Undo binds that crashed, give every queue with work a driver, and see through any landing
+    that was cut short."""
+    if any(repo.locks.claims_directory.glob("*")):
+        settle_claims(repo)
+    queued = queued_contracts(repo)
+    restarted = {t for t in {contract.target for contract in queued} if start_driver(repo, t)}
+    for contract in queued:
+        if contract.target in restarted and (contract.intent or contract.closed):
+            wait_for(repo, contract, lambda now: not now.intent and now.closed == bool(now.cleaned))

@@ -1,0 +1,1 @@
+"""The merge queue, which moves the target to work that was verified."""

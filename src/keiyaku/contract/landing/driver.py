@@ -1,0 +1,143 @@
+"""The process that drives one target's queue. It holds the target's lock while it has work."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from msgspec import Struct
+
+from keiyaku.contract.landing import stack, swap, watch
+from keiyaku.contract.record import queue_plan
+from keiyaku.contract.record.entries import Cause, Setback
+from keiyaku.contract.record.state import Contract
+from keiyaku.contract.record.store import Repository
+from keiyaku.contract.worktree import remove
+from keiyaku.errors import Fault, as_ours
+from keiyaku.system import background
+from keiyaku.system.bell import Listener, ring
+from keiyaku.system.bounded import Cancelled
+from keiyaku.system.locks import Lock
+
+STACK_PATIENCE_SECONDS = 20.0
+STACK = "the stack"  # Its key among the jobs. The others' keys are contracts' ids.
+
+
+class Job(Struct, frozen=True):
+    members: Sequence[Contract]
+    cancel: threading.Event
+    done: threading.Event
+
+
+def drive(repo: Repository, target: str, lock: Lock) -> None:
+    def has_work() -> bool:
+        targets = watch.targets_with_work(repo)
+        for other in targets - {target}:  # A landing here may have released a dependent there.
+            watch.wake(repo, other)
+        return target in targets
+
+    background.work_until_idle(lock, lambda: Driver(repo, target).run(), has_work)
+
+
+class Driver:
+    def __init__(self, repo: Repository, target: str) -> None:
+        self.repo = repo
+        self.target = target
+        self.bell = watch.driver_bell(repo, target)
+        self.jobs: dict[str, Job] = {}
+        self.most_jobs = repo.settings().parallel_checks
+        self.waiting_since: float | None = None
+
+    def run(self) -> None:
+        with Listener(self.bell) as listener:
+            while self._step():
+                listener.wait(1)
+
+    def _step(self) -> bool:
+        """Start what can be started, and say whether anything is under way."""
+        if STACK in self.jobs and self.jobs[STACK].done.is_set():
+            self.waiting_since = None
+        # Jobs are looked at before the journal, so a finished job's entries are always seen.
+        self.jobs = {key: job for key, job in self.jobs.items() if not job.done.is_set()}
+        contracts = self._contracts()
+        if STACK not in self.jobs and any(contract.intent for contract in contracts):
+            swap.finish_intents(self.repo, contracts)
+            contracts = self._contracts()
+        self._cancel_outdated(contracts)
+
+        line = list(
+            zip(contracts, self.repo.standings(contracts, self.repo.settings()), strict=True)
+        )
+        now, stacking = time.monotonic(), STACK in self.jobs
+        waiting = stacking or any(standing.ready for _, standing in queue_plan.in_order(line))
+        self.waiting_since = (self.waiting_since or now) if waiting else None
+        patient = now - (self.waiting_since or now) < STACK_PATIENCE_SECONDS
+        largest = self.repo.settings().stack_size
+        plan = queue_plan.plan(line, self.jobs, largest=largest, stacking=stacking, patient=patient)
+
+        if plan.stack:
+            self.waiting_since = now
+            self._start(STACK, plan.stack, self._land)
+        for contract in contracts:
+            if contract.closed and contract.id not in self.jobs and self._has_room():
+                self._start(contract.id, [contract], self._clean_up)
+        for contract in plan.verify:
+            if self._has_room():
+                self._start(contract.id, [contract], self._verify)
+        return bool(self.jobs)
+
+    def _contracts(self) -> list[Contract]:
+        return [contract for contract in self.repo.journal.live() if contract.target == self.target]
+
+    def _has_room(self) -> bool:
+        return len(self.jobs.keys() - {STACK}) < self.most_jobs
+
+    def _cancel_outdated(self, contracts: Sequence[Contract]) -> None:
+        current = {(c.id, c.revision) for c in contracts if not c.closed}
+        for job in self.jobs.values():
+            if any((member.id, member.revision) not in current for member in job.members):
+                job.cancel.set()
+
+    def _verify(self, job: Job) -> None:
+        stack.verify_alone(self.repo, job.members[0], job.cancel.is_set)
+
+    def _land(self, job: Job) -> None:
+        stack.land_stack(self.repo, job.members, job.cancel.is_set)
+
+    def _clean_up(self, job: Job) -> None:
+        id = job.members[0].id
+        remove.clean_up(self.repo, id, lambda line: self.repo.watchers.say(id, line))
+
+    def _start(self, key: str, members: Sequence[Contract], work: Callable[[Job], None]) -> None:
+        job = self.jobs[key] = Job(members, threading.Event(), threading.Event())
+
+        def run() -> None:
+            try:
+                with suppress(Cancelled):
+                    work(job)
+            except Exception as error:
+                sys.excepthook(*sys.exc_info())
+                self._give_up(job, error)
+            job.done.set()
+            ring(self.bell)
+
+        threading.Thread(target=run, daemon=True).start()
+
+    def _give_up(self, job: Job, error: Exception) -> None:
+        """Failure to run is no verdict, and no verdict is no pass."""
+        known = as_ours(error)
+        cause: Cause = "fault" if isinstance(known, Fault) else "blocked"
+        try:
+            ids = {member.id for member in job.members}
+            swap.finish_intents(self.repo, [c for c in self._contracts() if c.id in ids])
+            for member in job.members:
+                hint = f"{known.hint}\ntry again with: keiyaku deliver {member.id}".lstrip()
+                stack.set_back(self.repo, member, Setback(cause, known.message, hint))
+            if any(member.closed for member in job.members):
+                raise error
+        except Exception:
+            # Not even the journal works. To go on would be to repeat this job without end.
+            sys.excepthook(*sys.exc_info())
+            os._exit(3)

@@ -1,0 +1,110 @@
+"""Waking the queue and watching it. A command only watches, so killing one strands nothing."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from keiyaku.contract.record import queue_plan
+from keiyaku.contract.record.state import Contract
+from keiyaku.contract.record.store import Repository
+from keiyaku.errors import Fault
+from keiyaku.system import background
+from keiyaku.system.bell import ring
+from keiyaku.system.progress import Progress
+from keiyaku.system.text import last_lines
+from keiyaku.system.units import Deadline
+
+DRIVER = "keiyaku.processes.driver"
+LIVENESS_SECONDS = 0.5
+MOST_RESTARTS = 5
+
+
+def driver_bell(repo: Repository, target: str) -> Path:
+    return repo.locks.driver(target).path.with_name("bell")
+
+
+def driver_log(repo: Repository, target: str) -> Path:
+    return repo.locks.driver(target).path.with_name("log")
+
+
+def start_driver(repo: Repository, target: str) -> bool:
+    """Start one unless one is alive. Returns whether it was started."""
+    return background.start_unless_alive(
+        repo.locks.driver(target),
+        DRIVER,
+        [target, *repo.world.arguments],
+        driver_log(repo, target),
+        may_fork=True,
+    )
+
+
+def is_queued(repo: Repository, contract: Contract) -> bool:
+    return queue_plan.is_queued(contract, *repo.standings([contract], repo.settings()))
+
+
+def targets_with_work(repo: Repository) -> set[str]:
+    return {contract.target for contract in queued_contracts(repo)}
+
+
+def queued_contracts(repo: Repository) -> list[Contract]:
+    live = [contract for contract in repo.journal.live() if contract.state != "open"]
+    standings = repo.standings(live, repo.settings()) if live else []
+    return [
+        c for c, standing in zip(live, standings, strict=True) if queue_plan.is_queued(c, standing)
+    ]
+
+
+def wake(repo: Repository, target: str) -> None:
+    if not start_driver(repo, target):
+        ring(driver_bell(repo, target))
+
+
+def progress_so_far(repo: Repository, id: str) -> int:
+    path = repo.watchers.progress_file(id)
+    return path.stat().st_size if path.exists() else 0
+
+
+def outcome(
+    repo: Repository,
+    contract: Contract,
+    timeout: float | None,
+    progress: Progress,
+    since: int,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> Contract:
+    """Watch until the queue has nothing more to do for this contract, or the time is up."""
+    if not is_queued(repo, contract):
+        return contract
+    wake(repo, contract.target)
+    meanwhile()
+    path = repo.watchers.progress_file(contract.id)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b") as lines:
+        lines.seek(since)
+
+        def settled(now: Contract) -> bool:
+            for line in filter(None, os.fsdecode(lines.read()).splitlines()):
+                progress(line)
+            return not is_queued(repo, now)
+
+        return wait_for(repo, contract, settled, timeout)
+
+
+def wait_for(
+    repo: Repository,
+    contract: Contract,
+    done: Callable[[Contract], bool],
+    timeout: float | None = None,
+) -> Contract:
+    deadline, restarts = Deadline(timeout), 0
+    with repo.watchers.listen(contract.id) as listener:
+        while True:
+            seen, contract = contract, repo.journal.get(contract.id)
+            if done(contract) or deadline.passed:
+                return contract
+            restarts = start_driver(repo, contract.target) + (restarts if contract == seen else 0)
+            if restarts > MOST_RESTARTS:
+                log = driver_log(repo, contract.target)
+                words = "\n".join(last_lines(log.read_text(errors="replace"), 3))
+                raise Fault("driver-failed", f"the queue's driver keeps dying; see {log}", words)
+            listener.wait(deadline.left(LIVENESS_SECONDS))

@@ -1,0 +1,1 @@
+"""The journal of each contract, and the pure rules that read it."""

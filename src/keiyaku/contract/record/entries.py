@@ -1,0 +1,249 @@
+"""The entries of a contract's journal. They are stored as JSON, so their names are a format."""
+
+import time
+from typing import Literal
+
+from msgspec import Struct, field
+
+from keiyaku.contract.record.targets import Target
+from keiyaku.contract.terms.model import Arc, Terms
+from keiyaku.evidence.tests.regressions import Lapse
+from keiyaku.evidence.tests.reports import Report
+from keiyaku.system.units import format_duration
+
+ANY_CHANGE = "*"
+
+
+class Actor(Struct, frozen=True, omit_defaults=True):
+    name: str | None = None  # As given with --actor.
+    worker: str | None = None
+    forked_from: tuple[str, ...] = ()
+    called_by: str | None = None
+
+    @property
+    def identities(self) -> frozenset[str]:
+        return frozenset(filter(None, (self.name, self.worker, *self.forked_from)))
+
+    def __str__(self) -> str:
+        caller = f" (called by {self.called_by})" if self.called_by else ""
+        return " as ".join(filter(None, (self.worker, self.name))) + caller
+
+
+class CheckRun(Struct, frozen=True):
+    """One run of one check on one tree."""
+
+    exit_code: int | None  # None when its time ran out.
+    seconds: float
+    report: Report
+    tail: tuple[str, ...]
+    number: int = 0
+
+
+class CheckResult(Struct, frozen=True, omit_defaults=True):
+    """Of a hidden check, only the name and whether it passed."""
+
+    name: str
+    passed: bool
+    script: str = ""
+    verdict: str = ""  # Such as "exit 1" or "timed out".
+    exit_code: int | None = None
+    seconds: float = 0
+    tail: tuple[str, ...] = ()
+    failing: tuple[str, ...] = ()
+    lapses: tuple[Lapse, ...] = ()
+    hidden: bool = False
+    run: int = 0  # Where the journal keeps its whole output.
+
+    def __str__(self) -> str:
+        if self.lapses:
+            return f"{self.name} passes, but {self.verdict}"
+        how = "hidden" if self.hidden else f"{self.verdict}, {format_duration(self.seconds)}"
+        return f"{self.name} {'passed' if self.passed else 'failed'} ({how})"
+
+
+class Stamped(Struct, frozen=True, kw_only=True, tag_field="kind"):
+    at: float = field(default_factory=time.time)
+    by: Actor = Actor()
+
+
+class TaskLink(Struct, frozen=True):
+    id: str
+    world: str | None  # Its World's root, where that is not the contract's own.
+
+
+class Bound(Stamped, frozen=True, tag="bound"):
+    terms: Terms
+    target: Target
+    base: str
+    worktree: str
+    worktree_name: str
+    gates: tuple[str, ...] | None  # None follows the checks: see `gates.required`.
+    after: tuple[str, ...] = ()
+    copied: tuple[str, ...] = ()  # By `.worktreeinclude`; never delivered.
+    fork_of: str | None = None
+    race: str | None = None  # The contract whose rival it is. Only one of a race can land.
+    task: TaskLink | None = None
+    unattended: bool = False  # `run` bound it, and a later run may take it up.
+
+
+class Amended(Stamped, frozen=True, tag="amended"):
+    terms: Terms
+    gates: tuple[str, ...] | None
+    after: tuple[str, ...]
+    pull_request: bool = False  # From now on it lands by one.
+
+
+class ArcOpened(Stamped, frozen=True, tag="arc"):
+    arc: Arc
+
+
+class Briefed(Stamped, frozen=True, tag="briefed"):
+    """A round of `run` began."""
+
+    round: int
+    archetype: str
+    worker: str
+    prompt: str
+    because: str = ""  # How the round before fell short.
+    cause: str = ""  # The `Cause` of the setback that the worker was told of, if it was.
+
+
+class RunEnded(Stamped, frozen=True, tag="run-ended"):
+    outcome: str
+    reason: str
+
+
+class Delivered(Stamped, frozen=True, tag="delivered"):
+    head: str
+    base: str
+    change: str  # A digest of every byte that differs between the two.
+    env: dict[str, str]  # The deliverer's choice of tools, such as PATH.
+
+
+class Verified(Stamped, frozen=True, tag="verified"):
+    """The delivery, merged onto the target at `tip`, passed the checks whose digest is `basis`."""
+
+    tip: str
+    tree: str
+    basis: str
+    checks: tuple[CheckResult, ...]
+    strayed: tuple[str, ...] = ()  # Paths outside a Region that is only advice.
+
+
+Cause = Literal[
+    "check-failed",
+    "tests-changed",
+    "conflict",
+    "out-of-scope",
+    "empty",
+    "blocked",
+    "declined",
+    "lost",
+    "fault",
+]
+
+
+class Setback(Stamped, frozen=True, tag="setback"):
+    """The delivery left the queue, and stays out until somebody acts."""
+
+    cause: Cause
+    reason: str
+    hint: str = ""
+    paths: tuple[str, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
+    before: tuple[str, ...] = ()  # Prerequisites that had not landed. It gets a new try after them.
+
+
+class Retried(Stamped, frozen=True, tag="retried"):
+    pass
+
+
+class MergeBegun(Stamped, frozen=True, tag="merge"):
+    tip: str
+    paths: tuple[str, ...]
+
+
+class Judged(Stamped, frozen=True, tag="judged"):
+    """A review, or evidence for a custom gate, with the terms and the change that it is about."""
+
+    gate: str
+    satisfied: bool
+    terms: str
+    change: str
+    summary: str = ""
+    accepts: tuple[str, ...] = ()  # Changed tests or their files, or ANY_CHANGE.
+
+
+class Intent(Stamped, frozen=True, tag="intent"):
+    """The target is about to move from `old` to `new`, which holds this contract's `commit`."""
+
+    old: str
+    new: str
+    commit: str
+
+
+class IntentDropped(Stamped, frozen=True, tag="intent-dropped"):
+    pass
+
+
+class Pushing(Stamped, frozen=True, tag="pushing"):
+    """`commit` is about to go to the pull request's branch."""
+
+    commit: str
+
+
+class Proposed(Stamped, frozen=True, tag="proposed"):
+    """It passed its gates, and a pull request holds it."""
+
+    url: str
+    commit: str
+
+
+class Landed(Stamped, frozen=True, tag="landed"):
+    commit: str
+    note: str = ""
+
+
+class Abandoned(Stamped, frozen=True, tag="abandoned"):
+    note: str
+    rescued: str | None
+    left_open: str = ""  # Why its pull request could not be closed.
+
+
+class Repaired(Stamped, frozen=True, tag="repaired"):
+    """`reconcile` put right what `summary` says. The worktree is now here."""
+
+    summary: str
+    worktree: str
+    worktree_name: str
+
+
+class Cleaned(Stamped, frozen=True, tag="cleaned"):
+    """The last entry. The worktree is gone, unless `kept` says why it is not."""
+
+    rescued: str | None = None
+    kept: str = ""
+    note: str = ""
+
+
+Entry = (
+    Bound
+    | Amended
+    | ArcOpened
+    | Briefed
+    | RunEnded
+    | Delivered
+    | Verified
+    | Setback
+    | Retried
+    | MergeBegun
+    | Judged
+    | Intent
+    | IntentDropped
+    | Pushing
+    | Proposed
+    | Landed
+    | Abandoned
+    | Repaired
+    | Cleaned
+)

@@ -1,0 +1,145 @@
+"""The one judge of whether a contract may land. `status` and the landing both ask it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from keiyaku.checks.model import Check
+from keiyaku.contract.record.state import Contract, State
+from keiyaku.contract.terms.model import Terms
+from keiyaku.errors import Refused
+from keiyaku.settings import Settings
+from keiyaku.system.digests import digest
+from keiyaku.system.text import is_slip_for
+from keiyaku.system.units import parse_duration
+
+REVIEWED, VERIFIED = "reviewed", "verified"
+
+
+class Gate(Struct, frozen=True, omit_defaults=True):
+    name: str
+    status: Literal["satisfied", "unsatisfied", "stale", "missing"]
+    detail: str = ""
+
+    def command(self, contract: str) -> str:
+        """What satisfies it, unless it is `verified`."""
+        verb = f"review {contract}" if self.name == REVIEWED else f"attest {contract} {self.name}"
+        return f"keiyaku {verb} --satisfied"
+
+
+class Standing(Struct, frozen=True):
+    gates: tuple[Gate, ...]
+    waits_for: tuple[str, ...]  # Prerequisites that have not landed.
+    set_back: bool  # Out of the queue until somebody acts.
+    checked: bool  # This delivery passed, on the target as it was at some time.
+    current: bool  # And the target has not moved since.
+
+    @property
+    def ready(self) -> bool:
+        """Only the checks, on the target as it is now, can still stop it."""
+        judged = all(gate.status == "satisfied" for gate in self.gates if gate.name != VERIFIED)
+        return judged and self.checked and not self.waits_for and not self.set_back
+
+    @property
+    def may_land(self) -> bool:
+        return self.ready and self.current
+
+
+def evaluate(
+    contract: Contract, settings: Settings, states: Mapping[str, State], tip: str | None
+) -> Standing:
+    waits_for = tuple(id for id in contract.after if states.get(id) != "landed")
+    setback, verified = contract.setback, contract.verified
+    set_back = bool(setback and (waits_for or not setback.before))
+    checked = bool(verified and (contract.landed or verified.basis == basis(contract, settings)))
+    current = bool(verified and checked and (contract.landed or verified.tip == tip))
+    gates = tuple(
+        _verified(contract, checked, current) if name == VERIFIED else _judged(contract, name)
+        for name in required(contract, settings)
+    )
+    return Standing(gates, waits_for, set_back, checked, current)
+
+
+def _verified(contract: Contract, checked: bool, current: bool) -> Gate:
+    if contract.setback and contract.setback.checks:
+        return Gate(VERIFIED, "unsatisfied", contract.setback.reason)
+    if not contract.verified:
+        return Gate(VERIFIED, "missing")
+    if not current:
+        cause = "the target has moved" if checked else "the project's checks have changed"
+        return Gate(VERIFIED, "stale", f"{cause}; the checks run again before it lands")
+    return Gate(VERIFIED, "satisfied")
+
+
+def _judged(contract: Contract, name: str) -> Gate:
+    judged = contract.judgment(name)
+    if not judged:
+        return Gate(name, "missing")
+    if judged.terms != digest(contract.terms.document):
+        return Gate(name, "stale", "the terms were amended since")
+    if contract.delivery and judged.change != contract.delivery.change:
+        return Gate(name, "stale", "what was judged differs from what was delivered")
+    if judged.satisfied and judged.by.identities & contract.deliverers:
+        return Gate(name, "missing", f"{judged.by} delivered this, so their verdict does not count")
+    return Gate(name, "satisfied" if judged.satisfied else "unsatisfied", judged.summary)
+
+
+def required(contract: Contract, settings: Settings) -> tuple[str, ...]:
+    if contract.gates is not None:
+        return contract.gates
+    if contract.landed:  # What the settings say now does not rewrite the past.
+        has_checks = bool(contract.verified and contract.verified.checks)
+    else:
+        has_checks = bool(all_checks(contract.terms, settings))
+    return (REVIEWED, VERIFIED) if has_checks else (REVIEWED,)
+
+
+def all_checks(terms: Terms, settings: Settings) -> tuple[Check, ...]:
+    own = (
+        Check(f"check {name}", check.run, timeout=parse_duration(check.timeout))
+        for name, check in settings.checks.items()
+    )
+    return (*terms.checks, *own)
+
+
+def gating_checks(contract: Contract, settings: Settings) -> tuple[Check, ...]:
+    return all_checks(contract.terms, settings) if VERIFIED in required(contract, settings) else ()
+
+
+def basis(contract: Contract, settings: Settings) -> str:
+    """All that a verification depends on, apart from the content."""
+    checks = gating_checks(contract, settings)
+    return digest(checks, settings.worktree.create, settings.region, accepted(contract))
+
+
+def accepted(contract: Contract) -> tuple[str, ...]:
+    """The test changes that a reviewer has accepted, for just this delivery."""
+    judged = contract.judgment(REVIEWED)
+    return judged.accepts if judged and _judged(contract, REVIEWED).status == "satisfied" else ()
+
+
+def choose(names: Sequence[str] | None, settings: Settings) -> tuple[str, ...] | None:
+    """The gates that `--gates` names, with the settings' bundles spelled out."""
+    if names is None:
+        return settings.gates["default"].gates if "default" in settings.gates else None
+    chosen: list[str] = []
+    for name in names:
+        chosen += settings.gates[name].gates if name in settings.gates else [name]
+    for name in chosen:
+        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,63}", name):
+            raise Refused("bad-gate", f"{name!r} is no name for a gate", "use a-z, 0-9 and hyphens")
+        for gate, verb in ((REVIEWED, "review"), (VERIFIED, "verify")):
+            if name == verb or is_slip_for(name, gate):
+                raise Refused("bad-gate", f"there is no gate {name!r}", f"did you mean {gate}?")
+    return tuple(dict.fromkeys(chosen))
+
+
+def require_check(gates: Sequence[str] | None, terms: Terms, settings: Settings) -> None:
+    if gates and VERIFIED in gates and not all_checks(terms, settings):
+        raise Refused(
+            "no-check",
+            "the gate `verified` needs a check, and neither the contract nor the settings have one",
+            "add a ```bash fence under `## Verification`, or choose other --gates",
+        )

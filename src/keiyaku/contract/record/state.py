@@ -1,0 +1,125 @@
+"""A contract as it stands: its journal, folded."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keiyaku.contract.record import entries as e
+from keiyaku.contract.record.targets import Target
+from keiyaku.contract.terms.model import Arc, Terms
+
+State = Literal["open", "delivered", "landed", "abandoned"]
+
+
+class Contract(Struct, frozen=True):
+    id: str
+    bound: e.Bound
+    terms: Terms
+    aim: Target
+    gates: tuple[str, ...] | None
+    after: tuple[str, ...]
+    # The number of the last entry that asked for a new verdict. Work begun before it is void.
+    revision: int
+    updated: float
+    state: State = "open"
+    arc: Arc | None = None
+    briefings: tuple[e.Briefed, ...] = ()
+    this_run: tuple[e.Briefed, ...] = ()  # Those of a run that has not ended.
+    last_run: e.RunEnded | None = None
+    delivery: e.Delivered | None = None
+    deliverers: frozenset[str] = frozenset()
+    merge: e.MergeBegun | None = None
+    verified: e.Verified | None = None
+    setback: e.Setback | None = None
+    judgments: tuple[e.Judged, ...] = ()
+    intent: e.Intent | None = None
+    doubt: e.Intent | None = None  # A push whose outcome could not be learned.
+    pushed: tuple[str, ...] = ()  # What we sent, or set out to send, to its pull request.
+    left_open: str = ""
+    pull_request: str | None = None
+    proposed: bool = False  # The pull request holds the delivery as it now stands.
+    landed: e.Landed | None = None
+    rescued: str | None = None
+    cleaned: e.Cleaned | None = None
+
+    @property
+    def slug(self) -> str:
+        return self.id.removeprefix("kei/")
+
+    @property
+    def target(self) -> str:
+        return self.aim.name
+
+    @property
+    def race(self) -> str:
+        return self.bound.race or self.id
+
+    @property
+    def closed(self) -> bool:
+        return self.state in ("landed", "abandoned")
+
+    def judgment(self, gate: str) -> e.Judged | None:
+        return next((judged for judged in reversed(self.judgments) if judged.gate == gate), None)
+
+
+def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
+    (number, bound), *rest = numbered
+    assert isinstance(bound, e.Bound)
+    contract = Contract(
+        id, bound, bound.terms, bound.target, bound.gates, bound.after, number, bound.at
+    )
+    for number, entry in rest:
+        contract = replace(_apply(contract, entry), updated=entry.at)
+        if isinstance(entry, e.Amended | e.Delivered | e.Retried):
+            contract = replace(
+                contract, revision=number, verified=None, setback=None, proposed=False
+            )
+    return contract
+
+
+def _apply(c: Contract, entry: e.Entry) -> Contract:
+    match entry:
+        case e.Amended():
+            aim = replace(c.aim, pull_request=c.aim.pull_request or entry.pull_request)
+            return replace(c, terms=entry.terms, gates=entry.gates, after=entry.after, aim=aim)
+        case e.ArcOpened():
+            return replace(c, arc=entry.arc)
+        case e.Briefed():
+            return replace(c, briefings=(*c.briefings, entry), this_run=(*c.this_run, entry))
+        case e.RunEnded():
+            return replace(c, this_run=(), last_run=entry)
+        case e.Delivered():
+            deliverers = c.deliverers | entry.by.identities
+            return replace(c, state="delivered", delivery=entry, deliverers=deliverers)
+        case e.Verified():
+            return replace(c, verified=entry, setback=None)
+        case e.Setback():
+            verified = c.verified if entry.cause == "blocked" else None
+            c = replace(c, intent=None, doubt=c.intent or c.doubt, proposed=False)
+            return replace(c, setback=entry, verified=verified)
+        case e.Pushing():
+            return replace(c, pushed=(*c.pushed, entry.commit))
+        case e.Proposed():
+            return replace(c, pull_request=entry.url, proposed=True)
+        case e.MergeBegun():
+            hint = f"resolve the markers in the worktree, commit, then: keiyaku deliver {c.id}"
+            return replace(c, merge=entry, setback=c.setback and replace(c.setback, hint=hint))
+        case e.Judged():
+            return replace(c, judgments=(*c.judgments, entry))
+        case e.Intent():
+            return replace(c, intent=entry)
+        case e.IntentDropped():
+            return replace(c, intent=None)
+        case e.Landed():
+            return replace(c, state="landed", landed=entry, intent=None, setback=None)
+        case e.Abandoned():
+            c = replace(c, left_open=entry.left_open)
+            return replace(c, state="abandoned", rescued=entry.rescued, setback=None)
+        case e.Repaired():
+            bound = replace(c.bound, worktree=entry.worktree, worktree_name=entry.worktree_name)
+            return replace(c, bound=bound)
+        case e.Cleaned():
+            return replace(c, cleaned=entry, rescued=entry.rescued or c.rescued)
+    return c

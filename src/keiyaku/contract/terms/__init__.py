@@ -1,0 +1,1 @@
+"""What a contract asks for, and the Markdown document that says it."""

@@ -1,0 +1,71 @@
+"""Applying an amendment: a whole new document, or sections such as `## Append: Criteria`."""
+
+import re
+
+from keiyaku.contract.terms.markdown import Outline, Section, key_of
+from keiyaku.contract.terms.parse import KNOWN, Faults
+from keiyaku.system.text import is_slip_for
+
+_OPERATION = re.compile(r"(?i)(replace|append|add|update|remove)\s*:\s*(\S.*)")
+_CRITERION = re.compile(r"(?i)criterion\s+(\S.*)")
+
+
+def apply(document: str, amendment: str) -> str:
+    outline, faults = Outline(amendment), Faults()
+    sections = outline.sections()
+    if not any(_OPERATION.fullmatch(section.heading.text) for section in sections):
+        return amendment
+    if outline.text(0, sections[0].heading.start).strip() and not outline.title:
+        faults.add(0, "this text belongs to no section")
+    for section in sections:
+        operation = _OPERATION.fullmatch(section.heading.text)
+        try:
+            if not operation:
+                raise LookupError("begin it with Replace:, Append:, Add:, Update: or Remove:")
+            verb, name = operation[1].lower(), operation[2]
+            document = _edit(Outline(document), verb, name, outline.body(section))
+        except LookupError as error:
+            faults.add(section.heading.start, f"{section.heading.text}: {error}")
+    faults.refuse_if_any("the amendment")
+    if outline.title:
+        current = Outline(document)
+        title = next(heading for heading in current.headings if heading.level == 1)
+        return _splice(current, title.start, title.body, f"# {outline.title}\n")
+    return document
+
+
+def _edit(current: Outline, verb: str, name: str, body: str) -> str:
+    if (verb == "remove") == bool(body):
+        raise LookupError("it takes no text" if body else "it has no text")
+    end = len(current.lines)
+    if criterion := _CRITERION.fullmatch(name):
+        criteria = current.find("criteria")
+        section = _criterion(current, criteria, criterion[1])
+        heading = f"### {criterion[1]}" if criteria else f"## Criteria\n### {criterion[1]}"
+        end = criteria.end if criteria else end
+    else:
+        section, heading = current.find(name), f"## {name}"
+    if not section:
+        if verb in ("remove", "update"):
+            raise LookupError("the contract has no such section")
+        if meant := [known for known in KNOWN if is_slip_for(key_of(name), known)]:
+            raise LookupError(f"did you mean {meant[0].title()}?")
+        return _splice(current, end, end, f"\n{heading}\n{body}\n\n")
+    if verb == "remove":
+        return _splice(current, section.heading.start, section.end, "")
+    if verb == "add" and section.heading.key != "criteria":
+        raise LookupError("the contract has that already; use Replace: or Append:")
+    kept = f"{current.body(section)}\n\n" if verb in ("append", "add") else ""
+    return _splice(current, section.heading.body, section.end, f"{kept}{body}\n\n")
+
+
+def _criterion(current: Outline, criteria: Section | None, title: str) -> Section | None:
+    for section in current.sections(level=3):
+        inside = criteria and criteria.heading.start < section.heading.start < criteria.end
+        if inside and section.heading.key == key_of(title):
+            return section
+    return None
+
+
+def _splice(current: Outline, start: int, end: int, text: str) -> str:
+    return current.text(0, start) + text + current.text(end, len(current.lines))

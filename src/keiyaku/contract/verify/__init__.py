@@ -1,0 +1,1 @@
+"""Deciding whether a delivery, merged onto the target, passes its checks."""

@@ -1,0 +1,84 @@
+"""Runs of a check on a tree, and their reuse. A run names its subject before it is made."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from keiyaku.checks import setup
+from keiyaku.checks.context import CheckContext
+from keiyaku.checks.model import Check
+from keiyaku.contract.record.entries import CheckRun
+from keiyaku.contract.record.store import Repository
+from keiyaku.git.commits import private_commit
+from keiyaku.system.digests import digest
+from keiyaku.system.text import last_lines
+
+if TYPE_CHECKING:
+    from keiyaku.checks.execute import Execution
+
+TAIL_LINES = 20
+
+
+def fault_of(run: CheckRun) -> str | None:
+    """Why a run is no pass. The runner's own report outranks an exit status of 0."""
+    report = run.report
+    if run.exit_code is None:
+        return "timed out"
+    if run.exit_code:
+        none = report.runners and not (report.passed or report.failed or report.unfinished)
+        return f"exit {run.exit_code}" + (f": {report.runners[0]} ran no test" if none else "")
+    if report.failed:
+        return f"exit 0, but {report.failed} failed"
+    if report.unfinished:
+        return f"exit 0, but {report.unfinished[0]} stopped before it had reported"
+    if report.runners and not report.passed:
+        return f"exit 0, but {report.runners[0]} ran no test"
+    return None
+
+
+class Runner:
+    """Runs one check on any tree."""
+
+    def __init__(self, repo: Repository, context: CheckContext, check: Check, parent: str) -> None:
+        self._repo = repo
+        self._context, self._check, self._parent = context, check, parent
+        self.has_run = False  # As against only reusing stored runs.
+        self._hidden: Path | None = repo.hidden_files(check.files) if check.files else None
+        self._conditions = digest(
+            replace(check, name="", proves=False),
+            context.settings.worktree.create,
+            setup.included_digest(repo.world),
+            dict(context.tools),
+        )
+
+    def recall(self, tree: str, *, lenient: bool = False) -> CheckRun | None:
+        return self._repo.journal.last_run(digest(self._conditions, tree, lenient))
+
+    def run(
+        self, tree: str, doing: str, reuse: Callable[[CheckRun], bool], *, lenient: bool = False
+    ) -> CheckRun:
+        """The last run on this tree if `reuse` will have it, and otherwise a new one."""
+        context, subject = self._context, digest(self._conditions, tree, lenient)
+        # Deliveries that arrive together all want the target's run. One makes it.
+        with self._repo.locks.check_run(subject):
+            if (known := self._repo.journal.last_run(subject)) and reuse(known):
+                return known
+            context.progress(f"{self._check.name}: {doing}")
+            self.has_run = True
+            commit = private_commit(self._repo.git, tree, [self._parent], "The delivery")
+            done = self._execute(commit, lenient)
+            tail = tuple(last_lines(done.output, TAIL_LINES))
+            run = CheckRun(done.exit_code, done.seconds, done.report, tail)
+            return self._repo.journal.record_run(subject, run, done.output)
+
+    def _execute(self, commit: str, lenient: bool) -> "Execution":
+        context, check = self._context, self._check
+        if not context.settings.temporal:
+            from keiyaku.checks.execute import execute
+
+            return execute(context, check, commit, hidden_dir=self._hidden, lenient=lenient)
+        from keiyaku.checks.remote import execute_elsewhere
+
+        return execute_elsewhere(context, check, commit, self._hidden, lenient)

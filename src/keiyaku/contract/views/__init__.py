@@ -1,0 +1,1 @@
+"""Contracts as callers see them."""

@@ -1,0 +1,82 @@
+"""A contract's journal, told entry by entry."""
+
+from msgspec import Struct
+
+from keiyaku.contract.record import entries as e
+from keiyaku.contract.record.store import Repository
+from keiyaku.system.text import first_few, one_line
+from keiyaku.system.units import format_time
+
+
+class Event(Struct, frozen=True, omit_defaults=True):
+    number: int
+    at: str
+    kind: str
+    by: str
+    summary: str
+    output: str = ""  # Of the checks that failed last.
+
+
+def events(repo: Repository, id: str, *, show_hidden: bool) -> list[Event]:
+    entries = repo.journal.entries(id)
+    failures = [entry for _, entry in entries if isinstance(entry, e.Setback) and entry.checks]
+    return [
+        Event(
+            number,
+            format_time(entry.at),
+            str(entry.__struct_config__.tag),
+            str(entry.by),
+            summary(entry),
+            _output(repo, failures[-1], show_hidden) if entry in failures[-1:] else "",
+        )
+        for number, entry in entries
+    ]
+
+
+def _output(repo: Repository, setback: e.Setback, show_hidden: bool) -> str:
+    return "\n".join(
+        f"{result}\n{repo.journal.output(result.run).rstrip()}"
+        for result in setback.checks
+        if not result.passed and (show_hidden or not result.hidden)
+    )
+
+
+def summary(entry: e.Entry) -> str:
+    match entry:
+        case e.Bound():
+            return f"{entry.terms.title}, on {entry.target.name} at {entry.base[:12]}"
+        case e.Amended():
+            gates = "default" if entry.gates is None else ", ".join(entry.gates) or "none"
+            return f"{entry.terms.title}; gates: {gates}; after: {first_few(entry.after) or 'none'}"
+        case e.ArcOpened():
+            return entry.arc.title
+        case e.Briefed():
+            return f"round {entry.round}, {entry.worker}"
+        case e.RunEnded():
+            return f"{entry.outcome}: {one_line(entry.reason, 400)}".removesuffix(": ")
+        case e.Delivered():
+            return entry.head[:12]
+        case e.Verified():
+            return "; ".join([f"on {entry.tip[:12]}", *map(str, entry.checks)])
+        case e.Setback():
+            return entry.reason
+        case e.MergeBegun():
+            return (
+                f"{entry.tip[:12]} brought into the worktree; conflicts: {first_few(entry.paths)}"
+            )
+        case e.Judged():
+            verdict = "satisfied" if entry.satisfied else "unsatisfied"
+            return f"{entry.gate} {verdict}: {one_line(entry.summary, 400)}".removesuffix(": ")
+        case e.Intent():
+            return f"{entry.old[:12]} to {entry.new[:12]}"
+        case e.Proposed():
+            return entry.url
+        case e.Pushing() | e.Landed():
+            return entry.commit
+        case e.Abandoned():
+            return "; ".join(filter(None, (one_line(entry.note, 400), entry.rescued)))
+        case e.Repaired():
+            return entry.summary
+        case e.Cleaned():
+            return "; ".join(filter(None, (entry.kept or "worktree removed", entry.rescued)))
+    return ""

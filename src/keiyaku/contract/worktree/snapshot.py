@@ -1,0 +1,96 @@
+"""What a contract's worktree holds, as a commit that can be judged, delivered or rescued."""
+
+import os
+
+from msgspec import Struct
+
+from keiyaku.contract.record.state import Contract
+from keiyaku.contract.record.store import Repository
+from keiyaku.errors import BadDelivery, Refused
+from keiyaku.git import submodules
+from keiyaku.git.commits import GITLINK, changes, private_commit, tree_of
+from keiyaku.git.submodule_store import Store
+from keiyaku.system.digests import digest
+from keiyaku.system.text import first_few
+
+TOOL_VARIABLES = ("PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX")
+
+
+class Offer(Struct, frozen=True):
+    head: str
+    base: str
+    tip: str
+    change: str
+    paths: tuple[str, ...]
+    uncommitted: tuple[str, ...]
+    withheld: tuple[str, ...]
+    unresolved: tuple[str, ...]
+
+
+def take(repo: Repository, contract: Contract) -> Offer:
+    worktree, tip = repo.worktree(contract), repo.tip(contract.aim)
+    if not worktree.exists:
+        message = f"the worktree of {contract.id} is gone: {worktree.path}"
+        raise Refused("no-worktree", message, "bring it back with: keiyaku reconcile")
+    if worktree.is_rebasing:
+        message = "the worktree is in the middle of a rebase or a series of cherry-picks"
+        raise BadDelivery("unresolved", message, "finish it or abort it")
+    heads = worktree.heads(contract.bound.base)
+    head = heads[0]
+    if len(heads) > 1:
+        head = private_commit(repo.git, f"{head}^{{tree}}", heads, "Merge the target")
+    base = _base(repo, contract, head, tip)
+    withheld = contract.bound.copied
+    if withheld:  # One that the target has come to track is the project's file now.
+        tracked = set(repo.git.fields("ls-tree", "-r", "-z", "--name-only", base))
+        withheld = tuple(path for path in withheld if path not in tracked)
+    captured = worktree.capture(heads[0], withheld)
+    if captured.staged.nested:
+        message = f"the worktree holds repositories of its own: {first_few(captured.staged.nested)}"
+        raise BadDelivery("nested-repository", message, "remove their .git, or ignore them")
+    if submodules.declared_in(worktree.path):
+        store = Store.of_project(repo.git_dir, tip)
+        if dirty := list(submodules.unsaved(store, worktree.path, captured.tree, commits=False)):
+            message = f"there is uncommitted work inside submodules: {first_few(dirty)}"
+            raise Refused("dirty-submodule", message, "commit and push it there, or undo it")
+    uncommitted: tuple[str, ...] = ()
+    if captured.tree != tree_of(repo.git, head):
+        edits = changes(repo.git, head, captured.tree)
+        uncommitted = tuple(edit.path for edit in edits if edit.path not in withheld)
+        head = private_commit(repo.git, captured.tree, heads, f"Work on {contract.id}")
+    whole = changes(repo.git, base, head)
+    if moved := {c.path for c in whole if c.new_mode == GITLINK}:
+        submodules.require_published(Store.of_project(repo.git_dir, tip), head, moved)
+    # Every byte counts. A patch id would not serve: it ignores indentation.
+    change = digest([(os.fsencode(c.path), c.old_mode, c.new_mode, c.old, c.new) for c in whole])
+    return Offer(
+        head,
+        base,
+        tip,
+        change,
+        tuple(c.path for c in whole),
+        uncommitted,
+        withheld,
+        captured.staged.unresolved,
+    )
+
+
+def _base(repo: Repository, contract: Contract, head: str, tip: str) -> str:
+    """The newest commit of the target's that the work builds on, even if it was reset away."""
+    seen = {tip, contract.bound.base, *([contract.merge.tip] if contract.merge else [])}
+    if base := repo.git.ask("merge-base", head, *seen):
+        return base
+    raise BadDelivery(
+        "unrelated", f"the worktree's history shares no commit with {contract.target}"
+    )
+
+
+def tools() -> dict[str, str]:
+    """What chooses this caller's tools. The queue's driver may have been started by another."""
+    return {name: os.environ[name] for name in TOOL_VARIABLES if name in os.environ}
+
+
+def require_commits(offer: Offer, verb: str) -> None:
+    if offer.uncommitted:
+        message = f"the worktree has uncommitted changes: {first_few(offer.uncommitted)}"
+        raise Refused("dirty", message, f"commit them, or {verb} with --include-dirty")

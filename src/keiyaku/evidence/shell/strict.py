@@ -1,0 +1,175 @@
+"""Rewriting a script so that any failing command fails it.
+
+`set -e` overlooks a failure left of `&&`, after `!`, and in a substitution that is an argument.
+Each rewrite moves such a command to where `set -e` sees it, and means the same as the original
+where `set -e` is off. So the shell itself still decides what is a condition, even in a function
+that is called both ways. No rewrite adds or removes a line.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from keiyaku.evidence.shell.parse import Chain, Pipeline, Stage, chain_of, parse, text_of, words_of
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_COULD_NEED_IT = re.compile(r"&&|[!|`]|\$\(")
+_PRELUDES = {
+    "bash": "shopt -s inherit_errexit 2>/dev/null || :; ",
+    "pwsh": "$ErrorActionPreference = 'Stop'; $PSNativeCommandUseErrorActionPreference = $true; ",
+}
+_SAME_STATUS = b"(exit $?)"  # A subshell leaves `$_` alone, for `mkdir x && cd $_`.
+# A writer whose reader has seen enough, as in `yes | head -1`, has not failed.
+_FORGIVE_SIGPIPE = b"trap 'case $? in 141) exit 0;; esac' EXIT; "
+_READS_LAST_COMMAND = re.compile(r"\$\{?(\?|_\b|(?i:pipestatus))")
+_HOLD_STATEMENTS = (
+    *("program", "compound_statement", "subshell", "do_group", "case_item"),
+    *("if_statement", "elif_clause", "else_clause", "while_statement"),
+    *("command_substitution", "process_substitution"),
+)
+_LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
+_TAKE_WORDS = ("command", "declaration_command", "for_statement", "case_statement")
+_PARTS_OF_WORDS = ("string", "concatenation", "command_name", "array", "herestring_redirect")
+
+
+def strict(script: str, shell: str = "bash") -> str:
+    """To be run with `-e -u -o pipefail`."""
+    if shell != "pwsh" and _COULD_NEED_IT.search(script):
+        source = script.encode()
+        script = _Rewriter(source).rewrite(parse(source), 0, len(source)).decode()
+    return _PRELUDES.get(shell, "") + script
+
+
+class _Rewriter:
+    def __init__(self, source: bytes) -> None:
+        self._source = source
+        self._edits: list[tuple[int, int, bytes]] = []
+
+    def rewrite(self, node: "Node", start: int, end: int) -> bytes:
+        self._visit(node)
+        pieces = []
+        for at, to, text in sorted(self._edits, key=lambda edit: edit[:2]):
+            pieces += [self._source[start:at], text]
+            start = to
+        return b"".join([*pieces, self._source[start:end]])
+
+    def _insert(self, at: int, text: bytes) -> None:
+        self._edits.append((at, at, text))
+
+    def _visit(self, node: "Node", moved: tuple["Node", ...] = ()) -> None:
+        for child in node.named_children:
+            if child in moved:
+                continue
+            if node.type in _HOLD_STATEMENTS and child.type != "comment" and not child.has_error:
+                self._statement(child)
+            else:
+                self._visit(child, moved)
+
+    def _statement(self, statement: "Node") -> None:
+        chain = chain_of(statement)
+        if not all(stage for pipeline in chain.pipelines for stage in pipeline):
+            return
+        # In the background, `$!` must stay the process that the author started.
+        waited_for = not (statement.next_sibling and statement.next_sibling.type == "&")
+        for index, pipeline in enumerate(chain.pipelines):
+            counts = waited_for and not _is_condition(chain, index, statement)
+            self._pipeline(pipeline, counts)
+            if counts and index < len(chain.operators):
+                self._insert(pipeline[-1][-1].end_byte, b"; " + _SAME_STATUS + b" ")
+
+    def _pipeline(self, pipeline: Pipeline, counts: bool) -> None:
+        first = pipeline[0][0]
+        negated = first.type == "!"
+        if negated and counts:
+            self._insert(first.start_byte, b"{ ")
+        for stage in pipeline:
+            tokens = [token for token in stage if token.type != "!"]
+            self._stage(tokens, counts and not negated, writes=stage is not pipeline[-1])
+        if negated and counts:
+            self._insert(pipeline[-1][-1].end_byte, b"; " + _SAME_STATUS + b"; }")
+
+    def _stage(self, stage: Stage, counts: bool, writes: bool) -> None:
+        if _READS_LAST_COMMAND.search(text_of(stage[0])) and stage[0].type in _TAKE_WORDS:
+            counts = writes = False  # Nothing may come between the two.
+        moved = tuple(_overlooked_substitutions(stage)) if counts else ()
+        before = _FORGIVE_SIGPIPE if writes else b""
+        for node in moved:  # As the whole of an assignment, its status is the command's.
+            name = b"keiyaku_%d" % node.start_byte
+            start, end = _span(node)
+            before += b"%s=%s; " % (name, _Rewriter(self._source).rewrite(node, start, end))
+            self._edits.append((start, end, b'$(printf %%s "$%s")' % name))
+        if before:
+            self._insert(stage[0].start_byte, b"{ " + before)
+        for token in stage:
+            self._visit(token, moved)
+        if before:
+            self._insert(stage[-1].end_byte, b"; }")
+
+
+def _span(substitution: "Node") -> tuple[int, int]:
+    """Inside quotes, the grammar counts the blanks before a substitution as part of it."""
+    return substitution.end_byte - len((substitution.text or b"").lstrip()), substitution.end_byte
+
+
+def _overlooked_substitutions(stage: Stage) -> Iterator["Node"]:
+    """Those whose status is thrown away. In a test they stand: the test judges their output."""
+    command = stage[0]
+    if command.type not in _TAKE_WORDS or _is_test(stage):
+        return
+    for token in stage:
+        yield from _substitutions(token)
+
+
+def _substitutions(node: "Node") -> Iterator["Node"]:
+    for index, child in enumerate(node.named_children):
+        if child.type == "command_substitution":
+            yield child
+        elif child.type == "variable_assignment":
+            if node.type != "command" or index == 0:  # A later prefix may read an earlier one.
+                yield from _substitutions(child)
+        elif child.type in _PARTS_OF_WORDS:
+            yield from _substitutions(child)
+
+
+def _is_condition(chain: Chain, index: int, statement: "Node") -> bool:
+    """Whether the author means this pipeline's status to choose what runs next."""
+    if not (later := chain.operators[index:]):
+        return False
+    if any(operator.type == "||" for operator in later):
+        return True
+    pipeline, last = chain.pipelines[index], chain.pipelines[-1][-1]
+    if len(pipeline) == 1 and _is_test(pipeline[0]):
+        return not _is_test(last)  # Tests that guard nothing are assertions.
+    return index == len(chain.operators) - 1 and _leaves(last, statement)
+
+
+def _is_test(stage: Stage) -> bool:
+    command = next(token for token in stage if token.type != "!")
+    words = words_of(command, stage)
+    return (
+        command.type == "test_command"
+        or text_of(command).startswith("((")
+        or words[:1] in (("test",), ("[",))
+        or words[:2] == ("command", "-v")
+    )
+
+
+def _leaves(stage: Stage, statement: "Node") -> bool:
+    """As in `grep -q TODO notes && exit 1`, or a loop's `curl "$url" && break`."""
+    command = stage[0]
+    if command.type == "compound_statement" and command.named_children:
+        command = command.named_children[-1]
+    match words_of(command, stage):
+        case ("break" | "continue", *_):
+            return True
+        case ("exit" | "return",) | ("exit" | "return", "0"):
+            return _in_loop(statement)
+        case ("exit" | "return", status):
+            return status.isdigit()
+    return False
+
+
+def _in_loop(node: "Node") -> bool:
+    return node.type in _LOOPS or (node.parent is not None and _in_loop(node.parent))

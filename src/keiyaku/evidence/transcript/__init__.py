@@ -1,0 +1,1 @@
+"""What a worker's recorded commands and edits prove."""

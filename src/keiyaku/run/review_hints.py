@@ -1,0 +1,32 @@
+"""What in a change deserves a reviewer's second look."""
+
+import re
+from collections.abc import Sequence
+
+from keiyaku.evidence.tests.file_roles import role
+from keiyaku.git.commits import Change
+from keiyaku.system.text import first_few, one_line
+
+_SKIP = re.compile(
+    r"(?m)^\+(?!\+\+ ).*(\b(skip(if|If|Unless|Test)?|Skip(Test|Now|f)?|xfail"
+    r"|importorskip|xit|xdescribe|expectedFailure|Disabled)\b|\.(only|todo)\(|#\[ignore).*"
+)
+_AWARE = re.compile(r"(?m)^\+(?!\+\+ ).*(PYTEST_CURRENT_TEST|_pytest|JEST_WORKER_ID|KEIYAKU_).*")
+
+
+def points(changes: Sequence[Change], diff: str) -> list[str]:
+    def paths(statuses: str, *roles: str) -> list[str]:
+        return [c.path for c in changes if c.status in statuses and role(c.path) in roles]
+
+    def lines(pattern: re.Pattern[str]) -> list[str]:
+        return [f"`{one_line(found[0][1:])}`" for found in pattern.finditer(diff)]
+
+    found = {
+        "Tests changed": paths("MT", "test"),
+        "Tests removed or moved": paths("D", "test"),
+        "Test support added, changed or removed": paths("AMTD", "support"),
+        "Runner or linter configuration changed": paths("AMTD", "runner", "lint", "manifest"),
+        "Lines that may skip a test": lines(_SKIP),
+        "Lines that may behave differently under test": lines(_AWARE),
+    }
+    return [f"{kind}: {first_few(names, 20)}" for kind, names in found.items() if names]

@@ -1,0 +1,1 @@
+"""Looking after a World: `doctor`, `reconcile`, `clean` and `install`."""
