@@ -22,6 +22,10 @@ class Capabilities(Struct, frozen=True):
     readonly: bool = False  # has a read-only mode of its own
     asks: bool = False  # can be made to ask before it acts; if not, it never runs `guarded`
     reports_tokens: bool = False
+    # It runs a command that the user wrote, so it may run unconfined without asking.
+    runs_users_command: bool = False
+    # Keiyaku itself calls the model and runs its commands, so they never need the key to the model.
+    has_own_tools: bool = False
 
 
 class Footprint(Struct, frozen=True):

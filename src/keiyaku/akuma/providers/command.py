@@ -20,7 +20,7 @@ TAIL = 4000
 
 
 class CommandProvider:
-    capabilities = Capabilities()
+    capabilities = Capabilities(runs_users_command=True)
 
     def locate(self, archetype: Archetype, workdir: Path) -> tuple[str, ...]:
         return find_command(archetype, workdir)

@@ -11,7 +11,7 @@ from keiyaku.errors import Refused
 
 class ApiProvider:
     capabilities = Capabilities(
-        steer=True, fork=True, readonly=True, asks=True, reports_tokens=True
+        steer=True, fork=True, readonly=True, asks=True, reports_tokens=True, has_own_tools=True
     )
 
     def locate(self, archetype: Archetype, workdir: Path) -> tuple[str, ...]:
