@@ -6,7 +6,7 @@ from keiyaku.board.model import Board
 
 
 class Boards(Operations):
-    @operation("board.status", needs=None)
+    @operation("board.status", needs=None, reads=True)
     def status(self, *, limit: int = DEFAULT_ROWS) -> Board:
         """What needs attention, then open contracts with their workers, then ready tasks."""
         session = self.session

@@ -6,7 +6,7 @@ from keiyaku.board.events import START, Event
 
 
 class Events(Operations):
-    @operation("events.read", needs=None)
+    @operation("events.read", needs=None, reads=True)
     def read(
         self, cursor: str = START, *, wait: float | None = 0, limit: int = events.PAGE
     ) -> Listing[Event]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from keiyaku.api.operation import Listing, Operations, operation
-from keiyaku.errors import KeiyakuError, Usage
+from keiyaku.api.operation import Operations, operation
+from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.upkeep import install
 
 
@@ -15,9 +15,20 @@ class Installed(Struct, frozen=True):
     error: str | None = None
 
 
+class Installations(Struct, frozen=True):
+    rows: list[Installed]
+    total: int
+
+    def failure(self) -> KeiyakuError | None:
+        failed = [row.host for row in self.rows if row.error]
+        if not failed:
+            return None
+        return Refused("host", f"it failed for {', '.join(failed)}")
+
+
 class Hosts(Operations):
     @operation("host.install", needs="host.install")
-    def install(self, hosts: Sequence[str], *, remove: bool = False) -> Listing[Installed]:
+    def install(self, hosts: Sequence[str], *, remove: bool = False) -> Installations:
         """Install into each host, or `remove` from it. One that fails does not stop the rest."""
         if not hosts or set(hosts) - set(install.HOSTS):
             raise Usage("usage", f"name some of {', '.join(install.HOSTS)}, or --all")
@@ -27,4 +38,4 @@ class Hosts(Operations):
                 rows.append(Installed(host, change(host)))
             except (KeiyakuError, OSError) as error:
                 rows.append(Installed(host, False, str(error)))
-        return Listing(rows, len(rows))
+        return Installations(rows, len(rows))

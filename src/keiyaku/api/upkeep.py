@@ -8,7 +8,8 @@ from msgspec import Struct, to_builtins
 from keiyaku import settings, task_link
 from keiyaku.api.operation import Listing, Operations, operation
 from keiyaku.contract.record.entries import Actor
-from keiyaku.errors import Refused, Usage
+from keiyaku.errors import KeiyakuError, Refused, Usage
+from keiyaku.system.text import counted
 from keiyaku.upkeep import clean, doctor, reconcile
 
 OLD = 14 * 24 * 3600.0
@@ -26,11 +27,31 @@ class Effective(Struct, frozen=True):
     notes: list[str]
 
 
+class Reconciled(Struct, frozen=True):
+    rows: list[reconcile.Step]
+    total: int
+
+    def failure(self) -> KeiyakuError | None:
+        for repair in self.rows:
+            if not repair.ok:
+                return Refused("unrepaired", repair.message, repair.hint)
+        return None
+
+
+class Examined(Struct, frozen=True):
+    rows: list[doctor.Finding]
+    total: int
+
+    def failure(self) -> KeiyakuError | None:
+        faults = [row for row in self.rows if row.status == "fault"]
+        if not faults:
+            return None
+        return Refused("unhealthy", f"found {counted(len(faults), 'fault')}", faults[0].fix)
+
+
 class Upkeep(Operations):
     @operation("upkeep.reconcile", needs=None)
-    def reconcile(
-        self, contract: str | None = None, *, actor: str | None = None
-    ) -> Listing[reconcile.Step]:
+    def reconcile(self, contract: str | None = None, *, actor: str | None = None) -> Reconciled:
         """Repair what was removed or moved by hand, and try blocked landings again."""
         self._refuse_workers("reconcile")
         session = self.session
@@ -41,13 +62,13 @@ class Upkeep(Operations):
         for step in reconcile.contracts(repo, only, by, session.progress) if repo else ():
             steps.append(step)
             session.effects.append(f"{step.id}: {step.message}")
-        return Listing(steps, len(steps))
+        return Reconciled(steps, len(steps))
 
-    @operation("upkeep.doctor", needs=None)
-    def doctor(self) -> Listing[doctor.Finding]:
+    @operation("upkeep.doctor", needs=None, reads=True)
+    def doctor(self) -> Examined:
         """Check git, the sandbox, the settings, the agents and the databases."""
         findings = list(doctor.examine(self.session.repo))
-        return Listing(findings, len(findings))
+        return Examined(findings, len(findings))
 
     @operation("upkeep.clean", needs=None)
     def clean(self, *, older_than: float = OLD, dry_run: bool = False) -> Listing[clean.Removal]:
@@ -58,7 +79,7 @@ class Upkeep(Operations):
         rows = clean.Sweep(self.session.repo, time.time() - older_than, dry_run=dry_run).run()
         return Listing(rows, len(rows))
 
-    @operation("upkeep.settings", needs=None)
+    @operation("upkeep.settings", needs=None, reads=True)
     def settings(self) -> Effective:
         """The settings in effect, and the file that each came from."""
         world = self.session.repo

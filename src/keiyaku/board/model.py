@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keiyaku import graph
+from keiyaku.errors import Fault, KeiyakuError
 from keiyaku.system.text import one_line
 from keiyaku.system.units import format_duration
 
@@ -77,6 +78,13 @@ class Board(Struct, frozen=True):
     unreadable: dict[str, list[str]]  # By pillar. A section that is empty and not here is empty.
     totals: dict[str, int]
     world: str | None = None  # Its root, unless this is just some directory.
+
+    def failure(self) -> KeiyakuError | None:
+        """A task file that cannot be read is shown, but only a broken database is a failure."""
+        for pillar in ("contracts", "workers"):
+            if self.unreadable.get(pillar):
+                return Fault("unreadable", self.unreadable[pillar][0])
+        return None
 
 
 def compose(

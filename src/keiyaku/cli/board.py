@@ -7,9 +7,9 @@ import click
 import msgspec
 
 from keiyaku.api.board import Boards
+from keiyaku.api.operation import failure_of
 from keiyaku.board.model import Board, Lane
 from keiyaku.cli.common import Face, command, print_json, table
-from keiyaku.errors import Fault
 from keiyaku.system.text import one_line
 
 # With their headings, and two lines for each concern, these come to under 60 lines.
@@ -22,8 +22,7 @@ def show_board(face: Face, watch: bool) -> None:
     if watch:
         return _watch(face)
     board = Boards(face.session).status()
-    broken = board.unreadable.get("contracts") or board.unreadable.get("workers")
-    return face.emit(board, render(board), Fault("unreadable", broken[0]) if broken else None)
+    return face.emit(board, render(board), failure_of(board))
 
 
 def _watch(face: Face) -> None:

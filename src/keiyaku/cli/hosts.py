@@ -5,6 +5,7 @@ import sys
 import click
 
 from keiyaku.api.install import Hosts
+from keiyaku.api.operation import failure_of
 from keiyaku.cli.common import Face, command, table
 from keiyaku.errors import Refused
 from keiyaku.system import extras
@@ -22,8 +23,7 @@ def _change(face: Face, hosts: tuple[str, ...], *, remove: bool) -> None:
         (r.host, one_line(r.error, 400) if r.error else did if r.changed else "nothing to change")
         for r in done.rows
     ]
-    failed = ", ".join(row.host for row in done.rows if row.error)
-    face.emit(done, table(rows), Refused("host", f"it failed for {failed}") if failed else None)
+    face.emit(done, table(rows), failure_of(done))
 
 
 @command(example="keiyaku install claude")

@@ -7,12 +7,12 @@ from typing import Any
 import click
 import msgspec
 
+from keiyaku.api.operation import failure_of
 from keiyaku.cli import receipts
 from keiyaku.cli.common import Face, command, read_document, read_words, table
 from keiyaku.cli.contracts import document_from, gates_option, pull_request_option, source_of
 from keiyaku.cli.live import live
 from keiyaku.contract.views.status import situation
-from keiyaku.errors import KeiyakuError, Refused
 from keiyaku.run.operations import Ran, Runs
 from keiyaku.run.report import Report
 from keiyaku.system.text import counted, one_line
@@ -57,7 +57,7 @@ def run(face: Face, names: tuple[str, ...], objective: str | None, **options: An
         text = _closing_lines(ran.rows[0], staff)
     else:
         text = _closing_table(ran)
-    face.emit(only | msgspec.structs.asdict(ran), text, _failure(ran))
+    face.emit(only | msgspec.structs.asdict(ran), text, failure_of(ran))
 
 
 def _closing_lines(report: Report, staff: str) -> list[str]:
@@ -66,7 +66,7 @@ def _closing_lines(report: Report, staff: str) -> list[str]:
     if report.outcome == "waiting" and report.contract.checks:
         lines[0] = lines[0].replace(" is delivered", " is verified", 1)
     elif report.reason:
-        lines[0] = _headline(report)
+        lines[0] = report.why_not_landed()
         if report.claim:
             lines.insert(1, f"  the worker claimed: {report.claim}")
         lines.append(f"  go on with: keiyaku run {report.id}{staff}")
@@ -106,14 +106,3 @@ def _cost(reports: list[Report]) -> str:
     tokens = sum(report.tokens for report in reports)
     cost = f"${sum(costs):.4f}" if costs else "no cost reported"
     return f"{cost}, {tokens:,} tokens" if tokens else cost
-
-
-def _headline(report: Report) -> str:
-    said = "the worker is BLOCKED: " if report.outcome == "blocked" else ""
-    return f"{report.id} did not land: {said}{report.reason or 'it was abandoned'}"
-
-
-def _failure(ran: Ran) -> KeiyakuError | None:
-    if failed := [report for report in ran.rows if report.outcome not in ("landed", "waiting")]:
-        return Refused(failed[0].outcome, "\n".join(map(_headline, failed)))
-    return Refused("budget-spent", ran.halted) if ran.halted else None

@@ -4,11 +4,9 @@ import json
 
 import click
 
-from keiyaku.api.operation import DEFAULT_ROWS
+from keiyaku.api.operation import DEFAULT_ROWS, failure_of
 from keiyaku.api.upkeep import Upkeep
 from keiyaku.cli.common import Face, command, duration, table
-from keiyaku.errors import Refused
-from keiyaku.system.text import counted
 
 
 @command(example="keiyaku reconcile kei/parse-durations")
@@ -22,8 +20,7 @@ def reconcile(face: Face, contract: str | None, actor: str | None) -> None:
     lines = [f"{step.id}: {step.message}\n  {step.hint}".rstrip() for step in shown]
     if len(shown) < steps.total:
         lines.append(f"({steps.total - len(shown)} more not shown; --json has all)")
-    failure = Refused("unrepaired", left[0].message, left[0].hint) if left else None
-    face.emit(steps, lines or "nothing to repair", failure)
+    face.emit(steps, lines or "nothing to repair", failure_of(steps))
 
 
 @command(example="keiyaku doctor")
@@ -34,10 +31,7 @@ def doctor(face: Face) -> None:
     for finding in findings.rows:
         rows.append((finding.status, finding.subject, finding.message))
         rows += [("", "", f"fix: {finding.fix}")] if finding.fix else []
-    faults = [finding for finding in findings.rows if finding.status == "fault"]
-    message = f"found {counted(len(faults), 'fault')}"
-    failure = Refused("unhealthy", message, faults[0].fix) if faults else None
-    face.emit(findings, table(rows), failure)
+    face.emit(findings, table(rows), failure_of(findings))
 
 
 @command(example="keiyaku clean --older-than 30d --dry-run")

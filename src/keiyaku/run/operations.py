@@ -15,7 +15,7 @@ from keiyaku.api.operation import Operations, Session, operation
 from keiyaku.contract.record.gates import REVIEWED, VERIFIED
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.terms import parse
-from keiyaku.errors import Refused, Usage
+from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.run.intake import Intake
 from keiyaku.run.loop import Assignment
 from keiyaku.run.report import Report
@@ -31,6 +31,15 @@ class Ran(Struct, frozen=True):
     halted: str | None = None  # Why it stopped before its work ran out.
     unfinished: int = 0  # Tasks that are left, after `ready`.
     log: str | None = None  # Of a detached run, which has no rows yet.
+
+    def failure(self) -> KeiyakuError | None:
+        failed = [report for report in self.rows if report.outcome not in ("landed", "waiting")]
+        if failed:
+            lines = [report.why_not_landed() for report in failed]
+            return Refused(failed[0].outcome, "\n".join(lines))
+        if self.halted:
+            return Refused("budget-spent", self.halted)
+        return None
 
 
 class Runs(Operations):

@@ -23,3 +23,9 @@ class Report(Struct, frozen=True, kw_only=True):
     tokens: int = 0
     workers: list[str] = []
     contract: ContractView | None = None
+
+    def why_not_landed(self) -> str:
+        reason = self.reason or "it was abandoned"
+        if self.outcome == "blocked":
+            reason = f"the worker is BLOCKED: {reason}"
+        return f"{self.id} did not land: {reason}"
