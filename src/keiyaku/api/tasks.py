@@ -10,14 +10,12 @@ from msgspec.structs import replace
 
 from keiyaku import graph
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
-from keiyaku.errors import Refused, Usage
+from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.task import files
-from keiyaku.task.index import BEGINS, READY, UNFINISHED
-from keiyaku.task.model import Row, State, Task, id_of
+from keiyaku.task.model import Row, State, Task, Which, id_of
 from keiyaku.task.store import TaskStore
 
 Verb = Literal["start", "stop", "hold", "resume", "done", "drop", "reopen"]
-Which = Literal["unfinished", "ready", "blocked", "closed", "all"]
 
 MOVES: dict[Verb, tuple[State, tuple[State, ...]]] = {
     "start": ("in_progress", ("open",)),
@@ -28,19 +26,21 @@ MOVES: dict[Verb, tuple[State, tuple[State, ...]]] = {
     "drop": ("drop", ("open", "in_progress", "on_hold")),
     "reopen": ("open", ("done", "drop")),
 }
-CONDITIONS: dict[Which, str] = {
-    "unfinished": UNFINISHED,
-    "ready": READY,
-    "blocked": f"{UNFINISHED} AND waits_for != '[]'",
-    "closed": "state IN ('done', 'drop')",
-    "all": "state IS NOT NULL",
-}
 
 
 class Rows(Struct, frozen=True):
     rows: list[Row]
     total: int
     unreadable: list[str]  # Each names a file, and the line at fault.
+
+
+class TaskProblems(Listing[str], frozen=True):
+    """What `task doctor` found, one sentence to a row."""
+
+    def failure(self) -> KeiyakuError | None:
+        if not self.rows:
+            return None
+        return Refused("unsound", self.rows[0])
 
 
 class Tasks(Operations):
@@ -137,7 +137,7 @@ class Tasks(Operations):
     def claim(self, *, world: bool = False) -> Task:
         """Start the best ready task. Among racing callers each task has one winner."""
         with self._store.editing() as edit:
-            for row in self._store.index.rows(*self._scoped(READY, world), limit=1):
+            for row in self._store.rows("ready", prefix=self._prefix(world), limit=1):
                 return edit.put(replace(edit.get(row.id), state="in_progress"))
         raise Refused("none-ready", "no task is ready", "see why with: keiyaku task blocked")
 
@@ -154,35 +154,37 @@ class Tasks(Operations):
             plan.apply(edit, self._template(), namespace)
         return Listing(list(edit.tasks.values()), len(edit.tasks))
 
-    @operation("task.show", needs=None)
+    @operation("task.show", needs=None, reads=True)
     def show(self, task: str) -> Task:
         """One task, with its body."""
         return self._store.find(task)
 
-    @operation("task.ls", needs=None)
+    @operation("task.ls", needs=None, reads=True)
     def ls(
         self, which: Which = "unfinished", *, world: bool = False, limit: int = DEFAULT_ROWS
     ) -> Rows:
         """Tasks of the current namespace, or of the whole `world`, best first."""
-        index, where = self._store.index, self._scoped(CONDITIONS[which], world)
-        index.refresh()
-        return Rows(index.rows(*where, limit=limit), index.count(*where), index.faults())
+        store = self._store
+        prefix = self._prefix(world)
+        store.refresh()
+        rows = store.rows(which, prefix=prefix, limit=limit)
+        return Rows(rows, store.count(which, prefix=prefix), store.unreadable())
 
     def ready(self, *, world: bool = False, limit: int = DEFAULT_ROWS) -> Rows:
         return self.ls("ready", world=world, limit=limit)
 
-    @operation("task.query", needs=None)
+    @operation("task.query", needs=None, reads=True)
     def query(self, where: str, *, world: bool = False, limit: int = DEFAULT_ROWS) -> Rows:
         """Tasks that match, as in `priority <= 1 and not blocked and title ~ parser`."""
         from keiyaku.task.query import select
 
         everything = self._everything()
-        prefix = self._scoped("", world)[1]
+        prefix = self._prefix(world)
         rows = select(where, everything.rows, self._store.resolve)
         rows = [row for row in rows if row.id.startswith(prefix)]
         return Rows(rows[:limit], len(rows), everything.unreadable)
 
-    @operation("task.tree", needs=None)
+    @operation("task.tree", needs=None, reads=True)
     def tree(
         self, tasks: Sequence[str] = (), *, limit: int = DEFAULT_ROWS
     ) -> Listing[tuple[int, Row]]:
@@ -209,8 +211,8 @@ class Tasks(Operations):
             self._store.set_namespace(name)
         return self._store.namespace
 
-    @operation("task.doctor", needs=None)
-    def doctor(self) -> Listing[str]:
+    @operation("task.doctor", needs=None, reads=True)
+    def doctor(self) -> TaskProblems:
         """Unreadable files, references to nothing, and cycles."""
         everything = self._everything()
         found, rows = everything.unreadable, everything.rows
@@ -224,14 +226,15 @@ class Tasks(Operations):
                 unknown = (other for other in unread if not self._store.exists(other))
                 found += [f"{id} {relation} {other}, which does not exist" for other in unknown]
             found += [f"a cycle: {f' {relation} '.join(way)}" for way in graph.cycles(edges, 20)]
-        return Listing(found[:DEFAULT_ROWS], len(found))
+        return TaskProblems(found[:DEFAULT_ROWS], len(found))
 
     def _everything(self) -> Rows:
         return self.ls("all", world=True, limit=sys.maxsize)
 
-    def _scoped(self, condition: str, world: bool) -> tuple[str, str]:
-        prefix = "task/" if world else self._store.prefix
-        return f"{condition} AND (?1 = 'task/' OR {BEGINS})", prefix
+    def _prefix(self, world: bool) -> str:
+        if world:
+            return "task/"
+        return self._store.prefix
 
     def _mention_contracts(self, tasks: Sequence[Task]) -> None:
         """Closing a task does not end the work on it."""

@@ -11,9 +11,10 @@ from keiyaku.campaign.importing import Imported
 from keiyaku.campaign.ledger import Ledger, Row, now
 from keiyaku.campaign.records import Cue
 from keiyaku.campaign.scores import Score, scores
-from keiyaku.errors import Usage
+from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.evidence.transcript import requirements
 from keiyaku.system.files import write_atomically
+from keiyaku.system.text import counted
 
 NEEDS = "campaign.use"
 
@@ -31,12 +32,19 @@ class Tried(Struct, frozen=True):
     owed: int  # Trials that broke, or that the budget did not reach.
     outputs: str
 
+    def failure(self) -> KeiyakuError | None:
+        if not self.owed:
+            return None
+        owed = counted(self.owed, "trial")
+        return Refused("unfinished", f"{owed} broke or had no budget; run again to make them")
+
 
 class Campaigns(Operations):
     """An argument that is left out leaves what is stored as it is."""
 
     @operation("campaign.init", needs=NEEDS)
     def init(self, book: Book, *, objective: str, agent_version: str | None = None) -> Row:
+        """Begin a campaign, or change its objective or the version of the agent under test."""
         return self._ledger(book).init(objective, agent_version)
 
     @operation("campaign.capability", needs=NEEDS)
@@ -50,6 +58,7 @@ class Campaigns(Operations):
         subdomain: str | None = None,
         priority: int | None = None,
     ) -> Row:
+        """Register something that an agent should be able to do. A higher priority matters more."""
         facts = {"domain": domain, "subdomain": subdomain, "description": description}
         return self._ledger(book).register("capabilities", id, priority=priority, **facts)
 
@@ -76,7 +85,10 @@ class Campaigns(Operations):
         script: Sequence[Cue] | None = None,
         timeout: float | None = None,
     ) -> Row:
-        """The fixture and the hidden files are copied into the ledger as they are now."""
+        """Register a prompt, and how its result is judged.
+
+        The fixture and the hidden files are copied into the ledger as they are now.
+        """
         from keiyaku.campaign import harvest
 
         ledger, cwd = self._ledger(book), self.session.cwd
@@ -127,6 +139,7 @@ class Campaigns(Operations):
         expected_outputs: Sequence[str] | None = None,
         validation: str | None = None,
     ) -> Row:
+        """Register a test that you run yourself."""
         links = {"capability_id": capability, "scenario_id": scenario, "prompt_path": prompt_path}
         plan = {"expected_outputs_json": expected_outputs, "validation_plan": validation}
         how = {"profile": profile, "prompt_quality": prompt_quality}
@@ -142,6 +155,7 @@ class Campaigns(Operations):
         tmux: str | None = None,
         agent_version: str | None = None,
     ) -> Row:
+        """Note that a test has begun."""
         ledger = self._ledger(book)
         test = ledger.get("test_items", id)
         began = test["started_at"] if test["status"] == "running" else now()
@@ -155,6 +169,7 @@ class Campaigns(Operations):
     def event(
         self, book: Book, *, id: str, kind: str, detail: str, evidence: str | None = None
     ) -> Row:
+        """Note something that happened in a test."""
         return self._ledger(book).append(
             "events", id, occurred_at=now(), kind=kind, detail=detail, evidence_path=evidence
         )
@@ -169,6 +184,7 @@ class Campaigns(Operations):
         summary: str,
         evidence: Sequence[str] | None = None,
     ) -> Row:
+        """End a test as passed, passed_after_fix, failed or blocked, with files that show it."""
         paths = [(self.session.cwd / path).resolve() for path in evidence or ()]
         return self._ledger(book).finish(id, status, summary, paths)
 
@@ -185,24 +201,28 @@ class Campaigns(Operations):
         files: Sequence[str] | None = None,
         validation: Sequence[str] | None = None,
     ) -> Row:
+        """Note a fix that a test led to."""
         where = {"repo": repo, "commit_hash": commit, "release_version": release}
         lists = {"files_json": files, "validation_json": validation}
         return self._ledger(book).append(
             "fixes", id, summary=summary, created_at=now(), **where, **lists
         )
 
-    @operation("campaign.status", needs=NEEDS)
+    @operation("campaign.status", needs=NEEDS, reads=True)
     def status(self, book: Book) -> Coverage:
+        """The campaign's coverage, and its most important gaps."""
         return coverage.survey(self._ledger(book))
 
     @operation("campaign.import", needs=NEEDS)
     def bring_in(self, book: Book, *, file: str) -> Imported:
+        """Bring in an AgInTiFlow ledger, whole."""
         if (self.session.cwd / file).resolve() == (self.session.cwd / book.db).resolve():
             raise Usage("usage", "import into another file than the one that is imported")
         return importing.bring_in(self._ledger(book), self.session.cwd / file)
 
     @operation("campaign.report", needs=NEEDS)
     def report(self, book: Book, *, out: str) -> dict[str, str]:
+        """Write a report to `out`, whose name ends in .html, .csv or .md."""
         path = self.session.cwd / out
         write_atomically(path, report.render(self._ledger(book), path.suffix.lower()).encode())
         return {"out": str(path)}

@@ -8,6 +8,7 @@ from typing import Any
 import click
 import msgspec
 
+from keiyaku.api.operation import failure_of
 from keiyaku.campaign.ledger import Row
 from keiyaku.campaign.operations import Book, Campaigns
 from keiyaku.campaign.records import Cue
@@ -23,7 +24,7 @@ from keiyaku.cli.common import (
     table,
 )
 from keiyaku.errors import Refused
-from keiyaku.system.text import counted, first_few, one_line, parse_json
+from keiyaku.system.text import first_few, one_line, parse_json
 
 DOMAINS_SHOWN, CHANGES_SHOWN = 40, 10
 
@@ -207,10 +208,10 @@ def run(face: Face, **options: Any) -> None:
     tried = Campaigns(face.session).run(Book(**face.ledger), **options)
     lines = table([("Worker", "Scenario", *HEADINGS), *map(cells, tried.rows)])
     lines.append(f"outputs: {tried.outputs}")
-    if not tried.owed:
-        return face.emit(tried, lines)
-    owed = f"{counted(tried.owed, 'trial')} broke or had no budget; run again to make them"
-    return face.emit(tried, [*lines, owed], Refused("unfinished", owed))
+    failure = failure_of(tried)
+    if failure:
+        lines.append(failure.message)
+    face.emit(tried, lines, failure)
 
 
 @verb(example="keiyaku campaign report --out report.html")

@@ -5,8 +5,8 @@ from typing import Any
 import click
 import msgspec
 
-from keiyaku.api.operation import DEFAULT_ROWS, Listing
-from keiyaku.api.tasks import MOVES, Rows, Tasks, Verb, Which
+from keiyaku.api.operation import DEFAULT_ROWS, Listing, failure_of
+from keiyaku.api.tasks import MOVES, Rows, Tasks, Verb
 from keiyaku.cli.common import (
     Face,
     Group,
@@ -16,9 +16,8 @@ from keiyaku.cli.common import (
     read_words,
     table,
 )
-from keiyaku.errors import Refused
 from keiyaku.system.text import first_few, one_line
-from keiyaku.task.model import Row, Task
+from keiyaku.task.model import Row, Task, Which
 
 task = Group("task", params=common_options(), help="What is to be done, and in what order.")
 
@@ -209,9 +208,8 @@ def namespace(face: Face, name: str | None) -> None:
 def doctor(face: Face) -> None:
     """Find unreadable files, references to nothing, and cycles."""
     found = Tasks(face.session).doctor()
-    failure = Refused("unsound", found.rows[0]) if found.rows else None
     face.emit(
         found,
         table([(row,) for row in found.rows], found.total) or ["all tasks are sound"],
-        failure,
+        failure_of(found),
     )

@@ -15,7 +15,7 @@ from keiyaku.system.db import Database
 from keiyaku.system.locks import Lock
 from keiyaku.system.text import read_file
 from keiyaku.task import files
-from keiyaku.task.model import CLOSED, Row, Task
+from keiyaku.task.model import CLOSED, Row, Task, Which
 from keiyaku.world import World
 
 MIGRATIONS = [
@@ -40,6 +40,13 @@ BEST_FIRST = "priority, holds_up DESC, created, id"
 READY = "state = 'open' AND waits_for = '[]'"
 UNFINISHED = "state IN ('open', 'in_progress', 'on_hold')"
 BEGINS = "substr(id, 1, length(?1)) = ?1"
+CONDITIONS: dict[Which, str] = {
+    "unfinished": UNFINISHED,
+    "ready": READY,
+    "blocked": f"{UNFINISHED} AND waits_for != '[]'",
+    "closed": "state IN ('done', 'drop')",
+    "all": "state IS NOT NULL",
+}
 UNSURE = 0  # The stamp of a file so new that another edit could get the same times.
 
 

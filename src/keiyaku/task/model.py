@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 State = Literal["open", "in_progress", "on_hold", "done", "drop"]
+Which = Literal["unfinished", "ready", "blocked", "closed", "all"]
 Priority = Annotated[int, Meta(ge=0, le=3)]
 CLOSED = ("done", "drop")  # These release dependents.
 DEFAULT_PRIORITY = 2
@@ -45,6 +46,20 @@ class Row(Struct, frozen=True):
     @property
     def blocked(self) -> bool:
         return self.state not in CLOSED and bool(self.waits_for)
+
+
+class TaskChange(Struct, frozen=True):
+    """One thing that happened to a task's file, as the index noticed it."""
+
+    number: int  # Microseconds since the epoch, and larger for each change.
+    id: str
+    kind: str  # One of added, changed, unreadable and removed.
+    state: State | None  # None when the file is unreadable or gone.
+
+    @property
+    def at(self) -> float:
+        """When it was noticed, in seconds since the epoch."""
+        return self.number / 1e6
 
 
 def id_of(name: str) -> str:

@@ -16,12 +16,14 @@ from keiyaku.system.files import write_atomically
 from keiyaku.system.text import DOCUMENT_LIMIT, check_size, first_few, read_file, slugify
 from keiyaku.system.units import format_time
 from keiyaku.task import files
-from keiyaku.task.index import BEGINS, READY, UNFINISHED, Index
-from keiyaku.task.model import Row, State, Task, id_of
+from keiyaku.task.index import BEGINS, CONDITIONS, READY, UNFINISHED, Index
+from keiyaku.task.model import Row, State, Task, TaskChange, Which, id_of
 from keiyaku.world import World
 
 
 class TaskStore:
+    """The tasks of one World. Call `refresh` before a series of questions to the index."""
+
     def __init__(self, world: World) -> None:
         self.index = Index(world)
         self._namespace_file = world.state / "task-namespace"
@@ -37,6 +39,46 @@ class TaskStore:
 
     def set_namespace(self, name: str) -> None:
         write_atomically(self._namespace_file, namespace_of(name).encode())
+
+    def refresh(self) -> None:
+        """Bring the index up to date with the files, which anybody may have edited."""
+        self.index.refresh()
+
+    def rows(self, which: Which, *, prefix: str = "task/", limit: int = -1) -> list[Row]:
+        """The tasks whose ids begin with `prefix`, best first."""
+        return self.index.rows(_within_prefix(which), prefix, limit=limit)
+
+    def count(self, which: Which, *, prefix: str = "task/") -> int:
+        return self.index.count(_within_prefix(which), prefix)
+
+    def row(self, id: str) -> Row | None:
+        """None if the task's file is missing or unreadable."""
+        found = self.index.rows("id = ? AND state IS NOT NULL", id)
+        if not found:
+            return None
+        return found[0]
+
+    def is_wanted(self, id: str) -> bool:
+        """Whether the task is open or in progress."""
+        row = self.row(id)
+        return row is not None and row.state in ("open", "in_progress")
+
+    def unfinished_needs(self) -> dict[str, list[str]]:
+        """The needs of each unfinished task that has any."""
+        return self.index.edges(UNFINISHED)
+
+    def cycles(self) -> list[list[str]]:
+        """Some cycles of needs among unfinished tasks, each ending where it began."""
+        return self.index.cycles()
+
+    def unreadable(self) -> list[str]:
+        """For each file that cannot be read, a sentence that names the line at fault."""
+        return self.index.faults()
+
+    def changes(self, *, after: int, limit: int) -> list[TaskChange]:
+        """The changes with a number above `after`, oldest first."""
+        sql = "SELECT number, id, kind, state FROM changes WHERE number > ? ORDER BY 1 LIMIT ?"
+        return [TaskChange(*row) for row in self.index.query(sql, after, limit)]
 
     def find(self, name: str) -> Task:
         self.index.refresh()
@@ -170,6 +212,10 @@ class Edit:
             # A link to a task stays one. Any other is not followed.
             write_atomically(path.resolve() if self._store.exists(id) else path, text.encode())
             self._store.index.enter(self.tasks[id], text)
+
+
+def _within_prefix(which: Which) -> str:
+    return f"{CONDITIONS[which]} AND (?1 = 'task/' OR {BEGINS})"
 
 
 def namespace_of(typed: str) -> str:
