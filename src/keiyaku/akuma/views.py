@@ -115,6 +115,17 @@ def from_outside(status: Status) -> Status:
     return replace(status, recent=[], changed=[], answer=None, problem=None, pause=pause)
 
 
+def how_to_resume(status: Status) -> str:
+    """What ends a worker's pause, as a hint for the user."""
+    if status.pause is None:
+        return ""
+    if status.pause.kind == "permission":
+        return f"keiyaku approve {status.id} --request {status.pause.request}, or deny"
+    if status.pause.kind == "budget" and status.budget:
+        return f"keiyaku approve {status.budget.holder} --budget USD, to raise the budget"
+    return "it goes on by itself"
+
+
 def turn_view(store: Store, worker: str, turn: Turn, *, whole: bool) -> TurnView:
     of_turn = ("worker = ? AND turn = ?", worker, turn.number)
     said = [Said(m.id, m.state, _cut(m.text, whole)) for m in store.messages(*of_turn)]

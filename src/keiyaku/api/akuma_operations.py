@@ -15,7 +15,7 @@ from keiyaku.akuma.supervisor import kill, lifecycle, owner_lock
 from keiyaku.akuma.views import Status
 from keiyaku.api.akuma_queries import AkumaQueries
 from keiyaku.api.operation import Listing, operation
-from keiyaku.errors import Refused
+from keiyaku.errors import KeiyakuError, Refused
 from keiyaku.system import bell
 
 
@@ -44,8 +44,19 @@ class Decision(Struct, frozen=True):
     allowed: bool
 
 
+class Killed(Struct, frozen=True):
+    rows: list[Status]
+    total: int
+
+    def failure(self) -> KeiyakuError | None:
+        hung = [worker.id for worker in self.rows if worker.life == "hung"]
+        if hung:
+            return Refused("hung", f"{', '.join(hung)} would not stop")
+        return None
+
+
 class AkumaOperations(AkumaQueries):
-    @operation("akuma.archetype", needs=None)
+    @operation("akuma.archetype", needs=None, reads=True)
     def archetype(self, name: str) -> Archetype:
         """The archetype, with its variables blank, once a worker of it could start."""
         found = configure(
@@ -53,7 +64,7 @@ class AkumaOperations(AkumaQueries):
         ).archetype
         return replace(found, env=dict.fromkeys(found.env, ""))
 
-    @operation("akuma.archetypes", needs=None)
+    @operation("akuma.archetypes", needs=None, reads=True)
     def archetypes(self) -> Listing[Definition]:
         """Every archetype, with what would stop a worker of it from starting."""
         from keiyaku.akuma.create.archetypes import names
@@ -91,6 +102,10 @@ class AkumaOperations(AkumaQueries):
         key = rights.own_key(caller, key)
         if not (known := store.workers("key = ?", key)):
             wishes = CallOptions(contract, workdir, allowed, writable, readonly, bare, budget)
+            if contract:
+                wishes = replace(
+                    wishes, contract_repository=store.repository_name(self.session.repo)
+                )
             new = configure(store, archetype, wishes, self.session.cwd, caller)
             alias = None if alias is None else names.alias(alias)
             payer = preflight.payer(new)
@@ -182,12 +197,12 @@ class AkumaOperations(AkumaQueries):
         return self._receipt(worker.id, message)
 
     @operation("akuma.kill", needs="akuma.kill")
-    def kill(self, workers: Sequence[str]) -> Listing[Status]:
+    def kill(self, workers: Sequence[str]) -> Killed:
         """Stop the workers and their descendants. History and pending messages are kept."""
         doomed = rights.within_reach(self._store, self._caller(), workers, self._several(workers))
         self.session.effects += [f"{worker} was told to stop" for worker in doomed]
         stopped = kill.kill(self._store, doomed)
-        return Listing([self.status(worker) for worker in stopped], len(stopped))
+        return Killed([self.status(worker) for worker in stopped], len(stopped))
 
     @operation("akuma.close-host", needs=None)
     def close_host(self, host: str) -> None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from keiyaku.akuma import rights, views
 from keiyaku.akuma.model.events import Activity, Text
@@ -15,7 +15,7 @@ from keiyaku.akuma.supervisor import lifecycle, waiting
 from keiyaku.akuma.supervisor.waiting import Result
 from keiyaku.akuma.views import Said, Status, TurnView
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
-from keiyaku.errors import Refused, Usage
+from keiyaku.errors import KeiyakuError, Refused, TimedOut, Usage
 
 DEFAULT_TURNS = 10
 
@@ -24,6 +24,47 @@ class Waited(Struct, frozen=True):
     rows: list[Status]
     total: int
     timed_out: bool
+
+    def failure(self) -> KeiyakuError | None:
+        if self.timed_out:
+            return TimedOut("timeout", "the wait ran out; the work goes on")
+        return None
+
+
+class Answer(Struct, frozen=True):
+    """A `Result`, with what it takes to tell a user about it.
+
+    `Result.failure` is a field of the SDK, so the method of that name has to be here.
+    """
+
+    result: Result
+    confinement: str
+    how_to_resume: str  # Empty unless the worker is paused.
+
+    @property
+    def as_json(self) -> dict[str, Any]:
+        """The keys that `keiyaku ask --json` prints, besides `ok` and `error`."""
+        keys: dict[str, Any] = to_builtins(self.result)
+        keys["confinement"] = self.confinement
+        del keys["error"]
+        if self.result.reason != "answered":
+            del keys["answer"]
+        return keys
+
+    def failure(self) -> KeiyakuError | None:
+        result = self.result
+        worker = result.id
+        if result.reason == "answered":
+            return None
+        if result.reason == "timeout":
+            message = f"{worker} has not answered yet, and works on"
+            hint = f"keiyaku wait {worker}, then keiyaku history {worker} --last"
+            return TimedOut("timeout", message, hint, **self.as_json)
+        if result.pause:
+            message = f"{worker} is paused: {result.error}"
+            return Refused("paused", message, self.how_to_resume, **self.as_json)
+        message = f"{worker} gave no answer: {result.error}"
+        return Refused(result.reason, message, f"keiyaku history {worker}", **self.as_json)
 
 
 class History(Struct, frozen=True):
@@ -39,15 +80,22 @@ class AkumaQueries(Operations):
     def _store(self) -> Store:
         return Store(self.session.world)
 
-    @operation("akuma.result", needs=None)
-    def result(self, message: int, *, timeout: float | None = None) -> Result:
+    @operation("akuma.result", needs=None, reads=True)
+    def answer(self, message: int, *, timeout: float | None = None) -> Answer:
         """Wait for the answer to the message of a receipt. Running out of time stops nothing."""
-        if not (found := self._store.messages("id = ?", message)):
+        found = self._store.find_message(message)
+        if found is None:
             raise Refused("unknown-message", f"there is no message {message}")
-        self._readable(found[0].worker)
-        return waiting.result(self._store, found[0], timeout, self._report)
+        self._readable(found.worker)
+        result = waiting.result(self._store, found, timeout, self._report)
+        status = views.status(self._store, self._store.worker(found.worker))
+        return Answer(result, status.confinement, views.how_to_resume(status))
 
-    @operation("akuma.wait", needs=None)
+    def result(self, message: int, *, timeout: float | None = None) -> Result:
+        """Like `answer`, for a program that wants the result alone."""
+        return self.answer(message, timeout=timeout).result
+
+    @operation("akuma.wait", needs=None, reads=True)
     def wait(
         self,
         workers: Sequence[str],
@@ -61,7 +109,7 @@ class AkumaQueries(Operations):
                 break
         return Waited([self._status(worker) for worker in now], len(now), not done)
 
-    @operation("akuma.idle", needs=None)
+    @operation("akuma.idle", needs=None, reads=True)
     def idle(self, name: str, *, timeout: float | None = None) -> Status:
         """Wait until the worker has no work and its agent has no process."""
         for (worker,) in waiting.watch(self._store, [self._find(name).id], timeout):
@@ -69,23 +117,23 @@ class AkumaQueries(Operations):
                 break
         return self._status(worker)
 
-    @operation("akuma.status", needs=None)
+    @operation("akuma.status", needs=None, reads=True)
     def status(self, name: str) -> Status:
         return self._status(self._find(name))
 
-    @operation("akuma.exists", needs=None)
+    @operation("akuma.exists", needs=None, reads=True)
     def exists(self, name: str) -> bool:
         return names.lookup(self._store, name) is not None
 
-    @operation("akuma.ls", needs=None)
+    @operation("akuma.ls", needs=None, reads=True)
     def ls(self, pattern: str = "aku/", *, limit: int = DEFAULT_ROWS) -> Listing[Status]:
         """The workers that match a glob or work on a contract, the last active first."""
         store = self._store
-        found = names.matching(store, pattern)
+        found = names.matching(store, pattern, self.session.repo)
         rows = [self._status(lifecycle.observe(store, worker)) for worker in found[:limit]]
         return Listing(rows, len(found))
 
-    @operation("akuma.history", needs=None)
+    @operation("akuma.history", needs=None, reads=True)
     def history(
         self,
         name: str,
@@ -104,7 +152,7 @@ class AkumaQueries(Operations):
         pending = views.waiting_messages(store, worker.id, limit)
         return History(worker.id, worker.life, rows, len(numbers), pending)
 
-    @operation("akuma.turn", needs=None)
+    @operation("akuma.turn", needs=None, reads=True)
     def turn(self, name: str, number: int | None = None) -> TurnView:
         """One turn in full; by default the last that has ended."""
         store, worker = self._store, self._readable(name)
@@ -136,7 +184,9 @@ class AkumaQueries(Operations):
     def _several(self, workers: Sequence[str]) -> list[str]:
         if not workers:
             raise Usage("usage", "name at least one worker")
-        return names.several(self._store, [workers] if isinstance(workers, str) else list(workers))
+        if isinstance(workers, str):
+            workers = [workers]
+        return names.several(self._store, list(workers), self.session.repo)
 
     def _report(self, event: Activity) -> None:
         if not isinstance(event, Text):

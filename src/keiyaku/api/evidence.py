@@ -10,7 +10,7 @@ from keiyaku.akuma.model.file_facts import file_facts
 from keiyaku.akuma.store import goals
 from keiyaku.api.akuma_operations import AkumaOperations, Receipt
 from keiyaku.api.operation import operation
-from keiyaku.errors import Refused, Usage
+from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.evidence.transcript import requirements
 from keiyaku.evidence.transcript.requirements import Finding, Measured, Record
 from keiyaku.system.text import parse_json
@@ -23,6 +23,12 @@ class Proof(Struct, frozen=True):
     total: int
     met: bool
 
+    def failure(self) -> KeiyakuError | None:
+        if self.met:
+            return None
+        unmet = ", ".join(row.requirement for row in self.rows if not row.met)
+        return Refused("unproven", f"not met: {unmet}")
+
 
 class Evidence(AkumaOperations):
     @operation("evidence.goal", needs="akuma.tell")
@@ -34,7 +40,7 @@ class Evidence(AkumaOperations):
         goals.declare(self._store, self._own(name, "tell").id, require)
         return self.send(name, prompt, own_turn=True)
 
-    @operation("evidence.judge", needs=None)
+    @operation("evidence.judge", needs=None, reads=True)
     def judge(
         self, name: str | None = None, *, records: str | None = None, require: Sequence[str] = ()
     ) -> Proof:
@@ -59,7 +65,7 @@ class Evidence(AkumaOperations):
         rows = requirements.judge(measured, shown, directory, facts)
         return Proof(rows, len(rows), not require or all(row.met for row in rows))
 
-    @operation("evidence.doubt", needs=None)
+    @operation("evidence.doubt", needs=None, reads=True)
     def doubt(self, name: str) -> str | None:
         """What the end of its last turn measured, if that is at odds with its claim to be done."""
         status = self.status(name)

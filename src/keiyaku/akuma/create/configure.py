@@ -30,6 +30,7 @@ class CallOptions(Struct, frozen=True):
     readonly: bool = False
     bare: bool = False
     budget: float | None = None
+    contract_repository: str | None = None
 
 
 def configure(
@@ -51,6 +52,7 @@ def configure(
         readonly=wishes.readonly or archetype.readonly,
         bare=wishes.bare,
         contract=contract and f"kei/{contract.removeprefix('@').removeprefix('kei/')}",
+        contract_repository=wishes.contract_repository,
         budget_usd=wishes.budget,
     )
     if parent:

@@ -69,7 +69,7 @@ def _unconfined_lack(birth: Birth, can: Capabilities) -> str | None:
         return "has no read-only mode of its own"
     if birth.mode == "open":
         return None
-    if not can.asks and birth.archetype.provider != "command":  # That is the user's own command.
+    if not can.asks and not can.runs_users_command:
         return "never asks before it acts"
     if birth.writable and not can.asks:
         return "cannot be held to its `writable` directories"

@@ -48,6 +48,9 @@ class Birth(Struct, frozen=True, kw_only=True):
     readonly: bool = False
     bare: bool = False
     contract: str | None = None
+    # Which repository `contract` is in. Older versions did not record it, and their workers
+    # count for a contract of that name in any repository.
+    contract_repository: str | None = None
     budget_usd: float | None = None  # as first given: see `Worker.budget_usd`
     parent: str | None = None
     forked_from: str | None = None
@@ -116,6 +119,16 @@ class Turn(Struct, frozen=True):
     text: str  # the answer, or what went wrong
     failure: str | None
     fork_point: str | None
+
+
+class WorkerChange(Struct, frozen=True):
+    """One thing that happened to a worker. It holds none of the worker's words."""
+
+    number: int
+    at: float
+    worker: str
+    kind: str
+    detail: str
 
 
 class Entry(Struct, frozen=True):

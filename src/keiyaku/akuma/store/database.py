@@ -4,15 +4,15 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import json
 from msgspec.structs import replace
 
 from keiyaku.akuma.model.events import Activity, Conversation
-from keiyaku.akuma.model.records import Birth, Entry, Message, Pause, Turn, Worker
+from keiyaku.akuma.model.records import Birth, Entry, Message, Pause, Turn, Worker, WorkerChange
 from keiyaku.system import bell
 from keiyaku.system.db import Database
 from keiyaku.system.files import write_atomically
@@ -154,7 +154,10 @@ TREE = """id IN (
 MESSAGES = "SELECT id, worker, text, schema, steers, state, turn, at, held, host FROM messages"
 TURNS = "SELECT number, started_at, ended_at, ending, text, failure, fork_point FROM turns"
 NO_LIMIT = -1
+OWN_REPOSITORY = "."
 ASIDE = "(in the file `keys`)"  # Stored in place of a key that an archetype spells out.
+
+Row = TypeVar("Row")
 
 _activity: json.Decoder[Activity] = json.Decoder(Activity)
 
@@ -171,6 +174,10 @@ class Store:
     def bell(self, worker: str | None = None) -> Path:
         """What rings on every change to `worker`; with no worker, on any change of a life."""
         return self.directory(worker) / "bell" if worker else self.world.state / "akuma" / "bell"
+
+    def transaction(self) -> AbstractContextManager[object]:
+        """Make several reads and writes one step. No other process can write meanwhile."""
+        return self.db.write()
 
     @contextmanager
     def change(self, worker: str, *, life: bool = True) -> Iterator[sqlite3.Connection]:
@@ -223,6 +230,65 @@ class Store:
             OR json_extract(CAST(birth AS TEXT), '$.contract')
                 IN (SELECT value FROM json_each(?))"""
         return self.workers(where, json.encode(contracts).decode())
+
+    def repository_name(self, repo: World) -> str:
+        """What a worker records as the repository that its contract is in.
+
+        The name of a World follows it when it is moved. The workers' own World is not named,
+        so that the workers of a copy belong to the contracts of that copy.
+        """
+        if repo.state == self.world.state:
+            return OWN_REPOSITORY
+        return repo.name
+
+    def contract_in(self, worker: Worker, repo: World) -> str | None:
+        """The contract that the worker works on, unless that is in another repository."""
+        recorded = worker.birth.contract_repository
+        if recorded is None or recorded == self.repository_name(repo):
+            return worker.birth.contract
+        return None
+
+    def all_workers(self) -> list[Worker]:
+        """Every worker, the last active first."""
+        return self.workers()
+
+    def worker_with_key(self, key: str | None) -> Worker | None:
+        """The worker that was called with this idempotency key."""
+        return _first(self.workers("key = ?", key))
+
+    def worker_named(self, name: str) -> Worker | None:
+        """By id, by alias without its `@`, or by the eight digits that end an id."""
+        found = self.workers("id = ? OR alias = ?", name, f"@{name}")
+        if not found:
+            found = self.workers("substr(id, -9) = ?", f"/{name}")
+        return _first(found)
+
+    def children(self, worker: str) -> list[Worker]:
+        return self.workers("parent = ?", worker)
+
+    def idle_since(self, moment: float) -> list[Worker]:
+        """The workers that have no supervisor, and have done nothing since `moment`."""
+        return self.workers("active_at < ? AND run IS NULL", moment)
+
+    def any_supervised(self) -> bool:
+        """Whether any worker has a supervisor. Inside a `transaction`, none can start."""
+        return self.count("workers", "run IS NOT NULL") > 0
+
+    def changes_after(self, number: int, limit: int) -> list[WorkerChange]:
+        """What has happened to workers since the change with this number, oldest first."""
+        rows = self.db.query(
+            "SELECT number, at, worker, kind, detail FROM changes"
+            " WHERE number > ? ORDER BY number LIMIT ?",
+            number,
+            limit,
+        )
+        return [WorkerChange(*row) for row in rows]
+
+    def find_message(self, message: int) -> Message | None:
+        return _first(self.messages("id = ?", message))
+
+    def last_turn(self, worker: str) -> Turn | None:
+        return self.turn(worker, self.turn_count(worker))
 
     def tree(self, worker: str) -> list[Worker]:
         """The worker and its descendants."""
@@ -292,6 +358,12 @@ class Store:
         with suppress(FileNotFoundError):
             env |= json.decode((self.directory(worker) / "keys").read_bytes())
         return _with_env(birth, env)
+
+
+def _first(rows: Sequence[Row]) -> Row | None:
+    if rows:
+        return rows[0]
+    return None
 
 
 def _with_env(birth: Birth, env: dict[str, str]) -> Birth:

@@ -7,6 +7,7 @@ from keiyaku.akuma.model.records import Worker
 from keiyaku.akuma.store.database import Store
 from keiyaku.errors import Refused, Usage, did_you_mean
 from keiyaku.system.text import storable
+from keiyaku.world import World
 
 
 def alias(typed: str) -> str:
@@ -16,37 +17,56 @@ def alias(typed: str) -> str:
     return "@" + typed.removeprefix("@")
 
 
+def contract_id(typed: str) -> str:
+    return "kei/" + typed.removeprefix("@").removeprefix("kei/")
+
+
 def lookup(store: Store, name: str) -> Worker | None:
     """By id, by alias, or by the eight digits that end an id."""
-    slug = storable(name).removeprefix("@")
-    found = store.workers("id = ? OR alias = ?", slug, f"@{slug}")
-    return next(iter(found or store.workers("substr(id, -9) = ?", f"/{slug}")), None)
+    return store.worker_named(storable(name).removeprefix("@"))
 
 
 def one(store: Store, name: str) -> Worker:
-    if worker := lookup(store, name):
-        return worker
-    known = [known for worker in store.workers() for known in (worker.id, worker.alias) if known]
+    """Like `lookup`, but an unknown name is refused."""
+    found = lookup(store, name)
+    if found:
+        return found
+    known = []
+    for worker in store.all_workers():
+        known.append(worker.id)
+        if worker.alias:
+            known.append(worker.alias)
     hint = did_you_mean(name, known) or "keiyaku ls aku/ lists them"
     raise Refused("unknown-akuma", f"there is no worker {name}", hint)
 
 
-def matching(store: Store, pattern: str) -> list[Worker]:
-    """By glob, by a prefix such as `aku/claude`, or by the contract that they work on."""
-    patterns = (pattern, f"{pattern.rstrip('/')}/*")
-    return [
-        worker
-        for worker in store.workers()
-        if worker.birth.contract in (pattern, f"kei/{pattern.removeprefix('@')}")
-        or any(fnmatchcase(name, p) for p in patterns for name in (worker.id, worker.alias or ""))
-    ]
+def matching(store: Store, pattern: str, repo: World) -> list[Worker]:
+    """By glob, by a prefix such as `aku/claude`, or by the contract in `repo` that they work on."""
+    contracts = (pattern, f"kei/{pattern.removeprefix('@')}")
+    found = []
+    for worker in store.all_workers():
+        if store.contract_in(worker, repo) in contracts or _fits_glob(worker, pattern):
+            found.append(worker)
+    return found
 
 
-def several(store: Store, names: list[str]) -> list[str]:
+def _fits_glob(worker: Worker, pattern: str) -> bool:
+    as_prefix = f"{pattern.rstrip('/')}/*"
+    for name in (worker.id, worker.alias or ""):
+        if fnmatchcase(name, pattern) or fnmatchcase(name, as_prefix):
+            return True
+    return False
+
+
+def several(store: Store, names: list[str], repo: World) -> list[str]:
+    """The ids of all the workers that the names mean. A name that means none is refused."""
     found = []
     for name in names:
         exact = lookup(store, name)
-        found += [exact] if exact else matching(store, name) or [one(store, name)]
+        if exact:
+            found.append(exact)
+        else:
+            found += matching(store, name, repo) or [one(store, name)]
     return list(dict.fromkeys(worker.id for worker in found))
 
 
