@@ -3,7 +3,7 @@ BIN := .venv/bin
 WORKER ?=
 EXTRA := $(if $(filter claude codex opencode,$(WORKER)),[$(WORKER)])
 
-.PHONY: test lint demo bench lock
+.PHONY: test lint demo bench soak lock
 
 test: lint
 	$(BIN)/pytest -n auto
@@ -27,6 +27,10 @@ bench:
 	@test -d .tools/backlog || ! command -v npm >/dev/null || \
 		npm install --silent --prefix .tools/backlog backlog.md@1.52.0
 	@.tools/bench/bin/python benchmarks/commands.py
+
+soak: .venv/installed
+	$(BIN)/python benchmarks/long_lived.py
+	$(BIN)/python benchmarks/soak.py
 
 # Needs uv.
 lock:

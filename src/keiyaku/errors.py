@@ -1,6 +1,7 @@
 """Every error that a user can meet: what happened, and what would change it."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 
 class KeiyakuError(Exception):
@@ -21,7 +22,9 @@ class KeiyakuError(Exception):
         return {**self.details, "ok": False, "error": said}
 
     def __str__(self) -> str:
-        return f"{self.message}\n{self.hint}" if self.hint else self.message
+        if not self.hint:
+            return self.message
+        return f"{self.message}\n{self.hint}"
 
 
 class Refused(KeiyakuError):
@@ -64,7 +67,7 @@ def as_ours(error: Exception) -> KeiyakuError:
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:
     """A hint with the near names, or nothing when none is near."""
-    from difflib import get_close_matches
-
     near = get_close_matches(typed, list(known))
-    return f"did you mean {' or '.join(near)}?" if near else ""
+    if not near:
+        return ""
+    return f"did you mean {' or '.join(near)}?"

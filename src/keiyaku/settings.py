@@ -43,7 +43,8 @@ class ProjectCheck(Section, frozen=True):
     def __post_init__(self) -> None:
         if not self.run.strip():
             raise ValueError("a check's `run` is empty")
-        parse_duration(self.timeout)
+        if parse_duration(self.timeout) <= 0:
+            raise ValueError("a check's `timeout` must be more than 0")
 
 
 class Openings(Section, frozen=True):
@@ -63,7 +64,7 @@ class Temporal(Section, frozen=True):
     task_queue: str = "keiyaku"
     tls: bool = False
     api_key_env: str | None = None
-    lost_after_seconds: float = 30
+    lost_after_seconds: Annotated[float, Meta(gt=0)] = 30
 
 
 class Settings(Struct, frozen=True, rename="camel"):
@@ -84,9 +85,11 @@ def load(world: World) -> Settings:
     for key, value in _read(world.project / "settings.json").items():
         if key in USER_ONLY:
             continue
-        below = merged.get(key)
-        is_section = isinstance(below, dict) and isinstance(value, dict)
-        merged[key] = merged[key] | value if is_section else value
+        users = merged.get(key)
+        if isinstance(users, dict) and isinstance(value, dict):
+            merged[key] = users | value
+        else:
+            merged[key] = value
     return msgspec.convert(merged, Settings)
 
 
@@ -106,19 +109,28 @@ def temporal(world: World) -> Temporal | None:
 
 def openings(world: World) -> Openings:
     found = sandbox(world)
-    return found if isinstance(found, Openings) else Openings()
+    if isinstance(found, Openings):
+        return found
+    return Openings()
 
 
 def _read(path: Path) -> dict[str, Any]:
-    text = read_file(path) if path.exists() else ""
-    keys: dict[str, Any] = parse_json(text, str(path)) if text.strip() else {}
+    if not path.exists():
+        return {}
+    text = read_file(path)
+    if not text.strip():
+        return {}
+    keys: dict[str, Any] = parse_json(text, str(path))
     try:
         msgspec.convert(keys, Settings)
     except msgspec.ValidationError as error:
         raise Refused("bad-settings", f"{path}: {error}") from error
     known = Settings.__struct_encode_fields__
     for key in keys:
+        if key in known:
+            continue
         # Other tools keep sections here too. A near miss, though, would silently drop a check.
-        if key not in known and (hint := did_you_mean(key.strip().lower(), known)):
+        hint = did_you_mean(key.strip().lower(), known)
+        if hint:
             raise Refused("bad-settings", f"{path}: unknown section {key!r}", hint)
     return keys

@@ -13,7 +13,7 @@ from keiyaku.errors import Refused
 from keiyaku.git.discover import discover
 from keiyaku.system import background
 from keiyaku.system.bell import ring
-from keiyaku.system.files import write_atomically
+from keiyaku.system.files import keiyaku_home, write_atomically
 from keiyaku.system.locks import Lock
 
 OBSERVERS = "keiyaku.observers"
@@ -22,13 +22,15 @@ OBSERVER_PROCESS = "keiyaku.processes.observer"
 
 @cache
 def _has_observers() -> bool:
-    """Without `importlib.metadata`, whose import alone would slow every command by a third."""
+    """Whether an installed package offers one. See docs/speed.md for why this reads the files."""
+    heading = f"[{OBSERVERS}]".encode()
     for directory in filter(os.path.isdir, sys.path):
         for name in os.listdir(directory):
-            if name.endswith(".dist-info"):
-                with suppress(OSError), open(f"{directory}/{name}/entry_points.txt", "rb") as file:
-                    if f"[{OBSERVERS}]".encode() in file.read():
-                        return True
+            if not name.endswith(".dist-info"):
+                continue
+            with suppress(OSError):
+                if heading in Path(directory, name, "entry_points.txt").read_bytes():
+                    return True
     return False
 
 
@@ -59,8 +61,9 @@ class World(Struct, frozen=True):
         if not start.is_dir():
             raise Refused("no-directory", f"{directory} is not a directory")
         default_home = Path.home() / ".keiyaku"
-        home = Path(os.environ.get("KEIYAKU_HOME") or default_home).expanduser().resolve()
-        if found := discover(start):
+        home = keiyaku_home()
+        found = discover(start)
+        if found:
             return cls(*found, home)
         for candidate in (start, *start.parents):
             project = candidate / ".keiyaku"
@@ -70,7 +73,9 @@ class World(Struct, frozen=True):
 
     @classmethod
     def from_arguments(cls, root: str, git_dir: str, home: str) -> "World":
-        return cls(Path(root), Path(git_dir) if git_dir else None, Path(home))
+        if not git_dir:
+            return cls(Path(root), None, Path(home))
+        return cls(Path(root), Path(git_dir), Path(home))
 
     @property
     def arguments(self) -> list[str]:
@@ -101,7 +106,9 @@ class World(Struct, frozen=True):
     @property
     def state(self) -> Path:
         """Journals, locks and logs, which are private to the user."""
-        return self.git_dir / "keiyaku" if self.git_dir else self.project / "state"
+        if self.git_dir:
+            return self.git_dir / "keiyaku"
+        return self.project / "state"
 
     @property
     def bell(self) -> Path:
@@ -132,7 +139,8 @@ class World(Struct, frozen=True):
 
         It follows a World that is renamed. A copy gets a name of its own.
         """
-        if (noted := Address.read(self.state)) and self._is_at(noted):
+        noted = Address.read(self.state)
+        if noted and self._is_at(noted):
             return noted.name
         # With the inode, a new repository does not inherit from one that has left this path.
         seed = os.fsencode(f"{self.git_dir or self.root} {self._inode[1]}")
@@ -142,7 +150,9 @@ class World(Struct, frozen=True):
     def original(self) -> Address | None:
         """The World that this is a copy of, until `reconcile` has parted the two."""
         noted = Address.read(self.state)
-        return None if noted is None or self._is_at(noted) else noted
+        if noted is None or self._is_at(noted):
+            return None
+        return noted
 
     @property
     def address(self) -> Address:
@@ -162,6 +172,7 @@ class World(Struct, frozen=True):
 
     def _is_at(self, noted: Address) -> bool:
         before = Path(os.fsdecode(noted.state))
-        return before == self.state or (
-            noted.inode == self._inode and Address.read(before) != noted
-        )
+        if before == self.state:
+            return True
+        # It was renamed if it is the same directory, and the old place no longer claims to be it.
+        return noted.inode == self._inode and Address.read(before) != noted

@@ -1,9 +1,12 @@
+import os
+import shutil
 import sqlite3
+import threading
 
 import pytest
 
 from keiyaku.errors import Fault
-from keiyaku.system.db import Database
+from keiyaku.system.db import MOST_IDLE, Database
 
 FIRST = "CREATE TABLE notes (text TEXT)"
 SECOND = "ALTER TABLE notes ADD COLUMN stars INTEGER DEFAULT 5"
@@ -42,3 +45,37 @@ def test_a_newer_format_is_refused(path):
 
 def test_the_file_is_private(path):
     assert path.stat().st_mode & 0o077 == 0
+
+
+def test_descriptors_do_not_grow_with_threads_or_with_database_objects(path):
+    def read():
+        database = Database(path, [FIRST])
+        kept.append(database)
+        assert database.query("SELECT * FROM notes") == [("kept",)]
+
+    kept = []
+    read()
+    before = len(os.listdir("/proc/self/fd"))
+    for _ in range(100):
+        thread = threading.Thread(target=read)
+        thread.start()
+        thread.join()
+    assert len(kept) == 101
+    assert len(os.listdir("/proc/self/fd")) <= before
+
+
+def test_descriptors_do_not_grow_with_the_number_of_files(tmp_path):
+    before = len(os.listdir("/proc/self/fd"))
+    for number in range(50):
+        with Database(tmp_path / f"{number}.sqlite", [FIRST]).write() as tx:
+            tx.execute("INSERT INTO notes VALUES ('a')")
+    assert len(os.listdir("/proc/self/fd")) <= before + 3 * MOST_IDLE
+
+
+def test_a_file_that_was_replaced_is_read_anew(path):
+    database = Database(path, [FIRST])
+    database.query("SELECT 1")
+    shutil.rmtree(path.parent)
+    with database.write() as tx:
+        tx.execute("INSERT INTO notes VALUES ('new')")
+    assert database.query("SELECT * FROM notes") == [("new",)]

@@ -20,7 +20,7 @@ from keiyaku.evidence.shell.strict import strict
 from keiyaku.evidence.tests.reports import Report
 from keiyaku.git.checkout import throwaway
 from keiyaku.sandbox import caches
-from keiyaku.sandbox.bubblewrap import Mount
+from keiyaku.sandbox.mounts import Mount
 from keiyaku.sandbox.policy import Grant
 from keiyaku.sandbox.site import Site
 from keiyaku.system.bounded import Cancelled
@@ -93,7 +93,7 @@ def _site(world: World, place: Path, tree: Path, env: dict[str, str], hidden: bo
         env = env | redirect.variables(world, tree, env)
         env = caches.variables(cache, env) if hidden else env
     grant = Grant(workdir=tree, writable=[tree.parent], place=place, cache=cache, mounts=mounts)
-    return Site(world, grant, env)
+    return Site(world, grant, {**env, "TMPDIR": str(place / "tmp")})
 
 
 def _copy_hidden(source: Path | None, destination: Path) -> Path:

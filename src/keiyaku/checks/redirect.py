@@ -14,7 +14,7 @@ from keiyaku import settings
 from keiyaku.git.discover import linked_worktrees
 from keiyaku.git.run import Git
 from keiyaku.sandbox import credentials
-from keiyaku.sandbox.bubblewrap import Mount
+from keiyaku.sandbox.mounts import Mount
 from keiyaku.world import World
 
 _NAMING_TOOLS = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "NODE_PATH")

@@ -38,7 +38,8 @@ def execute_elsewhere(
         throwaway(context.world.require_git(), place / "tree", commit)
         order = Order(check, context.settings.worktree, lenient)
         parcel = {"order": json.encode(order), "tree": archives.pack(place / "tree")}
-    parcel |= {"hidden": archives.pack(hidden)} if hidden else {}
+    if hidden:
+        parcel["hidden"] = archives.pack(hidden)
     done = executor.submit(
         server, "check", f"check-{os.urandom(8).hex()}", work, parcel, context.cancelled
     )

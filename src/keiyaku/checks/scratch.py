@@ -34,6 +34,7 @@ class Scratch:
                 with suppress(OSError):
                     _discard(abandoned)
             directory.mkdir(mode=0o700)
+            (directory / "tmp").mkdir()
             yield directory
         finally:
             try:

@@ -56,7 +56,9 @@ def run_hooks_at(
     grant = Grant(workdir=directory, writable=[directory], place=place, cache=cache)
     for hook in hooks:
         progress(f"setup: {join(hook.argv)}")
-        done = Site(world, grant, env).run(hook.argv, hook.timeout_ms / 1000, cancelled)
+        done = Site(world, grant, {**env, "TMPDIR": str(place / "tmp")}).run(
+            hook.argv, hook.timeout_ms / 1000, cancelled
+        )
         if done.exit_code != 0:
             how = "timed out" if done.exit_code is None else f"failed (exit {done.exit_code})"
             message = f"the setup command `{join(hook.argv)}` {how}"

@@ -1,5 +1,6 @@
 """What running checks share out among themselves, across all of the user's processes."""
 
+import socket
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -17,11 +18,7 @@ PORTS = range(20000, 32000)
 
 @contextmanager
 def slot(home: Path, count: int, cancelled: Callable[[], bool]) -> Iterator[None]:
-    locks = [_lock(home, f"slot-{number}") for number in range(count)]
-    while not (held := next((lock for lock in locks if lock.try_acquire()), None)):
-        if cancelled():
-            raise Cancelled
-        time.sleep(LOOK_SECONDS)
+    held = _wait_for_slot(home, count, cancelled)
     try:
         yield
     finally:
@@ -43,13 +40,22 @@ def port(home: Path) -> Iterator[int]:
     raise Fault("no-port", f"no port from {PORTS[0]} to {PORTS[-1]} is free for a check")
 
 
+def _wait_for_slot(home: Path, count: int, cancelled: Callable[[], bool]) -> Lock:
+    locks = [_lock(home, f"slot-{number}") for number in range(count)]
+    while True:
+        for lock in locks:
+            if lock.try_acquire():
+                return lock
+        if cancelled():
+            raise Cancelled
+        time.sleep(LOOK_SECONDS)
+
+
 def _lock(home: Path, name: str) -> Lock:
     return Lock(home / "scratch/slots" / name)  # No sandbox shows it, so none can hold it.
 
 
 def _is_free(number: int) -> bool:
-    import socket
-
     with socket.socket() as trial:
         try:
             trial.bind(("", number))

@@ -19,8 +19,9 @@ LAST_OUTPUT_SECONDS = 5  # A process that got away from its keeper would hold th
 Wrap = Callable[[Sequence[str]], Sequence[str]]
 
 
-def run(store: JobStore, id: str, wrap: Wrap, env: Mapping[str, str], keys: Secrets) -> None:
-    job, bell = store.find(id), store.file(id, "bell")
+def run(store: JobStore, id: str, wrap: Wrap, env: Mapping[str, str], secrets: Secrets) -> None:
+    job = store.find(id)
+    bell = store.file(id, "bell")
 
     def execute(command: Sequence[str]) -> int:
         # The directory is entered inside the sandbox, where it shows only what may be seen.
@@ -32,7 +33,7 @@ def run(store: JobStore, id: str, wrap: Wrap, env: Mapping[str, str], keys: Secr
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
             )
-            logging = in_background(lambda: _log(process.stdout, keys))
+            logging = in_background(lambda: _log(process.stdout, secrets))
             in_background(process.wait).add_done_callback(lambda _: ring(bell))
             while process.returncode is None:
                 if store.find(id).stopping:
@@ -41,18 +42,23 @@ def run(store: JobStore, id: str, wrap: Wrap, env: Mapping[str, str], keys: Secr
         wait([logging], LAST_OUTPUT_SECONDS)
         return process.returncode
 
-    code, verified = execute(job.command), None
+    code = execute(job.command)
+    verified = None
     if code == 0 and job.verify and not store.find(id).stopping:
         verified = execute(["bash", "-euo", "pipefail", "-c", strict(job.verify, "bash")])
-    well = code == 0 and (verified == 0 or not job.verify)
-    state = "succeeded" if well else "killed" if store.find(id).stopping else "failed"
+    if code == 0 and (verified == 0 or not job.verify):
+        state = "succeeded"
+    elif store.find(id).stopping:
+        state = "killed"
+    else:
+        state = "failed"
     store.update(id, state=state, exit_code=code, verify_exit_code=verified, ended_at=time.time())
 
 
-def _log(output: IO[bytes] | None, keys: Secrets) -> None:
+def _log(output: IO[bytes] | None, secrets: Secrets) -> None:
     assert output
     with output:  # If the log cannot be written, the command must not wait for a reader.
         chunks = iter(lambda: os.fsdecode(os.read(output.fileno(), 1 << 16)), "")
-        for text in keys.redact_stream(chunks):
+        for text in secrets.redact_stream(chunks):
             sys.stdout.buffer.write(os.fsencode(text))
             sys.stdout.buffer.flush()

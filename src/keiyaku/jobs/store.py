@@ -56,9 +56,11 @@ class JobStore:
     def start(self, wanted: Job, key: str | None) -> Job:
         """A new job; or the one with this key, or the same command still running there."""
         with Lock(self.world.state / "jobs" / "starting"):
-            if known := self._select(f"owner = ?2 AND {KEYED}", key, wanted.owner):
+            known = self._select(f"owner = ?2 AND {KEYED}", key, wanted.owner)
+            if known:
                 return known[0]
-            if same := self._running(wanted):
+            same = self._running(wanted)
+            if same:
                 self._give_key(same, key)
                 return same
             job = replace(wanted, id=f"job/{os.urandom(4).hex()}", started_at=time.time())
@@ -76,7 +78,8 @@ class JobStore:
 
     def find(self, name: str, owner: str | None = None) -> Job:
         where = f"(id IN (?1, 'job/' || ?1) OR {KEYED}) AND (?2 ISNULL OR owner = ?2)"
-        if found := self._select(where, name, owner):
+        found = self._select(where, name, owner)
+        if found:
             return found[0]
         hint = did_you_mean(name, [job.id for job in self.all(owner)]) or "see keiyaku job ls"
         raise Refused("unknown-job", f"there is no job {name}", hint)
@@ -90,9 +93,11 @@ class JobStore:
     def wait(self, id: str, timeout: float | None) -> Job:
         deadline = Deadline(timeout)
         with Listener(self.file(id, "bell")) as changes:
-            while (job := self.find(id)).state == "running" and not deadline.passed:
+            while True:
+                job = self.find(id)
+                if job.state != "running" or deadline.passed:
+                    return job
                 changes.wait(deadline.left(CRASH_CHECK_SECONDS))
-        return job
 
     def _running(self, wanted: Job) -> Job | None:
         for job in self._select(f"owner = ? AND {RUNNING}", wanted.owner):
@@ -110,10 +115,13 @@ class JobStore:
     def _select(self, where: str, *values: object) -> list[Job]:
         sql = f"SELECT job FROM jobs WHERE {where} ORDER BY rowid DESC"
         jobs = [json.decode(row[0], type=Job) for row in self._db.query(sql, *values)]
-        dead = [j for j in jobs if j.state == "running" and not self._is_alive(j)]
-        for job in dead:  # One that has just ended is left as it ended.
+        dead = [job for job in jobs if job.state == "running" and not self._is_alive(job)]
+        if not dead:
+            return jobs
+        # `update` changes only a running job, so one that has just ended keeps its real end.
+        for job in dead:
             self.update(job.id, state="lost", ended_at=time.time())
-        return self._select(where, *values) if dead else jobs
+        return self._select(where, *values)
 
     def _is_alive(self, job: Job) -> bool:
         return any(is_held(self.file(job.id, name)) for name in ("lock", "keeper"))

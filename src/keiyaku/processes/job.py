@@ -4,12 +4,14 @@ import os
 import sys
 from pathlib import Path
 
+from keiyaku import sandbox
+from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store.database import Store
 from keiyaku.akuma.supervisor.launch import Launch
 from keiyaku.jobs.runner import run
-from keiyaku.jobs.store import JobStore
-from keiyaku.sandbox import place_of
-from keiyaku.sandbox.policy import Confinement, Grant
+from keiyaku.jobs.store import Job, JobStore
+from keiyaku.sandbox.policy import Grant
+from keiyaku.sandbox.site import Site
 from keiyaku.system import background
 from keiyaku.system.files import remove_tree
 from keiyaku.system.secrets import Secrets
@@ -20,28 +22,40 @@ def main(lock_fd: str, id: str, *where: str) -> None:
     world = World.from_arguments(*where)
     store = JobStore(world)
     background.take_over(store.file(id, "lock"), lock_fd)
-    job, place = store.find(id), place_of(world, f"job-{id.removeprefix('job/')}")
+    job = store.find(id)
+    place = sandbox.place_of(world, f"job-{id.removeprefix('job/')}")
     place.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         if job.owner:
-            worker = Store(world).worker(job.owner)
-            if (own := place_of(world, job.owner) / "tmp").exists():
-                (place / "tmp").symlink_to(own)
-            launch = Launch(world, worker, id, store.file(id, "scratch"), place)
-            archetype = worker.birth.archetype  # The built-in agent's commands never see its key.
-            key = archetype.api_key_env if archetype.provider == "api" else None
-            env = {name: value for name, value in launch.env.items() if name != key}
-            run(store, id, launch.confine, env, launch.keys)
-        elif job.confinement == "confined":
-            writable = [Path(path) for path in (job.workdir, *job.writable)]
-            cache = world.caches / "workers"
-            grant = Grant(workdir=writable[0], writable=writable, place=place, cache=cache)
-            sandbox = Confinement(world, grant, os.environ)
-            run(store, id, sandbox.wrap, sandbox.env, Secrets(os.environ))
+            _run_for_worker(store, job, place)
         else:
-            run(store, id, list, os.environ, Secrets(os.environ))
+            _run_for_user(store, job, place)
     finally:
         remove_tree(place)
+
+
+def _run_for_worker(store: JobStore, job: Job, place: Path) -> None:
+    """The job gets what its worker has, and shares that worker's temporary files."""
+    world = store.world
+    worker = Store(world).worker(job.owner)
+    workers_tmp = sandbox.place_of(world, job.owner) / "tmp"
+    if workers_tmp.exists():
+        (place / "tmp").symlink_to(workers_tmp)
+    launch = Launch(world, worker, job.id, store.file(job.id, "scratch"), place)
+    env = dict(launch.env)
+    archetype = worker.birth.archetype
+    if archetype.api_key_env and registry.find(archetype.provider).capabilities.has_own_tools:
+        env.pop(archetype.api_key_env, None)  # Its commands never see the model's key.
+    run(store, job.id, launch.confine, env, launch.keys)
+
+
+def _run_for_user(store: JobStore, job: Job, place: Path) -> None:
+    world = store.world
+    writable = [Path(path) for path in (job.workdir, *job.writable)]
+    cache = world.caches / "workers"
+    grant = Grant(workdir=Path(job.workdir), writable=writable, place=place, cache=cache)
+    site = Site(world, grant, os.environ, confined=job.confinement == "confined")
+    run(store, job.id, site.wrap, site.env, Secrets(os.environ))
 
 
 if __name__ == "__main__":

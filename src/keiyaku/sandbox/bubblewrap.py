@@ -6,31 +6,17 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
-from msgspec import Struct
+from keiyaku.sandbox.mounts import Kind, Mount
 
 _ISOLATION = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
     *("--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"),
 )
 
-# At one path, a later kind in this list wins.
-Kind = Literal["link", "show", "write", "protect", "mask", "replace", "replace-writable"]
 _PRECEDENCE = get_args(Kind)
 _WRITABLE = ("write", "replace-writable")
-
-
-class Mount(Struct, frozen=True):
-    """What is seen at `path`. All else is read-only, and a deeper mount overrides a shallower.
-
-    `show` and `protect` are both read-only, but `protect` wins over `write`. `mask` is an empty
-    directory, `replace` shows `source` instead, and `link` is a symbolic link to it.
-    """
-
-    kind: Kind
-    path: Path
-    source: Path | None = None
 
 
 def program() -> str | None:

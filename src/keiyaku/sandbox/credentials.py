@@ -3,7 +3,7 @@
 import os
 import pwd
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -28,14 +28,6 @@ _NAMING_PATHS = """
     GNUPGHOME NETRC SSH_AUTH_SOCK CLAUDE_CONFIG_DIR CODEX_HOME PI_CODING_AGENT_DIR OPENCODE_CONFIG
 """.split()
 
-MODEL_KEY = re.compile(r".*_(API_KEY|AUTH_TOKEN|OAUTH_TOKEN)")
-SECRET = re.compile(
-    r"(?i)(.*_)?(\w*(TOKEN|SECRET|PASSWORD|PASSWD|APIKEY)|PASSPHRASE|PASS|PAT|KEY|AUTH|CREDENTIALS?)(_.*)?"
-    r"|(SSH|GH|AZURE|DBUS|GIT_SSH)_.*|AWS_(?!REGION|DEFAULT_REGION|CA_BUNDLE).*"
-    r"|GIT_(SSH|ASKPASS|CONFIG_(COUNT|PARAMETERS|VALUE_\d+))|DOCKER_(HOST|CERT_PATH)|KUBECONFIG"
-    r"|TMUX(_PANE)?|STY|(WAYLAND_)?DISPLAY|XAUTHORITY|XDG_RUNTIME_DIR|GPG_AGENT_INFO"
-    r"|OPENCODE_CONFIG_CONTENT"
-)
 _SECRET_LINE = re.compile(
     r"(?im)^(\s*(extraheader|token|oauth-?token|\w*pass(word)?)|.*_(auth\w*|password))\s*=.*$"
 )
@@ -60,13 +52,15 @@ def paths(*envs: Mapping[str, str]) -> set[Path]:
     return found | {Path(part) for part in named.split(":") if part.startswith("/")}
 
 
-def without(kind: re.Pattern[str], env: Mapping[str, str], kept: Iterable[str]) -> dict[str, str]:
-    """The variables that are not of this kind, or that match one of the `kept` globs."""
+def without(
+    is_secret: Callable[[str], bool], env: Mapping[str, str], kept: Iterable[str]
+) -> dict[str, str]:
+    """The variables that are not secrets, or that match one of the `kept` globs."""
     globs = list(kept)
     return {
         name: value
         for name, value in env.items()
-        if not kind.fullmatch(name) or any(fnmatchcase(name, glob) for glob in globs)
+        if not is_secret(name) or any(fnmatchcase(name, glob) for glob in globs)
     }
 
 

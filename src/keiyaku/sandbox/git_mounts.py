@@ -6,7 +6,7 @@ from pathlib import Path
 
 from keiyaku.git import lfs
 from keiyaku.git.packing import pack_loose_objects
-from keiyaku.sandbox.bubblewrap import Mount
+from keiyaku.sandbox.mounts import Mount
 from keiyaku.system.files import remove_tree, write_atomically
 
 REAL = Path("/run/keiyaku-git")

@@ -13,8 +13,9 @@ from keiyaku import settings
 from keiyaku.errors import Fault
 from keiyaku.git.discover import linked_worktrees
 from keiyaku.sandbox import HOW_TO_CONFINE, bubblewrap, caches, credentials, git_mounts
-from keiyaku.sandbox.bubblewrap import Mount
+from keiyaku.sandbox.mounts import Mount
 from keiyaku.system.files import write_atomically
+from keiyaku.system.secrets import may_give_access
 from keiyaku.world import World
 
 TMP = Path("/tmp")
@@ -55,7 +56,7 @@ class Confinement:
         self._empty.touch()
         self._mounts = [*self._granted(), *self._repository(), *self._hidden(), *grant.mounts]
 
-        kept = credentials.without(credentials.SECRET, env, (*grant.variables, *opened.variables))
+        kept = credentials.without(may_give_access, env, (*grant.variables, *opened.variables))
         git = " ".join(f"'{key}={value}'" for key, value in GIT_SETTINGS.items())
         fixed = {"TMPDIR": str(TMP), "GIT_CONFIG_PARAMETERS": git}
         self.env = {**caches.variables(grant.cache, kept), **fixed, **grant.env}

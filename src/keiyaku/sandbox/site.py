@@ -1,4 +1,7 @@
-"""Where checks and setup commands run: in the sandbox if there is one, else as typed."""
+"""Where a process runs: in the sandbox if there is one, and otherwise as typed.
+
+Workers, checks, setup commands and jobs all start through a `Site`.
+"""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -19,29 +22,38 @@ _ANNOUNCE = ("/bin/sh", "-c", f'echo {_STARTED.strip()}; exec "$@"', "keiyaku")
 
 
 class Site:
-    def __init__(self, world: World, grant: Grant, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, world: World, grant: Grant, env: Mapping[str, str], confined: bool | None = None
+    ) -> None:
+        """`confined` is for a worker or a job, where that was decided when it was made."""
+        if confined is None:
+            confined = sandbox.mode(world) == "confined"
         self._workdir = grant.workdir
         self._sandbox = None
-        if sandbox.mode(world) == "confined":
+        if confined:
             self._sandbox = Confinement(world, grant, outside_git(env))
             self.env = self._sandbox.env
         else:
-            (grant.place / "tmp").mkdir(exist_ok=True)
-            self.env = {**outside_git(env), "TMPDIR": str(grant.place / "tmp"), **grant.env}
+            self.env = {**outside_git(env), **grant.env}
+
+    def wrap(self, argv: Sequence[str], mentions: str = "") -> list[str]:
+        """The command that runs `argv` here. Whoever starts it must give it `env`."""
+        if self._sandbox:
+            return self._sandbox.wrap(argv, mentions=mentions)
+        return list(argv)
 
     def run(
         self,
         argv: Sequence[str],
         timeout: float,
         cancelled: Callable[[], bool],
-        hear: Callable[[bytes], None] = lambda _: None,
+        on_output: Callable[[bytes], None] = lambda _: None,
         mentions: str = "",
     ) -> Finished:
         if self._sandbox:
-            argv = self._sandbox.wrap([*_ANNOUNCE, *argv], mentions=mentions)
-        done = run_bounded(argv, self._workdir, self.env, timeout, cancelled, hear)
+            argv = self.wrap([*_ANNOUNCE, *argv], mentions)
+        done = run_bounded(argv, self._workdir, self.env, timeout, cancelled, on_output)
         if self._sandbox and _STARTED not in done.output and done.exit_code is not None:
             raise Fault("no-sandbox", "the sandbox would not start", done.output.strip())
-        return replace(
-            done, output=Secrets(os.environ).redact(done.output.replace(_STARTED, "", 1))
-        )
+        output = done.output.replace(_STARTED, "", 1)
+        return replace(done, output=Secrets(os.environ).redact(output))

@@ -42,7 +42,9 @@ def unpack(data: bytes, directory: Path) -> Path:
                 path.mkdir(exist_ok=True)
             elif entry.issym():
                 path.symlink_to(entry.linkname)
-            elif content := archive.extractfile(entry):
+            elif entry.isfile() or entry.islnk():
+                content = archive.extractfile(entry)
+                assert content
                 path.write_bytes(content.read())
                 path.chmod(entry.mode & 0o755 | 0o600)
     return directory

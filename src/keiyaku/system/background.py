@@ -15,6 +15,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from keiyaku.system import crashes
 from keiyaku.system.forking import fork_detached
 from keiyaku.system.locks import Lock
 
@@ -49,9 +50,10 @@ def hand_on(
 
 
 def take_over(path: Path, descriptor: str) -> Lock:
-    """The lock that was handed on to this process."""
+    """What a background process does first. Returns the lock that was handed on to it."""
     # If a program that we start held it too, we would seem alive after our death.
     os.set_inheritable(int(descriptor), False)
+    crashes.report_uncaught()
     return Lock(path, int(descriptor))
 
 

@@ -26,7 +26,10 @@ class Listener:
         """Whether the bell rang since the last wait, waiting up to `timeout` seconds for it."""
         poller = select.poll()
         poller.register(self._fd, select.POLLIN)
-        if not poller.poll(None if timeout is None else max(timeout, 0) * 1000):
+        milliseconds = None
+        if timeout is not None:
+            milliseconds = max(timeout, 0) * 1000
+        if not poller.poll(milliseconds):
             return False
         os.read(self._fd, 1 << 16)
         return True

@@ -33,11 +33,13 @@ def run_bounded(
     env: Mapping[str, str],
     timeout: float,
     cancelled: Callable[[], bool] = lambda: False,
-    hear: Callable[[bytes], None] = lambda _: None,
+    on_output: Callable[[bytes], None] = lambda _: None,
 ) -> Finished:
-    """`hear` gets all the output as it comes, the part that is not stored included."""
-    started, deadline = time.monotonic(), Deadline(timeout)
-    output, dropped = bytearray(), 0
+    """`on_output` gets all the output as it comes, the part that is not stored included."""
+    started = time.monotonic()
+    deadline = Deadline(timeout)
+    output = bytearray()
+    dropped = 0
     with subprocess.Popen(
         kept(argv),
         cwd=cwd,
@@ -49,17 +51,19 @@ def run_bounded(
     ) as process:
         assert process.stdout
         exit_code = None
+        poller = select.poll()  # `select.select` cannot take a descriptor above 1023.
+        poller.register(process.stdout, select.POLLIN)
         try:
             while not deadline.passed:
                 if cancelled():
                     raise Cancelled
-                if not select.select([process.stdout], [], [], deadline.left(LOOK_SECONDS))[0]:
+                if not poller.poll(deadline.left(LOOK_SECONDS) * 1000):
                     continue
                 chunk = os.read(process.stdout.fileno(), 1 << 16)
                 if not chunk:  # The keeper closes the pipe last, as it exits.
                     exit_code = process.wait()
                     break
-                hear(chunk)
+                on_output(chunk)
                 output += chunk
                 excess = max(0, len(output) - HEAD_BYTES - TAIL_BYTES)
                 del output[HEAD_BYTES : HEAD_BYTES + excess]

@@ -6,7 +6,8 @@ from keiyaku.errors import Refused
 
 
 def require(extra: str, *modules: str, code: str = "extra-missing") -> None:
-    """Without importing them: some take over a second."""
-    if missing := [module for module in modules if find_spec(module) is None]:
+    """Refuse unless these modules are installed. They are not imported, since some are slow."""
+    missing = [module for module in modules if find_spec(module) is None]
+    if missing:
         message = f"this needs {' and '.join(missing)}, which is not installed"
         raise Refused(code, message, f"pip install 'keiyaku[{extra}]'")

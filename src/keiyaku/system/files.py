@@ -1,10 +1,19 @@
-"""Writing and removing files, so that a crash leaves no half of one."""
+"""Files: where the user's own are, and writing and removing them safely."""
 
+import hashlib
 import os
+import shutil
 from pathlib import Path
 
 
+def keiyaku_home() -> Path:
+    """Holds the user's own settings, archetypes and worktrees."""
+    named = os.environ.get("KEIYAKU_HOME") or Path.home() / ".keiyaku"
+    return Path(named).expanduser().resolve()
+
+
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
+    """A reader, or a crash, finds the old content or the new, and never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.urandom(6).hex()}.partial")
     try:
@@ -19,8 +28,6 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
 
 def remove_tree(path: Path) -> None:
     """Remove a directory, if it is there. Links are removed and never followed."""
-    import shutil
-
     if path.is_symlink() or path.is_file():
         path.unlink()
         return
@@ -36,7 +43,5 @@ def remove_tree(path: Path) -> None:
 
 
 def sha256_of(path: Path) -> str:
-    import hashlib
-
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

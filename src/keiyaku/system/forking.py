@@ -1,46 +1,49 @@
-"""Starting one of our modules in a copy of this process, which spares it Python's start-up."""
+"""Starting one of our modules in a copy of this process, which spares it Python's start-up.
+
+A delivery starts a driver this way. docs/speed.md says how much that saves.
+"""
 
 import gc
 import os
+import signal
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
+from keiyaku.system import db
+
 _allowed = False
 
 
 def allow() -> None:
-    """Said by our own command line. A program that uses the SDK is not ours to copy."""
+    """Called by our own command line. A program that uses the SDK is not ours to copy."""
     global _allowed
     _allowed = sys.platform == "linux"
 
 
 def fork_detached(module: str, arguments: Sequence[str], log: Path, keep: int) -> bool:
-    """Call the module's `main` as `spawn_detached` would, or say that a fork is not safe now.
+    """Call the module's `main` in a detached child. Returns False if a fork is not safe now.
 
-    Of our descriptors, and so of our locks and our caller's pipes, the child has only `keep`.
+    The child keeps only the descriptor `keep`, so it holds none of our other locks, and none of
+    our caller's pipes.
     """
-    import threading
-
-    from keiyaku.system import db
-
+    if not _allowed or keep <= 2:
+        return False
     # A child would believe that it had the locks of every thread and every open connection.
-    if not (_allowed and keep > 2 and threading.active_count() == 1 and db.disconnect()):
+    if threading.active_count() > 1 or not db.disconnect():
         return False
     sys.stdout.flush()
-    if (child := os.fork()) == 0:
+    child = os.fork()
+    if child == 0:
         _become(module, arguments, log, keep)
     threading.Thread(target=os.waitpid, args=(child, 0), daemon=True).start()
     return True
 
 
 def _become(module: str, arguments: Sequence[str], log: Path, keep: int) -> NoReturn:
-    import signal
-
-    from keiyaku.system import db
-
     try:
         os.setsid()
         gc.freeze()  # Inherited garbage must not close descriptors whose numbers are used again.

@@ -24,32 +24,39 @@ def split(text: str, name: str) -> tuple[dict[str, Any], str]:
         _check_limits(block[1], name, first_line)
         node = yaml.compose(block[1], yaml.CSafeLoader)
     except yaml.MarkedYAMLError as error:
-        line = first_line + (error.problem_mark.line if error.problem_mark else 0)
+        line = _line_of(error.problem_mark, first_line)
         raise _fault(name, line, f"not valid YAML ({error.problem})") from error
     except yaml.YAMLError as error:
         raise _fault(name, first_line, f"not valid YAML ({error})") from error
     if node is not None and not isinstance(node, yaml.MappingNode):
         raise _fault(name, first_line, "expected lines of `key: value`")
-    return _value(node, name, first_line) if node else {}, text[block.end() :]
+    body = text[block.end() :]
+    if node is None:
+        return {}, body
+    return _value(node, name, first_line), body
 
 
 def _check_limits(source: str, name: str, first_line: int) -> None:
     depth = 0
     for event in yaml.parse(source, yaml.CSafeLoader):
         if isinstance(event, yaml.AliasEvent):
-            line = first_line + (event.start_mark.line if event.start_mark else 0)
+            line = _line_of(event.start_mark, first_line)
             raise _fault(
                 name, line, "YAML aliases are not allowed; quote a value that starts with *"
             )
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > NESTING_LIMIT:
             raise too_deep(name)
 
 
 def _value(node: yaml.Node, name: str, first_line: int) -> Any:
     if isinstance(node, yaml.ScalarNode):
-        return None if node.tag.endswith(":null") else node.value
+        if node.tag.endswith(":null"):
+            return None
+        return node.value
     if isinstance(node, yaml.SequenceNode):
         return [_value(item, name, first_line) for item in node.value]
     keys: dict[str, Any] = {}
@@ -61,6 +68,12 @@ def _value(node: yaml.Node, name: str, first_line: int) -> Any:
             raise _fault(name, line, f"the key {key.value!r} appears twice")
         keys[key.value] = _value(value, name, first_line)
     return keys
+
+
+def _line_of(mark: Any, first_line: int) -> int:
+    if mark is None:
+        return first_line
+    return first_line + int(mark.line)
 
 
 def _fault(name: str, line: int, problem: str) -> Refused:

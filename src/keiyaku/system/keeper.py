@@ -10,6 +10,7 @@ It holds LOCK_FILE (unless that is empty) until the last process is gone. It run
 site-packages so that it starts quickly, and so imports only the standard library.
 """
 
+import ctypes
 import fcntl
 import os
 import select
@@ -23,8 +24,6 @@ STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 def main(owner: int, lock: str, argv: list[str]) -> int:
     if sys.platform == "linux":
-        import ctypes
-
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     if lock:
         fcntl.flock(os.open(lock, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX)
@@ -51,8 +50,12 @@ def watch(child: int, owner: int, signals: int) -> int:
         pid, status = os.waitpid(-1, os.WNOHANG)
         if pid == child:
             code = os.waitstatus_to_exitcode(status)
-            return code if code >= 0 else 128 - code
-        woken = pid == 0 and select.select([signals], [], [], OWNER_CHECK_SECONDS)[0]
+            if code < 0:  # A signal ended it. This is how a shell would say so.
+                return 128 - code
+            return code
+        if pid != 0:  # An orphan has ended, and there may be more.
+            continue
+        woken, _, _ = select.select([signals], [], [], OWNER_CHECK_SECONDS)
         if woken and set(os.read(signals, 256)) & set(STOPS):
             break
     return 128 + signal.SIGTERM
@@ -72,8 +75,10 @@ def end_all(group: int) -> None:
 
 
 def children() -> list[int]:
+    if sys.platform != "linux":
+        return []
     found = []
-    for pid in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else []):
+    for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
             with open(f"/proc/{pid}/stat", "rb") as stat:
                 parent = int(stat.read().rpartition(b")")[2].split()[1])

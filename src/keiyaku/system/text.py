@@ -1,8 +1,10 @@
 """Text from users and agents: reading it within limits, naming it, and showing it safely."""
 
 import io
+import json
 import re
 import unicodedata
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import IO, Any
 
@@ -45,7 +47,6 @@ def check_size(size: int, name: str, limit: int) -> None:
 
 def parse_json(text: str, name: str) -> Any:
     """JSON that a person wrote: a fault names its line, and a repeated key is one."""
-    import json
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -62,13 +63,19 @@ def parse_json(text: str, name: str) -> Any:
         raise Refused("bad-json", f"{where}: not valid JSON ({error.msg})") from error
     except RecursionError as error:
         raise too_deep(name) from error
-    level = [value]
-    for _ in range(NESTING_LIMIT + 1):
-        nests = [item for item in level if isinstance(item, dict | list)]
-        if not nests:
-            return value
-        level = [x for nest in nests for x in (nest.values() if isinstance(nest, dict) else nest)]
-    raise too_deep(name)
+    _check_nesting(value, name, 0)
+    return value
+
+
+def _check_nesting(value: object, name: str, depth: int) -> None:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list):
+        return
+    if depth == NESTING_LIMIT:
+        raise too_deep(name)
+    for item in value:
+        _check_nesting(item, name, depth + 1)
 
 
 def too_deep(name: str) -> Refused:
@@ -78,11 +85,17 @@ def too_deep(name: str) -> Refused:
 def slugify(title: str, fallback: str) -> str:
     """Letters and digits of any script, joined by hyphens: safe as a file name and in a ref."""
     folded = unicodedata.normalize("NFKC", title).lower()
-    words = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in folded).split()
+    words = "".join(map(_letter_or_space, folded)).split()
     slug = "-".join(words)
     if len(slug) > SLUG_LENGTH:
         slug = slug[: SLUG_LENGTH + 1].rpartition("-")[0] or slug[:SLUG_LENGTH]
     return slug or fallback
+
+
+def _letter_or_space(character: str) -> str:
+    if unicodedata.category(character)[0] in "LMN":  # Letters, their marks, and numbers.
+        return character
+    return " "
 
 
 def storable(text: str) -> str:
@@ -97,8 +110,6 @@ def printable(text: str) -> str:
 
 def is_slip_for(typed: str, meant: str) -> bool:
     """Whether one word is the other but for swapped letters, or a letter or two."""
-    from difflib import SequenceMatcher
-
     if abs(len(typed) - len(meant)) > 2 or typed == meant:
         return False
     return sorted(typed) == sorted(meant) or SequenceMatcher(None, typed, meant).ratio() >= 0.85
@@ -106,7 +117,9 @@ def is_slip_for(typed: str, meant: str) -> bool:
 
 def one_line(text: str, width: int = 100) -> str:
     line = " ".join(text.split())
-    return line if len(line) <= width else line[: width - 1] + "…"
+    if len(line) <= width:
+        return line
+    return line[: width - 1] + "…"
 
 
 def last_lines(text: str, count: int, width: int = 300) -> list[str]:
@@ -114,10 +127,14 @@ def last_lines(text: str, count: int, width: int = 300) -> list[str]:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count} {noun}s"
 
 
 def first_few(names: list[str] | tuple[str, ...], most: int = 8) -> str:
     """The first names of a list that may be long."""
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    shown = ", ".join(names[:most])
+    if len(names) <= most:
+        return shown
+    return f"{shown} and {len(names) - most} more"

@@ -18,7 +18,9 @@ def format_duration(seconds: float) -> str:
         return f"{seconds:.1f}s"
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{seconds:02}s"
 
 
 def format_time(moment: float) -> str:
@@ -31,7 +33,9 @@ class Deadline:
     """The end of a wait. With no timeout it never comes."""
 
     def __init__(self, timeout: float | None) -> None:
-        self._end = time.monotonic() + (float("inf") if timeout is None else timeout)
+        self._end = float("inf")
+        if timeout is not None:
+            self._end = time.monotonic() + timeout
 
     @property
     def passed(self) -> bool:

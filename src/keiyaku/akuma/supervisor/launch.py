@@ -6,6 +6,8 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from keiyaku import sandbox, settings
 from keiyaku.akuma.model.records import Worker
 from keiyaku.akuma.model.variables import MAILBOX_VARIABLE
@@ -14,11 +16,12 @@ from keiyaku.akuma.providers.base import Footprint, Stream
 from keiyaku.akuma.supervisor import mailbox, relocate
 from keiyaku.akuma.supervisor.environment import RUN_MARK
 from keiyaku.sandbox import credentials
-from keiyaku.sandbox.bubblewrap import Mount
-from keiyaku.sandbox.policy import Confinement, Grant
+from keiyaku.sandbox.mounts import Mount
+from keiyaku.sandbox.policy import Grant
+from keiyaku.sandbox.site import Site
 from keiyaku.system.locks import is_held
 from keiyaku.system.processes import kept
-from keiyaku.system.secrets import Secrets
+from keiyaku.system.secrets import Secrets, names_a_model_key
 from keiyaku.world import World
 
 
@@ -37,7 +40,6 @@ class Launch:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._workdir = birth.workdir
         self._confined = birth.mode == "confined"
-        self._sandbox: Confinement | None = None
 
         footprint = registry.find(archetype.provider).footprint(
             archetype, os.environ | archetype.env
@@ -51,22 +53,22 @@ class Launch:
             RUN_MARK: run,
         }
         self.keys = Secrets(os.environ | own, archetype.api_key_env)
-        self.env: Mapping[str, str]
+        grant = Grant(
+            workdir=Path(birth.workdir),
+            writable=_writable(world, worker),
+            place=place or sandbox.place_of(world, worker.id),
+            cache=world.caches / "workers",
+            variables=allowed,
+            env=own,
+        )
+        env = dict(os.environ)
         if self._confined:
-            grant = Grant(
-                workdir=Path(birth.workdir),
-                writable=_writable(world, worker),
-                place=place or sandbox.place_of(world, worker.id),
-                cache=world.caches / "workers",
-                variables=allowed,
-                env=own,
-                mounts=list(self._mounts(world, worker, footprint)),
-            )
-            self._sandbox = Confinement(world, grant, os.environ)
-            self.env = self._sandbox.env
+            grant = replace(grant, mounts=list(self._mounts(world, worker, footprint)))
         else:
             allowed += settings.openings(world).variables
-            self.env = credentials.without(credentials.MODEL_KEY, os.environ, allowed) | own
+            env = credentials.without(names_a_model_key, env, allowed)
+        self._site = Site(world, grant, env, self._confined)
+        self.env: Mapping[str, str] = self._site.env
 
     def own(self, private: Path) -> Path:
         if not self._confined:
@@ -101,7 +103,7 @@ class Launch:
                 yield Mount("protect", path.resolve())
 
     def confine(self, argv: Sequence[str]) -> Sequence[str]:
-        return self._sandbox.wrap(argv) if self._sandbox else argv
+        return self._site.wrap(argv)
 
     def wrap(self, argv: Sequence[str], *, confined: bool = True) -> list[str]:
         """What really runs in place of `argv`. Both ways of starting a program come here."""

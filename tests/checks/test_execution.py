@@ -58,7 +58,7 @@ def test_a_timeout_ends_everything(project, either):
     assert not [p for p in psutil.process_iter(["cmdline"]) if seconds in (p.info["cmdline"] or ())]
 
 
-def test_l9_ports_differ_and_a_check_past_the_limit_waits(project, either, signals):
+def test_ports_differ_and_a_check_past_the_limit_waits(project, either, signals):
     project.settings(parallelChecks=2)
     looked = threading.Event()
     with ThreadPoolExecutor() as pool:
@@ -75,7 +75,7 @@ def test_l9_ports_differ_and_a_check_past_the_limit_waits(project, either, signa
     passes(waiting.result())
 
 
-def test_k12_included_files_and_setup_come_first(project, either):
+def test_included_files_and_setup_come_first(project, either):
     project.commit({".worktreeinclude": ".env\n"})
     repo = Repository(World.at(project.root))
     write(project.root, {".env": "A=0\n"})
@@ -128,7 +128,7 @@ def test_a_sandbox_that_will_not_start_is_no_verdict(project, tmp_path, monkeypa
 
 @pytest.mark.parametrize("layout", [".", "src"])
 @pytest.mark.parametrize("install", ["pth", "finder", "PYTHONPATH", "worktree"])
-def test_f13_python_imports_the_tree_under_test(project, either, install, layout):
+def test_python_imports_the_tree_under_test(project, either, install, layout):
     shop = f"{layout}/shop"
     project.commit(
         {".gitignore": ".venv\n", f"{shop}/__init__.py": "V = 'main'\n", f"{shop}/old.py": ""}

@@ -61,7 +61,7 @@ def test_the_user_s_gc_does_not_disturb_a_worker(project, signals):
 
 
 @pytest.mark.parametrize("from_worktree", [True, False])
-def test_k13_deleting_all_within_reach_harms_nothing_that_was_kept(project, from_worktree):
+def test_deleting_all_within_reach_harms_nothing_that_was_kept(project, from_worktree):
     project.settings(checks={})
     write(project.root, {".git/hooks/pre-push": "mine"})
     contract = Bound(project).commit({"delivered": "whole"})
@@ -89,7 +89,7 @@ def test_a_worker_that_deletes_its_own_commits_can_still_be_cleared_up(project):
     assert project.git("show", "main:a") == "1"
 
 
-def test_f14_a_worker_cannot_go_round_the_gates(project, tmp_path):
+def test_a_worker_cannot_go_round_the_gates(project, tmp_path):
     git(tmp_path, "init", "-q", "--bare", "remote.git")
     project.git("remote", "add", "origin", str(tmp_path / "remote.git"))
     contract = Bound(project, check="true")
@@ -116,7 +116,7 @@ def test_f14_a_worker_cannot_go_round_the_gates(project, tmp_path):
     assert project.git("ls-remote", "origin") == ""
 
 
-def test_f14_credentials_are_out_of_sight(project):
+def test_credentials_are_out_of_sight(project):
     home = project.home.parent
     files = [
         ".ssh/id_ed25519",
