@@ -8,6 +8,7 @@ from keiyaku.contract.record.store import Repository
 from keiyaku.errors import Refused
 from keiyaku.world import World
 
+# Tasks are imported only where needed, so that commands on contracts alone start quickly.
 if TYPE_CHECKING:
     from keiyaku.task.store import TaskStore
 
@@ -23,15 +24,21 @@ def link(repo: Repository, world: World, name: str, *, beside_others: bool) -> T
     task = TaskStore(world).find(name)
     if task.state in CLOSED:
         raise Refused("closed", f"{task.id} is closed", f"keiyaku task reopen {task.id}")
-    made = TaskLink(task.id, None if world == repo.world else str(world.root))
-    if not beside_others and (others := working_on(repo, made)):
+    other_world = None
+    if world != repo.world:
+        other_world = str(world.root)
+    made = TaskLink(task.id, other_world)
+    if beside_others:
+        return made
+    others = working_on(repo, made)
+    if others:
         hint = f"for another try beside it: keiyaku bind --fork-of {others[0].id}"
         raise Refused("task-bound", f"{task.id} is bound to {others[0].id}", hint)
     return made
 
 
 def start(repo: Repository, task: TaskLink) -> bool:
-    """Whether this call was the one that started it."""
+    """Mark an open task as in progress, and return whether this call was the one that did."""
     return _store(repo, task).move(task.id, "in_progress", only_from=["open"])
 
 
@@ -40,7 +47,8 @@ def working_on(repo: Repository, task: TaskLink) -> list[Contract]:
 
 
 def _settle(repo: Repository, contract: Contract) -> None:
-    if not (task := contract.bound.task):
+    task = contract.bound.task
+    if not task:
         return
     if contract.landed:
         _store(repo, task).move(task.id, "done", only_from=("open", "in_progress", "on_hold"))
@@ -51,4 +59,6 @@ def _settle(repo: Repository, contract: Contract) -> None:
 def _store(repo: Repository, task: TaskLink) -> "TaskStore":
     from keiyaku.task.store import TaskStore
 
-    return TaskStore(World.at(task.world) if task.world else repo.world)
+    if task.world:
+        return TaskStore(World.at(task.world))
+    return TaskStore(repo.world)

@@ -35,9 +35,13 @@ def amend(
             terms = hidden_files.with_files(
                 parse(apply(terms.document, amendment)), terms.hidden_files
             )
-        chosen = contract.gates if gate_names is None else gates.choose(gate_names, settings)
-        gates.require_check(chosen, terms, settings)
-        kept = () if clear_after else contract.after
+        chosen = contract.gates
+        if gate_names is not None:
+            chosen = gates.choose(gate_names, settings)
+        gates.refuse_verified_without_checks(chosen, terms, settings)
+        kept = contract.after
+        if clear_after:
+            kept = ()
         added = bind.check_prerequisites(repo, id, after)
         return e.Amended(terms, chosen, tuple(dict.fromkeys(kept + added)), pull_request, by=by)
 

@@ -31,23 +31,26 @@ def audit(
     from keiyaku.contract.verify.candidate import candidate, failure
 
     repo.tip(contract.aim, fetch=True)
-    offered, settings = snapshot.take(repo, contract), repo.settings()
+    work = snapshot.take(repo, contract)
+    settings = repo.settings()
     if not include_dirty:
-        snapshot.require_commits(offered, "audit")
+        snapshot.require_commits(work, "audit")
     results: list[CheckResult] = []
-    merged = candidate(repo, contract, offered.tip, offered.head, offered.base)
-    if not offered.paths:
+    merged = candidate(repo, settings, contract, work.tip, work.head, work.base)
+    if not work.paths:
         setback: Setback | None = Setback("empty", f"no file differs from {contract.target}")
     elif isinstance(merged, Setback):
         setback = merged
     else:
         context = CheckContext(repo.world, settings, snapshot.tools(), progress)
         wanted = gates.all_checks(contract.terms, settings)
-        results = verdict.run_all(repo, context, wanted, merged.subject)
+        results = verdict.run_all(repo, context, wanted, merged.merged_tree)
         setback = failure(contract, results)
-        setback = setback and replace(setback, hint="")  # The journal has no entry to point to.
-    shown = patch(repo.git, offered.base, offered.head) if diff else None
+        if setback:
+            # The hint points to the journal, which has no entry for an audit.
+            setback = replace(setback, hint="")
+    shown = None
+    if diff:
+        shown = patch(repo.git, work.base, work.head)
     worktree = str(repo.worktree(contract).path)
-    return Audit(
-        contract.id, contract.state, worktree, offered.paths, tuple(results), setback, shown
-    )
+    return Audit(contract.id, contract.state, worktree, work.paths, tuple(results), setback, shown)

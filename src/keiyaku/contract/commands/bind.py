@@ -1,10 +1,11 @@
 """Binding a contract: an id, a branch and a worktree, all of them or none.
 
-The journal hears of a contract only once its worktree is ready. Until then a locked claim holds
+A contract enters the journal only once its worktree is ready. Until then a locked claim holds
 its slug, and a claim that is there but not locked marks a bind that crashed and is to be undone.
 """
 
 import os
+from collections import deque
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
@@ -43,13 +44,22 @@ def bind(
     progress: Progress,
 ) -> Contract:
     settings = repo.settings()
-    gates.require_check(chosen_gates, terms, settings)
+    gates.refuse_verified_without_checks(chosen_gates, terms, settings)
     prerequisites = check_prerequisites(repo, None, after)
     tip = repo.tip(target, fetch=True)
-    base = fork_of.bound.base if fork_of else tip
+    base = tip
+    original_id = None
+    race = None
+    if fork_of:
+        base = fork_of.bound.base
+        original_id = fork_of.id
+        if rival:
+            race = fork_of.race
     claim = _claim_slug(repo, slugify(terms.title, "contract"))
     slug = claim.path.name
-    parent = held_by(repo.world, by.worker) if by.worker else repo.worktrees
+    parent = repo.worktrees
+    if by.worker:
+        parent = held_by(repo.world, by.worker)
     try:
         repo.world.note_address()
         if terms.hidden_files and not repo.hidden_files(terms.hidden_files).exists():
@@ -57,7 +67,7 @@ def bind(
             raise Refused("no-directory", message, "name them again with --hidden-dir")
         repo.git("update-ref", branch_of(slug), base, "")
         with repo.locks.worktrees():  # Git fails on a worktree that another git has half made.
-            worktree = Worktree.add(repo.git_dir, _unlinked(parent / slug), branch_of(slug))
+            worktree = Worktree.add(repo.git_dir, _require_vacant(parent / slug), branch_of(slug))
         worktree.fill(base)
         copied = setup.copy_included(repo.world, worktree.path)
         setup.run_hooks(repo.world, settings.worktree.create, worktree.path, progress)
@@ -70,8 +80,8 @@ def bind(
             gates=chosen_gates,
             after=prerequisites,
             copied=copied,
-            fork_of=fork_of.id if fork_of else None,
-            race=fork_of.race if fork_of and rival else None,
+            fork_of=original_id,
+            race=race,
             task=task,
             unattended=unattended,
             by=by,
@@ -84,27 +94,38 @@ def bind(
 
 def default_target(repo: Repository, cwd: Path) -> str:
     """The branch that the caller is on; in a contract's worktree, that contract's target."""
-    if contract := repo.containing(cwd):
+    contract = repo.containing(cwd)
+    if contract:
         return contract.target
-    if branch := Git(cwd).ask("symbolic-ref", "--quiet", "HEAD"):
+    branch = Git(cwd).ask("symbolic-ref", "--quiet", "HEAD")
+    if branch:
         return branch.removeprefix("refs/heads/")
     raise Refused("no-target", "HEAD is detached", "name the branch to land on with --target")
 
 
 def check_prerequisites(repo: Repository, own: str | None, names: Sequence[str]) -> tuple[str, ...]:
+    """The ids of the named prerequisites. `own` is the contract that waits, if it exists yet."""
     found = [repo.find(name, repo.world.root) for name in names]
     for contract in found:
         if contract.state == "abandoned":
             raise Refused("abandoned", f"{contract.id} was abandoned, so it will never land")
-    paths = {contract.id: [contract.id] for contract in found}
-    frontier = list(paths)
-    for id in frontier if own else ():
+    ids = tuple(dict.fromkeys(contract.id for contract in found))
+    if own:
+        _refuse_cycle(repo, own, ids)
+    return ids
+
+
+def _refuse_cycle(repo: Repository, own: str, prerequisites: Sequence[str]) -> None:
+    routes = {id: [id] for id in prerequisites}
+    pending = deque(prerequisites)
+    while pending:
+        id = pending.popleft()
         if id == own:
-            raise Refused("cycle", f"that would close a cycle: {' -> '.join([id, *paths[id]])}")
-        for earlier in set(repo.journal.get(id).after) - set(paths):
-            paths[earlier] = [*paths[id], earlier]
-            frontier.append(earlier)
-    return tuple(dict.fromkeys(contract.id for contract in found))
+            raise Refused("cycle", f"that would close a cycle: {' -> '.join([id, *routes[id]])}")
+        for earlier in repo.journal.get(id).after:
+            if earlier not in routes:
+                routes[earlier] = [*routes[id], earlier]
+                pending.append(earlier)
 
 
 def settle_claims(repo: Repository) -> None:
@@ -121,7 +142,7 @@ def settle_claims(repo: Repository) -> None:
             claim.unlink()
 
 
-def _unlinked(path: Path) -> Path:
+def _require_vacant(path: Path) -> Path:
     if os.path.lexists(path):
         raise Refused("in-the-way", f"{path} is in the way of the new worktree", "remove it")
     return path
@@ -135,7 +156,9 @@ def _claim_slug(repo: Repository, wanted: str) -> Lock:
             raise Refused("branch-in-the-way", message, "rename it: git branch -m kei NAME")
         branched = {name.split("/")[3] for name in branches}
         for number in count(1):
-            slug = wanted if number == 1 else f"{wanted}-{number}"
+            slug = wanted
+            if number > 1:
+                slug = f"{wanted}-{number}"
             claim = repo.locks.claim(slug)
             on_disk = claim.path.exists() or (repo.worktrees / slug).exists()
             if not (on_disk or slug in branched or repo.journal.states([f"kei/{slug}"])):

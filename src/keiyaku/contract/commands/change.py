@@ -24,7 +24,9 @@ def change(repo: Repository, id: str, decide: Callable[[Contract], e.Entry]) -> 
 
 def require_open(contract: Contract) -> Contract:
     if contract.closed:
-        how = "has landed" if contract.landed else "was abandoned"
+        how = "was abandoned"
+        if contract.landed:
+            how = "has landed"
         hint = f"start anew on the same terms with: keiyaku bind --fork-of {contract.id}"
         raise Refused(contract.state, f"{contract.id} {how}", hint)
     return contract

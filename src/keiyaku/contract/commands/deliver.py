@@ -3,6 +3,7 @@
 import os
 
 from keiyaku.contract.commands.change import change, require_open
+from keiyaku.contract.landing import pull_requests
 from keiyaku.contract.record import entries as e
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
@@ -17,52 +18,53 @@ from keiyaku.system.text import first_few
 def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Actor) -> Contract:
     with repo.locks.contract(contract.id):
         contract = require_open(repo.journal.get(contract.id))
-        offered = snapshot.take(repo, contract)
-        _require_resolved(repo, contract, offered)
-        again = contract.delivery and contract.delivery.change == offered.change
+        work = snapshot.take(repo, contract)
+        _require_resolved(repo, contract, work)
+        again = contract.delivery is not None and contract.delivery.change == work.change
         if again and contract.proposed:
             return contract
         if not include_dirty and not again:
-            snapshot.require_commits(offered, "deliver")
-        if not offered.paths:
+            snapshot.require_commits(work, "deliver")
+        if not work.paths:
             message = (
                 f"{contract.id} has nothing to deliver: no file differs from {contract.target}"
             )
             raise BadDelivery(
                 "empty", message, f"the work belongs in {repo.worktree(contract).path}"
             )
-        _require_no_keys(repo, offered)
+        _require_no_keys(repo, work)
         # The ref comes first: the journal must never name a commit that git may collect.
-        ref = f"refs/keiyaku/delivered/{contract.slug}/{offered.head[:12]}"
-        repo.git("update-ref", ref, offered.head)
+        ref = f"refs/keiyaku/delivered/{contract.slug}/{work.head[:12]}"
+        repo.git("update-ref", ref, work.head)
         pack_loose_objects(repo.git_dir)
-    entry = e.Delivered(offered.head, offered.base, offered.change, snapshot.tools(), by=by)
+    entry = e.Delivered(work.head, work.base, work.change, snapshot.tools(), by=by)
     return change(repo, contract.id, lambda _: entry)
 
 
-def _require_resolved(repo: Repository, contract: Contract, offered: snapshot.Offer) -> None:
-    paths = list(offered.unresolved)
+def _require_resolved(repo: Repository, contract: Contract, work: snapshot.Snapshot) -> None:
+    paths = list(work.unresolved)
     if contract.merge and contract.merge.paths:  # Markers that were committed as they stood.
         markers = ("-E", "-e", "^(<{7,}|>{7,}) [0-9a-f]{40}")
-        found = repo.git.ask(
-            "grep", "-l", "-z", *markers, offered.head, "--", *contract.merge.paths
-        )
+        found = repo.git.ask("grep", "-l", "-z", *markers, work.head, "--", *contract.merge.paths)
         paths += [name.partition(":")[2] for name in (found or "").split("\0") if name]
-    if paths := sorted(set(paths)):
+    paths = sorted(set(paths))
+    if paths:
         hint = "remove the markers; where there are none, choose with `git add` or `git rm`"
         raise BadDelivery(
             "unresolved", f"conflicts remain in {first_few(paths)}", hint, paths=paths
         )
 
 
-def _require_no_keys(repo: Repository, offered: snapshot.Offer) -> None:
+def _require_no_keys(repo: Repository, work: snapshot.Snapshot) -> None:
     """An agent has its own key among its variables, and `env > debug.txt` is soon typed."""
     keys = Secrets(os.environ).names
-    diff = patch(repo.git, offered.base, offered.head) if keys else ""
+    if not keys:
+        return
+    diff = patch(repo.git, work.base, work.head)
     for value, name in keys.items():
-        if value not in diff or files_holding(repo.git, offered.base, value):
+        if value not in diff or files_holding(repo.git, work.base, value):
             continue  # What the target holds already is no secret of this delivery's.
-        paths = files_holding(repo.git, offered.head, value)
+        paths = files_holding(repo.git, work.head, value)
         message = f"the value of ${name} is in {first_few(paths)}"
         raise BadDelivery(
             "holds-key", message, "take it out, or have git ignore the file", paths=paths
@@ -72,17 +74,15 @@ def _require_no_keys(repo: Repository, offered: snapshot.Offer) -> None:
 def bring_in_conflict(repo: Repository, contract: Contract, by: e.Actor) -> Contract:
     """Merge the target into the worktree, with markers. What was uncommitted is committed first."""
     with repo.locks.contract(contract.id):
-        offered = snapshot.take(repo, contract)
-        merged = merge(repo.git, offered.tip, offered.head, offered.base)
-        entry = e.MergeBegun(offered.tip, merged.conflicts, by=by)
+        work = snapshot.take(repo, contract)
+        merged = merge(repo.git, work.tip, work.head, work.base)
+        entry = e.MergeBegun(work.tip, merged.conflicts, by=by)
         contract = change(repo, contract.id, lambda _: entry)
-        repo.worktree(contract).begin_merge(offered.head, offered.tip, merged, offered.withheld)
+        repo.worktree(contract).begin_merge(work.head, work.tip, merged, work.withheld)
     return contract
 
 
 def notice_merge(repo: Repository, contract: Contract) -> Contract:
     if not contract.pushed:
         return contract
-    from keiyaku.contract.landing.pull_requests import refresh
-
-    return refresh(repo, contract)
+    return pull_requests.refresh(repo, contract)

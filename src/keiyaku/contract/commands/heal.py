@@ -2,6 +2,7 @@
 
 from keiyaku.contract.commands.bind import settle_claims
 from keiyaku.contract.landing.watch import queued_contracts, start_driver, wait_for
+from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 
 
@@ -11,7 +12,15 @@ def heal(repo: Repository) -> None:
     if any(repo.locks.claims_directory.glob("*")):
         settle_claims(repo)
     queued = queued_contracts(repo)
-    restarted = {t for t in {contract.target for contract in queued} if start_driver(repo, t)}
+    restarted = set()
+    for target in {contract.target for contract in queued}:
+        if start_driver(repo, target):
+            restarted.add(target)
     for contract in queued:
         if contract.target in restarted and (contract.intent or contract.closed):
-            wait_for(repo, contract, lambda now: not now.intent and now.closed == bool(now.cleaned))
+            wait_for(repo, contract, _is_at_rest)
+
+
+def _is_at_rest(contract: Contract) -> bool:
+    """No landing is under way, and a closed contract has been cleaned up."""
+    return not contract.intent and contract.closed == bool(contract.cleaned)

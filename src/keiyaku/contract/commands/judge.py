@@ -31,7 +31,9 @@ def judge(
         gate, satisfied, digest(seen.terms.document), subject, summary, tuple(accepts), by=by
     )
     contract = change(repo, seen.id, lambda _: entry)
-    cause = contract.setback.cause if contract.setback else None
-    if satisfied and (cause == "blocked" or (cause == "tests-changed" and accepts)):
+    if not satisfied or not contract.setback:
+        return contract
+    cause = contract.setback.cause
+    if cause == "blocked" or (cause == "tests-changed" and accepts):
         return retry(repo, contract.id, by)
     return contract

@@ -9,26 +9,46 @@ LONGEST_OBJECTIVE = 2000
 
 
 def compose(contract: Contract) -> str:
-    # Indented, a line of the objective cannot pass for a trailer.
-    lines = contract.terms.objective[:LONGEST_OBJECTIVE].split("\n")
-    objective = "\n".join(
-        f" {line}" if line.startswith(("Keiyaku-", "---")) else line for line in lines
-    )
-    body = "" if objective == contract.terms.title else f"{objective}\n\n"
+    title = contract.terms.title
+    paragraphs = [title]
+    objective = _objective(contract)
+    if objective != title:
+        paragraphs.append(objective)
     proof = "\n".join(f"- {line}" for line in evidence(contract) or ["none: no gate was set"])
-    text = f"{contract.terms.title}\n\n{body}Evidence:\n{proof}\n\n{TRAILER}: {contract.id}\n"
-    return printable(text)
+    paragraphs.append(f"Evidence:\n{proof}")
+    paragraphs.append(f"{TRAILER}: {contract.id}\n")
+    return printable("\n\n".join(paragraphs))
+
+
+def _objective(contract: Contract) -> str:
+    lines = []
+    for line in contract.terms.objective[:LONGEST_OBJECTIVE].split("\n"):
+        if line.startswith(("Keiyaku-", "---")):
+            line = f" {line}"  # Git does not take an indented line for a trailer.
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def evidence(contract: Contract) -> list[str]:
-    lines = [
-        str(result) + (f": {one_line(result.script)}" if result.script else "")
-        for result in (contract.verified.checks if contract.verified else ())
-    ]
-    subject = (digest(contract.terms.document), contract.delivery and contract.delivery.change)
-    for judged in {judged.gate: judged for judged in contract.judgments}.values():
-        if judged.satisfied and (judged.terms, judged.change) == subject:
-            by = f" by {one_line(str(judged.by))}" if str(judged.by) else ""
-            summary = f": {one_line(judged.summary, 200)}" if judged.summary else ""
-            lines.append(f"{judged.gate}{by}{summary}")
+    """A line for each check that passed, and for each verdict in favour of this delivery."""
+    lines = []
+    if contract.verified:
+        for result in contract.verified.checks:
+            line = str(result)
+            if result.script:
+                line += f": {one_line(result.script)}"
+            lines.append(line)
+    if not contract.delivery:
+        return lines
+    delivered = (digest(contract.terms.document), contract.delivery.change)
+    latest = {judged.gate: judged for judged in contract.judgments}
+    for judged in latest.values():
+        if not judged.satisfied or (judged.terms, judged.change) != delivered:
+            continue
+        line = judged.gate
+        if str(judged.by):
+            line += f" by {one_line(str(judged.by))}"
+        if judged.summary:
+            line += f": {one_line(judged.summary, 200)}"
+        lines.append(line)
     return lines

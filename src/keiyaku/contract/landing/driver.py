@@ -9,13 +9,15 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from keiyaku.contract.landing import stack, swap, watch
+from keiyaku.contract.landing import stack, watch
+from keiyaku.contract.landing.land import finish_intents
 from keiyaku.contract.record import queue_plan
 from keiyaku.contract.record.entries import Cause, Setback
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.worktree import remove
 from keiyaku.errors import Fault, as_ours
+from keiyaku.settings import Settings
 from keiyaku.system import background
 from keiyaku.system.bell import Listener, ring
 from keiyaku.system.bounded import Cancelled
@@ -25,7 +27,9 @@ STACK_PATIENCE_SECONDS = 20.0
 STACK = "the stack"  # Its key among the jobs. The others' keys are contracts' ids.
 
 
-class Job(Struct, frozen=True):
+class QueueJob(Struct, frozen=True):
+    """A thread of the driver's, which verifies a delivery, lands a stack or removes a worktree."""
+
     members: Sequence[Contract]
     cancel: threading.Event
     done: threading.Event
@@ -46,8 +50,7 @@ class Driver:
         self.repo = repo
         self.target = target
         self.bell = watch.driver_bell(repo, target)
-        self.jobs: dict[str, Job] = {}
-        self.most_jobs = repo.settings().parallel_checks
+        self.jobs: dict[str, QueueJob] = {}
         self.waiting_since: float | None = None
 
     def run(self) -> None:
@@ -57,42 +60,53 @@ class Driver:
 
     def _step(self) -> bool:
         """Start what can be started, and say whether anything is under way."""
-        if STACK in self.jobs and self.jobs[STACK].done.is_set():
-            self.waiting_since = None
         # Jobs are looked at before the journal, so a finished job's entries are always seen.
-        self.jobs = {key: job for key, job in self.jobs.items() if not job.done.is_set()}
+        self._forget_finished_jobs()
         contracts = self._contracts()
         if STACK not in self.jobs and any(contract.intent for contract in contracts):
-            swap.finish_intents(self.repo, contracts)
+            finish_intents(self.repo, contracts)
             contracts = self._contracts()
         self._cancel_outdated(contracts)
 
-        line = list(
-            zip(contracts, self.repo.standings(contracts, self.repo.settings()), strict=True)
-        )
-        now, stacking = time.monotonic(), STACK in self.jobs
-        waiting = stacking or any(standing.ready for _, standing in queue_plan.in_order(line))
-        self.waiting_since = (self.waiting_since or now) if waiting else None
-        patient = now - (self.waiting_since or now) < STACK_PATIENCE_SECONDS
-        largest = self.repo.settings().stack_size
-        plan = queue_plan.plan(line, self.jobs, largest=largest, stacking=stacking, patient=patient)
-
-        if plan.stack:
-            self.waiting_since = now
-            self._start(STACK, plan.stack, self._land)
+        settings = self.repo.settings()
+        work = self._plan(contracts, settings)
+        if work.stack:
+            self._start(STACK, work.stack, self._land)
         for contract in contracts:
-            if contract.closed and contract.id not in self.jobs and self._has_room():
+            if contract.closed and contract.id not in self.jobs and self._has_room(settings):
                 self._start(contract.id, [contract], self._clean_up)
-        for contract in plan.verify:
-            if self._has_room():
+        for contract in work.verify:
+            if self._has_room(settings):
                 self._start(contract.id, [contract], self._verify)
         return bool(self.jobs)
+
+    def _forget_finished_jobs(self) -> None:
+        if STACK in self.jobs and self.jobs[STACK].done.is_set():
+            self.waiting_since = None
+        self.jobs = {key: job for key, job in self.jobs.items() if not job.done.is_set()}
+
+    def _plan(self, contracts: Sequence[Contract], settings: Settings) -> queue_plan.NextWork:
+        """Ask the queue's rule, and keep the clock that limits how long it stays patient."""
+        line = self.repo.line(contracts, settings)
+        now = time.monotonic()
+        stacking = STACK in self.jobs
+        if not stacking and not any(item.standing.ready for item in queue_plan.in_order(line)):
+            self.waiting_since = None
+        elif self.waiting_since is None:
+            self.waiting_since = now
+        patient = self.waiting_since is None or now - self.waiting_since < STACK_PATIENCE_SECONDS
+        work = queue_plan.plan(
+            line, self.jobs, largest=settings.stack_size, stacking=stacking, patient=patient
+        )
+        if work.stack:
+            self.waiting_since = now
+        return work
 
     def _contracts(self) -> list[Contract]:
         return [contract for contract in self.repo.journal.live() if contract.target == self.target]
 
-    def _has_room(self) -> bool:
-        return len(self.jobs.keys() - {STACK}) < self.most_jobs
+    def _has_room(self, settings: Settings) -> bool:
+        return len(self.jobs.keys() - {STACK}) < settings.parallel_checks
 
     def _cancel_outdated(self, contracts: Sequence[Contract]) -> None:
         current = {(c.id, c.revision) for c in contracts if not c.closed}
@@ -100,18 +114,21 @@ class Driver:
             if any((member.id, member.revision) not in current for member in job.members):
                 job.cancel.set()
 
-    def _verify(self, job: Job) -> None:
+    def _verify(self, job: QueueJob) -> None:
         stack.verify_alone(self.repo, job.members[0], job.cancel.is_set)
 
-    def _land(self, job: Job) -> None:
+    def _land(self, job: QueueJob) -> None:
         stack.land_stack(self.repo, job.members, job.cancel.is_set)
 
-    def _clean_up(self, job: Job) -> None:
+    def _clean_up(self, job: QueueJob) -> None:
         id = job.members[0].id
         remove.clean_up(self.repo, id, lambda line: self.repo.watchers.say(id, line))
 
-    def _start(self, key: str, members: Sequence[Contract], work: Callable[[Job], None]) -> None:
-        job = self.jobs[key] = Job(members, threading.Event(), threading.Event())
+    def _start(
+        self, key: str, members: Sequence[Contract], work: Callable[[QueueJob], None]
+    ) -> None:
+        job = QueueJob(members, cancel=threading.Event(), done=threading.Event())
+        self.jobs[key] = job
 
         def run() -> None:
             try:
@@ -125,13 +142,15 @@ class Driver:
 
         threading.Thread(target=run, daemon=True).start()
 
-    def _give_up(self, job: Job, error: Exception) -> None:
-        """Failure to run is no verdict, and no verdict is no pass."""
+    def _give_up(self, job: QueueJob, error: Exception) -> None:
+        """Set back the members of a job that could not run. Work that was not judged never lands."""
         known = as_ours(error)
-        cause: Cause = "fault" if isinstance(known, Fault) else "blocked"
+        cause: Cause = "blocked"
+        if isinstance(known, Fault):
+            cause = "fault"
         try:
             ids = {member.id for member in job.members}
-            swap.finish_intents(self.repo, [c for c in self._contracts() if c.id in ids])
+            finish_intents(self.repo, [c for c in self._contracts() if c.id in ids])
             for member in job.members:
                 hint = f"{known.hint}\ntry again with: keiyaku deliver {member.id}".lstrip()
                 stack.set_back(self.repo, member, Setback(cause, known.message, hint))

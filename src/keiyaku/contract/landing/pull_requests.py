@@ -6,7 +6,7 @@ import subprocess
 
 from msgspec import Struct, json
 
-from keiyaku.contract.landing import commit_message, swap
+from keiyaku.contract.landing import commit_message, late_landings
 from keiyaku.contract.record.entries import Proposed, Pushing, Setback
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
@@ -31,33 +31,49 @@ class PullRequest(Struct, frozen=True, rename="camel"):
 
 
 def propose(repo: Repository, contract: Contract, parent: str, tree: str) -> None:
-    """Push and open it. After a crash this finds the pull request that it opened."""
+    """Push the work and open a pull request. After a crash, this finds the one that it opened."""
     known = _find(repo, contract)
     if known and _record_merge(repo, contract, known):
         return
-    head, text = _head(contract), commit_message.compose(contract)
-    commit = public_commit(repo.git, tree, parent, text)
+    head = _head(contract)
+    message = commit_message.compose(contract)
+    commit = public_commit(repo.git, tree, parent, message)
     there = _replaceable(repo, contract, head)
     if not repo.record(contract, Pushing(commit)):
         return
-    if said := head.push(repo.git, repo.git_dir, commit, only_from=there):
-        raise Fault("remote", f"could not push {head.name} to {head.remote}: {said}")
-    # Fenced, an objective's `@name` calls nobody and its `closes #1` closes nothing.
-    from keiyaku.contract.terms.parse import fenced
-
-    title, _, body = text.partition("\n\n")
-    if known and known.state == "OPEN":
-        url = known.url
-        _patch(repo, url, title=title, body=fenced(body, "text"))
-    else:
-        assert contract.aim.shared
-        options = [f"--repo={_url(repo, head)}", f"--base={contract.aim.shared.name}"]
-        options += [f"--head={head.name}", f"--title={title}", "--body-file=-"]
-        made = _gh(repo, "pr", "create", *options, stdin=fenced(body, "text"))
-        url = made.split()[-1]
+    complaint = head.push(repo.git, repo.git_dir, commit, only_from=there)
+    if complaint:
+        raise Fault("remote", f"could not push {head.name} to {head.remote}: {complaint}")
+    url = _open_or_update(repo, contract, known, message)
     repo.record(contract, Proposed(url, commit))
-    if repo.journal.get(contract.id).state == "abandoned":  # While it was being opened.
+    # Somebody may have abandoned the contract while its pull request was being opened.
+    if repo.journal.get(contract.id).state == "abandoned":
         _patch(repo, url, state="closed")
+
+
+def _open_or_update(
+    repo: Repository, contract: Contract, known: PullRequest | None, message: str
+) -> str:
+    """Give the pull request the commit's message, and return its URL."""
+    from keiyaku.contract.terms.parse import fenced  # This loads markdown-it.
+
+    title, _, body = message.partition("\n\n")
+    # Inside a fence, an objective's `@name` notifies nobody and its `closes #1` closes nothing.
+    body = fenced(body, "text")
+    if known and known.state == "OPEN":
+        _patch(repo, known.url, title=title, body=body)
+        return known.url
+    assert contract.aim.shared
+    head = _head(contract)
+    options = [
+        f"--repo={_url(repo, head)}",
+        f"--base={contract.aim.shared.name}",
+        f"--head={head.name}",
+        f"--title={title}",
+        "--body-file=-",
+    ]
+    printed = _gh(repo, "pr", "create", *options, stdin=body)
+    return printed.split()[-1]
 
 
 def _replaceable(repo: Repository, contract: Contract, head: RemoteBranch) -> str | None:
@@ -80,8 +96,8 @@ def refresh(repo: Repository, contract: Contract) -> Contract:
     if contract.closed or not contract.pushed:
         return contract
     found = _find(repo, contract)
-    ended = found and not _record_merge(repo, contract, found) and found.state != "OPEN"
-    if found and ended and contract.proposed:
+    merged = found is not None and _record_merge(repo, contract, found)
+    if found and not merged and found.state != "OPEN" and contract.proposed:
         hint = f"open another with: keiyaku deliver {contract.id}"
         reason = f"{found.url} was closed without merging into {contract.target}"
         repo.record(contract, Setback("declined", reason, hint))
@@ -104,15 +120,17 @@ def _record_merge(repo: Repository, contract: Contract, pull: PullRequest) -> bo
     if pull.state != "MERGED":
         return False
     tip = repo.tip(contract.aim, fetch=True)
-    commit = resolve(repo.git, pull.merge_commit.oid) if pull.merge_commit else tip
+    commit: str | None = tip
+    if pull.merge_commit:
+        commit = resolve(repo.git, pull.merge_commit.oid)
     if not commit or not is_ancestor(repo.git, commit, tip):
         return False
-    swap.landed_as(repo, contract, commit)
+    late_landings.record_landing(repo, contract, commit)
     return True
 
 
 def _head(contract: Contract) -> RemoteBranch:
-    """Another machine may have a contract of the same slug."""
+    """The pull request's branch. It has a suffix, as another machine may use the same slug."""
     assert contract.aim.shared
     return RemoteBranch(
         contract.aim.shared.remote, f"keiyaku/{contract.slug}-{digest(contract.bound.at)[:6]}"
@@ -120,7 +138,7 @@ def _head(contract: Contract) -> RemoteBranch:
 
 
 def _url(repo: Repository, head: RemoteBranch) -> str:
-    """Less any login, which would show in a process list."""
+    """The remote's URL without any login, which would show in the list of processes."""
     return re.sub(r"(?<=://)[^/@]*@", "", repo.git("config", f"remote.{head.remote}.url"))
 
 

@@ -39,7 +39,8 @@ def start_driver(repo: Repository, target: str) -> bool:
 
 
 def is_queued(repo: Repository, contract: Contract) -> bool:
-    return queue_plan.is_queued(contract, *repo.standings([contract], repo.settings()))
+    (standing,) = repo.standings([contract], repo.settings())
+    return queue_plan.is_queued(contract, standing)
 
 
 def targets_with_work(repo: Repository) -> set[str]:
@@ -48,10 +49,10 @@ def targets_with_work(repo: Repository) -> set[str]:
 
 def queued_contracts(repo: Repository) -> list[Contract]:
     live = [contract for contract in repo.journal.live() if contract.state != "open"]
-    standings = repo.standings(live, repo.settings()) if live else []
-    return [
-        c for c, standing in zip(live, standings, strict=True) if queue_plan.is_queued(c, standing)
-    ]
+    if not live:
+        return []
+    line = repo.line(live, repo.settings())
+    return [item.contract for item in line if queue_plan.is_queued(item.contract, item.standing)]
 
 
 def wake(repo: Repository, target: str) -> None:
@@ -61,7 +62,9 @@ def wake(repo: Repository, target: str) -> None:
 
 def progress_so_far(repo: Repository, id: str) -> int:
     path = repo.watchers.progress_file(id)
-    return path.stat().st_size if path.exists() else 0
+    if not path.exists():
+        return 0
+    return path.stat().st_size
 
 
 def outcome(
@@ -83,8 +86,9 @@ def outcome(
         lines.seek(since)
 
         def settled(now: Contract) -> bool:
-            for line in filter(None, os.fsdecode(lines.read()).splitlines()):
-                progress(line)
+            for line in os.fsdecode(lines.read()).splitlines():
+                if line:
+                    progress(line)
             return not is_queued(repo, now)
 
         return wait_for(repo, contract, settled, timeout)
@@ -96,13 +100,19 @@ def wait_for(
     done: Callable[[Contract], bool],
     timeout: float | None = None,
 ) -> Contract:
-    deadline, restarts = Deadline(timeout), 0
+    """Wait until `done` holds or the time is up, and start a new driver whenever one dies."""
+    deadline = Deadline(timeout)
+    restarts = 0  # Since the contract last changed.
     with repo.watchers.listen(contract.id) as listener:
         while True:
-            seen, contract = contract, repo.journal.get(contract.id)
+            seen = contract
+            contract = repo.journal.get(contract.id)
             if done(contract) or deadline.passed:
                 return contract
-            restarts = start_driver(repo, contract.target) + (restarts if contract == seen else 0)
+            if contract != seen:
+                restarts = 0
+            if start_driver(repo, contract.target):
+                restarts += 1
             if restarts > MOST_RESTARTS:
                 log = driver_log(repo, contract.target)
                 words = "\n".join(last_lines(log.read_text(errors="replace"), 3))

@@ -25,8 +25,10 @@ class Actor(Struct, frozen=True, omit_defaults=True):
         return frozenset(filter(None, (self.name, self.worker, *self.forked_from)))
 
     def __str__(self) -> str:
-        caller = f" (called by {self.called_by})" if self.called_by else ""
-        return " as ".join(filter(None, (self.worker, self.name))) + caller
+        text = " as ".join(name for name in (self.worker, self.name) if name)
+        if self.called_by:
+            text += f" (called by {self.called_by})"
+        return text
 
 
 class CheckRun(Struct, frozen=True):
@@ -40,7 +42,7 @@ class CheckRun(Struct, frozen=True):
 
 
 class CheckResult(Struct, frozen=True, omit_defaults=True):
-    """Of a hidden check, only the name and whether it passed."""
+    """The verdict on one check. For a hidden check, it tells only the name and if it passed."""
 
     name: str
     passed: bool
@@ -57,8 +59,12 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
     def __str__(self) -> str:
         if self.lapses:
             return f"{self.name} passes, but {self.verdict}"
-        how = "hidden" if self.hidden else f"{self.verdict}, {format_duration(self.seconds)}"
-        return f"{self.name} {'passed' if self.passed else 'failed'} ({how})"
+        how = "hidden"
+        if not self.hidden:
+            how = f"{self.verdict}, {format_duration(self.seconds)}"
+        if self.passed:
+            return f"{self.name} passed ({how})"
+        return f"{self.name} failed ({how})"
 
 
 class Stamped(Struct, frozen=True, kw_only=True, tag_field="kind"):
@@ -90,7 +96,7 @@ class Amended(Stamped, frozen=True, tag="amended"):
     terms: Terms
     gates: tuple[str, ...] | None
     after: tuple[str, ...]
-    pull_request: bool = False  # From now on it lands by one.
+    pull_request: bool = False  # From now on, the contract lands by a pull request.
 
 
 class ArcOpened(Stamped, frozen=True, tag="arc"):

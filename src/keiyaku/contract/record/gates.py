@@ -15,7 +15,8 @@ from keiyaku.system.digests import digest
 from keiyaku.system.text import is_slip_for
 from keiyaku.system.units import parse_duration
 
-REVIEWED, VERIFIED = "reviewed", "verified"
+REVIEWED = "reviewed"
+VERIFIED = "verified"
 
 
 class Gate(Struct, frozen=True, omit_defaults=True):
@@ -24,9 +25,10 @@ class Gate(Struct, frozen=True, omit_defaults=True):
     detail: str = ""
 
     def command(self, contract: str) -> str:
-        """What satisfies it, unless it is `verified`."""
-        verb = f"review {contract}" if self.name == REVIEWED else f"attest {contract} {self.name}"
-        return f"keiyaku {verb} --satisfied"
+        """The command that satisfies this gate. No command satisfies `verified`."""
+        if self.name == REVIEWED:
+            return f"keiyaku review {contract} --satisfied"
+        return f"keiyaku attest {contract} {self.name} --satisfied"
 
 
 class Standing(Struct, frozen=True):
@@ -50,16 +52,29 @@ class Standing(Struct, frozen=True):
 def evaluate(
     contract: Contract, settings: Settings, states: Mapping[str, State], tip: str | None
 ) -> Standing:
+    """How a contract stands, given its prerequisites' `states` and the target's `tip`."""
     waits_for = tuple(id for id in contract.after if states.get(id) != "landed")
-    setback, verified = contract.setback, contract.verified
-    set_back = bool(setback and (waits_for or not setback.before))
-    checked = bool(verified and (contract.landed or verified.basis == basis(contract, settings)))
-    current = bool(verified and checked and (contract.landed or verified.tip == tip))
-    gates = tuple(
-        _verified(contract, checked, current) if name == VERIFIED else _judged(contract, name)
-        for name in required(contract, settings)
-    )
-    return Standing(gates, waits_for, set_back, checked, current)
+    set_back = False
+    if contract.setback:
+        # A setback from before the prerequisites landed is lifted once they all have.
+        set_back = bool(waits_for) or not contract.setback.before
+
+    checked = False
+    current = False
+    if contract.verified and contract.landed:
+        checked = True
+        current = True
+    elif contract.verified:
+        checked = contract.verified.basis == basis(contract, settings)
+        current = checked and contract.verified.tip == tip
+
+    gates = []
+    for name in required(contract, settings):
+        if name == VERIFIED:
+            gates.append(_verified(contract, checked, current))
+        else:
+            gates.append(_judged(contract, name))
+    return Standing(tuple(gates), waits_for, set_back, checked, current)
 
 
 def _verified(contract: Contract, checked: bool, current: bool) -> Gate:
@@ -68,7 +83,9 @@ def _verified(contract: Contract, checked: bool, current: bool) -> Gate:
     if not contract.verified:
         return Gate(VERIFIED, "missing")
     if not current:
-        cause = "the target has moved" if checked else "the project's checks have changed"
+        cause = "the project's checks have changed"
+        if checked:
+            cause = "the target has moved"
         return Gate(VERIFIED, "stale", f"{cause}; the checks run again before it lands")
     return Gate(VERIFIED, "satisfied")
 
@@ -83,7 +100,9 @@ def _judged(contract: Contract, name: str) -> Gate:
         return Gate(name, "stale", "what was judged differs from what was delivered")
     if judged.satisfied and judged.by.identities & contract.deliverers:
         return Gate(name, "missing", f"{judged.by} delivered this, so their verdict does not count")
-    return Gate(name, "satisfied" if judged.satisfied else "unsatisfied", judged.summary)
+    if judged.satisfied:
+        return Gate(name, "satisfied", judged.summary)
+    return Gate(name, "unsatisfied", judged.summary)
 
 
 def required(contract: Contract, settings: Settings) -> tuple[str, ...]:
@@ -93,7 +112,9 @@ def required(contract: Contract, settings: Settings) -> tuple[str, ...]:
         has_checks = bool(contract.verified and contract.verified.checks)
     else:
         has_checks = bool(all_checks(contract.terms, settings))
-    return (REVIEWED, VERIFIED) if has_checks else (REVIEWED,)
+    if has_checks:
+        return (REVIEWED, VERIFIED)
+    return (REVIEWED,)
 
 
 def all_checks(terms: Terms, settings: Settings) -> tuple[Check, ...]:
@@ -105,7 +126,9 @@ def all_checks(terms: Terms, settings: Settings) -> tuple[Check, ...]:
 
 
 def gating_checks(contract: Contract, settings: Settings) -> tuple[Check, ...]:
-    return all_checks(contract.terms, settings) if VERIFIED in required(contract, settings) else ()
+    if VERIFIED not in required(contract, settings):
+        return ()
+    return all_checks(contract.terms, settings)
 
 
 def basis(contract: Contract, settings: Settings) -> str:
@@ -117,26 +140,39 @@ def basis(contract: Contract, settings: Settings) -> str:
 def accepted(contract: Contract) -> tuple[str, ...]:
     """The test changes that a reviewer has accepted, for just this delivery."""
     judged = contract.judgment(REVIEWED)
-    return judged.accepts if judged and _judged(contract, REVIEWED).status == "satisfied" else ()
+    if judged and _judged(contract, REVIEWED).status == "satisfied":
+        return judged.accepts
+    return ()
 
 
 def choose(names: Sequence[str] | None, settings: Settings) -> tuple[str, ...] | None:
     """The gates that `--gates` names, with the settings' bundles spelled out."""
     if names is None:
-        return settings.gates["default"].gates if "default" in settings.gates else None
+        if "default" in settings.gates:
+            return settings.gates["default"].gates
+        return None
     chosen: list[str] = []
     for name in names:
-        chosen += settings.gates[name].gates if name in settings.gates else [name]
+        if name in settings.gates:
+            chosen += settings.gates[name].gates
+        else:
+            chosen.append(name)
     for name in chosen:
-        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,63}", name):
-            raise Refused("bad-gate", f"{name!r} is no name for a gate", "use a-z, 0-9 and hyphens")
-        for gate, verb in ((REVIEWED, "review"), (VERIFIED, "verify")):
-            if name == verb or is_slip_for(name, gate):
-                raise Refused("bad-gate", f"there is no gate {name!r}", f"did you mean {gate}?")
+        _refuse_bad_name(name)
     return tuple(dict.fromkeys(chosen))
 
 
-def require_check(gates: Sequence[str] | None, terms: Terms, settings: Settings) -> None:
+def _refuse_bad_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,63}", name):
+        raise Refused("bad-gate", f"{name!r} is no name for a gate", "use a-z, 0-9 and hyphens")
+    for gate, verb in ((REVIEWED, "review"), (VERIFIED, "verify")):
+        if name == verb or is_slip_for(name, gate):
+            raise Refused("bad-gate", f"there is no gate {name!r}", f"did you mean {gate}?")
+
+
+def refuse_verified_without_checks(
+    gates: Sequence[str] | None, terms: Terms, settings: Settings
+) -> None:
     if gates and VERIFIED in gates and not all_checks(terms, settings):
         raise Refused(
             "no-check",

@@ -1,17 +1,15 @@
-"""The contracts' database: an append-only journal, an index over it, and the runs of checks."""
+"""The contracts' database: an append-only journal, and an index over it."""
 
 import sqlite3
-import time
-import zlib
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from itertools import groupby
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
-from keiyaku.contract.record.entries import CheckRun, Entry
+from keiyaku.contract.record.check_runs import CheckRuns
+from keiyaku.contract.record.entries import Entry
 from keiyaku.contract.record.state import Contract, State, fold
 from keiyaku.errors import Refused, did_you_mean
 from keiyaku.system.db import Database
@@ -52,6 +50,7 @@ _decode_entry = msgspec.json.Decoder(Entry).decode
 class Journal:
     def __init__(self, world: World) -> None:
         self.db = Database(world.state / "contracts.sqlite", MIGRATIONS, on_commit=world.announce)
+        self.check_runs = CheckRuns(self.db)
 
     def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         return self.db.write()
@@ -61,13 +60,7 @@ class Journal:
             encoded = msgspec.json.encode(entry).decode()
             tx.execute("INSERT INTO entries (contract, entry) VALUES (?, ?)", (id, encoded))
             contract = self.get(id)
-            commit = contract.landed.commit if contract.landed else None
-            row = (id, contract.state, contract.cleaned is None, contract.updated, commit)
-            proposed = contract.pull_request and not contract.closed
-            won = contract.race if contract.landed or proposed else None
-            tx.execute("REPLACE INTO contracts VALUES (?, ?, ?, ?, ?, ?)", (*row, won))
-            sql = "INSERT INTO targets VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET used = ?3"
-            tx.execute(sql, (contract.target, contract.bound.base, contract.updated))
+            _update_index(tx, contract)
         return contract
 
     def entries(self, id: str) -> list[tuple[int, Entry]]:
@@ -81,7 +74,8 @@ class Journal:
         ]
 
     def get(self, id: str) -> Contract:
-        if entries := self.entries(id):
+        entries = self.entries(id)
+        if entries:
             return fold(id, entries)
         known = (contract.id for contract in self.recent(500))
         hint = did_you_mean(id, known) or "list them with: keiyaku ls kei/"
@@ -113,7 +107,9 @@ class Journal:
 
     def winner_of(self, race: str) -> str | None:
         rows = self.db.query("SELECT id FROM contracts WHERE won = ?", race)
-        return str(rows[0][0]) if rows else None
+        if not rows:
+            return None
+        return str(rows[0][0])
 
     def landings_among(self, commits: Iterable[str]) -> set[str]:
         sql = "SELECT landed_as FROM contracts WHERE landed_as IN (SELECT value FROM json_each(?))"
@@ -121,33 +117,28 @@ class Journal:
 
     def _select(self, ids: str, *values: Any) -> list[Contract]:
         sql = f"SELECT contract, number, entry FROM entries WHERE contract IN ({ids}) ORDER BY 1, 2"
-        return [
-            fold(id, ((number, _decode_entry(entry)) for _, number, entry in rows))
-            for id, rows in groupby(self.db.query(sql, *values), lambda row: row[0])
-        ]
-
-    def record_run(self, subject: str, run: CheckRun, output: str) -> CheckRun:
-        row = (subject, time.time(), zlib.compress(msgspec.json.encode(run)), output)
-        with self.transaction() as tx:
-            sql = "INSERT INTO runs (subject, at, run, output) VALUES (?, ?, ?, ?)"
-            return replace(run, number=tx.execute(sql, row).lastrowid)
-
-    def last_run(self, subject: str) -> CheckRun | None:
-        sql = "SELECT number, run FROM runs WHERE subject = ? ORDER BY number DESC LIMIT 1"
-        for number, run in self.db.query(sql, subject):
-            return replace(msgspec.json.decode(zlib.decompress(run), type=CheckRun), number=number)
-        return None
+        contracts = []
+        for id, rows in groupby(self.db.query(sql, *values), lambda row: row[0]):
+            entries = [(number, _decode_entry(entry)) for _, number, entry in rows]
+            contracts.append(fold(id, entries))
+        return contracts
 
     def runs_before(self, moment: float) -> dict[int, int]:
-        """The size of each, by its number."""
-        sql = "SELECT number, length(run) + length(output) FROM runs WHERE at < ?"
-        return dict(self.db.query(sql, moment))
+        return self.check_runs.sizes_before(moment)
 
     def forget_runs(self, numbers: Iterable[int]) -> None:
-        with self.transaction() as tx:
-            tx.executemany("DELETE FROM runs WHERE number = ?", ((n,) for n in numbers))
+        self.check_runs.forget(numbers)
 
-    def output(self, run: int) -> str:
-        return "".join(
-            row[0] for row in self.db.query("SELECT output FROM runs WHERE number = ?", run)
-        )
+
+def _update_index(tx: sqlite3.Connection, contract: Contract) -> None:
+    landed_as = None
+    if contract.landed:
+        landed_as = contract.landed.commit
+    won = None
+    if contract.landed or (contract.pull_request and not contract.closed):
+        won = contract.race
+    live = contract.cleaned is None
+    row = (contract.id, contract.state, live, contract.updated, landed_as, won)
+    tx.execute("REPLACE INTO contracts VALUES (?, ?, ?, ?, ?, ?)", row)
+    sql = "INSERT INTO targets VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET used = ?3"
+    tx.execute(sql, (contract.target, contract.bound.base, contract.updated))

@@ -13,9 +13,18 @@ from keiyaku.contract.record.gates import Standing
 from keiyaku.contract.record.state import Contract
 
 
-class Plan(Struct, frozen=True):
-    verify: tuple[Contract, ...]
-    stack: tuple[Contract, ...]
+class InLine(Struct, frozen=True):
+    """A contract, and how it stands with its gates."""
+
+    contract: Contract
+    standing: Standing
+
+
+class NextWork(Struct, frozen=True):
+    """What the driver should start now."""
+
+    verify: tuple[Contract, ...]  # Each by itself.
+    stack: tuple[Contract, ...]  # To be checked and landed together.
 
 
 def is_queued(contract: Contract, standing: Standing) -> bool:
@@ -27,37 +36,59 @@ def is_queued(contract: Contract, standing: Standing) -> bool:
     return bool(contract.intent) or standing.ready or not standing.checked
 
 
-def in_order(line: Sequence[tuple[Contract, Standing]]) -> list[tuple[Contract, Standing]]:
-    queued = (pair for pair in line if not pair[0].closed and is_queued(*pair))
-    return sorted(queued, key=lambda pair: pair[0].revision)
+def in_order(line: Sequence[InLine]) -> list[InLine]:
+    """The deliveries that are in the queue, oldest first."""
+    queued = [
+        item
+        for item in line
+        if not item.contract.closed and is_queued(item.contract, item.standing)
+    ]
+    return sorted(queued, key=lambda item: item.contract.revision)
 
 
-def places(line: Sequence[tuple[Contract, Standing]]) -> dict[str, tuple[int, str]]:
-    """Each queued contract's place in the queue of its target, and what it waits for there."""
-    ahead: Counter[str] = Counter()
+class Place(Struct, frozen=True):
+    number: int  # In the queue of the contract's target, from 1.
+    waiting_for: str
+
+
+def places(line: Sequence[InLine]) -> dict[str, Place]:
+    """The place of each queued contract, by its id."""
+    counts: Counter[str] = Counter()
     found = {}
-    for contract, standing in in_order(line):
-        ahead[contract.target] += 1
-        awaited = "its stack's checks" if standing.checked else "its own checks"
-        found[contract.id] = ahead[contract.target], "the landing" if contract.intent else awaited
+    for item in in_order(line):
+        contract = item.contract
+        counts[contract.target] += 1
+        if contract.intent:
+            waiting_for = "the landing"
+        elif item.standing.checked:
+            waiting_for = "its stack's checks"
+        else:
+            waiting_for = "its own checks"
+        found[contract.id] = Place(counts[contract.target], waiting_for)
     return found
 
 
 def plan(
-    line: Sequence[tuple[Contract, Standing]],
+    line: Sequence[InLine],
     busy: Collection[str],
     *,
     largest: int,
     stacking: bool,
     patient: bool,
-) -> Plan:
-    """What to start now. For as long as it is `patient`, each kind of work waits for the other:
-    a stack for deliveries that may join it, and those for the tip that a stack is about to make."""
+) -> NextWork:
+    """What to start now, given the `busy` contracts and whether a stack is under way.
+
+    While the driver is `patient`, each kind of work waits for the other. A stack waits for the
+    deliveries that may still join it, and new deliveries wait for the tip that a stack will make.
+    """
     queued = in_order(line)
-    unchecked = [contract for contract, standing in queued if not standing.checked]
-    ready = [contract for contract, standing in queued if standing.ready]
-    gathering = patient and unchecked and len(ready) < largest
-    stack = () if stacking or gathering else tuple(ready[:largest])
+    unchecked = [item.contract for item in queued if not item.standing.checked]
+    ready = [item.contract for item in queued if item.standing.ready]
+    gathering = patient and bool(unchecked) and len(ready) < largest
+    stack: tuple[Contract, ...] = ()
+    if not stacking and not gathering:
+        stack = tuple(ready[:largest])
     if patient and (stacking or stack):
-        return Plan((), stack)
-    return Plan(tuple(contract for contract in unchecked if contract.id not in busy), stack)
+        return NextWork(verify=(), stack=stack)
+    idle = tuple(contract for contract in unchecked if contract.id not in busy)
+    return NextWork(verify=idle, stack=stack)

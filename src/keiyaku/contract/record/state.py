@@ -1,4 +1,4 @@
-"""A contract as it stands: its journal, folded."""
+"""A contract as it stands, which is the result of applying its journal's entries in order."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -17,7 +17,7 @@ class Contract(Struct, frozen=True):
     id: str
     bound: e.Bound
     terms: Terms
-    aim: Target
+    aim: Target  # Where and how it lands. `target` is only the name.
     gates: tuple[str, ...] | None
     after: tuple[str, ...]
     # The number of the last entry that asked for a new verdict. Work begun before it is void.
@@ -61,7 +61,11 @@ class Contract(Struct, frozen=True):
         return self.state in ("landed", "abandoned")
 
     def judgment(self, gate: str) -> e.Judged | None:
-        return next((judged for judged in reversed(self.judgments) if judged.gate == gate), None)
+        """The latest verdict on a gate."""
+        for judged in reversed(self.judgments):
+            if judged.gate == gate:
+                return judged
+        return None
 
 
 def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
@@ -96,16 +100,20 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
         case e.Verified():
             return replace(c, verified=entry, setback=None)
         case e.Setback():
-            verified = c.verified if entry.cause == "blocked" else None
+            # Work that was only kept from landing has still passed its checks.
+            if entry.cause != "blocked":
+                c = replace(c, verified=None)
             c = replace(c, intent=None, doubt=c.intent or c.doubt, proposed=False)
-            return replace(c, setback=entry, verified=verified)
+            return replace(c, setback=entry)
         case e.Pushing():
             return replace(c, pushed=(*c.pushed, entry.commit))
         case e.Proposed():
             return replace(c, pull_request=entry.url, proposed=True)
         case e.MergeBegun():
             hint = f"resolve the markers in the worktree, commit, then: keiyaku deliver {c.id}"
-            return replace(c, merge=entry, setback=c.setback and replace(c.setback, hint=hint))
+            if c.setback:
+                c = replace(c, setback=replace(c.setback, hint=hint))
+            return replace(c, merge=entry)
         case e.Judged():
             return replace(c, judgments=(*c.judgments, entry))
         case e.Intent():

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from keiyaku import settings
-from keiyaku.contract.record import gates
+from keiyaku.contract.record import gates, project_settings
 from keiyaku.contract.record.entries import Entry
 from keiyaku.contract.record.journal import Journal
 from keiyaku.contract.record.locks import Locks
-from keiyaku.contract.record.state import Contract
+from keiyaku.contract.record.queue_plan import InLine
+from keiyaku.contract.record.state import Contract, State
 from keiyaku.contract.record.targets import Target
 from keiyaku.contract.record.watchers import Watchers
 from keiyaku.errors import Refused, Usage
 from keiyaku.git.commits import resolve
-from keiyaku.git.discover import git_dir_of
 from keiyaku.git.run import Git
 from keiyaku.git.worktree import Worktree
 from keiyaku.settings import Settings
@@ -49,36 +48,31 @@ class Repository:
             self._on_close(self, contract)
 
     def settings(self) -> Settings:
-        """Read anew each time, and always from the main checkout."""
-        self._require_settings_in_sight()
-        return settings.load(self.world)
-
-    def _require_settings_in_sight(self) -> None:
-        """To go on without the project's settings would be to go on without its gates."""
-        name = ".keiyaku/settings.json"
-        if (self.world.root / name).exists():
-            return
-        sparse = (git_dir_of(self.world.root) / "info/sparse-checkout").exists()
-        if sparse and self.git("ls-files", "-t", name).startswith("S"):
-            message = f"the sparse checkout in {self.world.root} leaves out {name}"
-            raise Refused("sparse-settings", message, "run there: git sparse-checkout add .keiyaku")
+        """Read from the main checkout, anew each time. One decision calls this once."""
+        return project_settings.read(self.world, self.git)
 
     def find(self, name: str | None, cwd: Path) -> Contract:
         if name:
             return self.journal.get(id_of(name))
-        if contract := self.containing(cwd):
+        contract = self.containing(cwd)
+        if contract:
             return contract
         hint = "name it, or run this inside its worktree; `keiyaku ls kei/` lists them"
         raise Usage("no-contract", "which contract?", hint)
 
     def containing(self, directory: Path) -> Contract | None:
-        inside = directory.resolve().is_relative_to
-        return next((c for c in self.journal.live() if inside(self.worktree(c).path)), None)
+        """The contract in whose worktree this directory lies."""
+        resolved = directory.resolve()
+        for contract in self.journal.live():
+            if resolved.is_relative_to(self.worktree(contract).path):
+                return contract
+        return None
 
     def tip(self, target: Target, *, fetch: bool = False) -> str:
         if fetch and target.shared:
             target.shared.fetch(self.git, self.git_dir)
-        if commit := resolve(self.git, target.ref):
+        commit = resolve(self.git, target.ref)
+        if commit:
             return commit
         hint = "make a first commit on it, or bind the contract to another branch"
         raise Refused("no-target", f"the branch {target.name} does not exist", hint)
@@ -89,20 +83,34 @@ class Repository:
         path = Path(bound.worktree)
         # The journal of a copied repository names the original's worktrees. They are not ours.
         ours = self.worktrees.name in path.parts and path.exists()
-        path = path if ours else self.place_for(contract)
+        if not ours:
+            path = self.place_for(contract)
         return Worktree(self.git_dir, path, bound.worktree_name, branch)
 
     def place_for(self, contract: Contract) -> Path:
         """Where its worktree belongs, wherever the journal last saw it."""
         holder = Path(contract.bound.worktree).parent.name
-        held = contract.bound.by.worker and holder.startswith("by.")
-        return self.worktrees.resolve() / (holder if held else "") / contract.slug
+        # The contracts that a worker binds lie in a directory of that worker's.
+        if contract.bound.by.worker and holder.startswith("by."):
+            return self.worktrees.resolve() / holder / contract.slug
+        return self.worktrees.resolve() / contract.slug
 
     def standings(
-        self, contracts: Sequence[Contract], current: Settings, tip: str | None = None
+        self, contracts: Sequence[Contract], settings: Settings, tip: str | None = None
     ) -> list[gates.Standing]:
-        states = self.journal.states({id for contract in contracts for id in contract.after})
-        return [gates.evaluate(contract, current, states, tip) for contract in contracts]
+        states = self.prerequisite_states(contracts)
+        return [gates.evaluate(contract, settings, states, tip) for contract in contracts]
+
+    def line(self, contracts: Sequence[Contract], settings: Settings) -> list[InLine]:
+        """The contracts as the queue's rule takes them."""
+        pairs = zip(contracts, self.standings(contracts, settings), strict=True)
+        return [InLine(contract, standing) for contract, standing in pairs]
+
+    def prerequisite_states(self, contracts: Sequence[Contract]) -> dict[str, State]:
+        ids: set[str] = set()
+        for contract in contracts:
+            ids.update(contract.after)
+        return self.journal.states(ids)
 
     def hidden_files(self, name: str) -> Path:
         return self.directory / "hidden" / name
@@ -111,7 +119,8 @@ class Repository:
         """Store the queue's finding, unless the contract has moved on since it was `seen`."""
         with self.journal.transaction():
             now = self.journal.get(seen.id)
-            if still := now.revision == seen.revision and not now.closed:
+            unchanged = now.revision == seen.revision and not now.closed
+            if unchanged:
                 self.journal.append(seen.id, entry)
         self.watchers.notify(seen.id)
-        return still
+        return unchanged

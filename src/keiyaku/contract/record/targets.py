@@ -17,19 +17,27 @@ class Target(Struct, frozen=True):
 
     @property
     def ref(self) -> str:
-        return self.shared.tracking if self.shared else f"refs/heads/{self.name}"
+        if self.shared:
+            return self.shared.tracking
+        return f"refs/heads/{self.name}"
 
 
 def choose(git: Git, name: str, pull_request: bool, settings: Settings) -> Target:
-    """Only the caller's own words lead to a push. A setting decides how, never whether."""
+    """Work goes to a remote only if the caller names one or asks for a pull request.
+
+    The settings decide how work gets there, and never whether it does.
+    """
     name = name.removeprefix("refs/heads/")
     local = "/" not in name or resolve(git, f"refs/heads/{name}")
-    if local and pull_request:
-        name = f"{git.ask('config', f'branch.{name}.remote') or 'origin'}/{name}"
-    shared = remote.named(git, name) if pull_request or not local else None
-    if pull_request and not shared:
+    if local and not pull_request:
+        return Target(name)
+    if local:
+        remote_name = git.ask("config", f"branch.{name}.remote") or "origin"
+        name = f"{remote_name}/{name}"
+    shared = remote.named(git, name)
+    if shared:
+        return Target(name, shared, pull_request or settings.landing == "pull-request")
+    if pull_request:
         hint = "name the remote and its branch, as in --target origin/main"
         raise Refused("no-target", f"a pull request needs a remote, and {name} names none", hint)
-    return Target(
-        name, shared, bool(shared) and (pull_request or settings.landing == "pull-request")
-    )
+    return Target(name)

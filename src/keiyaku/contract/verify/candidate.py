@@ -9,10 +9,12 @@ from keiyaku.contract.record.entries import CheckResult, Setback
 from keiyaku.contract.record.gates import accepted
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
-from keiyaku.contract.terms import paths as patterns
-from keiyaku.contract.verify.verdict import Subject
+from keiyaku.contract.terms.paths import outside_region, protected
+from keiyaku.contract.verify.verdict import MergedTree
 from keiyaku.evidence.tests.file_roles import role
+from keiyaku.evidence.tests.regressions import Lapse
 from keiyaku.git.commits import SYMLINK, Change, changes, merge
+from keiyaku.settings import Settings
 from keiyaku.system.text import first_few
 
 
@@ -25,25 +27,28 @@ class Candidate(Struct, frozen=True):
     paths: tuple[str, ...]
 
     @property
-    def subject(self) -> Subject:
+    def merged_tree(self) -> MergedTree:
         terms = self.contract.terms
-        return Subject(
+        return MergedTree(
             self.parent, self.tree, terms.region, terms.test_changes, accepted(self.contract)
         )
 
     @property
     def lands_alone(self) -> bool:
-        """Neither its allowances nor its changes to the machinery may cover for others."""
-        machinery = any(role(path) not in (None, "test") for path in self.paths)
-        return (
-            self.contract.aim.pull_request
-            or machinery
-            or bool(self.subject.test_changes or self.subject.accepted)
-        )
+        """Whether it must not share a stack.
+
+        A stack is judged as one tree. A member's changes to what runs the tests, or its leave to
+        change tests, would then hide the failures of the other members.
+        """
+        if self.contract.aim.pull_request:
+            return True
+        if any(role(path) not in (None, "test") for path in self.paths):
+            return True
+        return bool(self.contract.terms.test_changes or accepted(self.contract))
 
 
 def candidate(
-    repo: Repository, contract: Contract, parent: str, head: str, base: str
+    repo: Repository, settings: Settings, contract: Contract, parent: str, head: str, base: str
 ) -> Candidate | Setback:
     merged = merge(repo.git, parent, head, base)
     if merged.conflicts:
@@ -54,38 +59,46 @@ def candidate(
     if not changed:
         reason = f"{contract.target} already holds all of this change"
         return Setback("empty", reason, f"close it with: keiyaku abandon {contract.id}")
-    if setback := _out_of_scope(repo, contract, changed):
+    setback = _out_of_scope(repo, settings, contract, changed)
+    if setback:
         return setback
     return Candidate(contract, parent, merged.tree, tuple(c.path for c in changed))
 
 
 def _out_of_scope(
-    repo: Repository, contract: Contract, changed: Sequence[Change]
+    repo: Repository, settings: Settings, contract: Contract, changed: Sequence[Change]
 ) -> Setback | None:
-    terms, paths = contract.terms, [change.path for change in changed]
-    protected = patterns.protected(terms, paths)
-    enforced = terms.region and repo.settings().region == "enforce"
-    outside = patterns.outside_region(terms, paths) if enforced else []
-    found = {
-        "Protected paths": protected,
-        "paths outside its Region": [path for path in outside if path not in protected],
-        # Checks would follow it to files that are not being delivered.
-        "links that lead out of the repository": [
-            c.path for c in changed if c.path not in terms.region and _leads_out(repo, c)
-        ],
-    }
-    if reasons := [f"{kind}: {first_few(paths)}" for kind, paths in found.items() if paths]:
-        hint = f"undo those changes, or change the terms with: keiyaku amend {contract.id}"
-        blamed = tuple(dict.fromkeys(path for paths in found.values() for path in paths))
-        return Setback("out-of-scope", f"it changes {'; and '.join(reasons)}", hint, blamed)
-    return None
+    terms = contract.terms
+    paths = [change.path for change in changed]
+    forbidden = protected(terms, paths)
+    outside = []
+    if settings.region == "enforce":
+        reported = set(forbidden)
+        outside = [path for path in outside_region(terms, paths) if path not in reported]
+    # Checks would follow such a link to files that are not being delivered.
+    named = set(terms.region)
+    links = [c.path for c in changed if c.path not in named and _leads_out(repo, c)]
+
+    reasons = []
+    if forbidden:
+        reasons.append(f"Protected paths: {first_few(forbidden)}")
+    if outside:
+        reasons.append(f"paths outside its Region: {first_few(outside)}")
+    if links:
+        reasons.append(f"links that lead out of the repository: {first_few(links)}")
+    if not reasons:
+        return None
+    hint = f"undo those changes, or change the terms with: keiyaku amend {contract.id}"
+    blamed = tuple(dict.fromkeys(forbidden + outside + links))
+    return Setback("out-of-scope", f"it changes {'; and '.join(reasons)}", hint, blamed)
 
 
 def _leads_out(repo: Repository, change: Change) -> bool:
     if change.new_mode != SYMLINK:
         return False
-    aim = posixpath.join(posixpath.dirname(change.path), repo.git("cat-file", "blob", change.new))
-    return posixpath.normpath(aim).partition("/")[0] in ("", "..", ".git")
+    link_text = repo.git("cat-file", "blob", change.new)
+    destination = posixpath.join(posixpath.dirname(change.path), link_text)
+    return posixpath.normpath(destination).partition("/")[0] in ("", "..", ".git")
 
 
 def failure(
@@ -96,7 +109,9 @@ def failure(
         return None
     hint = f"full output: keiyaku history {contract.id}"
     if all(result.passed or result.lapses for result in results):
-        lapses = [lapse for result in results for lapse in result.lapses]
+        lapses: list[Lapse] = []
+        for result in results:
+            lapses += result.lapses
         files = tuple(dict.fromkeys(lapse.file for lapse in lapses if lapse.file))
         hint += (
             "\nif the work is meant to change this, amend it with "

@@ -1,12 +1,12 @@
 """Trees that mix the two sides: the target's tests on the delivery's code, and the reverse."""
 
 import shlex
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
 from keiyaku.checks.model import Check
-from keiyaku.contract.terms.paths import covers
+from keiyaku.contract.terms.paths import PatternSet
 from keiyaku.evidence.tests import inline
 from keiyaku.evidence.tests.check_scripts import Machinery
 from keiyaku.evidence.tests.file_roles import Role, role
@@ -27,7 +27,7 @@ class Overlay(Struct, frozen=True):
     machinery: list[str]  # Those edits that are to what runs the tests.
 
 
-class Sides:
+class TreePair:
     """The target and the merged tree, as one check sees them."""
 
     def __init__(
@@ -40,7 +40,8 @@ class Sides:
         settings: Settings,
         region: Sequence[str],
     ) -> None:
-        self.target, self.merged = Tree(git, target), Tree(git, merged)
+        self.target = Tree(git, target)
+        self.merged = Tree(git, merged)
         self._changes = changes
         self.machinery = Machinery(self.target.read, self.merged.read, products=region)
         self.machinery.trace(check.script)
@@ -51,41 +52,63 @@ class Sides:
         found = role(path)
         if not found and path in self.machinery.tests and path.endswith(_SOURCE):
             return "test"
-        return "runner" if path in self.machinery.scripts and found != "test" else found
+        if path in self.machinery.scripts and found != "test":
+            return "runner"
+        return found
 
     @property
     def target_has_tests(self) -> bool:
         return any(self.role(path) == "test" for path in self.target.entries)
 
-    def targets_tests(self, allowed: Iterable[str]) -> Overlay:
+    def targets_tests(self, allowed: PatternSet) -> Overlay:
         """What puts the target's tests, support and runner settings back, bar `allowed` files."""
-        overlay, behind = Overlay({}, {}, [], []), self.machinery
+        overlay = Overlay(edits={}, stubs={}, put_back=[], machinery=[])
         for change in self._changes:
-            path, part = change.path, self.role(change.path)
-            judges = behind.executes or (behind.lints and part not in ("test", "support"))
-            if not judges or covers(allowed, path):
+            part = self.role(change.path)
+            if not self._affects_check(part) or allowed.covers(change.path):
                 continue
-            if not part:
+            if part:
+                self._undo(change, part, overlay)
+            else:
                 overlay.edits.update(self._inline_tests(change))
-                continue
-            old = None if change.status == "A" else (change.old_mode, change.old)
-            if part == "manifest" and change.status != "D":
-                if not (old := self._grafted(path, self.target, self.merged)):
-                    continue
-            elif change.status == "A":
-                only_looked_at = path in behind.inspected and path not in behind.named
-                if only_looked_at or (part != "test" and self._is_asked_for(path)):
-                    continue
-                if self._is_named(path):
-                    old = overlay.stubs[path] = self.merged.entry_for("", change.new_mode)
-            overlay.edits[path] = old
-            if change.status != "A":
-                overlay.put_back.append(path)
-            # A step beside the test runner may read it or run it: `diff - tests/expected`, say.
-            step = path in behind.inspected | behind.executed or path.endswith((".sh", ".bats"))
-            if part not in ("test", "support") or (step and change.status != "A"):
-                overlay.machinery.append(path)
         return overlay
+
+    def _affects_check(self, part: Role | None) -> bool:
+        """A check that only lints runs no tests, so the target's tests need not come back."""
+        if self.machinery.executes:
+            return True
+        return self.machinery.lints and part not in ("test", "support")
+
+    def _undo(self, change: Change, part: Role, overlay: Overlay) -> None:
+        """Add to the overlay what gives this file the form that it has on the target."""
+        path = change.path
+        machinery = self.machinery
+        added = change.status == "A"
+        old: Entry | None = None
+        if part == "manifest" and change.status != "D":
+            old = self._with_targets_runner(path)
+            if not old:
+                return
+        elif added:
+            only_looked_at = path in machinery.inspected and path not in machinery.named
+            if only_looked_at or (part != "test" and self._is_asked_for(path)):
+                return
+            if self._is_named(path):
+                old = self.merged.entry_for("", change.new_mode)
+                overlay.stubs[path] = old
+        else:
+            old = (change.old_mode, change.old)
+        overlay.edits[path] = old
+        if not added:
+            overlay.put_back.append(path)
+        # A step beside the test runner may read it or run it: `diff - tests/expected`, say.
+        used_by_a_step = (
+            path in machinery.inspected
+            or path in machinery.executed
+            or path.endswith((".sh", ".bats"))
+        )
+        if part not in ("test", "support") or (used_by_a_step and not added):
+            overlay.machinery.append(path)
 
     def deliverys_tests(self) -> str:
         """The target's code, with the delivery's tests, runners and dependencies."""
@@ -94,13 +117,19 @@ class Sides:
             # A script that is merely absent would fail, and prove nothing.
             executed = change.status == "A" and change.path in self.machinery.executed
             if self.role(change.path) or executed or _is_dependency_list(change.path):
-                edits[change.path] = None if change.status == "D" else (change.new_mode, change.new)
+                if change.status == "D":
+                    edits[change.path] = None
+                else:
+                    edits[change.path] = (change.new_mode, change.new)
         return self.target.edited(edits)
 
     def changed_doctests(self, ran: Collection[str]) -> list[Lapse]:
         """Examples that the target ran in these files, and that now expect something else."""
         found = []
-        for path in (c.path for c in self._changes if c.path in ran and not self.role(c.path)):
+        for change in self._changes:
+            path = change.path
+            if path not in ran or self.role(path):
+                continue
             before = inline.doctests(path, self.target.read(path) or "")
             now = inline.doctests(path, self.merged.read(path) or "")
             gone = {source for source, _ in before - now}
@@ -114,25 +143,36 @@ class Sides:
             return {}
         text = self.merged.read(change.path) or ""
         grafted = inline.with_rust_tests_of(self.target.read(change.path) or "", text)
-        return {} if grafted == text else {change.path: self.merged.entry_for(grafted)}
+        if grafted == text:
+            return {}
+        return {change.path: self.merged.entry_for(grafted)}
 
-    def _grafted(self, path: str, donor: Tree, body: Tree) -> Entry | None:
-        text = body.read(path) or ""
-        from keiyaku.evidence.tests import manifests
+    def _with_targets_runner(self, path: str) -> Entry | None:
+        """The delivery's manifest with the target's runner settings, or None if it has them."""
+        from keiyaku.evidence.tests import manifests  # This loads the parsers of manifests.
 
-        grafted = manifests.with_runner_of(path, donor.read(path) or "", text, self.machinery.tasks)
-        return None if grafted == text else body.entry_for(grafted)
+        text = self.merged.read(path) or ""
+        on_target = self.target.read(path) or ""
+        grafted = manifests.with_runner_of(path, on_target, text, self.machinery.tasks)
+        if grafted == text:
+            return None
+        return self.merged.entry_for(grafted)
 
     def _is_asked_for(self, path: str) -> bool:
         """A new file that the check itself calls for, so the target has no say in it."""
         return path in self.machinery.scripts | self.machinery.named | self.machinery.inspected
 
     def _is_named(self, path: str) -> bool:
-        """By itself, or by a directory that the target does not have."""
-        above = (name for name in self.machinery.named if path.startswith(f"{name}/"))
-        return path in self.machinery.named or any(
-            not any(known.startswith(f"{name}/") for known in self.target.entries) for name in above
-        )
+        """Whether the check names this file, or a directory above it that the target lacks."""
+        if path in self.machinery.named:
+            return True
+        for name in self.machinery.named:
+            directory = f"{name}/"
+            if not path.startswith(directory):
+                continue
+            if not any(known.startswith(directory) for known in self.target.entries):
+                return True
+        return False
 
 
 def _is_dependency_list(path: str) -> bool:

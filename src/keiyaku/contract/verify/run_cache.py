@@ -1,4 +1,4 @@
-"""Runs of a check on a tree, and their reuse. A run names its subject before it is made."""
+"""Runs of a check on a tree. Each is stored under a digest of all that it depends on, for reuse."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -27,8 +27,9 @@ def fault_of(run: CheckRun) -> str | None:
     if run.exit_code is None:
         return "timed out"
     if run.exit_code:
-        none = report.runners and not (report.passed or report.failed or report.unfinished)
-        return f"exit {run.exit_code}" + (f": {report.runners[0]} ran no test" if none else "")
+        if report.runners and not (report.passed or report.failed or report.unfinished):
+            return f"exit {run.exit_code}: {report.runners[0]} ran no test"
+        return f"exit {run.exit_code}"
     if report.failed:
         return f"exit 0, but {report.failed} failed"
     if report.unfinished:
@@ -38,14 +39,18 @@ def fault_of(run: CheckRun) -> str | None:
     return None
 
 
-class Runner:
-    """Runs one check on any tree."""
+class CachedCheck:
+    """Runs one check on any tree, unless a stored run will do."""
 
     def __init__(self, repo: Repository, context: CheckContext, check: Check, parent: str) -> None:
         self._repo = repo
-        self._context, self._check, self._parent = context, check, parent
-        self.has_run = False  # As against only reusing stored runs.
-        self._hidden: Path | None = repo.hidden_files(check.files) if check.files else None
+        self._context = context
+        self._check = check
+        self._parent = parent
+        self.has_run = False  # It stays false while only stored runs are used.
+        self._hidden: Path | None = None
+        if check.files:
+            self._hidden = repo.hidden_files(check.files)
         self._conditions = digest(
             replace(check, name="", proves=False),
             context.settings.worktree.create,
@@ -54,27 +59,29 @@ class Runner:
         )
 
     def recall(self, tree: str, *, lenient: bool = False) -> CheckRun | None:
-        return self._repo.journal.last_run(digest(self._conditions, tree, lenient))
+        return self._repo.journal.check_runs.latest(digest(self._conditions, tree, lenient))
 
     def run(
         self, tree: str, doing: str, reuse: Callable[[CheckRun], bool], *, lenient: bool = False
     ) -> CheckRun:
         """The last run on this tree if `reuse` will have it, and otherwise a new one."""
-        context, subject = self._context, digest(self._conditions, tree, lenient)
+        key = digest(self._conditions, tree, lenient)
         # Deliveries that arrive together all want the target's run. One makes it.
-        with self._repo.locks.check_run(subject):
-            if (known := self._repo.journal.last_run(subject)) and reuse(known):
+        with self._repo.locks.check_run(key):
+            known = self._repo.journal.check_runs.latest(key)
+            if known and reuse(known):
                 return known
-            context.progress(f"{self._check.name}: {doing}")
+            self._context.progress(f"{self._check.name}: {doing}")
             self.has_run = True
             commit = private_commit(self._repo.git, tree, [self._parent], "The delivery")
             done = self._execute(commit, lenient)
             tail = tuple(last_lines(done.output, TAIL_LINES))
             run = CheckRun(done.exit_code, done.seconds, done.report, tail)
-            return self._repo.journal.record_run(subject, run, done.output)
+            return self._repo.journal.check_runs.add(key, run, done.output)
 
     def _execute(self, commit: str, lenient: bool) -> "Execution":
-        context, check = self._context, self._check
+        context = self._context
+        check = self._check
         if not context.settings.temporal:
             from keiyaku.checks.execute import execute
 

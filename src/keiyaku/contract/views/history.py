@@ -19,23 +19,25 @@ class Event(Struct, frozen=True, omit_defaults=True):
 
 def events(repo: Repository, id: str, *, show_hidden: bool) -> list[Event]:
     entries = repo.journal.entries(id)
-    failures = [entry for _, entry in entries if isinstance(entry, e.Setback) and entry.checks]
-    return [
-        Event(
-            number,
-            format_time(entry.at),
-            str(entry.__struct_config__.tag),
-            str(entry.by),
-            summary(entry),
-            _output(repo, failures[-1], show_hidden) if entry in failures[-1:] else "",
+    last_failure = None
+    for _, entry in entries:
+        if isinstance(entry, e.Setback) and entry.checks:
+            last_failure = entry
+    found = []
+    for number, entry in entries:
+        output = ""
+        if last_failure and entry is last_failure:
+            output = _output(repo, last_failure, show_hidden)
+        kind = str(entry.__struct_config__.tag)
+        found.append(
+            Event(number, format_time(entry.at), kind, str(entry.by), summary(entry), output)
         )
-        for number, entry in entries
-    ]
+    return found
 
 
 def _output(repo: Repository, setback: e.Setback, show_hidden: bool) -> str:
     return "\n".join(
-        f"{result}\n{repo.journal.output(result.run).rstrip()}"
+        f"{result}\n{repo.journal.check_runs.output(result.run).rstrip()}"
         for result in setback.checks
         if not result.passed and (show_hidden or not result.hidden)
     )
@@ -46,7 +48,9 @@ def summary(entry: e.Entry) -> str:
         case e.Bound():
             return f"{entry.terms.title}, on {entry.target.name} at {entry.base[:12]}"
         case e.Amended():
-            gates = "default" if entry.gates is None else ", ".join(entry.gates) or "none"
+            gates = "default"
+            if entry.gates is not None:
+                gates = ", ".join(entry.gates) or "none"
             return f"{entry.terms.title}; gates: {gates}; after: {first_few(entry.after) or 'none'}"
         case e.ArcOpened():
             return entry.arc.title
@@ -65,7 +69,9 @@ def summary(entry: e.Entry) -> str:
                 f"{entry.tip[:12]} brought into the worktree; conflicts: {first_few(entry.paths)}"
             )
         case e.Judged():
-            verdict = "satisfied" if entry.satisfied else "unsatisfied"
+            verdict = "unsatisfied"
+            if entry.satisfied:
+                verdict = "satisfied"
             return f"{entry.gate} {verdict}: {one_line(entry.summary, 400)}".removesuffix(": ")
         case e.Intent():
             return f"{entry.old[:12]} to {entry.new[:12]}"

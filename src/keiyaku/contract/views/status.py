@@ -63,59 +63,55 @@ class Region(Struct, frozen=True):
 
 
 def views(repo: Repository, contracts: Sequence[Contract]) -> list[ContractView]:
-    targets = {c.aim.ref for c in contracts if c.verified and not c.closed}
-    tips = refs(repo.git, *targets) if targets else {}
-    states = repo.journal.states({id for contract in contracts for id in contract.after})
     settings = repo.settings()
-    found = [
-        _view(repo, c, evaluate(c, settings, states, tips.get(c.aim.ref)), states)
-        for c in contracts
-    ]
+    targets = {c.aim.ref for c in contracts if c.verified and not c.closed}
+    tips = {}
+    if targets:
+        tips = refs(repo.git, *targets)
+    states = repo.prerequisite_states(contracts)
+    found = []
+    for contract in contracts:
+        standing = evaluate(contract, settings, states, tips.get(contract.aim.ref))
+        found.append(_view(repo, contract, standing, states))
     if not any(view.queued and view.state == "delivered" for view in found):
         return found
-    live = repo.journal.live()
-    places = queue_plan.places(list(zip(live, repo.standings(live, repo.settings()), strict=True)))
-    return [
-        replace(view, place=at[0], queued_for=at[1]) if (at := places.get(view.id)) else view
-        for view in found
-    ]
+    places = queue_plan.places(repo.line(repo.journal.live(), settings))
+    return [_with_place(view, places.get(view.id)) for view in found]
+
+
+def _with_place(view: ContractView, place: queue_plan.Place | None) -> ContractView:
+    if not place:
+        return view
+    return replace(view, place=place.number, queued_for=place.waiting_for)
 
 
 def _view(
     repo: Repository, contract: Contract, standing: Standing, states: dict[str, State]
 ) -> ContractView:
-    setback = contract.setback if standing.set_back else None
-    checked = contract.verified or setback
-    kept = contract.cleaned.kept if contract.cleaned else ""
-    notes = [
-        contract.landed.note if contract.landed else "",
-        kept and f"the worktree stays: {kept}",
-        contract.left_open,
-    ]
-    notes += [
-        f"{id} was abandoned; stop waiting with: keiyaku amend {contract.id} --clear-after"
-        for id in standing.waits_for
-        if states[id] == "abandoned" and not contract.closed
-    ]
-    notes.append(contract.cleaned.note if contract.cleaned else "")
-    if contract.verified and contract.verified.strayed:
-        notes.append(f"it changes paths outside its Region: {first_few(contract.verified.strayed)}")
-    if not contract.closed and VERIFIED not in (gate.name for gate in standing.gates):
-        lack = "`verified` is not among its gates" if contract.terms.checks else "none applies"
-        notes.append(f"no check will run: {lack}")
+    setback = None
+    if standing.set_back:
+        setback = contract.setback
+    checks: tuple[CheckResult, ...] = ()
+    if contract.verified:
+        checks = contract.verified.checks
+    elif setback:
+        checks = setback.checks
+    worktree = None
+    if not contract.cleaned or contract.cleaned.kept:
+        worktree = str(repo.worktree(contract).path)
     return ContractView(
         id=contract.id,
         state=contract.state,
         title=contract.terms.title,
         target=contract.target,
-        worktree=str(repo.worktree(contract).path) if kept or not contract.cleaned else None,
+        worktree=worktree,
         branch=branch_of(contract.slug).removeprefix("refs/heads/"),
         gates=standing.gates,
         after=contract.after,
         waits_for=standing.waits_for,
         queued=queue_plan.is_queued(contract, standing),
         setback=setback,
-        checks=checked.checks if checked else (),
+        checks=checks,
         commit=contract.landed.commit if contract.landed else None,
         task=contract.bound.task.id if contract.bound.task else None,
         pull_request=contract.pull_request,
@@ -123,8 +119,31 @@ def _view(
         rescued=contract.rescued,
         arc=contract.arc,
         updated=contract.updated,
-        notes=tuple(filter(None, notes)),
+        notes=_notes(contract, standing, states),
     )
+
+
+def _notes(contract: Contract, standing: Standing, states: dict[str, State]) -> tuple[str, ...]:
+    notes = []
+    if contract.landed:
+        notes.append(contract.landed.note)
+    if contract.cleaned and contract.cleaned.kept:
+        notes.append(f"the worktree stays: {contract.cleaned.kept}")
+    notes.append(contract.left_open)
+    for id in standing.waits_for:
+        if states[id] == "abandoned" and not contract.closed:
+            command = f"keiyaku amend {contract.id} --clear-after"
+            notes.append(f"{id} was abandoned; stop waiting with: {command}")
+    if contract.cleaned:
+        notes.append(contract.cleaned.note)
+    if contract.verified and contract.verified.strayed:
+        notes.append(f"it changes paths outside its Region: {first_few(contract.verified.strayed)}")
+    if not contract.closed and VERIFIED not in (gate.name for gate in standing.gates):
+        if contract.terms.checks:
+            notes.append("no check will run: `verified` is not among its gates")
+        else:
+            notes.append("no check will run: none applies")
+    return tuple(note for note in notes if note)
 
 
 def situation(view: ContractView) -> str:
@@ -137,17 +156,27 @@ def situation(view: ContractView) -> str:
         return f"delivered, and number {view.place or 1} in the queue, waiting for {awaiting}"
     if view.proposed:
         return f"delivered, and waits for {view.pull_request} to be merged"
-    if objected := [g.name for g in view.gates if g.status == "unsatisfied"]:
+    objected = [gate.name for gate in view.gates if gate.status == "unsatisfied"]
+    if objected:
         return f"delivered, but {first_few(objected)} is unsatisfied"
-    gates = [g.name for g in view.gates if g.name != VERIFIED and g.status != "satisfied"]
-    awaited = ["review" if name == REVIEWED else name for name in gates] + list(view.waits_for)
+    awaited = []
+    for gate in view.gates:
+        if gate.name == VERIFIED or gate.status == "satisfied":
+            continue
+        if gate.name == REVIEWED:
+            awaited.append("review")
+        else:
+            awaited.append(gate.name)
+    awaited += view.waits_for
     return f"delivered, and waits for {first_few(awaited)}"
 
 
 def overlaps(contract: Contract, others: Sequence[Contract]) -> tuple[Overlap, ...]:
-    return tuple(
-        Overlap(other.id, shared)
-        for other in others
-        if other.id != contract.id and other.target == contract.target and not other.closed
-        if (shared := paths.overlap(contract.terms.region, other.terms.region))
-    )
+    found = []
+    for other in others:
+        if other.id == contract.id or other.target != contract.target or other.closed:
+            continue
+        shared = paths.overlap(contract.terms.region, other.terms.region)
+        if shared:
+            found.append(Overlap(other.id, shared))
+    return tuple(found)

@@ -44,7 +44,11 @@ def attach(repo: Repository, terms: Terms, directory: Path) -> Terms:
 
 
 def with_files(terms: Terms, name: str) -> Terms:
-    checks = (replace(check, files=name) if check.hidden else check for check in terms.checks)
+    checks = []
+    for check in terms.checks:
+        if check.hidden:
+            check = replace(check, files=name)
+        checks.append(check)
     return replace(terms, checks=tuple(checks), hidden_files=name)
 
 
@@ -56,7 +60,9 @@ def is_tracked(repo: Repository, path: Path) -> bool:
 def conceal(repo: Repository, slug: str, originals: Sequence[Path]) -> None:
     """Have every sandbox mask these, for as long as the contract lives."""
     listing = repo.world.concealed / slug
-    known = json.decode(listing.read_bytes()) if listing.exists() else []
+    known = []
+    if listing.exists():
+        known = json.decode(listing.read_bytes())
     if originals:
         write_atomically(listing, json.encode([*known, *map(str, originals)]))
 

@@ -25,33 +25,53 @@ def rescue(repo: Repository, contract: Contract) -> str | None:
 
 
 def _rescue(repo: Repository, contract: Contract) -> str | None:
-    git, worktree = repo.git, repo.worktree(contract)
+    git = repo.git
+    worktree = repo.worktree(contract)
     ref = f"refs/keiyaku/rescued/{contract.slug}"
     known = refs(git, worktree.branch, ref)
     earlier = known.get(ref)  # After a crash, the journal may not know of it.
-    heads, trees = [known.get(worktree.branch, contract.bound.base)], []
+    heads = [known.get(worktree.branch, contract.bound.base)]
+    trees = []
     if worktree.exists:
         heads = [*worktree.heads(contract.bound.base), *heads]
-        captured = worktree.capture(heads[0], contract.bound.copied)
-        if nested := captured.staged.nested:
-            raise Fault("nested-repository", f"it holds other repositories: {first_few(nested)}")
-        _require_saved_submodules(worktree, captured.tree, contract.bound.base)
-        trees = [captured.tree]
-        if not captured.staged.as_it_was and (index := worktree.staged_tree(heads[0])):
-            trees.append(index)
-    safe = earlier or (contract.delivery.head if contract.landed and contract.delivery else None)
-    safe = safe or contract.bound.base
+        trees = _trees_in(worktree, contract, heads[0])
+    safe = earlier or _safe_commit(contract)
     own_tree = tree_of(git, heads[0])
     on_disk, *staged = trees or [own_tree]
     staged = [tree for tree in staged if tree not in (on_disk, own_tree)]
     reachable = all(is_ancestor(git, head, safe) for head in set(heads))
     if reachable and (not trees or on_disk == tree_of(git, safe)) and (earlier or not staged):
-        return ref if earlier else None
+        if earlier:
+            return ref
+        return None
     parents = heads + [private_commit(git, tree, heads[:1], "What was staged") for tree in staged]
-    parents += filter(None, [earlier])
+    if earlier:
+        parents.append(earlier)
     git("update-ref", ref, private_commit(git, on_disk, parents, f"Work on {contract.id}"))
     pack_loose_objects(repo.git_dir)
     return ref
+
+
+def _trees_in(worktree: Worktree, contract: Contract, head: str) -> list[str]:
+    """The tree of the files on disk, and then the tree of the index if that may differ."""
+    captured = worktree.capture(head, contract.bound.copied)
+    nested = captured.staged.nested
+    if nested:
+        raise Fault("nested-repository", f"it holds other repositories: {first_few(nested)}")
+    _require_saved_submodules(worktree, captured.tree, contract.bound.base)
+    trees = [captured.tree]
+    if not captured.staged.as_it_was:
+        index = worktree.staged_tree(head)
+        if index:
+            trees.append(index)
+    return trees
+
+
+def _safe_commit(contract: Contract) -> str:
+    """The newest commit of the contract's whose content the target holds."""
+    if contract.landed and contract.delivery:
+        return contract.delivery.head
+    return contract.bound.base
 
 
 def _require_saved_submodules(worktree: Worktree, tree: str, base: str) -> None:
@@ -71,14 +91,18 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
         contract = repo.journal.get(id)
         if contract.cleaned and not (again and contract.cleaned.kept):
             return contract
-        worktree, rescued, kept, unsettled = repo.worktree(contract), None, "", ""
+        worktree = repo.worktree(contract)
+        rescued = None
+        kept = ""
+        unsettled = ""
         try:
             repo.notify_closed(contract)
         except (KeiyakuError, OSError) as error:
             unsettled = f"its task did not follow: {error}"
         try:
             rescued = rescue(repo, contract)
-            if (hooks := repo.settings().worktree.destroy) and worktree.exists:
+            hooks = repo.settings().worktree.destroy
+            if hooks and worktree.exists:
                 setup.run_hooks(repo.world, hooks, worktree.path, progress)
                 rescued = rescue(repo, contract)
             with repo.locks.worktrees():
@@ -86,8 +110,8 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
         except (KeiyakuError, OSError) as error:
             kept = str(error)
         (repo.world.concealed / contract.slug).unlink(missing_ok=True)
-        before = contract.cleaned and (contract.cleaned.kept, contract.rescued)
-        if before != (kept, rescued or contract.rescued):
+        newly_rescued = rescued is not None and rescued != contract.rescued
+        if not contract.cleaned or contract.cleaned.kept != kept or newly_rescued:
             contract = repo.journal.append(id, Cleaned(rescued, kept, unsettled))
     repo.watchers.notify(id)
     return contract

@@ -52,7 +52,15 @@ def repair(repo: Repository, id: str, by: Actor, progress: Progress) -> Iterator
             yield from done
 
 
+def _delivered_commit(repo: Repository, contract: Contract) -> str | None:
+    """The last delivery, if there is one and git still has it."""
+    if not contract.delivery:
+        return None
+    return resolve(repo.git, contract.delivery.head)
+
+
 def _mark(repo: Repository, contract: Contract) -> Path:
+    """A file that exists while the worktree is being restored, so that a crash is noticed."""
     return repo.directory / "restoring" / contract.slug
 
 
@@ -72,7 +80,7 @@ def _own_worktree(repo: Repository, contract: Contract) -> Worktree:
 def _branch(repo: Repository, contract: Contract, worktree: Worktree) -> Iterator[str]:
     if resolve(repo.git, worktree.branch):
         return
-    delivered = contract.delivery and resolve(repo.git, contract.delivery.head)
+    delivered = _delivered_commit(repo, contract)
     commit = relink.last_logged(worktree) or delivered or contract.bound.base
     repo.git("update-ref", worktree.branch, commit, "")
     yield f"made its branch again, at {commit[:12]}"
@@ -99,9 +107,10 @@ def _bring_back(repo: Repository, contract: Contract, worktree: Worktree) -> Ite
 
 
 def _restore(repo: Repository, contract: Contract, worktree: Worktree) -> Iterator[str]:
-    git, head = repo.git, worktree.heads(contract.bound.base)[0]
+    git = repo.git
+    head = worktree.heads(contract.bound.base)[0]
     staged = worktree.staged_tree(head) or tree_of(git, head)
-    delivered = contract.delivery and resolve(git, contract.delivery.head)
+    delivered = _delivered_commit(repo, contract)
     source = "its branch"
     on_branch = relink.is_on_its_branch(worktree)
     if delivered and on_branch and delivered != head and is_ancestor(git, head, delivered):
@@ -110,7 +119,9 @@ def _restore(repo: Repository, contract: Contract, worktree: Worktree) -> Iterat
             git("update-ref", ref, private_commit(git, staged, [head], "What was staged"))
             yield f"saved what was staged on {ref}"
         git("update-ref", worktree.branch, delivered, head)
-        head, staged, source = delivered, tree_of(git, delivered), "its last delivery"
+        head = delivered
+        staged = tree_of(git, delivered)
+        source = "its last delivery"
     worktree.fill(private_commit(git, staged, [head], "What was staged"))
     setup.copy_included(repo.world, worktree.path)
     _mark(repo, contract).unlink()

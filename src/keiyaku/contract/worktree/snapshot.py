@@ -16,19 +16,20 @@ from keiyaku.system.text import first_few
 TOOL_VARIABLES = ("PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX")
 
 
-class Offer(Struct, frozen=True):
-    head: str
-    base: str
-    tip: str
-    change: str
+class Snapshot(Struct, frozen=True):
+    head: str  # A commit with all of the work, whether or not that was committed.
+    base: str  # The commit of the target's that the work builds on.
+    tip: str  # Where the target is now.
+    change: str  # A digest of every byte that differs between `base` and `head`.
     paths: tuple[str, ...]
     uncommitted: tuple[str, ...]
-    withheld: tuple[str, ...]
-    unresolved: tuple[str, ...]
+    withheld: tuple[str, ...]  # Files that were copied into the worktree, and are never delivered.
+    unresolved: tuple[str, ...]  # Files that still have a conflict.
 
 
-def take(repo: Repository, contract: Contract) -> Offer:
-    worktree, tip = repo.worktree(contract), repo.tip(contract.aim)
+def take(repo: Repository, contract: Contract) -> Snapshot:
+    worktree = repo.worktree(contract)
+    tip = repo.tip(contract.aim)
     if not worktree.exists:
         message = f"the worktree of {contract.id} is gone: {worktree.path}"
         raise Refused("no-worktree", message, "bring it back with: keiyaku reconcile")
@@ -50,20 +51,23 @@ def take(repo: Repository, contract: Contract) -> Offer:
         raise BadDelivery("nested-repository", message, "remove their .git, or ignore them")
     if submodules.declared_in(worktree.path):
         store = Store.of_project(repo.git_dir, tip)
-        if dirty := list(submodules.unsaved(store, worktree.path, captured.tree, commits=False)):
+        dirty = list(submodules.unsaved(store, worktree.path, captured.tree, commits=False))
+        if dirty:
             message = f"there is uncommitted work inside submodules: {first_few(dirty)}"
             raise Refused("dirty-submodule", message, "commit and push it there, or undo it")
     uncommitted: tuple[str, ...] = ()
     if captured.tree != tree_of(repo.git, head):
         edits = changes(repo.git, head, captured.tree)
-        uncommitted = tuple(edit.path for edit in edits if edit.path not in withheld)
+        left_out = set(withheld)
+        uncommitted = tuple(edit.path for edit in edits if edit.path not in left_out)
         head = private_commit(repo.git, captured.tree, heads, f"Work on {contract.id}")
     whole = changes(repo.git, base, head)
-    if moved := {c.path for c in whole if c.new_mode == GITLINK}:
+    moved = {c.path for c in whole if c.new_mode == GITLINK}
+    if moved:
         submodules.require_published(Store.of_project(repo.git_dir, tip), head, moved)
     # Every byte counts. A patch id would not serve: it ignores indentation.
     change = digest([(os.fsencode(c.path), c.old_mode, c.new_mode, c.old, c.new) for c in whole])
-    return Offer(
+    return Snapshot(
         head,
         base,
         tip,
@@ -77,8 +81,11 @@ def take(repo: Repository, contract: Contract) -> Offer:
 
 def _base(repo: Repository, contract: Contract, head: str, tip: str) -> str:
     """The newest commit of the target's that the work builds on, even if it was reset away."""
-    seen = {tip, contract.bound.base, *([contract.merge.tip] if contract.merge else [])}
-    if base := repo.git.ask("merge-base", head, *seen):
+    seen = {tip, contract.bound.base}
+    if contract.merge:
+        seen.add(contract.merge.tip)
+    base = repo.git.ask("merge-base", head, *seen)
+    if base:
         return base
     raise BadDelivery(
         "unrelated", f"the worktree's history shares no commit with {contract.target}"
@@ -90,7 +97,7 @@ def tools() -> dict[str, str]:
     return {name: os.environ[name] for name in TOOL_VARIABLES if name in os.environ}
 
 
-def require_commits(offer: Offer, verb: str) -> None:
-    if offer.uncommitted:
-        message = f"the worktree has uncommitted changes: {first_few(offer.uncommitted)}"
+def require_commits(work: Snapshot, verb: str) -> None:
+    if work.uncommitted:
+        message = f"the worktree has uncommitted changes: {first_few(work.uncommitted)}"
         raise Refused("dirty", message, f"commit them, or {verb} with --include-dirty")

@@ -1,0 +1,46 @@
+"""The stored runs of checks. They share the journal's database, but old ones may be removed."""
+
+import time
+import zlib
+from collections.abc import Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from keiyaku.contract.record.entries import CheckRun
+from keiyaku.system.db import Database
+
+
+class CheckRuns:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, key: str, run: CheckRun, output: str) -> CheckRun:
+        """Store a run under the digest of all that it depended on, and give it its number."""
+        row = (key, time.time(), zlib.compress(msgspec.json.encode(run)), output)
+        with self._db.write() as tx:
+            sql = "INSERT INTO runs (subject, at, run, output) VALUES (?, ?, ?, ?)"
+            return replace(run, number=tx.execute(sql, row).lastrowid)
+
+    def latest(self, key: str) -> CheckRun | None:
+        sql = "SELECT number, run FROM runs WHERE subject = ? ORDER BY number DESC LIMIT 1"
+        rows = self._db.query(sql, key)
+        if not rows:
+            return None
+        number, compressed = rows[0]
+        run = msgspec.json.decode(zlib.decompress(compressed), type=CheckRun)
+        return replace(run, number=number)
+
+    def output(self, number: int) -> str:
+        """All that a run printed, or nothing if the run has been removed."""
+        rows = self._db.query("SELECT output FROM runs WHERE number = ?", number)
+        return "".join(row[0] for row in rows)
+
+    def sizes_before(self, moment: float) -> dict[int, int]:
+        """The size of each older run, by its number."""
+        sql = "SELECT number, length(run) + length(output) FROM runs WHERE at < ?"
+        return dict(self._db.query(sql, moment))
+
+    def forget(self, numbers: Iterable[int]) -> None:
+        with self._db.write() as tx:
+            tx.executemany("DELETE FROM runs WHERE number = ?", ((n,) for n in numbers))
