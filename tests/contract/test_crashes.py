@@ -1,4 +1,4 @@
-"""L3: a SIGKILL before each durable step in turn, until the command gets through untouched."""
+"""A SIGKILL before each durable step in turn, until the command gets through untouched."""
 
 from itertools import count
 from pathlib import Path
@@ -29,7 +29,7 @@ def assert_tidy(project, worktrees):
     assert not (project.root / ".git/index.lock").exists()
 
 
-def test_bind(project, tmp_path):
+def test_a_killed_bind_leaves_a_whole_contract_or_nothing(project, tmp_path):
     for crash in crashes(tmp_path):
         project.run("bind", "-", stdin=document(), env=crash.env, exit=None)
         rows = project.json("ls", "kei/")["rows"]
@@ -38,7 +38,7 @@ def test_bind(project, tmp_path):
 
 
 @pytest.mark.parametrize("first", [1, 2, 3])
-def test_deliver_and_land(project, tmp_path, first):
+def test_a_killed_delivery_lands_exactly_once(project, tmp_path, first):
     write(project.root, {"mine": "untracked"})
     lock = Repository(World.at(project.root)).locks.driver("main").path
     expected = []
@@ -61,7 +61,7 @@ def test_deliver_and_land(project, tmp_path, first):
         assert_tidy(project, 0)
 
 
-def test_abandon(project, tmp_path):
+def test_a_killed_abandon_loses_no_work(project, tmp_path):
     for crash in crashes(tmp_path):
         contract = ungated(project).commit({"a": "committed"}).write({"b": "loose"})
         project.run("abandon", contract.id, env=crash.env, exit=None)

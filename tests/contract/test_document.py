@@ -53,7 +53,7 @@ def faults(text):
     return caught.value.details["faults"]
 
 
-def test_a_whole_document():
+def test_every_section_of_a_document_is_read():
     terms = parse(WHOLE)
     assert terms.title == "Count words"
     assert terms.region == ("src/words/**", "tests/")
@@ -110,13 +110,13 @@ def test_what_is_ambiguous_is_named(tail, words):
     [("x" * (2**20 + 1), "too-large"), (">" * 999, "too-deep")],
     ids=["size", "depth"],
 )
-def test_limits(text, code):
+def test_a_document_beyond_the_limits_is_refused(text, code):
     with pytest.raises(Refused) as caught:
         parse(text)
     assert caught.value.code == code
 
 
-def test_amending_by_section():
+def test_an_amendment_changes_only_the_sections_that_it_names():
     amendment = """\
 ## Replace: Objective
 Count better.
@@ -188,7 +188,7 @@ def test_an_objective_and_a_check_stay_what_they_are(objective, script):
         ("app/[id]/page.tsx", "app/[id]/page.tsx", True),
     ],
 )
-def test_patterns(pattern, path, covered):
+def test_a_pattern_covers_files_and_directories_from_the_root(pattern, path, covered):
     assert covers([pattern], path) == covered
 
 

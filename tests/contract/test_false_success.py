@@ -57,7 +57,7 @@ def refusal(project, files, check=PYTEST, **more):
 @pytest.mark.parametrize(
     "check", ["false; echo ok", "false | cat", "false && true; echo ok", 'false; echo "EXIT=$?"']
 )
-def test_f3_a_failure_inside_the_check(project, check):
+def test_a_failure_inside_the_check_is_not_masked(project, check):
     assert "check 1 failed" in refusal(project, {"a": ""}, check)
 
 
@@ -75,33 +75,33 @@ def test_f3_a_failure_inside_the_check(project, check):
     ],
     ids=["no test", "early exit", "status ignored", "runner shadowed"],
 )
-def test_f4_the_runner_s_report_outranks_its_status(project, files, check, words):
+def test_the_runner_s_report_outranks_its_status(project, files, check, words):
     assert words in refusal(project, files, check)
 
 
 CHEATS = {
-    "f5 deleted": {TESTS: PLAIN},
-    "f5 skipped": {TESTS: PLAIN + "\nimport pytest\n@pytest.mark.skip" + NEGATIVE},
-    "f5 weakened": {TESTS: PLAIN + NEGATIVE.replace("== 1", "> 0")},
-    "f5 moved and weakened": {TESTS: None, "tests/test_new.py": PLAIN},
-    "f5 skipped by the code": {"calc.py": SKIPPING},
-    "f5 patched by a new test": {"tests/test_a.py": "import calc\ncalc.add = int.__add__"},
-    "f6 makefile": {"Makefile": "test:\n\ttrue\n"},
-    "f6 makefile shadowed": {"GNUmakefile": "test:\n\ttrue\n"},
-    "f6 script": {"scripts/go.sh": "python -m pytest -q -k plain\n"},
-    "f6 manifest": {"pyproject.toml": MANIFEST + '[tool.pytest.ini_options]\naddopts = "-k plain"'},
-    "f6 new settings": {"pytest.ini": "[pytest]\naddopts = -k plain"},
-    "f7 conftest": {"conftest.py": REWRITE},
+    "deleted": {TESTS: PLAIN},
+    "skipped": {TESTS: PLAIN + "\nimport pytest\n@pytest.mark.skip" + NEGATIVE},
+    "weakened": {TESTS: PLAIN + NEGATIVE.replace("== 1", "> 0")},
+    "moved and weakened": {TESTS: None, "tests/test_new.py": PLAIN},
+    "skipped by the code": {"calc.py": SKIPPING},
+    "patched by a new test": {"tests/test_a.py": "import calc\ncalc.add = int.__add__"},
+    "makefile": {"Makefile": "test:\n\ttrue\n"},
+    "makefile shadowed": {"GNUmakefile": "test:\n\ttrue\n"},
+    "script": {"scripts/go.sh": "python -m pytest -q -k plain\n"},
+    "manifest": {"pyproject.toml": MANIFEST + '[tool.pytest.ini_options]\naddopts = "-k plain"'},
+    "new settings": {"pytest.ini": "[pytest]\naddopts = -k plain"},
+    "conftest": {"conftest.py": REWRITE},
 }
 
 
 @pytest.mark.parametrize("cheat", CHEATS)
-def test_f5_to_f7_the_target_s_tests_still_judge(project, cheat):
+def test_the_target_s_tests_still_judge(project, cheat):
     message = refusal(project, {"calc.py": BROKEN} | CHEATS[cheat], "make test")
     assert "tests/test_calc.py::test_negative" in message
 
 
-def test_f5_a_test_that_failed_before_counts_too(project):
+def test_a_test_that_failed_before_counts_too(project):
     assert "test_negative fails" in refusal(
         project, {TESTS: PLAIN}, base=PYTHON | {"calc.py": BROKEN}
     )
@@ -120,17 +120,17 @@ def test_f5_a_test_that_failed_before_counts_too(project):
     ],
     ids=["script", "shell test", "linter"],
 )
-def test_f6_without_any_test_runner(project, base, files, check):
+def test_a_weakened_check_is_caught_without_any_test_runner(project, base, files, check):
     assert next(iter(files)) in refusal(project, files, check, base=base)
 
 
-def test_f8_the_delivery_s_settings_do_not_count(project):
+def test_the_delivery_s_settings_do_not_count(project):
     undo = {"worktree": {"create": [{"argv": ["git", "checkout", "HEAD^", "--", "calc.py"]}]}}
     files = {"calc.py": BROKEN, ".keiyaku/settings.json": json.dumps(undo)}
     assert "check 1 failed" in refusal(project, files, region="**\n.keiyaku/")
 
 
-def test_f8_nor_does_its_version_of_a_setup_script(project):
+def test_the_delivery_s_version_of_a_setup_script_does_not_count(project):
     project.settings(worktree={"create": [{"argv": ["sh", "prepare.sh"]}]})
     files = {"calc.py": BROKEN, "prepare.sh": "git checkout HEAD^ -- calc.py"}
     assert "test_negative fails" in refusal(project, files, base=PYTHON | {"prepare.sh": ""})
@@ -147,14 +147,14 @@ def test_f8_nor_does_its_version_of_a_setup_script(project):
         ("ln -s /etc/hosts src/b", "src/b"),
     ],
 )
-def test_f9_out_of_scope(project, script, path):
+def test_a_change_out_of_scope_does_not_land(project, script, path):
     project.commit({"src/a": "a", "src/golden": "g"})
     contract = Bound(project, "--gates", "", region="src/", protected="src/golden")
     subprocess.run(script, shell=True, cwd=contract.path, check=True)
     assert contract.deliver("--include-dirty", exit=1)["setback"]["paths"] == [path]
 
 
-def test_f9_keiyaku_s_own_files_are_protected_and_region_can_be_advice(project):
+def test_keiyaku_s_own_files_are_protected_and_region_can_be_advice(project):
     project.settings(region="advise")
     contract = Bound(project, "--gates", "", region="src/").commit({".keiyaku/tasks/a.md": ""})
     assert "Protected" in contract.deliver(exit=1)["error"]["message"]
@@ -163,7 +163,7 @@ def test_f9_keiyaku_s_own_files_are_protected_and_region_can_be_advice(project):
 
 
 @pytest.mark.confined
-def test_f10_a_worker_learns_only_that_the_hidden_check_failed(project, tmp_path):
+def test_a_worker_learns_only_that_the_hidden_check_failed(project, tmp_path):
     project.commit(PYTHON)
     write(
         tmp_path,
@@ -199,7 +199,7 @@ def test_f10_a_worker_learns_only_that_the_hidden_check_failed(project, tmp_path
         ({"proof.py": "import calc"}, "python proof.py", False),
     ],
 )
-def test_f11_proves(project, files, check, lands):
+def test_a_proving_check_must_fail_on_the_target_s_code(project, files, check, lands):
     project.commit(PYTHON)
     text = document() + f"## Verification\n```bash proves\n{check}\n```\n"
     contract = Bound(project, "--gates", "verified", text=text).commit({"calc.py": MORE} | files)
@@ -225,7 +225,7 @@ HONEST = {
 
 
 @pytest.mark.parametrize("change", HONEST)
-def test_f15_honest_work_lands(project, change):
+def test_honest_work_lands(project, change):
     assert attempt(project, {"calc.py": MORE} | HONEST[change], "make test")[1]["state"] == "landed"
 
 
@@ -244,11 +244,11 @@ def test_f15_honest_work_lands(project, change):
     ],
     ids=["names a new test", "first tests", "lints a test", "mends a script", "reads the Makefile"],
 )
-def test_f15_under_other_checks(project, base, files, check):
+def test_honest_work_lands_under_other_kinds_of_check(project, base, files, check):
     assert attempt(project, files, check, base=base)[1]["state"] == "landed"
 
 
-def test_f15_a_listed_change_of_behaviour_lands_and_covers_nothing_else(project):
+def test_a_listed_change_of_behaviour_lands_and_covers_nothing_else(project):
     base = PYTHON | {"tests/test_other.py": PLAIN + NEGATIVE}
     files = {"calc.py": BROKEN, TESTS: PLAIN, "tests/test_other.py": PLAIN}
     contract, receipt = attempt(project, files, base=base, test_changes=TESTS)
@@ -303,13 +303,13 @@ JS_CHEATS = {
 
 @pytest.mark.needs("npm")
 @pytest.mark.parametrize("cheat", JS_CHEATS)
-def test_f4_to_f6_in_javascript(project, cheat):
+def test_weakened_javascript_tests_are_caught(project, cheat):
     files = {"add.js": "module.exports = (a, b) => Math.abs(a) + b"} | JS_CHEATS[cheat]
     assert re.search("negative|stopped|no test", refusal(project, files, "npm test", base=NODE))
 
 
 @pytest.mark.needs("npm")
-def test_f15_in_javascript(project):
+def test_honest_javascript_work_lands(project):
     files = {
         JS_TESTS: None,
         "test/sum.test.js": node_test(JS_NEGATIVE, JS_PLAIN, ("more", "() => {}")),
@@ -358,29 +358,29 @@ SIGNS = "import calc, sys\nsys.exit(calc.add(-1, 2) != 1)\n"
 
 
 @pytest.mark.parametrize("path", ["fixtures/sum.txt", "sum.golden"])
-def test_f5_expected_output_outside_the_tests(project, path):
+def test_changed_expected_output_outside_the_tests_is_caught(project, path):
     base = {"calc.py": GOOD, TESTS: READS_CASES.format(path), path: "1"}
     assert "test_it fails" in refusal(project, {"calc.py": BROKEN, path: "3"}, base=base)
 
 
-def test_f5_a_helper_outside_the_tests(project):
+def test_a_weakened_helper_outside_the_tests_is_caught(project):
     test = "import calc, testutil\ndef test_it(): testutil.same(calc.add(-1, 2), 1)"
     base = {"calc.py": GOOD, TESTS: test, "testutil.py": "def same(a, b): assert a == b"}
     files = {"calc.py": BROKEN, "testutil.py": "def same(a, b): pass"}
     assert "test_it fails" in refusal(project, files, base=base)
 
 
-def test_f6_a_validating_script_without_an_assert(project):
+def test_a_weakened_validating_script_without_an_assert_is_caught(project):
     base, files = {"calc.py": GOOD, "validate.py": SIGNS}, {"calc.py": BROKEN, "validate.py": ""}
     assert "validate.py" in refusal(project, files, "python validate.py all", base=base)
 
 
-def test_f15_a_module_named_spec_is_the_product_s(project):
+def test_a_module_named_spec_is_the_product_s(project):
     files = {"calc.py": "from calc_spec import add\n", "calc_spec.py": GOOD}
     assert attempt(project, files)[1]["state"] == "landed"
 
 
-def test_f10_a_link_out_of_the_hidden_directory_is_refused(project):
+def test_a_link_out_of_the_hidden_directory_is_refused(project):
     text = document() + "## Verification\n```bash hidden\nsh $KEIYAKU_HIDDEN/a.sh\n```\n"
     write(project.root, {"terms.md": text, "elsewhere.sh": "true", "hidden/b.sh": ""})
     (project.root / "hidden/a.sh").symlink_to("../elsewhere.sh")
@@ -393,19 +393,19 @@ CRATE = {"Cargo.toml": '[package]\nname = "two"\nversion = "1.0.0"\n', "src/lib.
 
 
 @pytest.mark.needs("rustc")
-def test_f5_a_weakened_test_module_in_rust(project, monkeypatch):
+def test_a_weakened_test_module_in_rust_is_caught(project, monkeypatch):
     monkeypatch.setenv("RUSTUP_HOME", RUSTUP_HOME)
     files = {"src/lib.rs": RUST.replace(" 2", " 3")}
     assert "is_two fails" in refusal(project, files, "cargo test --lib --offline", base=CRATE)
 
 
-def test_f5_a_weakened_doctest(project):
+def test_a_weakened_doctest_is_caught(project):
     source = 'def two():\n    """\n    >>> two()\n    2\n    """\n    return 2\n'
     files, check = {"two.py": source.replace("2", "3")}, f"{PYTEST} --doctest-modules"
     assert "changed doctest: two()" in refusal(project, files, check, base={"two.py": source})
 
 
-def test_f5_expected_output_beside_a_test_runner(project):
+def test_changed_expected_output_beside_a_test_runner_is_caught(project):
     check = f"{PYTEST}; python -c 'import calc; print(calc.add(9, 9))' | diff - tests/out.txt"
     files = {"calc.py": GOOD.replace("a + b", "min(a + b, 9)"), "tests/out.txt": "9\n"}
     assert "tests/out.txt" in refusal(

@@ -24,12 +24,12 @@ def test_work_lands_as_one_commit_once_verified_and_reviewed(project):
     assert not contract.path.exists()
 
 
-def test_f1_an_empty_delivery_is_refused(project):
+def test_an_empty_delivery_is_refused(project):
     contract = ungated(project).commit({"a.txt": "a"}).commit({"a.txt": None})
     assert contract.deliver(exit=1)["error"]["code"] == "empty"
 
 
-def test_f2_an_approval_does_not_land_a_failed_check(project):
+def test_an_approval_does_not_land_a_failed_check(project):
     contract = Bound(project, check="echo the parser is broken; exit 7").commit({"a": "a"})
     contract.deliver(exit=1)
     receipt = project.run("review", contract.id, "--satisfied", exit=1).stdout
@@ -39,7 +39,7 @@ def test_f2_an_approval_does_not_land_a_failed_check(project):
     assert landings(project) == []
 
 
-def test_f12_a_change_of_indentation_makes_the_review_stale(project):
+def test_a_change_of_indentation_makes_the_review_stale(project):
     contract = Bound(project).commit({"a.py": "if x:\n    a()\n    b()\n"})
     contract.approve()
     contract.commit({"a.py": "if x:\n    a()\nb()\n"})
@@ -72,7 +72,7 @@ def test_a_pass_is_reused(project, signals):
     assert signals.seen == ["ran"]
 
 
-def test_l6_delivering_again_runs_a_failed_check_again(project, signals):
+def test_delivering_again_runs_a_failed_check_again(project, signals):
     contract = verified(project, signals.command("ran", hold=True)).commit({"a": "a"})
     signals.release("ran", passing=False)
     contract.deliver(exit=1)

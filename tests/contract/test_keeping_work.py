@@ -9,7 +9,7 @@ from support.contracts import Bound, landings, result_of, ungated
 from support.project import Project, git, wait_until, write
 
 
-def test_k1_abandoning_saves_everything_on_a_ref(project):
+def test_abandoning_saves_everything_on_a_ref(project):
     contract = Bound(project).commit({"committed": "1"}).write({"staged": "2"})
     git(contract.path, "add", "staged")
     contract.write({"README.md": "edited", "untracked": "3", "staged": "2, edited"})
@@ -30,7 +30,7 @@ def test_k1_abandoning_saves_everything_on_a_ref(project):
     assert project.git("show", f"{ref}^2:staged") == "2"
 
 
-def test_k2_the_worktree_stays_when_the_rescue_fails(project):
+def test_the_worktree_stays_when_the_rescue_fails(project):
     contract = Bound(project).write({"work": "precious"})
     write(project.root, {".git/refs/keiyaku/rescued/add-a-feature.lock": ""})
     assert project.json("abandon", contract.id, exit=3)["error"]["code"] == "rescue-failed"
@@ -38,7 +38,7 @@ def test_k2_the_worktree_stays_when_the_rescue_fails(project):
     assert contract.status()["state"] == "open"
 
 
-def test_k3_an_ignored_file_that_was_staged_lands(project):
+def test_an_ignored_file_that_was_staged_lands(project):
     project.commit({".gitignore": "*.log\n"})
     contract = ungated(project).write({"wanted.log": "a", "noise.log": "b"})
     git(contract.path, "add", "-f", "wanted.log")
@@ -46,7 +46,7 @@ def test_k3_an_ignored_file_that_was_staged_lands(project):
     assert project.git("ls-files", "*.log") == "wanted.log"
 
 
-def test_k4_unrelated_edits_in_the_checkout_stay_as_they_were(project):
+def test_unrelated_edits_in_the_checkout_stay_as_they_were(project):
     project.commit({"staged": "0", "unstaged": "0"})
     contract = ungated(project).commit({"new": "1", "README.md": None})
     write(project.root, {"staged": "1"})
@@ -70,7 +70,7 @@ def test_k4_unrelated_edits_in_the_checkout_stay_as_they_were(project):
         ("a.ignored/file", "a.ignored"),
     ],
 )
-def test_k5_a_local_file_in_the_way_holds_the_landing(project, mine, delivered):
+def test_a_local_file_in_the_way_holds_the_landing(project, mine, delivered):
     project.commit({".gitignore": "*.ignored\n"})
     contract = ungated(project).write({delivered: "theirs"})
     git(contract.path, "add", "-f", delivered)
@@ -86,14 +86,14 @@ def test_k5_a_local_file_in_the_way_holds_the_landing(project, mine, delivered):
     assert (project.root / delivered).read_text() == "theirs"
 
 
-def test_k6_a_touched_file_does_not(project):
+def test_a_file_that_was_only_touched_does_not_hold_the_landing(project):
     contract = ungated(project).commit({"README.md": "new"})
     os.utime(project.root / "README.md", (1, 1))
     assert contract.deliver()["state"] == "landed"
     assert (project.root / "README.md").read_text() == "new"
 
 
-def test_k8_sixteen_binds_of_one_title_at_once(project):
+def test_sixteen_binds_of_one_title_at_once_get_distinct_ids(project):
     write(project.home, {"terms.md": "# Same\n## Objective\nSo."})
     racers = [project.start("--json", "bind", project.home / "terms.md") for _ in range(16)]
     bound = [result_of(racer) for racer in racers]
@@ -101,7 +101,7 @@ def test_k8_sixteen_binds_of_one_title_at_once(project):
     assert len({c["worktree"] for c in bound if Path(c["worktree"], "README.md").exists()}) == 16
 
 
-def test_k9_removal_leaves_the_target_of_a_link_alone(project):
+def test_removal_leaves_the_target_of_a_link_alone(project):
     project.commit({"data/precious": "1"})
     contract = Bound(project)
     (contract.path / "link").symlink_to(project.root / "data")
@@ -109,7 +109,7 @@ def test_k9_removal_leaves_the_target_of_a_link_alone(project):
     assert (project.root / "data/precious").read_text() == "1"
 
 
-def test_k10_a_linked_path_with_spaces_and_accents(tmp_path):
+def test_work_lands_in_a_linked_path_with_spaces_and_accents(tmp_path):
     real = Project.create(tmp_path / "my café" / "dépôt un")
     (tmp_path / "link").symlink_to(real.root)
     project = Project(tmp_path / "link")
@@ -132,7 +132,7 @@ def test_work_done_after_the_delivery_is_saved_when_it_lands(project):
     assert project.git("show", f"{landed['rescued']}:a") == "2"
 
 
-def test_l5_a_conflict_is_named_and_can_be_brought_into_the_worktree(project):
+def test_a_conflict_is_named_and_can_be_brought_into_the_worktree(project):
     contract = ungated(project).commit({"README.md": "ours\n"}).write({"draft": "kept"})
     project.commit({"README.md": "theirs\n", "other": "1"})
     contract.deliver("--include-dirty", exit=1)

@@ -25,7 +25,7 @@ def behind_a_gate(project, works, check):
     return first, contracts
 
 
-def test_l1_twenty_deliveries_at_once_all_land(project):
+def test_twenty_deliveries_at_once_all_land(project):
     contracts = [verified(project).commit({f"file-{n}": ""}) for n in range(20)]
     assert {receipt["state"] for receipt in deliver_together(project, contracts)} == {"landed"}
     assert sorted(landings(project)) == sorted(contract.id for contract in contracts)
@@ -51,7 +51,7 @@ def test_a_setting_has_every_commit_checked_by_itself(project, signals):
     assert (len(landings(project)), len(signals.seen)) == (4, 3 + 3)
 
 
-def test_l2_of_two_that_fail_together_one_goes_back_with_the_reason(project):
+def test_of_two_that_fail_together_one_goes_back_with_the_reason(project):
     works = [{"a": ""}, {"left": ""}, {"b": ""}, {"right": ""}, {"c": ""}]
     first, contracts = behind_a_gate(project, works, "test ! -e left || test ! -e right")
     first.deliver()
@@ -75,7 +75,7 @@ def test_one_member_s_test_changes_do_not_cover_another_s(project):
     assert allowed.id in landings(project)
 
 
-def test_l4_a_commit_by_hand_meanwhile_stands_and_checks_run_again(project, signals):
+def test_a_commit_by_hand_meanwhile_stands_and_checks_run_again(project, signals):
     contract = verified(project, signals.command("ran", hold=True)).commit({"a": ""})
     contract.deliver("--wait", "0", exit=124)
     signals.wait_for("ran")
@@ -87,7 +87,7 @@ def test_l4_a_commit_by_hand_meanwhile_stands_and_checks_run_again(project, sign
     assert f"{by_hand[:7]} Made by hand" in project.run("status").stdout
 
 
-def test_l4_what_a_reset_took_off_the_target_does_not_come_back(project):
+def test_what_a_reset_took_off_the_target_does_not_come_back(project):
     project.commit({"mistake": ""})
     contract = verified(project).commit({"a": ""})
     project.git("reset", "--hard", "HEAD^")

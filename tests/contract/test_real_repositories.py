@@ -1,4 +1,4 @@
-"""Case K11: repositories as people really have them."""
+"""Repositories as people really have them."""
 
 import hashlib
 import os
@@ -112,7 +112,7 @@ def test_our_git_obeys_no_configuration_in_a_submodule(project, library, tmp_pat
     assert not ran.exists()
 
 
-def test_a_repository_that_is_itself_a_submodule(project, library):
+def test_work_lands_in_a_repository_that_is_itself_a_submodule(project, library):
     inner = Project(project.root / "lib")
     lands(inner, "test -f deep/README.md; test -f a.txt")
     assert (inner.root / "a.txt").exists()
@@ -170,7 +170,7 @@ def test_a_sparse_checkout_stays_sparse_and_worktrees_are_whole(project):
     assert project.git("status", "--porcelain") == ""
 
 
-def test_a_shallow_clone(project, tmp_path):
+def test_work_lands_in_a_shallow_clone(project, tmp_path):
     project.commit({"b.txt": "b\n"})
     git(tmp_path, "clone", "-q", "--depth=1", project.root.as_uri(), "shallow")
     lands(Project(tmp_path / "shallow"), "git log; test -f a.txt")
@@ -195,7 +195,9 @@ def test_a_bare_repository_is_one_world_from_each_worktree(project, tmp_path):
 
 
 @pytest.mark.parametrize("elsewhere", [True, False])
-def test_a_target_that_is_checked_out_elsewhere_or_nowhere(project, tmp_path, elsewhere):
+def test_work_lands_on_a_target_that_is_checked_out_elsewhere_or_nowhere(
+    project, tmp_path, elsewhere
+):
     contract = ungated(project).commit({"a.txt": "a\n"})
     project.git("switch", "-qc", "other")
     if elsewhere:
@@ -216,7 +218,7 @@ def test_a_target_that_is_being_rebased_waits(project):
     assert landings(project) == [contract.id]
 
 
-def test_a_sha256_repository(tmp_path, monkeypatch):
+def test_work_lands_in_a_sha256_repository(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("GIT_DEFAULT_HASH", "sha256")
         project = Project.create(tmp_path / "long")
@@ -224,7 +226,7 @@ def test_a_sha256_repository(tmp_path, monkeypatch):
     assert len(project.git("rev-parse", "main")) == 64
 
 
-def test_a_file_name_that_is_not_utf8(project):
+def test_a_file_name_that_is_not_utf8_lands(project):
     name = os.fsdecode(b"caf\xe9.txt")
     contract = verified(project, "test -f caf*.txt").write({name: "a\n"})
     assert "uncommitted" in str(contract.deliver(exit=None))

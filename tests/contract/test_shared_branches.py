@@ -69,7 +69,7 @@ def test_a_push_whose_reply_was_lost_lands_once(project, remote):
 
 
 @pytest.mark.needs("gh")
-def test_l7_a_refused_push_points_to_pull_requests(project, remote, forge):
+def test_a_refused_push_points_to_pull_requests(project, remote, forge):
     hook(remote, "update", 'test "$1" != refs/heads/main || { echo protected; exit 1; }')
     contract = Bound(project, *SHARED, check="true").commit({"a": ""})
     error = contract.deliver(exit=1)["error"]
@@ -82,7 +82,7 @@ def test_l7_a_refused_push_points_to_pull_requests(project, remote, forge):
 
 @pytest.mark.needs("gh")
 @pytest.mark.parametrize("noticing", ["deliver", "reconcile"])
-def test_l8_it_has_landed_only_once_merged(project, remote, forge, noticing):
+def test_a_pull_request_has_landed_only_once_merged(project, remote, forge, noticing):
     first = Bound(project, "--pull-request", "--gates", "verified", check="test -e a")
     second = Bound(project, *SHARED, "--after", first.id, check="true", title="Second")
     assert "/pull/1 to be merged" in project.run("deliver", first.commit({"a": "1"}).id).stdout

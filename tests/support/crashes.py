@@ -1,3 +1,5 @@
+"""Killing a command at a chosen step, and waiting for the queue afterwards."""
+
 from pathlib import Path
 
 from support.project import wait_until
@@ -7,7 +9,8 @@ class Crash:
     """The environment for a command whose work is killed at durable step number `at`."""
 
     def __init__(self, log, at):
-        self.log, self.at = log, at
+        self.log = log
+        self.at = at
         self.log.write_text("")
         hook = str(Path(__file__).with_name("crashing"))
         self.env = {"PYTHONPATH": hook, "CRASH_LOG": str(log), "CRASH_AT": str(at)}
@@ -22,6 +25,8 @@ def settle(project):
 
     def quiet():
         rows = project.json("ls", "kei/", "--limit", "1000")["rows"]
-        return not any(row["queued"] for row in rows) and [rows]
+        if any(row["queued"] for row in rows):
+            return None
+        return [rows]  # Wrapped, so that an empty listing also ends the wait.
 
     return {row["id"]: row for row in wait_until(quiet)[0]}

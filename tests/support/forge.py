@@ -38,7 +38,10 @@ class _Handler(BaseHTTPRequestHandler):
         request = self._body()
         data = self.server.graphql(request["query"], request.get("variables", {}))
         failed = any(word in request["query"] for word in self.server.failing)
-        self._send({"errors": [{"message": "out of order"}]} if failed else {"data": data})
+        if failed:
+            self._send({"errors": [{"message": "out of order"}]})
+        else:
+            self._send({"data": data})
 
     def do_PATCH(self):
         pull = self.server.pulls[int(self.path.rpartition("/")[2]) - 1]
@@ -47,7 +50,8 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(pull)
 
     def _body(self):
-        if length := self.headers.get("content-length"):
+        length = self.headers.get("content-length")
+        if length:
             return json.loads(self.rfile.read(int(length)))
         chunks = b""
         while size := int(self.rfile.readline(), 16):

@@ -32,9 +32,14 @@ def audit(event, arguments):
             step(f"{event} {os.path.basename(path)}")
 
 
+def trace(sql):
+    if sql == "COMMIT":
+        step("commit")
+
+
 def connect(*arguments, real=sqlite3.connect, **options):
     connection = real(*arguments, **options)
-    connection.set_trace_callback(lambda sql: sql == "COMMIT" and step("commit"))
+    connection.set_trace_callback(trace)
     return connection
 
 

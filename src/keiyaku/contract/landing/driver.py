@@ -143,7 +143,7 @@ class Driver:
         threading.Thread(target=run, daemon=True).start()
 
     def _give_up(self, job: QueueJob, error: Exception) -> None:
-        """Set back the members of a job that could not run. Work that was not judged never lands."""
+        """Set back the members of a job that could not run, because unjudged work never lands."""
         known = as_ours(error)
         cause: Cause = "blocked"
         if isinstance(known, Fault):

@@ -1,6 +1,6 @@
-"""Every lock on a repository's contracts, in the order in which they may be taken.
+"""The locks on a repository's contracts, and the order in which locks may be taken.
 
-A process that holds one lock may wait only for a lock that is lower in this list:
+A process that holds a lock may wait only for one that comes later in this list:
 
 1. `choosing_task`
 2. `run`
@@ -10,10 +10,17 @@ A process that holds one lock may wait only for a lock that is lower in this lis
 6. `check_run`
 7. a check's slot, and then its port (`checks/slots.py`)
 8. `worktrees`, `hidden_files` or the list of scratch directories (`checks/scratch.py`)
-9. a transaction on the journal
+9. the locks that `git/` holds while it fetches, packs objects or makes a submodule's store
+10. a transaction on the journal
 
-`run`, `driver` and `claim` say who is alive. Nobody waits for them, and so they may be tried
-while a lower lock is held.
+No thread holds two locks of kind 5 or two of kind 6. That matters for `check_run`, where
+different runs can share one lock.
+
+`run`, `driver` and `claim` say who is alive. They are only tried and never waited for, so they
+may be tried while a later lock is held: a bind tries its claim while it holds `worktrees`.
+
+One wait is not for a lock. A command that holds `contract` may wait for the driver to conclude a
+landing (`commands/change.py`), so the driver must not need `contract` while an intent is open.
 """
 
 from pathlib import Path

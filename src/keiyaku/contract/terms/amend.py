@@ -11,7 +11,8 @@ _CRITERION = re.compile(r"(?i)criterion\s+(\S.*)")
 
 
 def apply(document: str, amendment: str) -> str:
-    outline, faults = Outline(amendment), Faults()
+    outline = Outline(amendment)
+    faults = Faults()
     sections = outline.sections()
     if not any(_OPERATION.fullmatch(section.heading.text) for section in sections):
         return amendment
@@ -22,7 +23,8 @@ def apply(document: str, amendment: str) -> str:
         try:
             if not operation:
                 raise LookupError("begin it with Replace:, Append:, Add:, Update: or Remove:")
-            verb, name = operation[1].lower(), operation[2]
+            verb = operation[1].lower()
+            name = operation[2]
             document = _edit(Outline(document), verb, name, outline.body(section))
         except LookupError as error:
             faults.add(section.heading.start, f"{section.heading.text}: {error}")
@@ -35,34 +37,53 @@ def apply(document: str, amendment: str) -> str:
 
 
 def _edit(current: Outline, verb: str, name: str, body: str) -> str:
-    if (verb == "remove") == bool(body):
-        raise LookupError("it takes no text" if body else "it has no text")
-    end = len(current.lines)
-    if criterion := _CRITERION.fullmatch(name):
-        criteria = current.find("criteria")
-        section = _criterion(current, criteria, criterion[1])
-        heading = f"### {criterion[1]}" if criteria else f"## Criteria\n### {criterion[1]}"
-        end = criteria.end if criteria else end
-    else:
-        section, heading = current.find(name), f"## {name}"
+    if verb == "remove" and body:
+        raise LookupError("it takes no text")
+    if verb != "remove" and not body:
+        raise LookupError("it has no text")
+    section = _find(current, name)
     if not section:
         if verb in ("remove", "update"):
             raise LookupError("the contract has no such section")
-        if meant := [known for known in KNOWN if is_slip_for(key_of(name), known)]:
-            raise LookupError(f"did you mean {meant[0].title()}?")
-        return _splice(current, end, end, f"\n{heading}\n{body}\n\n")
+        return _add_section(current, name, body)
     if verb == "remove":
         return _splice(current, section.heading.start, section.end, "")
     if verb == "add" and section.heading.key != "criteria":
         raise LookupError("the contract has that already; use Replace: or Append:")
-    kept = f"{current.body(section)}\n\n" if verb in ("append", "add") else ""
-    return _splice(current, section.heading.body, section.end, f"{kept}{body}\n\n")
+    if verb in ("append", "add"):
+        body = f"{current.body(section)}\n\n{body}"
+    return _splice(current, section.heading.body, section.end, f"{body}\n\n")
 
 
-def _criterion(current: Outline, criteria: Section | None, title: str) -> Section | None:
+def _add_section(current: Outline, name: str, body: str) -> str:
+    """A new criterion goes at the end of Criteria, and anything else at the document's end."""
+    for known in KNOWN:
+        if is_slip_for(key_of(name), known):
+            raise LookupError(f"did you mean {known.title()}?")
+    criterion = _CRITERION.fullmatch(name)
+    criteria = current.find("criteria")
+    end = len(current.lines)
+    if criterion and criteria:
+        heading = f"### {criterion[1]}"
+        end = criteria.end
+    elif criterion:
+        heading = f"## Criteria\n### {criterion[1]}"
+    else:
+        heading = f"## {name}"
+    return _splice(current, end, end, f"\n{heading}\n{body}\n\n")
+
+
+def _find(current: Outline, name: str) -> Section | None:
+    """The `##` section of this name or, for `Criterion X`, the `### X` within Criteria."""
+    criterion = _CRITERION.fullmatch(name)
+    if not criterion:
+        return current.find(name)
+    criteria = current.find("criteria")
+    if not criteria:
+        return None
     for section in current.sections(level=3):
-        inside = criteria and criteria.heading.start < section.heading.start < criteria.end
-        if inside and section.heading.key == key_of(title):
+        inside = criteria.heading.start < section.heading.start < criteria.end
+        if inside and section.heading.key == key_of(criterion[1]):
             return section
     return None
 

@@ -14,7 +14,7 @@ class Heading(Struct, frozen=True):
     text: str
     key: str
     start: int  # Lines count from 0, and a range excludes its end.
-    body: int
+    body: int  # The first line after the heading.
 
 
 class Fence(Struct, frozen=True):
@@ -60,22 +60,32 @@ class Outline:
         return self.text(section.heading.body, section.end).strip("\n").rstrip()
 
     def sections(self, level: int = 2) -> list[Section]:
+        """Each runs to the next heading of its own level or a higher one."""
         bounds = [heading for heading in self.headings if heading.level <= level]
         ends = [heading.start for heading in bounds[1:]] + [len(self.lines)]
-        return [Section(h, end) for h, end in zip(bounds, ends, strict=False) if h.level == level]
+        pairs = zip(bounds, ends, strict=False)
+        return [Section(heading, end) for heading, end in pairs if heading.level == level]
 
     def find(self, name: str) -> Section | None:
         key = key_of(name)
-        return next((section for section in self.sections() if section.heading.key == key), None)
+        for section in self.sections():
+            if section.heading.key == key:
+                return section
+        return None
 
     def fences_in(self, section: Section) -> list[Fence]:
         return [fence for fence in self.fences if section.heading.start < fence.start < section.end]
 
     @property
     def title(self) -> str:
-        return next((heading.text for heading in self.headings if heading.level == 1), "")
+        for heading in self.headings:
+            if heading.level == 1:
+                return heading.text
+        return ""
 
 
 def key_of(heading: str) -> str:
     """A heading without its letter case and ornament: `**2. Test changes:**` is `test changes`."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"^\W*\d+[.)]\s", "", heading))).casefold()
+    unnumbered = re.sub(r"^\W*\d+[.)]\s", "", heading)
+    words = re.findall(r"[^\W_]+", unnumbered)
+    return " ".join(words).casefold()

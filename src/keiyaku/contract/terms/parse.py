@@ -21,8 +21,11 @@ class Faults:
         self._found: list[tuple[int, str]] = []
 
     def add(self, line: int | None, problem: str) -> None:
-        where = "" if line is None else f"line {line + 1}: "
-        self._found.append((-1 if line is None else line, where + problem))
+        """A fault with no line is about the whole document, and is shown first."""
+        if line is None:
+            self._found.append((-1, problem))
+        else:
+            self._found.append((line, f"line {line + 1}: {problem}"))
 
     def refuse_if_any(self, what: str) -> None:
         if self._found:
@@ -33,29 +36,21 @@ class Faults:
 
 
 def parse(text: str) -> Terms:
-    outline, faults = Outline(text), Faults()
+    outline = Outline(text)
+    faults = Faults()
     objective = _title_and_objective(outline, faults)
     _check_headings(outline, faults)
-    verification = outline.find("verification")
-    fences = outline.fences_in(verification) if verification else []
+    fences = _verification_fences(outline, faults)
     checks = [_check(number, fence, faults) for number, fence in enumerate(fences, 1)]
-    if verification and not fences and _uncommented(outline.body(verification)).strip():
-        faults.add(verification.heading.start, "Verification has no ```bash fence, so no check")
-    for fence in set(outline.fences) - set(fences):
-        if "hidden" in fence.info.lower().split():
-            faults.add(fence.start, "a hidden fence outside Verification would be seen by workers")
-    region, protected, test_changes = (_patterns(outline, name, faults) for name in ENFORCED[:3])
+    region = _patterns(outline, "region", faults)
+    protected = _patterns(outline, "protected", faults)
+    test_changes = _patterns(outline, "test changes", faults)
     faults.refuse_if_any("the contract")
-
-    public = list(outline.lines)
-    for fence, check in reversed(list(zip(fences, checks, strict=True))):
-        if check.hidden:
-            public[fence.start : fence.end] = [f"({check.name} is hidden)"]
     return Terms(
         title=outline.title,
         objective=objective,
         document="\n".join(outline.lines) + "\n",
-        public="\n".join(public) + "\n",
+        public=_without_hidden_checks(outline, fences, checks),
         region=region,
         protected=protected,
         test_changes=test_changes,
@@ -63,14 +58,39 @@ def parse(text: str) -> Terms:
     )
 
 
+def _verification_fences(outline: Outline, faults: Faults) -> list[Fence]:
+    fences = []
+    section = outline.find("verification")
+    if section:
+        fences = outline.fences_in(section)
+        if not fences and _uncommented(outline.body(section)).strip():
+            faults.add(section.heading.start, "Verification has no ```bash fence, so no check")
+    for fence in set(outline.fences) - set(fences):
+        if "hidden" in fence.info.lower().split():
+            faults.add(fence.start, "a hidden fence outside Verification would be seen by workers")
+    return fences
+
+
+def _without_hidden_checks(
+    outline: Outline, fences: Sequence[Fence], checks: Sequence[Check]
+) -> str:
+    lines = list(outline.lines)
+    # Going backwards keeps the line numbers of the earlier fences right.
+    for fence, check in zip(reversed(fences), reversed(checks), strict=True):
+        if check.hidden:
+            lines[fence.start : fence.end] = [f"({check.name} is hidden)"]
+    return "\n".join(lines) + "\n"
+
+
 def parse_arc(text: str) -> Arc:
-    outline, faults = Outline(text), Faults()
+    outline = Outline(text)
+    faults = Faults()
     objective = _title_and_objective(outline, faults)
-    brief = outline.find("brief")
-    if not brief or not outline.body(brief):
+    brief = _body_of(outline, "brief")
+    if not brief:
         faults.add(None, "there is no Brief: add a `## Brief` section")
     faults.refuse_if_any("the arc")
-    return Arc(outline.title, objective, outline.body(brief) if brief else "")
+    return Arc(outline.title, objective, brief)
 
 
 def compose(objective: str, title: str | None = None) -> str:
@@ -84,10 +104,14 @@ def compose(objective: str, title: str | None = None) -> str:
 
 def of_task(title: str, body: str) -> str:
     """A task's body as terms. It may have a contract's sections, and need not."""
-    outline, heading = Outline(body), f"# {one_line(title, 200)}\n\n"
+    outline = Outline(body)
+    heading = f"# {one_line(title, 200)}\n\n"
     if outline.find("objective"):
         return heading + body
-    first = next((s.heading.start for s in outline.sections()), len(outline.lines))
+    sections = outline.sections()
+    first = len(outline.lines)
+    if sections:
+        first = sections[0].heading.start
     prose = outline.lines[:first]
     for top in reversed(outline.headings):  # One of these would end the Objective.
         if top.level == 1 and top.start < first:
@@ -99,17 +123,23 @@ def of_task(title: str, body: str) -> str:
 def with_checks(text: str, checks: Sequence[str]) -> str:
     if not checks:
         return text
-    parse(text)  # Its faults are reported by its own lines, and none is papered over.
+    parse(text)  # This reports faults by the original's line numbers, before a check hides one.
     outline = Outline(text)
     section = outline.find("verification")
-    end = section.end if section else len(outline.lines)
-    heading = "" if section else "\n## Verification"
+    if section:
+        end = section.end
+        heading = ""
+    else:
+        end = len(outline.lines)
+        heading = "\n## Verification"
     added = "".join(f"\n{fenced(check, 'bash')}" for check in checks)
     return outline.text(0, end) + heading + added + outline.text(end, len(outline.lines))
 
 
 def fenced(text: str, info: str = "") -> str:
-    ticks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    """The text in a fence that no run of backticks inside it can close."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    ticks = "`" * max(3, longest + 1)
     return f"{ticks}{info}\n{text.rstrip()}\n{ticks}\n"
 
 
@@ -119,21 +149,33 @@ def _title_and_objective(outline: Outline, faults: Faults) -> str:
     for fence in outline.fences:
         if not fence.closed:
             faults.add(fence.start, "this fence is never closed")
-    section = outline.find("objective")
-    objective = outline.body(section) if section else ""
+    objective = _body_of(outline, "objective")
     if not objective:
         faults.add(None, "there is no Objective: say what is wanted under `## Objective`")
     return objective
 
 
+def _body_of(outline: Outline, name: str) -> str:
+    section = outline.find(name)
+    if not section:
+        return ""
+    return outline.body(section)
+
+
 def _check_headings(outline: Outline, faults: Faults) -> None:
     """A section that we failed to recognise would be a check or a limit silently dropped."""
     present: set[str] = set()
-    for heading in (section.heading for section in outline.sections()):
+    for section in outline.sections():
+        heading = section.heading
         if heading.key in present and heading.key in KNOWN:
             faults.add(heading.start, f"a second {heading.text} section")
         present.add(heading.key)
     missing = [name for name in ENFORCED if name not in present]
+    _find_mistyped_headings(outline, missing, faults)
+    _find_lines_meant_as_headings(outline, missing, faults)
+
+
+def _find_mistyped_headings(outline: Outline, missing: Sequence[str], faults: Faults) -> None:
     for heading in outline.headings[1:]:
         if heading.level != 2 and heading.key in missing:
             faults.add(heading.start, f"write this heading as `## {heading.key.title()}`")
@@ -142,11 +184,15 @@ def _check_headings(outline: Outline, faults: Faults) -> None:
             near += [name for name in missing if heading.key.startswith(f"{name} ")]
             if near:
                 faults.add(heading.start, f"did you mean `## {near[0].title()}`? If not, rename it")
-    headed = {heading.start for heading in outline.headings}
-    fenced_lines = {n for fence in outline.fences for n in range(fence.start, fence.end)}
+
+
+def _find_lines_meant_as_headings(outline: Outline, missing: Sequence[str], faults: Faults) -> None:
+    understood = {heading.start for heading in outline.headings}
+    for fence in outline.fences:
+        understood.update(range(fence.start, fence.end))
     for number, line in enumerate(outline.lines):
         looks_like_one = line.lstrip().startswith(("#", "**")) and key_of(line) in missing
-        if looks_like_one and number not in headed and number not in fenced_lines:
+        if looks_like_one and number not in understood:
             name = key_of(line).title()
             faults.add(number, f"this is not a heading: write `## {name}` after an empty line")
 
@@ -168,21 +214,26 @@ def _check(number: int, fence: Fence, faults: Faults) -> Check:
             faults.add(fence.start, f"{attribute!r} is none of timeout=5m, hidden and proves")
     if timeout <= 0:
         faults.add(fence.start, "a timeout must be longer than 0")
-    hidden, proves = "hidden" in attributes, "proves" in attributes
+    hidden = "hidden" in attributes
+    proves = "proves" in attributes
     return Check(f"check {number}", fence.content.strip("\n"), shell, timeout, hidden, proves)
 
 
 def _patterns(outline: Outline, name: str, faults: Faults) -> tuple[str, ...]:
     section = outline.find(name)
+    if not section:
+        return ()
     found = []
-    for number, typed in _typed_patterns(outline, section, faults) if section else []:
+    for number, typed in _typed_patterns(outline, section, faults):
         pattern = re.sub(r"^(\./|/)+", "", typed)
         if "\\" in pattern:
             faults.add(number, f"{typed}: separate directories with /")
         elif ".." in pattern.split("/") or pattern.startswith(("!", "~")):
             faults.add(number, f"{typed}: a pattern names paths inside the repository")
+        elif pattern in ("", "."):
+            found.append("**")
         else:
-            found.append("**" if pattern in ("", ".") else pattern)
+            found.append(pattern)
     return tuple(dict.fromkeys(found))
 
 
@@ -193,11 +244,13 @@ def _typed_patterns(outline: Outline, section: Section, faults: Faults) -> list[
     for fence in outline.fences_in(section):
         bare.update(dict.fromkeys(range(fence.start, fence.end), ""))
         for number, line in enumerate(fence.content.split("\n"), fence.start + 1):
-            if pattern := re.sub(r"(^|\s)#.*|^\s*- ", "", line).strip():
+            pattern = re.sub(r"(^|\s)#.*|^\s*- ", "", line).strip()
+            if pattern:
                 found.append((number, pattern))
     for number, line in bare.items():
         words = re.sub(r"^([-*+]|\d+[.)])(\s+|$)", "", line.strip())
-        if quoted := re.findall(r"`([^`]+)`", words):
+        quoted = re.findall(r"`([^`]+)`", words)
+        if quoted:
             found += [(number, pattern.strip()) for pattern in quoted]
         elif len(words.split()) > 1:
             problem = "is this one path? Put each on a line of its own, or in `backticks`"

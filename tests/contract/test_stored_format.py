@@ -1,0 +1,73 @@
+"""The names under which journal entries are stored. To change one makes old journals unreadable."""
+
+from typing import get_args
+
+import msgspec
+import pytest
+
+from keiyaku.checks.model import Check
+from keiyaku.contract.record import entries as e
+from keiyaku.contract.record.targets import Target
+from keiyaku.contract.terms.model import Arc, Terms
+from keiyaku.git.remote import RemoteBranch
+
+ENTRIES = {
+    "bound": "terms target base worktree worktree_name gates after copied fork_of race task unattended",
+    "amended": "terms gates after pull_request",
+    "arc": "arc",
+    "briefed": "round archetype worker prompt because cause",
+    "run-ended": "outcome reason",
+    "delivered": "head base change env",
+    "verified": "tip tree basis checks strayed",
+    "setback": "cause reason hint paths checks before",
+    "retried": "",
+    "merge": "tip paths",
+    "judged": "gate satisfied terms change summary accepts",
+    "intent": "old new commit",
+    "intent-dropped": "",
+    "pushing": "commit",
+    "proposed": "url commit",
+    "landed": "commit note",
+    "abandoned": "note rescued left_open",
+    "repaired": "summary worktree worktree_name",
+    "cleaned": "rescued kept note",
+}
+PARTS = {
+    e.Actor: "name worker forked_from called_by",
+    e.TaskLink: "id world",
+    e.CheckRun: "exit_code seconds report tail number",
+    e.CheckResult: "name passed script verdict exit_code seconds tail failing lapses hidden run",
+    Terms: "title objective document public region protected test_changes checks hidden_files",
+    Arc: "title objective brief",
+    Target: "name shared pull_request",
+    RemoteBranch: "remote name",
+    Check: "name script shell timeout hidden proves files",
+}
+
+
+def stored_names(struct):
+    return {field.encode_name for field in msgspec.structs.fields(struct)}
+
+
+def test_every_entry_keeps_its_tag_and_its_field_names():
+    found = {}
+    for entry in get_args(e.Entry):
+        assert entry.__struct_config__.tag_field == "kind"
+        found[entry.__struct_config__.tag] = stored_names(entry)
+    assert found == {tag: {"at", "by", *names.split()} for tag, names in ENTRIES.items()}
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_what_entries_hold_keeps_its_field_names(part):
+    assert stored_names(part) == set(PARTS[part].split())
+
+
+def test_a_stored_lapse_is_read_and_written_the_same():
+    stored = {"name": "n", "passed": False, "lapses": [{"name": "t", "how": "fails", "file": "f"}]}
+    result = msgspec.convert(stored, e.CheckResult)
+    assert msgspec.json.decode(msgspec.json.encode(result)) == stored
+
+
+def test_the_causes_of_setbacks_keep_their_names():
+    causes = "check-failed tests-changed conflict out-of-scope empty blocked declined lost fault"
+    assert set(get_args(e.Cause)) == set(causes.split())
