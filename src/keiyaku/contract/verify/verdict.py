@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 from msgspec import Struct
@@ -42,6 +41,9 @@ def run_all(
     """Run the checks side by side, as far as the shared limit on checks lets them."""
     if len(checks) < 2:
         return [CheckJudge(repo, context, check, merged).result() for check in checks]
+    # This loads `logging`, which a delivery with one check should not wait for.
+    from concurrent.futures import ThreadPoolExecutor
+
     # If one check raises an error, the others are told to stop.
     stopped = threading.Event()
     joint = replace(context, cancelled=lambda: stopped.is_set() or context.cancelled())
