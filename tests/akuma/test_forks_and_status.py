@@ -52,7 +52,7 @@ def test_status_has_changed_files_and_spending(project, akumas):
 
 
 @pytest.mark.parametrize("mode", [{}, GUARDED])
-def test_w10_status_says_who_pays_and_other_providers_keys_stay_behind(project, akumas, mode):
+def test_status_says_who_pays_and_other_providers_keys_stay_behind(project, akumas, mode):
     name = project.json("call", "full", env=mode)["id"]
     assert akumas.status(name).payer == "subscription"
     keys = {"SCRIPTED_API_KEY": "made-up", "OPENAI_API_KEY": "other"}

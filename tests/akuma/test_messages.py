@@ -54,7 +54,7 @@ def test_wait_takes_any_by_default_and_globs_and_contracts(project, akumas, gate
     assert slow.status().life == "asleep"
 
 
-def test_w1_messages_sent_as_turns_end_arrive_once_and_in_order(project, akumas):
+def test_messages_sent_as_turns_end_arrive_once_and_in_order(project, akumas):
     worker = akumas.call("sh")
     for number in range(200):
         receipt = worker.tell(f"echo {number} >> seen")
@@ -73,14 +73,14 @@ def test_racing_askers_each_get_their_own_answer(akumas):
         assert [result.answer for result in pool.map(worker.ask, prompts)] == prompts
 
 
-def test_w2_a_mistyped_recipient_gets_near_names_and_nothing_is_stored(project, akumas):
+def test_a_mistyped_recipient_gets_near_names_and_nothing_is_stored(project, akumas):
     worker = akumas.call("echo", alias="@scout")
     error = project.json("tell", "@scuot", "hello", exit=1)["error"]
     assert (error["code"], error["hint"]) == ("unknown-akuma", "did you mean @scout?")
     assert (worker.status().pending, worker.status().turns) == (0, 0)
 
 
-def test_w7_large_prompts_and_answers_and_a_stdin_that_never_closes(project, akumas):
+def test_large_prompts_and_answers_and_a_stdin_that_never_closes(project, akumas):
     prompt = "é" * 500_000
     assert project.run("call", "echo", "-", "--wait", "1m", stdin=prompt).stdout == prompt + "\n"
     worker = akumas.call("sh")
@@ -91,9 +91,7 @@ def test_w7_large_prompts_and_answers_and_a_stdin_that_never_closes(project, aku
         assert asking.stdout.read() == b"heard\n"
 
 
-def test_k7_a_worker_never_starts_once_its_directory_is_gone(
-    project, akumas, gate, signals, tmp_path
-):
+def test_a_worker_never_starts_once_its_directory_is_gone(project, akumas, gate, signals, tmp_path):
     (tmp_path / "work").mkdir()
     worker = akumas.call("sh", gate.script, workdir=tmp_path / "work")
     queued = worker.tell(f"bash -c '{signals.command('ran')}'")
@@ -156,7 +154,7 @@ def test_a_prompt_past_the_limit_is_refused(akumas):
         akumas.call("echo", "x" * (8 << 20) + "x")
 
 
-def test_history_status_and_ls(project, akumas):
+def test_history_pages_through_turns_and_status_and_ls_show_the_worker(project, akumas):
     worker = akumas.call("echo", alias="@log")
     for prompt in "one", "two", "\x1b[31mthree":
         worker.ask(prompt)
@@ -175,7 +173,7 @@ def test_history_status_and_ls(project, akumas):
 
 
 @pytest.mark.parametrize("sandboxed", [True, False])
-def test_w9_the_environment_is_passed_on_less_markers_and_never_stored(project, akumas, sandboxed):
+def test_the_environment_is_passed_on_less_markers_and_never_stored(project, akumas, sandboxed):
     if not sandboxed:
         project.user_settings(sandbox="off")
     env = {"A_SETTING": "made-up-secret", "CLAUDECODE": "1", "CODEX_THREAD_ID": "t"}

@@ -16,7 +16,7 @@ def answer_to(worker, key):
     return wait_until(lambda: (got := worker.ask("-", key=key)).reason != "paused" and got)
 
 
-def test_w4_a_request_pauses_at_once_and_one_approval_serves_once(project, akumas):
+def test_a_request_pauses_at_once_and_one_approval_serves_once(project, akumas):
     asked = project.json("call", "full", "ask rm\nask rm\nrecall", "--wait", "1m", exit=1)
     name, first = asked["id"], asked["pause"]["request"]
     assert (asked["life"], asked["error"]["code"]) == ("paused", "paused")
@@ -31,7 +31,7 @@ def test_w4_a_request_pauses_at_once_and_one_approval_serves_once(project, akuma
 
 
 @pytest.mark.parametrize(("verb", "heard"), [("approve", "yes"), ("deny", "no")])
-def test_w4_a_request_outlasts_its_supervisor(project, akumas, supervisor, verb, heard):
+def test_a_request_outlasts_its_supervisor(project, akumas, supervisor, verb, heard):
     worker = akumas.call("full")
     first = worker.ask("ask rm\nask rm\nrecall", key="k").pause
     process = supervisor(worker)
@@ -45,7 +45,7 @@ def test_w4_a_request_outlasts_its_supervisor(project, akumas, supervisor, verb,
 
 
 @pytest.mark.parametrize("end", ["kill", "interrupt"])
-def test_w4_a_request_dies_with_its_turn(akumas, end):
+def test_a_request_dies_with_its_turn(akumas, end):
     worker = akumas.call("full")
     assert worker.ask("ask rm").reason == "paused"
     if end == "kill":
@@ -56,14 +56,14 @@ def test_w4_a_request_dies_with_its_turn(akumas, end):
         worker.approve()
 
 
-def test_w6_a_usage_limit_pauses_until_the_reset_and_keeps_the_schema(akumas):
+def test_a_usage_limit_pauses_until_the_reset_and_keeps_the_schema(akumas):
     worker, start = akumas.call("full"), time.time()
     worker.ask("limit 1\nsay [7]", schema=list[int], key="k")
     assert answer_to(worker, "k").answer == [7]
     assert worker.history().rows[0].ended_at >= start + 1
 
 
-def test_w6_a_limit_outlasts_its_supervisor_but_not_a_kill(akumas, supervisor):
+def test_a_limit_outlasts_its_supervisor_but_not_a_kill(akumas, supervisor):
     worker = akumas.call("full")
     pause = worker.ask("limit 3600").pause
     assert (pause.kind, round((pause.until - time.time()) / 600)) == ("usage-limit", 6)
@@ -75,7 +75,7 @@ def test_w6_a_limit_outlasts_its_supervisor_but_not_a_kill(akumas, supervisor):
     assert worker.kill().life == "killed"
 
 
-def test_w6_waiting_for_resets_is_bounded(akumas):
+def test_waiting_for_resets_is_bounded(akumas):
     worker = akumas.call("full")
     worker.tell("limit 0.3\n" * (pauses.RETRIES + 1) + "say through", key="k")
     result = answer_to(worker, "k")
@@ -83,12 +83,12 @@ def test_w6_waiting_for_resets_is_bounded(akumas):
 
 
 @pytest.mark.parametrize("failure", ["login", "billing"])
-def test_w6_login_and_billing_errors_are_not_retried(akumas, failure):
+def test_login_and_billing_errors_are_not_retried(akumas, failure):
     result = akumas.call("full").ask(f"fail {failure}\nsay retried")
     assert (result.failure, result.life) == (failure, "stranded")
 
 
-def test_w8_a_budget_stops_a_runaway_turn_and_raising_it_goes_on(project, akumas):
+def test_a_budget_stops_a_runaway_turn_and_raising_it_goes_on(project, akumas):
     worker = akumas.call("full", budget=1)
     assert worker.ask("sh echo > work\nrunaway 0.25\nsay end", key="k").pause.kind == "budget"
     assert (project.root / "work").exists()
@@ -100,7 +100,7 @@ def test_w8_a_budget_stops_a_runaway_turn_and_raising_it_goes_on(project, akumas
     assert worker.ask("-", key="k").answer == "end"
 
 
-def test_w8_one_budget_serves_a_whole_tree(akumas):
+def test_one_budget_serves_a_whole_tree(akumas):
     child = "keiyaku call full 'runaway 0.25' --alias @child"
     parent = akumas.call("full", f"sh {child}\nhang", budget=1)
     assert parent.idle().pause.kind == "budget"

@@ -47,7 +47,7 @@ def bystander():
         process.kill()
 
 
-def test_w3_kill_leaves_nothing(project, akumas, supervisor, bystander, either_way):
+def test_kill_leaves_nothing(project, akumas, supervisor, bystander, either_way):
     worker = akumas.call("sh", f"{DETACH}; trap '' TERM; sleep 600")
     grandchild = stray(supervisor(worker))
     assert project.json("kill", worker.id)["life"] == "killed"
@@ -55,9 +55,7 @@ def test_w3_kill_leaves_nothing(project, akumas, supervisor, bystander, either_w
     assert bystander.poll() is None
 
 
-def test_w3_the_supervisors_death_leaves_nothing(
-    project, akumas, supervisor, bystander, either_way
-):
+def test_the_supervisors_death_leaves_nothing(project, akumas, supervisor, bystander, either_way):
     worker = akumas.call("sh", f"{DETACH}; sleep 600")
     grandchild = stray(supervisor(worker))
     supervisor(worker).kill()

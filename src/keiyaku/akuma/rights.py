@@ -9,6 +9,7 @@ from keiyaku.errors import Refused
 
 
 def caller(store: Store, worker: str) -> Worker:
+    """The worker that is calling an operation, unless it has lost its rights."""
     found = store.worker(worker)
     if found.stopping:
         raise Refused("not-allowed", f"{worker} is being stopped, and has no rights left")
@@ -28,11 +29,16 @@ def require_descendant(store: Store, caller: Worker | None, worker: Worker, verb
 def within_reach(
     store: Store, caller: Worker | None, typed: Sequence[str], found: list[str]
 ) -> list[str]:
-    """Whom a kill hits. A worker's glob means its descendants; naming another is refused."""
+    """Which of the `found` workers the caller may kill.
+
+    A worker's glob means only its descendants. If it names any other worker, it is refused.
+    """
     if caller is None:
         return found
-    for named in filter(None, (names.lookup(store, name) for name in typed)):
-        require_descendant(store, caller, named, "kill")
+    for name in typed:
+        named = names.lookup(store, name)
+        if named:
+            require_descendant(store, caller, named, "kill")
     own = [worker for worker in found if descends(store, store.worker(worker), caller)]
     if not own:
         require_descendant(store, caller, store.worker(found[0]), "kill")
@@ -40,12 +46,19 @@ def within_reach(
 
 
 def require_power_to_approve(caller: Worker | None) -> None:
-    """A confined worker's descendants stay in the sandbox, whatever it approves."""
+    """Refuse a caller that could not take the action itself.
+
+    A confined worker may approve, since its descendants stay in the sandbox whatever they do.
+    """
     if caller and (caller.birth.mode == "guarded" or caller.birth.readonly):
         message = f"{caller.id} is not free to act itself, so it cannot approve what another asks"
         raise Refused("not-allowed", message, "deny it, or leave it to the user")
 
 
 def own_key(caller: Worker | None, key: str | None) -> str | None:
-    """Each caller has keys of its own, so none can plant or collect another's."""
-    return None if key is None else f"{caller.id if caller else ''} {key}"
+    """The idempotency key as it is stored. It names the caller, so none can use another's."""
+    if key is None:
+        return None
+    if caller is None:
+        return f" {key}"
+    return f"{caller.id} {key}"

@@ -5,15 +5,15 @@ from msgspec.structs import replace
 
 from keiyaku import sandbox
 from keiyaku.akuma.model.events import Activity, Command, FileChange, PermissionRequest, Text, Tool
-from keiyaku.akuma.model.records import Delivery, Ending, Life, Mode, Pause, Turn, Worker
+from keiyaku.akuma.model.records import Ending, Life, MessageState, Mode, Pause, Turn, Worker
 from keiyaku.akuma.store import budgets
 from keiyaku.akuma.store.budgets import Budget
-from keiyaku.akuma.store.database import NO_LIMIT, Store
+from keiyaku.akuma.store.database import Store
 from keiyaku.system.text import one_line
 
-RECENT = 5
-FILES = 20
-GLIMPSE = 300
+RECENT_EVENTS = 5
+RECENT_FILES = 20
+EXCERPT_LENGTH = 300
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -52,8 +52,10 @@ class Status(Struct, frozen=True, kw_only=True):
 
 
 class Said(Struct, frozen=True):
+    """A message to a worker, as its history shows it."""
+
     id: int
-    state: Delivery
+    state: MessageState
     text: str
 
 
@@ -71,8 +73,16 @@ class TurnView(Struct, frozen=True):
 
 def status(store: Store, worker: Worker) -> Status:
     """Every read here is by index, so it costs the same however long the history is."""
-    birth, turns = worker.birth, store.turn_count(worker.id)
-    answer, problem = _words(store.turn(worker.id, turns), whole=False)
+    birth = worker.birth
+    turns = store.turn_count(worker.id)
+    answer, problem = _answer_and_problem(store.turn(worker.id, turns), whole=False)
+    recent = store.entries(worker.id, turns, last=RECENT_EVENTS)
+    forked_at = None
+    if birth.forked_at:
+        forked_at = f"turn/{birth.forked_at}"
+    pause = None
+    if worker.life == "paused":
+        pause = worker.pause
     return Status(
         id=worker.id,
         alias=worker.alias,
@@ -86,24 +96,24 @@ def status(store: Store, worker: Worker) -> Status:
         forked_from=birth.forked_from,
         actions=birth.actions,
         readonly=birth.readonly,
-        forked_at=f"turn/{birth.forked_at}" if birth.forked_at else None,
+        forked_at=forked_at,
         writable=birth.writable,
         confinement=sandbox.label(birth.mode),
         mode=birth.mode,
-        pause=worker.pause if worker.life == "paused" else None,
+        pause=pause,
         payer=worker.payer,
         budget=budgets.tightest(store, worker),
-        changed=store.files(worker.id, FILES),
+        changed=store.files(worker.id, RECENT_FILES),
         changed_total=worker.files_changed,
         born_at=worker.born_at,
         active_at=worker.active_at,
         turns=turns,
-        pending=store.count("messages", "worker = ? AND state = 'pending'", worker.id),
-        uncertain=store.count("messages", "worker = ? AND state = 'uncertain'", worker.id),
+        pending=store.message_count(worker.id, "pending"),
+        uncertain=store.message_count(worker.id, "uncertain"),
         input_tokens=worker.input_tokens,
         output_tokens=worker.output_tokens,
         cost_usd=worker.cost_usd,
-        recent=[describe(entry.event) for entry in store.entries(worker.id, turns, last=RECENT)],
+        recent=[describe(entry.event) for entry in recent],
         answer=answer,
         problem=problem,
     )
@@ -111,7 +121,9 @@ def status(store: Store, worker: Worker) -> Status:
 
 def from_outside(status: Status) -> Status:
     """What a worker may know of one that is not its own: nothing of the conversation."""
-    pause = status.pause and replace(status.pause, words="")
+    pause = status.pause
+    if pause:
+        pause = replace(pause, words="")
     return replace(status, recent=[], changed=[], answer=None, problem=None, pause=pause)
 
 
@@ -127,32 +139,44 @@ def how_to_resume(status: Status) -> str:
 
 
 def turn_view(store: Store, worker: str, turn: Turn, *, whole: bool) -> TurnView:
-    of_turn = ("worker = ? AND turn = ?", worker, turn.number)
-    said = [Said(m.id, m.state, _cut(m.text, whole)) for m in store.messages(*of_turn)]
-    entries = store.entries(worker, turn.number, last=NO_LIMIT if whole else RECENT)
+    """Unless it is `whole`, it has only the last events, and excerpts of long texts."""
+    messages = [
+        Said(message.id, message.state, _excerpt(message.text, whole=whole))
+        for message in store.messages_of_turn(worker, turn.number)
+    ]
+    if whole:
+        events = [entry.event for entry in store.entries(worker, turn.number)]
+    else:
+        recent = store.entries(worker, turn.number, last=RECENT_EVENTS)
+        events = [_shortened(entry.event) for entry in recent]
+    answer, problem = _answer_and_problem(turn, whole=whole)
     return TurnView(
-        f"turn/{turn.number}",
-        turn.started_at,
-        turn.ended_at,
-        turn.ending,
-        said,
-        [entry.event if whole else _glimpse(entry.event) for entry in entries],
-        store.count("events", *of_turn),
-        *_words(turn, whole=whole),
+        id=f"turn/{turn.number}",
+        started_at=turn.started_at,
+        ended_at=turn.ended_at,
+        ending=turn.ending,
+        messages=messages,
+        events=events,
+        events_total=store.event_count(worker, turn.number),
+        answer=answer,
+        problem=problem,
     )
 
 
 def waiting_messages(store: Store, worker: str, limit: int) -> list[Said]:
-    pending = store.messages("worker = ? AND state = 'pending'", worker, limit=limit)
-    return [Said(message.id, message.state, _cut(message.text, False)) for message in pending]
+    pending = store.pending_messages(worker, limit)
+    return [Said(message.id, message.state, _excerpt(message.text)) for message in pending]
 
 
 def describe(event: Activity) -> str:
+    """The event in one line."""
     match event:
-        case Command(command, code):
-            return f"$ {one_line(command)}" + (f"  (exit {code})" if code else "")
+        case Command(command, exit_code):
+            if exit_code:
+                return f"$ {one_line(command)}  (exit {exit_code})"
+            return f"$ {one_line(command)}"
         case FileChange(path):
-            return f"edit {one_line(path, GLIMPSE)}"
+            return f"edit {one_line(path, EXCERPT_LENGTH)}"
         case Tool(name, subject):
             return one_line(f"{name} {subject}")
         case PermissionRequest(action=action):
@@ -161,19 +185,25 @@ def describe(event: Activity) -> str:
             return one_line(text)
 
 
-def _words(turn: Turn | None, *, whole: bool) -> tuple[str | None, str | None]:
-    """The turn's answer, and what went wrong."""
+def _answer_and_problem(turn: Turn | None, *, whole: bool) -> tuple[str | None, str | None]:
     if turn is None or turn.ending is None:
         return None, None
-    text = _cut(turn.text, whole)
-    return (text, None) if turn.ending == "answered" else (None, text or None)
+    text = _excerpt(turn.text, whole=whole)
+    if turn.ending == "answered":
+        return text, None
+    return None, text or None
 
 
-def _glimpse(event: Activity) -> Activity:
+def _shortened(event: Activity) -> Activity:
     if isinstance(event, Command):
-        return replace(event, command=_cut(event.command, False), output=event.output[-GLIMPSE:])
-    return Text(_cut(event.text, False)) if isinstance(event, Text) else event
+        end_of_output = event.output[-EXCERPT_LENGTH:]
+        return replace(event, command=_excerpt(event.command), output=end_of_output)
+    if isinstance(event, Text):
+        return Text(_excerpt(event.text))
+    return event
 
 
-def _cut(text: str, whole: bool) -> str:
-    return text if whole or len(text) <= GLIMPSE else text[:GLIMPSE] + "…"
+def _excerpt(text: str, *, whole: bool = False) -> str:
+    if whole or len(text) <= EXCERPT_LENGTH:
+        return text
+    return text[:EXCERPT_LENGTH] + "…"

@@ -1,4 +1,4 @@
-"""The operations that change workers, over plain values. `api.akuma` adds handles and types."""
+"""The operations that change workers, over plain values. `akuma_handles` builds on them."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from keiyaku.akuma import rights, views
 from keiyaku.akuma.create import fork, preflight
 from keiyaku.akuma.create.configure import CallOptions, configure, configure_fork
-from keiyaku.akuma.model.records import Archetype, Delivery, Life, Worker
+from keiyaku.akuma.model.records import Archetype, Birth, Life, MessageState, Worker
 from keiyaku.akuma.model.schemas import JsonSchema
 from keiyaku.akuma.store import budgets, inbox, names, pauses
 from keiyaku.akuma.supervisor import kill, lifecycle, owner_lock
@@ -33,7 +33,7 @@ class Receipt(Struct, frozen=True):
     workdir: str
     confinement: str
     message: int | None
-    delivery: Delivery | None
+    delivery: MessageState | None
 
 
 class Decision(Struct, frozen=True):
@@ -59,18 +59,17 @@ class AkumaOperations(AkumaQueries):
     @operation("akuma.archetype", needs=None, reads=True)
     def archetype(self, name: str) -> Archetype:
         """The archetype, with its variables blank, once a worker of it could start."""
-        found = configure(
-            self._store, name, CallOptions(), self.session.cwd, self._caller()
-        ).archetype
+        birth = configure(self._store, name, CallOptions(), self.session.cwd, self._caller())
+        found = birth.archetype
         return replace(found, env=dict.fromkeys(found.env, ""))
 
     @operation("akuma.archetypes", needs=None, reads=True)
     def archetypes(self) -> Listing[Definition]:
         """Every archetype, with what would stop a worker of it from starting."""
-        from keiyaku.akuma.create.archetypes import names
+        from keiyaku.akuma.create import archetypes  # It imports YAML.
 
         rows = []
-        for name in names(self.session.world):
+        for name in archetypes.names(self.session.world):
             try:
                 found = self.archetype(name)
                 rows.append(Definition(name, found.provider, found.description))
@@ -97,39 +96,40 @@ class AkumaOperations(AkumaQueries):
         host: str | None = None,
     ) -> Receipt:
         """Give birth to a worker. The same `key` again returns the first, and starts nothing."""
-        store, caller = self._store, self._caller()
+        store = self._store
+        caller = self._caller()
         inbox.check(prompt, schema, key)
         key = rights.own_key(caller, key)
-        if not (known := store.workers("key = ?", key)):
-            wishes = CallOptions(contract, workdir, allowed, writable, readonly, bare, budget)
-            if contract:
-                wishes = replace(
-                    wishes, contract_repository=store.repository_name(self.session.repo)
-                )
-            new = configure(store, archetype, wishes, self.session.cwd, caller)
-            alias = None if alias is None else names.alias(alias)
-            payer = preflight.payer(new)
-            with store.db.write():
-                self._caller()  # Killed since, it would leave a child that the kill has missed.
-                if not (known := store.workers("key = ?", key)):  # A racing call may have won.
-                    if alias and (holder := names.lookup(store, alias)):
-                        rights.require_descendant(store, caller, holder, f"take {alias} from")
-                    worker = store.new_id(new.archetype.name)
-                    store.add(worker, new, alias, key)
-                    store.set(worker, payer=payer)
-                    if prompt is not None:
-                        inbox.post(store, worker, prompt, key=inbox.FIRST, schema=schema, host=host)
-        worker = known[0].id if known else worker
+        known = store.worker_with_key(key)
+        if known is None:
+            options = CallOptions(
+                contract=contract,
+                repo=self.session.repo,
+                workdir=workdir,
+                allowed=allowed,
+                writable=writable,
+                readonly=readonly,
+                bare=bare,
+                budget=budget,
+            )
+            birth = configure(store, archetype, options, self.session.cwd, caller)
+            worker = self._add(birth, alias, key, prompt, schema, host)
+        else:
+            worker = known.id
         self.session.effects.append(f"{worker} was called, and lives on")
-        if first := inbox.keyed(store, worker, inbox.FIRST):
-            inbox.revive(store, first, host)
+        message = None
+        first = store.message_with_key(worker, inbox.FIRST)
+        if first:
+            inbox.restore_if_withdrawn(store, first, host)
+            message = first.id
         lifecycle.wake(store, worker)
-        return self._receipt(worker, first.id if first else None)
+        return self._receipt(worker, message)
 
     @operation("akuma.fork", needs="akuma.call")
     def branch(self, name: str, turn: int, *, workdir: str | None = None) -> Receipt:
         """A new worker that remembers what `name` did up to the end of `turn`, and no more."""
-        store, source = self._store, self._own(name, "fork")
+        store = self._store
+        source = self._own(name, "fork")
         point = fork.point(store, source, turn)
         new = configure_fork(store, source, turn, workdir, self.session.cwd, self._caller())
         worker = fork.make(store, source, point, new)
@@ -150,7 +150,8 @@ class AkumaOperations(AkumaQueries):
     @operation("akuma.fund", needs="akuma.tell")
     def fund(self, name: str, budget: float) -> Status:
         """Set the whole budget of a worker and its descendants. Those that it had paused go on."""
-        store, worker = self._store, self._own(name, "fund")
+        store = self._store
+        worker = self._own(name, "fund")
         with store.change(worker.id):
             budgets.reset(store, worker, budget, self._caller())
             tree = store.tree(worker.id)
@@ -175,9 +176,11 @@ class AkumaOperations(AkumaQueries):
         """Store a message and wake the worker. It may join a turn, unless it needs its own."""
         store = self._store
         inbox.check(prompt, schema, key)
-        worker, key = self._own(name, "tell"), rights.own_key(self._caller(), key)
-        if earlier := inbox.keyed(store, worker.id, key):
-            inbox.revive(store, earlier, host)
+        worker = self._own(name, "tell")
+        key = rights.own_key(self._caller(), key)
+        earlier = store.message_with_key(worker.id, key)
+        if earlier:
+            inbox.restore_if_withdrawn(store, earlier, host)
             lifecycle.wake(store, worker.id)
             return self._receipt(worker.id, earlier.id)
         preflight.check_startable(worker.birth)
@@ -190,7 +193,7 @@ class AkumaOperations(AkumaQueries):
             schema=schema,
             steers=steers,
             interrupt=interrupt,
-            host=host,
+            owner=host,
         )
         self.session.effects.append(f"{worker.id} has the message, and works on")
         lifecycle.wake(store, worker.id)
@@ -199,30 +202,72 @@ class AkumaOperations(AkumaQueries):
     @operation("akuma.kill", needs="akuma.kill")
     def kill(self, workers: Sequence[str]) -> Killed:
         """Stop the workers and their descendants. History and pending messages are kept."""
-        doomed = rights.within_reach(self._store, self._caller(), workers, self._several(workers))
-        self.session.effects += [f"{worker} was told to stop" for worker in doomed]
-        stopped = kill.kill(self._store, doomed)
+        targets = rights.within_reach(self._store, self._caller(), workers, self._several(workers))
+        self.session.effects += [f"{worker} was told to stop" for worker in targets]
+        stopped = kill.kill(self._store, targets)
         return Killed([self.status(worker) for worker in stopped], len(stopped))
 
     @operation("akuma.close-host", needs=None)
     def close_host(self, host: str) -> None:
-        """Stop the runs of a host that has closed, as its supervisors would on their own."""
+        """Stop the turns of a `Host` that has closed, as their supervisors would on their own."""
         if not owner_lock.is_open(host):
-            kill.close_host(self._store, host)
+            kill.stop_owned_turns(self._store, host)
+
+    def _add(
+        self,
+        birth: Birth,
+        alias: str | None,
+        key: str | None,
+        prompt: str | None,
+        schema: JsonSchema | None,
+        owner: str | None,
+    ) -> str:
+        """Store a new worker with its first prompt, in one transaction. Returns its id."""
+        store = self._store
+        if alias is not None:
+            alias = names.alias(alias)
+        payer = preflight.payer(birth)
+        with store.transaction():
+            # Check the caller again. If it was killed meanwhile, that kill would miss this child.
+            caller = self._caller()
+            winner = store.worker_with_key(key)
+            if winner:  # Another call with the same key came first.
+                return winner.id
+            if alias:
+                holder = names.lookup(store, alias)
+                if holder:
+                    rights.require_descendant(store, caller, holder, f"take {alias} from")
+            worker = store.new_id(birth.archetype.name)
+            store.add(worker, birth, payer, alias=alias, key=key)
+            if prompt is not None:
+                inbox.post(store, worker, prompt, key=inbox.FIRST, schema=schema, owner=owner)
+        return worker
 
     def _decide(self, name: str, request: int | None, *, allowed: bool) -> Decision:
-        store, worker = self._store, self._own(name, "answer for").id
+        store = self._store
+        worker = self._own(name, "answer for").id
         decided = pauses.decide(store, worker, request, allowed=allowed)
         bell.ring(lifecycle.doorbell(store, worker))
         lifecycle.wake(store, worker)
         return Decision(worker, store.worker(worker).life, decided.request, decided.words, allowed)
 
     def _own(self, name: str, verb: str) -> Worker:
+        """The named worker, if the caller has a say over it."""
         worker = self._find(name)
         rights.require_descendant(self._store, self._caller(), worker, verb)
         return worker
 
     def _receipt(self, name: str, message: int | None) -> Receipt:
-        now = views.status(self._store, self._store.worker(name))
-        delivery = self._store.message(message).state if message else None
-        return Receipt(now.id, now.life, now.alias, now.workdir, now.confinement, message, delivery)
+        status = views.status(self._store, self._store.worker(name))
+        delivery = None
+        if message:
+            delivery = self._store.message(message).state
+        return Receipt(
+            id=status.id,
+            life=status.life,
+            alias=status.alias,
+            workdir=status.workdir,
+            confinement=status.confinement,
+            message=message,
+            delivery=delivery,
+        )

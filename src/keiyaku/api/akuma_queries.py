@@ -103,11 +103,14 @@ class AkumaQueries(Operations):
         until: Literal["any", "all"] = "any",
         timeout: float | None = None,
     ) -> Waited:
+        """Wait until any of the workers, or all of them, are no longer running."""
         enough = any if until == "any" else all
-        for now in waiting.watch(self._store, self._several(workers), timeout):
-            if done := enough(worker.life != "running" for worker in now):
+        for current in waiting.watch(self._store, self._several(workers), timeout):
+            done = enough(worker.life != "running" for worker in current)
+            if done:
                 break
-        return Waited([self._status(worker) for worker in now], len(now), not done)
+        rows = [self._status(worker) for worker in current]
+        return Waited(rows, len(rows), timed_out=not done)
 
     @operation("akuma.idle", needs=None, reads=True)
     def idle(self, name: str, *, timeout: float | None = None) -> Status:
@@ -143,40 +146,65 @@ class AkumaQueries(Operations):
         limit: int = DEFAULT_TURNS,
     ) -> History:
         """Turns in brief: the last ones, or with `since` the first ones after that turn."""
-        store, worker = self._store, self._readable(name)
+        store = self._store
+        worker = self._readable(name)
         end = store.turn_count(worker.id) + 1
-        numbers = range(max(since or 0, 0) + 1, end if before is None else min(before, end))
-        shown = numbers[max(len(numbers) - limit, 0) :] if since is None else numbers[:limit]
-        turns = filter(None, (store.turn(worker.id, number) for number in shown))
-        rows = [views.turn_view(store, worker.id, turn, whole=False) for turn in turns]
+        if before is not None:
+            end = min(before, end)
+        if since is None:
+            numbers = range(1, end)
+            shown = numbers[-limit:]
+        else:
+            numbers = range(max(since, 0) + 1, end)
+            shown = numbers[:limit]
+        rows = []
+        for number in shown:
+            turn = store.turn(worker.id, number)
+            if turn:
+                rows.append(views.turn_view(store, worker.id, turn, whole=False))
         pending = views.waiting_messages(store, worker.id, limit)
         return History(worker.id, worker.life, rows, len(numbers), pending)
 
     @operation("akuma.turn", needs=None, reads=True)
     def turn(self, name: str, number: int | None = None) -> TurnView:
         """One turn in full; by default the last that has ended."""
-        store, worker = self._store, self._readable(name)
+        store = self._store
+        worker = self._readable(name)
         count = store.turn_count(worker.id)
-        wanted = ((worker.turn or count + 1) - 1) if number is None else number
-        if not (turn := store.turn(worker.id, wanted) if wanted <= count else None):
-            missing = "finished turn" if number is None else f"turn/{number}"
+        missing = f"turn/{number}"
+        if number is None:
+            missing = "finished turn"
+            number = count
+            if worker.turn:
+                number = worker.turn - 1
+        turn = None
+        if number <= count:  # A larger number might not fit into SQLite's integers.
+            turn = store.turn(worker.id, number)
+        if turn is None:
             hint = f"keiyaku history {worker.id}"
             raise Refused("unknown-turn", f"{worker.id} has no {missing}", hint)
         return views.turn_view(store, worker.id, turn, whole=True)
 
     def _caller(self) -> Worker | None:
-        return rights.caller(self._store, self.session.worker.id) if self.session.worker else None
+        """The worker that is calling, or None for the user."""
+        if self.session.worker is None:
+            return None
+        return rights.caller(self._store, self.session.worker.id)
 
     def _readable(self, name: str) -> Worker:
-        worker, caller = self._find(name), self._caller()
+        """The named worker, if the caller may read its conversation."""
+        worker = self._find(name)
+        caller = self._caller()
         if caller and caller.id != worker.id:
             rights.require_descendant(self._store, caller, worker, "read the conversation of")
         return worker
 
     def _status(self, worker: Worker) -> Status:
-        status, caller = views.status(self._store, worker), self.session.worker
-        own = not caller or any(one.id == caller.id for one in self._store.lineage(worker))
-        return status if own else views.from_outside(status)
+        status = views.status(self._store, worker)
+        caller = self.session.worker
+        if caller is None or any(one.id == caller.id for one in self._store.lineage(worker)):
+            return status
+        return views.from_outside(status)
 
     def _find(self, name: str) -> Worker:
         return lifecycle.observe(self._store, names.one(self._store, name))

@@ -1,11 +1,13 @@
 """The operations on goals and evidence."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from msgspec import Struct
 
 from keiyaku.akuma.model.answers import blocked_reason
+from keiyaku.akuma.model.events import Activity
 from keiyaku.akuma.model.file_facts import file_facts
 from keiyaku.akuma.store import goals
 from keiyaku.api.akuma_operations import AkumaOperations, Receipt
@@ -48,33 +50,42 @@ class Evidence(AkumaOperations):
         requirements.check(require)
         if (name is None) == (records is None):
             raise Usage("usage", "name a worker, or a file with --from, and not both")
-        directory, facts = str(self.session.cwd), file_facts(float("inf"))
         if name:
-            store, worker = self._store, self._readable(name)
-            goal = goals.current(store, worker)
-            turns = range(goal.first_turn, store.turn_count(worker.id) + 1)
-            measured = goals.measure(
-                e.event for turn in turns for e in store.entries(worker.id, turn)
-            )
-            directory, facts = worker.birth.workdir, file_facts(goal.since)
+            worker = self._readable(name)
+            goal = goals.current(self._store, worker)
+            measured = goals.measure(self._events_since(worker.id, goal.first_turn))
+            directory = worker.birth.workdir
+            facts = file_facts(goal.since)
             require = require or goal.requires
         else:
             measured = _measure_lines(records or "")
+            directory = str(self.session.cwd)
+            facts = file_facts(math.inf)  # Records have no times, so a file's age proves nothing.
+        if require:
+            rows = requirements.judge(measured, require, directory, facts)
+            return Proof(rows, len(rows), met=all(row.met for row in rows))
         # With nothing required, it tells what there is, and that is no failure.
-        shown = require or ["test", *dict.fromkeys(kind for kind, _ in measured.actions)]
-        rows = requirements.judge(measured, shown, directory, facts)
-        return Proof(rows, len(rows), not require or all(row.met for row in rows))
+        kinds = dict.fromkeys(kind for kind, _ in measured.actions)
+        rows = requirements.judge(measured, ["test", *kinds], directory, facts)
+        return Proof(rows, len(rows), met=True)
 
     @operation("evidence.doubt", needs=None, reads=True)
     def doubt(self, name: str) -> str | None:
-        """What the end of its last turn measured, if that is at odds with its claim to be done."""
+        """Why to doubt a worker that says it is done: its last test run did not show a pass."""
         status = self.status(name)
         last = self._store.turn(status.id, status.turns)
         if status.answer is None or (last and blocked_reason(last.text)):
             return None
         recent = self._store.entries(status.id, status.turns, last=RECENT_EVENTS)
         test = goals.measure(entry.event for entry in recent).test
-        return test.reason if test and not test.met else None
+        if test and not test.met:
+            return test.reason
+        return None
+
+    def _events_since(self, worker: str, first_turn: int) -> Iterator[Activity]:
+        for turn in range(first_turn, self._store.turn_count(worker) + 1):
+            for entry in self._store.entries(worker, turn):
+                yield entry.event
 
 
 def _measure_lines(text: str) -> Measured:

@@ -17,16 +17,36 @@ from keiyaku.world import World
 
 READY_MADE = ("claude", "codex", "opencode", "pi")
 KEYS = [key for key in Archetype.__struct_encode_fields__ if key not in ("name", "body")]
-# These choose which of the user's files the sandbox opens, or load code before it has closed.
+# A project's archetype may not set these. They choose which of the user's files the sandbox
+# opens, or they load code before the sandbox is in place.
 USERS_VARIABLES = (
-    *("HOME", "*_HOME", "XDG_*", "TMPDIR", "*_CONFIG", "*_CONFIG_*", "*_AGENT_DIR", "KEIYAKU_*"),
-    *("PI_*_DIR", "OPENCODE_*_DIR", "CLAUDE_*_DIR", "*_CREDENTIALS", "*_CREDENTIALS_FILE"),
-    *("PATH", "LD_*", "DYLD_*", "GCONV_PATH", "GLIBC_*", "ENV", "BASH*", "SHELLOPTS"),
+    "HOME",
+    "*_HOME",
+    "XDG_*",
+    "TMPDIR",
+    "*_CONFIG",
+    "*_CONFIG_*",
+    "*_AGENT_DIR",
+    "KEIYAKU_*",
+    "PI_*_DIR",
+    "OPENCODE_*_DIR",
+    "CLAUDE_*_DIR",
+    "*_CREDENTIALS",
+    "*_CREDENTIALS_FILE",
+    "PATH",
+    "LD_*",
+    "DYLD_*",
+    "GCONV_PATH",
+    "GLIBC_*",
+    "ENV",
+    "BASH*",
+    "SHELLOPTS",
 )
 
 
 def find(world: World, name: str) -> Archetype:
-    own, shared = _files(world.home), _files(world.project)
+    own = _files(world.home)
+    shared = _files(world.project)
     if name in own:
         return _read(own[name])
     if name in shared:
@@ -69,6 +89,7 @@ def _read(path: Path) -> Archetype:
 
 
 def _read_shared(path: Path) -> Archetype:
+    """Read a project's archetype. Anybody may have committed it, so it can open nothing."""
     archetype = _read(path)
     move = "move the file to $KEIYAKU_HOME/akuma/"
     cannot = f"{path}: a project's archetype cannot"
@@ -77,7 +98,8 @@ def _read_shared(path: Path) -> Archetype:
     for name in archetype.env:
         if any(fnmatchcase(name, pattern) for pattern in USERS_VARIABLES):
             raise Refused("bad-archetype", f"{cannot} set ${name}", move)
-    if (key := archetype.api_key_env) and not re.fullmatch(r"\w+_API_KEY", key):
+    key = archetype.api_key_env
+    if key and not re.fullmatch(r"\w+_API_KEY", key):
         hint = f"name a variable that ends in _API_KEY, or {move}"
         raise Refused("bad-archetype", f"{cannot} take its key from ${key}", hint)
     return archetype

@@ -14,15 +14,16 @@ from keiyaku import sandbox
 from keiyaku.akuma.create import preflight
 from keiyaku.akuma.model.records import Birth, Mode, Worker
 from keiyaku.akuma.providers import registry
-from keiyaku.akuma.store import budgets
+from keiyaku.akuma.store import budgets, names
 from keiyaku.akuma.store.database import Store
 from keiyaku.errors import Refused
+from keiyaku.world import World
 
 GENERATIONS = 4  # The user's own worker is the first.
 STRICTEST_FIRST: tuple[Mode, ...] = get_args(Mode)
 
 
-class CallOptions(Struct, frozen=True):
+class CallOptions(Struct, frozen=True, kw_only=True):
     contract: str | None = None
     workdir: str | None = None
     allowed: Sequence[str] = ()
@@ -30,65 +31,82 @@ class CallOptions(Struct, frozen=True):
     readonly: bool = False
     bare: bool = False
     budget: float | None = None
-    contract_repository: str | None = None
+    repo: World | None = None  # Where the contract is, if not in the worker's own World.
 
 
 def configure(
-    store: Store, name: str, wishes: CallOptions, cwd: Path, parent: Worker | None
+    store: Store, name: str, options: CallOptions, cwd: Path, parent: Worker | None
 ) -> Birth:
-    from keiyaku.akuma.create import archetypes  # It brings YAML, which only a birth needs.
+    from keiyaku.akuma.create import archetypes  # It imports YAML, which only a call needs.
 
-    archetype, contract = archetypes.find(store.world, name), wishes.contract
-    opened = [preflight.directory(path, cwd) for path in wishes.writable]
-    usual = [preflight.directory(path, cwd) for path in archetype.writable]
-    if wishes.budget is not None:
-        budgets.check(wishes.budget)
+    archetype = archetypes.find(store.world, name)
+    asked_for = [preflight.directory(path, cwd) for path in options.writable]
+    by_default = [preflight.directory(path, cwd) for path in archetype.writable]
+    if options.budget is not None:
+        budgets.check(options.budget)
+    contract = options.contract
+    contract_repository = None
+    if contract:
+        contract = names.contract_id(contract)
+        contract_repository = store.repository_name(options.repo or store.world)
     new = Birth(
         archetype=archetype,
         mode=sandbox.mode(store.world),
-        workdir=preflight.directory(wishes.workdir or ".", cwd),
-        actions=preflight.actions(archetype, wishes.allowed),
-        writable=tuple(dict.fromkeys(usual + opened)),
-        readonly=wishes.readonly or archetype.readonly,
-        bare=wishes.bare,
-        contract=contract and f"kei/{contract.removeprefix('@').removeprefix('kei/')}",
-        contract_repository=wishes.contract_repository,
-        budget_usd=wishes.budget,
+        workdir=preflight.directory(options.workdir or ".", cwd),
+        actions=preflight.actions(archetype, options.allowed),
+        writable=tuple(dict.fromkeys(by_default + asked_for)),
+        readonly=options.readonly or archetype.readonly,
+        bare=options.bare,
+        contract=contract,
+        contract_repository=contract_repository,
+        budget_usd=options.budget,
     )
     if parent:
-        _refuse_excess(store, parent, replace(wishes, writable=opened))
-    return _viable(store, new, parent)
+        _refuse_excess(store, parent, replace(options, writable=asked_for))
+    return _checked(store, new, parent)
 
 
 def configure_fork(
     store: Store, source: Worker, turn: int, workdir: str | None, cwd: Path, parent: Worker | None
 ) -> Birth:
-    # The user's fork stands outside the source's tree, so it needs a budget of its own.
-    budget = None if parent else budgets.tightest(store, source)
+    directory = source.birth.workdir
+    if workdir:
+        directory = preflight.directory(workdir, cwd)
+    budget_usd = source.budget_usd
+    if parent is None:
+        # The user's fork stands outside the source's tree, so it needs a budget of its own.
+        budget = budgets.tightest(store, source)
+        if budget:
+            budget_usd = budget.limit_usd
     new = replace(
         source.birth,
-        workdir=preflight.directory(workdir, cwd) if workdir else source.birth.workdir,
-        budget_usd=budget.limit_usd if budget else source.budget_usd,
+        workdir=directory,
+        budget_usd=budget_usd,
         parent=None,
         forked_from=source.id,
         forked_at=turn,
     )
-    return _viable(store, new, parent)
+    return _checked(store, new, parent)
 
 
 def narrowed(actions: Sequence[str], held: Sequence[str]) -> tuple[str, ...]:
     """The actions that both lists grant."""
-    both = [
-        narrow
-        for one in actions
-        for other in held
-        for narrow, wide in ((one, other), (other, one))
-        if wide in (narrow, f"{narrow.partition('.')[0]}.*")
-    ]
+    both = []
+    for wanted in actions:
+        for granted in held:
+            if _covers(granted, wanted):
+                both.append(wanted)
+            elif _covers(wanted, granted):
+                both.append(granted)
     return tuple(dict.fromkeys(both))
 
 
-def _viable(store: Store, new: Birth, parent: Worker | None) -> Birth:
+def _covers(wide: str, narrow: str) -> bool:
+    noun = narrow.partition(".")[0]
+    return wide in (narrow, f"{noun}.*")
+
+
+def _checked(store: Store, new: Birth, parent: Worker | None) -> Birth:
     if parent:
         new = _as_child(store, new, parent)
     preflight.check_startable(new)
@@ -97,26 +115,29 @@ def _viable(store: Store, new: Birth, parent: Worker | None) -> Birth:
     return new
 
 
-def _refuse_excess(store: Store, parent: Worker, wishes: CallOptions) -> None:
-    for action in wishes.allowed:
+def _refuse_excess(store: Store, parent: Worker, options: CallOptions) -> None:
+    """Refuse a parent that asks outright for more than it has itself."""
+    for action in options.allowed:
         if action not in narrowed([action], parent.birth.actions):
             raise Refused("not-allowed", f"{parent.id} is not allowed {action}, so cannot grant it")
-    for path in wishes.writable:
+    for path in options.writable:
         if not _inside(path, _writable(store, parent)):
             raise Refused("not-allowed", f"{parent.id} cannot write {path}, so cannot grant it")
-    if wishes.budget is not None:
-        budgets.require_within(store, parent, wishes.budget)
+    if options.budget is not None:
+        budgets.require_within(store, parent, options.budget)
 
 
 def _as_child(store: Store, new: Birth, parent: Worker) -> Birth:
+    """Narrow the new worker to what its parent may do, or refuse it."""
     if len(store.lineage(parent)) >= GENERATIONS:
         message = f"workers call workers only to the depth limit of {GENERATIONS} generations"
         raise Refused("too-deep", message, "do this work yourself")
-    if spent := budgets.exhausted(store, parent.id):
+    spent = budgets.exhausted(store, parent.id)
+    if spent:
         raise Refused("budget-spent", f"the budget has run out: {spent.describe()}")
     writable = _writable(store, parent)
-    reviews = _awaits_reviewer(store, new.workdir) and not parent.birth.readonly
-    if not (reviews or _inside(new.workdir, [parent.birth.workdir, *writable])):
+    is_reviewer = _awaits_reviewer(store, new.workdir) and not parent.birth.readonly
+    if not (is_reviewer or _inside(new.workdir, [parent.birth.workdir, *writable])):
         message = f"{parent.id} cannot call a worker in {new.workdir}, which is not its own"
         raise Refused("not-allowed", message, f"use --workdir {parent.birth.workdir}")
     if parent.birth.mode == "guarded" and _asks(parent.birth) and not _asks(new):
@@ -128,14 +149,18 @@ def _as_child(store: Store, new: Birth, parent: Worker) -> Birth:
         mode=min(new.mode, parent.birth.mode, key=STRICTEST_FIRST.index),
         actions=narrowed(new.actions, parent.birth.actions),
         writable=tuple(path for path in new.writable if _inside(path, writable)),
-        readonly=new.readonly or not (reviews or _inside(new.workdir, writable)),
+        readonly=new.readonly or not (is_reviewer or _inside(new.workdir, writable)),
     )
 
 
 def _awaits_reviewer(store: Store, workdir: str) -> bool:
-    """A review's checkout has a random name, which no worker can see until a reviewer has it."""
+    """Whether this is a review's checkout that no worker has been given yet.
+
+    Such a checkout has a random name, which no worker can see until a reviewer has it. So a
+    caller that knows the name is the one that had it made.
+    """
     is_checkout = Path(workdir).parent == sandbox.reviews_of(store.world).resolve()
-    return is_checkout and all(worker.birth.workdir != workdir for worker in store.workers())
+    return is_checkout and all(worker.birth.workdir != workdir for worker in store.all_workers())
 
 
 def _asks(worker: Birth) -> bool:
@@ -143,15 +168,18 @@ def _asks(worker: Birth) -> bool:
 
 
 def _writable(store: Store, worker: Worker) -> list[str]:
+    if worker.birth.readonly:
+        return list(worker.birth.writable)
     held = str(sandbox.held_by(store.world, worker.id))
-    own = [] if worker.birth.readonly else [worker.birth.workdir, held]
-    return [*own, *worker.birth.writable]
+    return [worker.birth.workdir, held, *worker.birth.writable]
 
 
 def _inside(path: str, roots: Sequence[str]) -> bool:
     """Hidden directories do not count: `.git`, settings and logins are closed to the parent."""
-    return any(
-        Path(path).is_relative_to(root)
-        and not any(part.startswith(".") for part in Path(path).relative_to(root).parts)
-        for root in roots
-    )
+    for root in roots:
+        if not Path(path).is_relative_to(root):
+            continue
+        below = Path(path).relative_to(root)
+        if not any(part.startswith(".") for part in below.parts):
+            return True
+    return False

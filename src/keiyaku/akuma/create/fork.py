@@ -7,8 +7,6 @@ import stat
 from contextlib import closing, suppress
 from pathlib import Path
 
-from msgspec import json
-
 from keiyaku import sandbox
 from keiyaku.akuma.model.records import Birth, Worker
 from keiyaku.akuma.providers import registry
@@ -27,17 +25,21 @@ def point(store: Store, source: Worker, number: int) -> str:
         message = f"the {provider} provider cannot fork a conversation"
         raise Refused("cannot-fork", message, "call a new worker, and tell it what it needs")
     hint = f"keiyaku history {source.id}"
-    if not (turn := store.turn(source.id, number)):
+    turn = store.turn(source.id, number)
+    if turn is None:
         raise Refused("unknown-turn", f"{source.id} has no turn/{number}", hint)
     if not (turn.fork_point and source.conversation):
-        why = f"left nothing to fork from ({turn.ending})" if turn.ending else "has not ended"
+        why = "has not ended"
+        if turn.ending:
+            why = f"left nothing to fork from ({turn.ending})"
         raise Refused("cannot-fork", f"turn/{number} of {source.id} {why}", hint)
     return turn.fork_point
 
 
 def make(store: Store, source: Worker, point: str, birth: Birth) -> str:
     worker = store.new_id(birth.archetype.name)
-    state, copy = (sandbox.state_of(store.world, one) for one in (source.id, worker))
+    state = sandbox.state_of(store.world, source.id)
+    copy = sandbox.state_of(store.world, worker)
     try:
         if state.is_dir():
             shutil.copytree(state, copy, symlinks=True, copy_function=_copy, dirs_exist_ok=True)
@@ -45,17 +47,16 @@ def make(store: Store, source: Worker, point: str, birth: Birth) -> str:
         remove_tree(copy)
         raise
     with store.change(worker):
-        store.add(worker, birth, None, None)
-        conversation = json.encode(source.conversation)
-        store.set(worker, conversation=conversation, fork_point=point, payer=source.payer)
+        store.add(worker, birth, source.payer)
+        store.set_conversation(worker, source.conversation, point)
     return worker
 
 
 def _copy(source: str, destination: str) -> None:
-    """An agent at work has sockets among its files, and files that come and go."""
+    """Copy one file of an agent that may be at work. Skip sockets, and files that have gone."""
     database, _, ending = source.rpartition("-")
     if ending in SQLITE_COMPANIONS and _is_database(database):
-        return
+        return  # The snapshot of the database holds what is in this file.
     with suppress(FileNotFoundError):
         if _is_database(source):
             _snapshot(source, destination)
@@ -72,13 +73,13 @@ def _is_database(path: str) -> bool:
 
 
 def _snapshot(source: str, destination: str) -> None:
-    """Copied as files, a database and its log fall apart if a checkpoint comes between them."""
+    """Copy through SQLite. Plain copies of a database and its log may straddle a checkpoint."""
     try:
         with (
             closing(sqlite3.connect(f"{Path(source).as_uri()}?mode=ro", uri=True)) as live,
             closing(sqlite3.connect(destination)) as copy,
         ):
-            # Take the read lock here, where the wait has an end. In `backup` it has none.
+            # Take the read lock here, where the wait times out. `backup` would wait for ever.
             live.executescript("BEGIN; PRAGMA schema_version")
             live.backup(copy)
     except sqlite3.Error as error:

@@ -1,4 +1,7 @@
-"""The one vocabulary in which every agent's work is reported, stored and shown."""
+"""The one vocabulary in which every agent's work is reported, stored and shown.
+
+Events are stored as JSON, so their tags and the names of their fields are format.
+"""
 
 from typing import Any, Literal
 

@@ -1,4 +1,7 @@
-"""The frozen values that describe a worker."""
+"""The frozen values that describe a worker.
+
+`Archetype`, `Birth` and `Pause` are stored as JSON, so the names of their fields are format.
+"""
 
 from typing import Annotated, Any, Literal
 
@@ -8,10 +11,10 @@ from keiyaku.akuma.model.events import Activity, Conversation
 
 Life = Literal["running", "paused", "asleep", "killed", "stranded", "untidy", "hung"]
 Ending = Literal["answered", "failed", "invalid-output", "interrupted", "killed", "crashed"]
-# `confined` is in our sandbox. Outside it, an agent is `guarded` by its own sandbox or by asking
-# first, unless the user has turned the sandbox off and left it `open`.
+# A `confined` agent runs in our sandbox. Where there is none, it is `guarded` by its own sandbox
+# or by having to ask first. It is `open` if the user has turned the sandbox off.
 Mode = Literal["confined", "guarded", "open"]
-Delivery = Literal["pending", "sent", "delivered", "uncertain", "withdrawn"]
+MessageState = Literal["pending", "sent", "delivered", "uncertain", "withdrawn"]
 
 
 class Archetype(Struct, frozen=True, rename="camel", forbid_unknown_fields=True, kw_only=True):
@@ -58,7 +61,7 @@ class Birth(Struct, frozen=True, kw_only=True):
 
 
 class Pause(Struct, frozen=True):
-    """Why a turn stands still. The turn stays open, so its asker can still get the answer."""
+    """Why a turn is waiting. The turn stays open, so whoever asked can still get the answer."""
 
     kind: Literal["permission", "usage-limit", "budget"]
     words: str
@@ -79,23 +82,31 @@ class Worker(Struct, frozen=True):
     cost_usd: float | None
     budget_usd: float | None  # for it and its descendants together
     payer: str
-    fork_point: str | None  # until the agent has made a conversation of its own
+    fork_point: str | None  # set on a fork, until its agent has a conversation of its own
     pause: Pause | None
     resume: str | None  # what to tell the agent, to go on with a turn that was paused
     retries: int  # of the turn in progress
     files_changed: int
-    has_input: bool  # something for a supervisor to attend to
+    has_input: bool  # there is work for a supervisor
     turn: int | None  # the one in progress
-    run: str | None  # the run that has no end record yet
-    stopping: bool
-    pid: int | None  # only for using force; the lock alone says who is alive
+    run: str | None  # the id of its supervisor, until the end of that is recorded
+    stopping: bool  # it was killed, and its supervisor has not ended yet
+    pid: int | None  # of its supervisor, only to kill that; the lock says whether it is alive
 
     @property
     def life(self) -> Life:
-        if self.pause and not self.stopping and self.rest != "hung":
-            return "paused" if self.pause.until or not self.has_input else "running"
-        busy = self.has_input or self.turn is not None or self.stopping
-        return "running" if busy and self.rest != "hung" else self.rest
+        if self.rest == "hung":
+            return "hung"
+        if self.stopping:
+            return "running"
+        if self.pause:
+            # Any input but a usage limit to wait for is a message that interrupts the pause.
+            if self.has_input and not self.pause.until:
+                return "running"
+            return "paused"
+        if self.has_input or self.turn is not None:
+            return "running"
+        return self.rest
 
 
 class Message(Struct, frozen=True):
@@ -104,11 +115,11 @@ class Message(Struct, frozen=True):
     text: str
     schema: dict[str, Any] | None
     steers: bool  # may join a turn in progress, since nobody awaits its own answer
-    state: Delivery
+    state: MessageState
     turn: int | None
     at: float
     held: bool  # left pending by a kill or a crash, until the next message wakes the worker
-    host: str | None  # the lock of the scope that owns its turn
+    owner: str | None  # the lock file of the SDK `Host` that its turn must not outlive
 
 
 class Turn(Struct, frozen=True):

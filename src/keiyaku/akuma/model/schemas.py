@@ -1,4 +1,7 @@
-"""Answers in a given shape. Whatever an agent promises, they are validated here."""
+"""Answers in a given shape. Whatever an agent promises, they are validated here.
+
+jsonschema is slow to import, so only the functions that need it import it.
+"""
 
 import re
 from typing import Any
@@ -15,18 +18,22 @@ def of(shape: Any) -> JsonSchema:
     """The JSON Schema of a dataclass, a msgspec or pydantic type, or a JSON Schema."""
     if isinstance(shape, dict):
         return shape
+    schema: JsonSchema
     try:
-        pydantic = hasattr(shape, "model_json_schema")
-        schema: JsonSchema = shape.model_json_schema() if pydantic else msgspec.json.schema(shape)
+        if hasattr(shape, "model_json_schema"):
+            schema = shape.model_json_schema()
+        else:
+            schema = msgspec.json.schema(shape)
     except TypeError as error:
         raise Refused("bad-schema", f"{shape!r} cannot serve as a schema: {error}") from error
-    if root := schema.pop("$ref", None):  # Agents want to see `"type": "object"` at the top.
+    root = schema.pop("$ref", None)
+    if root:  # Agents want to see `"type": "object"` at the top.
         schema |= schema["$defs"][root.rpartition("/")[2]]
     return schema
 
 
 def typed(value: Any, shape: Any) -> Any:
-    """A validated answer as an instance of `shape`. A ValueError is the type's own objection."""
+    """A validated answer as an instance of `shape`. Raises ValueError if the type rejects it."""
     if isinstance(shape, dict):
         return value
     if hasattr(shape, "model_validate_json"):
@@ -52,14 +59,18 @@ def _check_references(schema: JsonSchema) -> None:
 
     root = DRAFT202012.detect(schema).create_resource(schema)
     parts = [(root, Registry().resolver_with_root(root))]
-    for part, resolver in parts:
-        parts += [(inner, resolver.in_subresource(inner)) for inner in part.subresources()]
-        if isinstance(part.contents, dict) and (target := part.contents.get("$ref")):
-            try:
-                resolver.lookup(target)
-            except Unresolvable as error:
-                message = f"the schema refers to {target}, which is not part of it"
-                raise Refused("bad-schema", message) from error
+    while parts:
+        part, resolver = parts.pop(0)
+        for inner in part.subresources():
+            parts.append((inner, resolver.in_subresource(inner)))
+        if not isinstance(part.contents, dict) or not part.contents.get("$ref"):
+            continue
+        target = part.contents["$ref"]
+        try:
+            resolver.lookup(target)
+        except Unresolvable as error:
+            message = f"the schema refers to {target}, which is not part of it"
+            raise Refused("bad-schema", message) from error
 
 
 def request(prompt: str, schema: JsonSchema) -> str:
@@ -79,7 +90,10 @@ def validated(answer: str, schema: JsonSchema) -> str:
     from referencing.exceptions import Unresolvable
 
     fenced = re.findall(r"^```(?:json)?[ \t\r]*\n(.*?)^```", answer, re.DOTALL | re.MULTILINE)
-    text = (fenced[0] if len(fenced) == 1 else answer).removeprefix("\ufeff").strip()
+    text = answer
+    if len(fenced) == 1:
+        text = fenced[0]
+    text = text.removeprefix("\ufeff").strip()
     try:
         error = best_match(_validator(schema).iter_errors(msgspec.json.decode(text)))
     except (msgspec.DecodeError, RecursionError) as fault:

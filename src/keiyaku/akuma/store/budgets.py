@@ -9,7 +9,7 @@ from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store.database import Store
 from keiyaku.errors import Refused, Usage
 
-# What a token counts as where the agent names no price. They err on the dear side.
+# Prices for an agent that reports none. They are high, so that a budget holds.
 USD_PER_INPUT_TOKEN = 5e-6
 USD_PER_OUTPUT_TOKEN = 25e-6
 
@@ -25,8 +25,10 @@ class Budget(Struct, frozen=True):
         return round(self.limit_usd - self.spent_usd, 9)
 
     def describe(self) -> str:
-        how = ", counted in tokens" if self.estimated else ""
-        return f"${self.spent_usd:.4f} of ${self.limit_usd:g} spent under {self.holder}{how}"
+        words = f"${self.spent_usd:.4f} of ${self.limit_usd:g} spent under {self.holder}"
+        if self.estimated:
+            words += ", counted in tokens"
+        return words
 
 
 def check(usd: float) -> None:
@@ -46,6 +48,7 @@ def check_countable(archetype: Archetype) -> None:
 
 
 def tightest(store: Store, worker: Worker) -> Budget | None:
+    """Of its own budget and those of its ancestors, the one with the least left."""
     found = [
         _account(store, holder.id, holder.budget_usd)
         for holder in store.lineage(worker)
@@ -56,22 +59,31 @@ def tightest(store: Store, worker: Worker) -> Budget | None:
 
 def left(store: Store, worker: Worker) -> float | None:
     budget = tightest(store, worker)
-    return budget.left if budget else None
+    if budget is None:
+        return None
+    return budget.left
 
 
-def exhausted(store: Store, worker: str, *, told: bool = False) -> Budget | None:
-    """The budget that stops this worker: one that is spent, or that its agent has `told` us is."""
+def exhausted(store: Store, worker: str, *, agent_says_so: bool = False) -> Budget | None:
+    """The budget that stops this worker, because it is spent or the agent says that it is."""
     budget = tightest(store, store.worker(worker))
-    return budget if budget and (told or budget.left <= 0) else None
+    if budget and (agent_says_so or budget.left <= 0):
+        return budget
+    return None
 
 
 def require_within(store: Store, caller: Worker | None, usd: float) -> None:
-    if caller and (most := left(store, caller)) is not None and usd > most:
+    """Refuse a worker that would give away more than it has left."""
+    if caller is None:
+        return
+    most = left(store, caller)
+    if most is not None and usd > most:
         message = f"{caller.id} has ${max(most, 0):g} left, and cannot give ${usd:g}"
         raise Refused("not-allowed", message)
 
 
 def reset(store: Store, worker: Worker, usd: float, caller: Worker | None) -> None:
+    """Set the whole budget of a worker and its descendants, including what is spent."""
     check(usd)
     for sharer in store.tree(worker.id):
         check_countable(sharer.birth.archetype)
@@ -80,15 +92,20 @@ def reset(store: Store, worker: Worker, usd: float, caller: Worker | None) -> No
         message = f"${budget.spent_usd:.4f} is spent already, so ${usd:g} leaves nothing"
         raise Refused("budget-spent", message, "give the new total, not what to add")
     require_within(store, caller, budget.left)
-    store.set(worker.id, budget_usd=usd)
+    store.set_budget(worker.id, usd)
 
 
 def _account(store: Store, holder: str, limit: float) -> Budget:
-    tree = store.tree(holder)
-    priced = sum(worker.cost_usd or 0.0 for worker in tree)
-    counted = sum(
-        worker.input_tokens * USD_PER_INPUT_TOKEN + worker.output_tokens * USD_PER_OUTPUT_TOKEN
-        for worker in tree
-        if not worker.cost_usd  # An agent prices a model that it does not know at nothing.
-    )
-    return Budget(holder, limit, priced + counted, counted > 0)
+    reported = []
+    estimated = []
+    for worker in store.tree(holder):
+        # A cost of 0 is no report: an agent gives that for a model whose price it does not know.
+        if worker.cost_usd:
+            reported.append(worker.cost_usd)
+        else:
+            estimated.append(_price_of_tokens(worker))
+    return Budget(holder, limit, math.fsum(reported + estimated), any(estimated))
+
+
+def _price_of_tokens(worker: Worker) -> float:
+    return worker.input_tokens * USD_PER_INPUT_TOKEN + worker.output_tokens * USD_PER_OUTPUT_TOKEN

@@ -1,22 +1,28 @@
 """Every worker of a World, in one SQLite file: the tables, and reading them."""
 
 import os
-import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import json
-from msgspec.structs import replace
 
 from keiyaku.akuma.model.events import Activity, Conversation
-from keiyaku.akuma.model.records import Birth, Entry, Message, Pause, Turn, Worker, WorkerChange
+from keiyaku.akuma.model.records import (
+    Birth,
+    Entry,
+    Message,
+    MessageState,
+    Pause,
+    Turn,
+    Worker,
+    WorkerChange,
+)
+from keiyaku.akuma.store import births
 from keiyaku.system import bell
 from keiyaku.system.db import Database
-from keiyaku.system.files import write_atomically
-from keiyaku.system.secrets import names_a_secret
 from keiyaku.world import World
 
 MIGRATIONS = [
@@ -134,8 +140,30 @@ MIGRATIONS = [
     """
 ]
 
-COLUMNS = """id alias birth born_at active_at rest conversation input_tokens output_tokens cost_usd
-    budget_usd payer fork_point resume retries files_changed turn run stopping pid""".split()
+COLUMNS = (
+    "id",
+    "alias",
+    "birth",
+    "born_at",
+    "active_at",
+    "rest",
+    "conversation",
+    "input_tokens",
+    "output_tokens",
+    "cost_usd",
+    "budget_usd",
+    "payer",
+    "fork_point",
+    "resume",
+    "retries",
+    "files_changed",
+    "turn",
+    "run",
+    "stopping",
+    "pid",
+)
+# After the columns come three computed values: the worker's pause, whether a message is due,
+# and whether one of those messages interrupts the turn in progress.
 WORKERS = f"""
     SELECT {", ".join(COLUMNS)},
         coalesce(pause, (
@@ -147,7 +175,7 @@ WORKERS = f"""
             SELECT 1 FROM messages WHERE worker = workers.id AND state = 'pending' AND NOT held
             AND interrupts = workers.turn)
     FROM workers"""
-TREE = """id IN (
+IN_TREE = """id IN (
     WITH RECURSIVE tree (id) AS (
         VALUES (?) UNION SELECT workers.id FROM workers JOIN tree ON parent = tree.id)
     SELECT id FROM tree)"""
@@ -155,7 +183,6 @@ MESSAGES = "SELECT id, worker, text, schema, steers, state, turn, at, held, host
 TURNS = "SELECT number, started_at, ended_at, ending, text, failure, fork_point FROM turns"
 NO_LIMIT = -1
 OWN_REPOSITORY = "."
-ASIDE = "(in the file `keys`)"  # Stored in place of a key that an archetype spells out.
 
 Row = TypeVar("Row")
 
@@ -163,73 +190,151 @@ _activity: json.Decoder[Activity] = json.Decoder(Activity)
 
 
 class Store:
+    """The workers of one World. Only the modules of this package may use `db`."""
+
     def __init__(self, world: World) -> None:
         self.world = world
         self.db = Database(world.state / "akuma.sqlite", MIGRATIONS, on_commit=world.announce)
 
     def directory(self, worker: str) -> Path:
-        """Where a worker's lock, bells and log are, and the scratch directory of each run."""
+        """Holds a worker's lock, bells and log, and the scratch directory of each supervisor."""
         return self.world.state / "akuma" / worker.rpartition("/")[2]
 
     def bell(self, worker: str | None = None) -> Path:
-        """What rings on every change to `worker`; with no worker, on any change of a life."""
-        return self.directory(worker) / "bell" if worker else self.world.state / "akuma" / "bell"
+        """The bell that rings on every change to `worker`.
+
+        With no worker, the bell that rings when the life of any worker may have changed.
+        """
+        if worker:
+            return self.directory(worker) / "bell"
+        return self.world.state / "akuma" / "bell"
 
     def transaction(self) -> AbstractContextManager[object]:
         """Make several reads and writes one step. No other process can write meanwhile."""
         return self.db.write()
 
     @contextmanager
-    def change(self, worker: str, *, life: bool = True) -> Iterator[sqlite3.Connection]:
-        """A transaction, after which those who wait on `worker` are woken."""
-        with self.db.write() as db:
-            yield db
+    def change(self, worker: str, *, life: bool = True) -> Iterator[None]:
+        """A transaction, after which those who wait on `worker` are woken.
+
+        Pass `life=False` for a change that cannot alter its life, such as a new event.
+        """
+        with self.transaction():
+            yield
         bell.ring(self.bell(worker))
         if life:
             bell.ring(self.bell())
 
+    # Making and changing workers.
+
     def new_id(self, archetype: str) -> str:
+        """An id whose last eight digits no other worker has, since they name it too."""
         while True:
             digits = os.urandom(4).hex()
             if not self.db.query("SELECT 1 FROM workers WHERE id LIKE ?", f"%/{digits}"):
                 return f"aku/{archetype}/{digits}"
 
-    def add(self, worker: str, birth: Birth, alias: str | None, key: str | None) -> None:
-        """Store a new worker, which takes `alias` from any that has it."""
+    def add(
+        self,
+        worker: str,
+        birth: Birth,
+        payer: str,
+        *,
+        alias: str | None = None,
+        key: str | None = None,
+    ) -> None:
+        """Store a new worker. If another worker has `alias`, that one loses it."""
         self.world.note_address()
-        stored = self._without_keys(worker, birth)
+        stored = births.encode(birth, self.directory(worker))
         with self.db.write() as db:
             now = time.time()
             db.execute("UPDATE workers SET alias = NULL WHERE alias = ?", (alias,))
             db.execute(
                 "INSERT INTO workers"
-                " (id, alias, key, parent, birth, budget_usd, born_at, active_at)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (worker, alias, key, birth.parent, stored, birth.budget_usd, now, now),
-            )
-
-    def set(self, worker: str, **columns: object) -> None:
-        assignments = ", ".join(f"{column} = ?" for column in columns)
-        with self.db.write() as db:
-            db.execute(
-                f"UPDATE workers SET {assignments} WHERE id = ?", (*columns.values(), worker)
+                " (id, alias, key, parent, birth, budget_usd, payer, born_at, active_at)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (worker, alias, key, birth.parent, stored, birth.budget_usd, payer, now, now),
             )
 
     def set_birth(self, worker: str, birth: Birth) -> None:
-        self.set(worker, birth=self._without_keys(worker, birth))
+        self._update(worker, birth=births.encode(birth, self.directory(worker)))
+
+    def set_payer(self, worker: str, payer: str) -> None:
+        self._update(worker, payer=payer)
+
+    def set_budget(self, worker: str, usd: float) -> None:
+        self._update(worker, budget_usd=usd)
+
+    def set_conversation(
+        self, worker: str, conversation: Conversation | None, fork_point: str | None = None
+    ) -> None:
+        """With a `fork_point`, the conversation is another worker's, to be branched there."""
+        self._update(worker, conversation=json.encode(conversation), fork_point=fork_point)
+
+    def set_resume(self, worker: str, words: str | None) -> None:
+        self._update(worker, resume=words)
+
+    def set_retries(self, worker: str, retries: int) -> None:
+        self._update(worker, retries=retries)
+
+    def set_pause(self, worker: str, pause: Pause) -> None:
+        self._update(worker, pause=json.encode(pause))
+
+    def lift_pause(self, worker: str, resume: str | None) -> None:
+        self._update(worker, pause=None, resume=resume)
+
+    # Finding workers. Every list but a lineage has the last active worker first.
+
+    def worker(self, worker: str) -> Worker:
+        return self.workers("id = ?", worker)[0]
+
+    def all_workers(self) -> list[Worker]:
+        return self.workers()
+
+    def worker_with_key(self, key: str | None) -> Worker | None:
+        """The worker that was called with this idempotency key."""
+        return _first(self.workers("key = ?", key))
+
+    def worker_named(self, name: str) -> Worker | None:
+        """By id, by alias without its `@`, or by the eight digits that end an id."""
+        found = self.workers("id = ? OR alias = ?", name, f"@{name}")
+        if not found:
+            found = self.workers("substr(id, -9) = ?", f"/{name}")
+        return _first(found)
 
     def lineage(self, worker: Worker) -> list[Worker]:
         """The worker, then the one that called it, and so on."""
-        parent = worker.birth.parent
-        return [worker, *(self.lineage(self.worker(parent)) if parent else ())]
+        found = [worker]
+        while worker.birth.parent:
+            worker = self.worker(worker.birth.parent)
+            found.append(worker)
+        return found
+
+    def children(self, worker: str) -> list[Worker]:
+        return self.workers("parent = ?", worker)
+
+    def tree(self, worker: str) -> list[Worker]:
+        """The worker and its descendants."""
+        return self.workers(IN_TREE, worker)
 
     def of_note(self, contracts: Sequence[str]) -> list[Worker]:
-        """Those that are not simply at rest, and those that work on one of these contracts."""
+        """Those that are not simply at rest, and those that work on a contract of these names.
+
+        The contract may be in any repository: `contract_in` tells them apart.
+        """
         where = """run NOT NULL OR turn NOT NULL OR rest NOT IN ('asleep', 'killed')
             OR id IN (SELECT worker FROM messages WHERE state = 'pending')
             OR json_extract(CAST(birth AS TEXT), '$.contract')
                 IN (SELECT value FROM json_each(?))"""
         return self.workers(where, json.encode(contracts).decode())
+
+    def idle_since(self, moment: float) -> list[Worker]:
+        """The workers that have no supervisor, and have done nothing since `moment`."""
+        return self.workers("active_at < ? AND run IS NULL", moment)
+
+    def any_supervised(self) -> bool:
+        """Whether any worker has a supervisor. Inside a `transaction`, none can start."""
+        return self.count("workers", "run IS NOT NULL") > 0
 
     def repository_name(self, repo: World) -> str:
         """What a worker records as the repository that its contract is in.
@@ -248,31 +353,80 @@ class Store:
             return worker.birth.contract
         return None
 
-    def all_workers(self) -> list[Worker]:
-        """Every worker, the last active first."""
-        return self.workers()
+    # Reading messages. Every list has the oldest message first.
 
-    def worker_with_key(self, key: str | None) -> Worker | None:
-        """The worker that was called with this idempotency key."""
-        return _first(self.workers("key = ?", key))
+    def message(self, message: int) -> Message:
+        return self._messages("id = ?", message)[0]
 
-    def worker_named(self, name: str) -> Worker | None:
-        """By id, by alias without its `@`, or by the eight digits that end an id."""
-        found = self.workers("id = ? OR alias = ?", name, f"@{name}")
-        if not found:
-            found = self.workers("substr(id, -9) = ?", f"/{name}")
-        return _first(found)
+    def find_message(self, message: int) -> Message | None:
+        return _first(self._messages("id = ?", message))
 
-    def children(self, worker: str) -> list[Worker]:
-        return self.workers("parent = ?", worker)
+    def message_with_key(self, worker: str, key: str | None) -> Message | None:
+        return _first(self._messages("worker = ? AND key = ?", worker, key))
 
-    def idle_since(self, moment: float) -> list[Worker]:
-        """The workers that have no supervisor, and have done nothing since `moment`."""
-        return self.workers("active_at < ? AND run IS NULL", moment)
+    def message_after(self, worker: str, message: int) -> Message | None:
+        return _first(self._messages("worker = ? AND id > ?", worker, message, limit=1))
 
-    def any_supervised(self) -> bool:
-        """Whether any worker has a supervisor. Inside a `transaction`, none can start."""
-        return self.count("workers", "run IS NOT NULL") > 0
+    def next_message(self, worker: str) -> Message | None:
+        """The oldest pending message that is not held."""
+        where = "worker = ? AND state = 'pending' AND NOT held"
+        return _first(self._messages(where, worker, limit=1))
+
+    def pending_messages(self, worker: str, limit: int) -> list[Message]:
+        return self._messages("worker = ? AND state = 'pending'", worker, limit=limit)
+
+    def messages_of_turn(self, worker: str, turn: int) -> list[Message]:
+        return self._messages("worker = ? AND turn = ?", worker, turn)
+
+    def opening_message(self, worker: str, turn: int) -> Message:
+        """The message that a turn answers."""
+        return self._messages("worker = ? AND turn = ?", worker, turn, limit=1)[0]
+
+    def message_count(self, worker: str, state: MessageState) -> int:
+        return self.count("messages", "worker = ? AND state = ?", worker, state)
+
+    def is_interrupted(self, worker: str, turn: int) -> bool:
+        """Whether a pending message asks for this turn to be ended."""
+        where = "worker = ? AND state = 'pending' AND interrupts = ?"
+        return self.count("messages", where, worker, turn) > 0
+
+    # Reading what workers have done.
+
+    def turn(self, worker: str, number: int) -> Turn | None:
+        rows = self.db.query(f"{TURNS} WHERE worker = ? AND number = ?", worker, number)
+        return _first([Turn(*row) for row in rows])
+
+    def turn_of(self, message: Message) -> Turn | None:
+        if message.turn is None:
+            return None
+        return self.turn(message.worker, message.turn)
+
+    def last_turn(self, worker: str) -> Turn | None:
+        return self.turn(worker, self.turn_count(worker))
+
+    def turn_count(self, worker: str) -> int:
+        rows = self.db.query("SELECT coalesce(max(number), 0) FROM turns WHERE worker = ?", worker)
+        return int(rows[0][0])
+
+    def entries(self, worker: str, turn: int, after: int = 0, last: int = NO_LIMIT) -> list[Entry]:
+        """The `last` events of a turn whose ids are above `after`, oldest first."""
+        rows = self.db.query(
+            "SELECT id, at, event FROM events WHERE worker = ? AND turn = ? AND id > ?"
+            " ORDER BY id DESC LIMIT ?",
+            worker,
+            turn,
+            after,
+            last,
+        )
+        return [Entry(id, turn, at, _activity.decode(event)) for id, at, event in reversed(rows)]
+
+    def event_count(self, worker: str, turn: int) -> int:
+        return self.count("events", "worker = ? AND turn = ?", worker, turn)
+
+    def files(self, worker: str, limit: int) -> list[str]:
+        """The files that its agent said it changed, the latest first."""
+        latest = "SELECT path FROM files WHERE worker = ? ORDER BY at DESC LIMIT ?"
+        return [path for (path,) in self.db.query(latest, worker, limit)]
 
     def changes_after(self, number: int, limit: int) -> list[WorkerChange]:
         """What has happened to workers since the change with this number, oldest first."""
@@ -284,80 +438,36 @@ class Store:
         )
         return [WorkerChange(*row) for row in rows]
 
-    def find_message(self, message: int) -> Message | None:
-        return _first(self.messages("id = ?", message))
-
-    def last_turn(self, worker: str) -> Turn | None:
-        return self.turn(worker, self.turn_count(worker))
-
-    def tree(self, worker: str) -> list[Worker]:
-        """The worker and its descendants."""
-        return self.workers(TREE, worker)
-
-    def files(self, worker: str, limit: int) -> list[str]:
-        """What its agent said it changed, the latest first."""
-        latest = "SELECT path FROM files WHERE worker = ? ORDER BY at DESC LIMIT ?"
-        return [path for (path,) in self.db.query(latest, worker, limit)]
-
-    def worker(self, worker: str) -> Worker:
-        return self.workers("id = ?", worker)[0]
-
     def workers(self, where: str = "1", *values: object) -> list[Worker]:
         rows = self.db.query(f"{WORKERS} WHERE {where} ORDER BY active_at DESC", *values)
-        return list(map(self._worker, rows))
-
-    def message(self, message: int) -> Message:
-        return self.messages("id = ?", message)[0]
-
-    def messages(self, where: str, *values: object, limit: int = NO_LIMIT) -> list[Message]:
-        rows = self.db.query(f"{MESSAGES} WHERE {where} ORDER BY id LIMIT ?", *values, limit)
-        return list(map(_message, rows))
+        return [self._decode_worker(row) for row in rows]
 
     def count(self, table: str, where: str, *values: object) -> int:
         return int(self.db.query(f"SELECT count(*) FROM {table} WHERE {where}", *values)[0][0])
 
-    def turn(self, worker: str, number: int) -> Turn | None:
-        rows = self.db.query(f"{TURNS} WHERE worker = ? AND number = ?", worker, number)
-        return Turn(*rows[0]) if rows else None
+    def _messages(self, where: str, *values: object, limit: int = NO_LIMIT) -> list[Message]:
+        rows = self.db.query(f"{MESSAGES} WHERE {where} ORDER BY id LIMIT ?", *values, limit)
+        return [_decode_message(row) for row in rows]
 
-    def turn_count(self, worker: str) -> int:
-        return self.db.query("SELECT max(number) FROM turns WHERE worker = ?", worker)[0][0] or 0
+    def _update(self, worker: str, **columns: object) -> None:
+        assignments = ", ".join(f"{column} = ?" for column in columns)
+        with self.db.write() as db:
+            db.execute(
+                f"UPDATE workers SET {assignments} WHERE id = ?", (*columns.values(), worker)
+            )
 
-    def entries(self, worker: str, turn: int, after: int = 0, last: int = NO_LIMIT) -> list[Entry]:
-        rows = self.db.query(
-            "SELECT id, at, event FROM events WHERE worker = ? AND turn = ? AND id > ?"
-            " ORDER BY id DESC LIMIT ?",
-            *(worker, turn, after, last),
-        )
-        return [Entry(id, turn, at, _activity.decode(event)) for id, at, event in reversed(rows)]
-
-    def _worker(self, row: Any) -> Worker:
-        *values, due, interrupting = row
-        fields = dict(zip([*COLUMNS, "pause"], values, strict=True))
-        for name, kind in ("birth", Birth), ("conversation", Conversation), ("pause", Pause):
-            fields[name] = fields[name] and json.decode(fields[name], type=kind)
-        fields["birth"] = self._with_keys(fields["id"], fields["birth"])
+    def _decode_worker(self, row: Any) -> Worker:
+        *values, stored_pause, message_is_due, is_interrupted = row
+        fields = dict(zip(COLUMNS, values, strict=True))
+        fields["birth"] = births.decode(fields["birth"], self.directory(fields["id"]))
         fields["stopping"] = bool(fields["stopping"])
-        pause = fields["pause"]
-        # With no daemon, it is a supervisor that waits for a limit to lift.
-        wanted = (interrupting or pause.until) if pause else (due or fields["resume"])
-        return Worker(**fields, has_input=bool(wanted))
-
-    def _without_keys(self, worker: str, birth: Birth) -> bytes:
-        """A database is backed up, and handed round with bug reports. Secrets stay out of it."""
-        env, named = birth.archetype.env, birth.archetype.api_key_env
-        keys = {name: env[name] for name in env if name == named or names_a_secret(name)}
-        if keys:
-            write_atomically(self.directory(worker) / "keys", json.encode(keys), 0o600)
-        return json.encode(_with_env(birth, env | dict.fromkeys(keys, ASIDE)))
-
-    def _with_keys(self, worker: str, birth: Birth) -> Birth:
-        if ASIDE not in birth.archetype.env.values():
-            return birth
-        env = {name: value for name, value in birth.archetype.env.items() if value != ASIDE}
-        with suppress(FileNotFoundError):
-            env |= json.decode((self.directory(worker) / "keys").read_bytes())
-        return _with_env(birth, env)
+        if fields["conversation"]:
+            fields["conversation"] = json.decode(fields["conversation"], type=Conversation)
+        if not stored_pause:
+            return Worker(**fields, pause=None, has_input=bool(message_is_due or fields["resume"]))
+        pause = json.decode(stored_pause, type=Pause)
+        # There is no daemon, so it takes a supervisor to wait until a usage limit lifts.
+        return Worker(**fields, pause=pause, has_input=bool(is_interrupted or pause.until))
 
 
 def _first(rows: Sequence[Row]) -> Row | None:
@@ -366,11 +476,8 @@ def _first(rows: Sequence[Row]) -> Row | None:
     return None
 
 
-def _with_env(birth: Birth, env: dict[str, str]) -> Birth:
-    return replace(birth, archetype=replace(birth.archetype, env=env))
-
-
-def _message(row: Any) -> Message:
-    id, worker, text, schema, steers, state, turn, at, held, host = row
-    shape = json.decode(schema) if schema else None
-    return Message(id, worker, text, shape, bool(steers), state, turn, at, bool(held), host)
+def _decode_message(row: Any) -> Message:
+    id, worker, text, schema, steers, state, turn, at, held, owner = row
+    if schema is not None:
+        schema = json.decode(schema)
+    return Message(id, worker, text, schema, bool(steers), state, turn, at, bool(held), owner)

@@ -1,5 +1,6 @@
 """A worker's goals. Its first prompt begins one, and other messages are corrections within it."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, json
@@ -17,27 +18,37 @@ class Goal(Struct, frozen=True):
 
 
 def declare(store: Store, worker: str, requires: Sequence[str]) -> None:
-    """The next message to this worker begins a goal."""
+    """Record that the next message to this worker begins a goal."""
     with store.db.write() as db:
         last = "(SELECT coalesce(max(id), 0) FROM messages WHERE worker = ?1)"
         db.execute(f"REPLACE INTO goals VALUES (?1, {last}, ?2)", (worker, json.encode(requires)))
 
 
 def begun_by(store: Store, message: Message) -> tuple[str, ...] | None:
+    """The evidence that is required by the goal that this message begins, if it begins one."""
     before = "(SELECT coalesce(max(id), 0) FROM messages WHERE worker = ?1 AND id < ?2)"
     sql = f"SELECT requires FROM goals WHERE worker = ?1 AND after = {before}"
-    found = store.db.query(sql, message.worker, message.id)
-    return json.decode(found[0][0], type=tuple[str, ...]) if found else None
+    rows = store.db.query(sql, message.worker, message.id)
+    if not rows:
+        return None
+    return json.decode(rows[0][0], type=tuple[str, ...])
 
 
 def current(store: Store, worker: Worker) -> Goal:
     sql = "SELECT after, requires FROM goals WHERE worker = ? ORDER BY after DESC LIMIT 1"
-    for after, requires in store.db.query(sql, worker.id):
-        first = store.messages("worker = ? AND id > ?", worker.id, after, limit=1)
-        turn = store.turn(worker.id, first[0].turn) if first and first[0].turn else None
-        number = turn.number if turn else store.turn_count(worker.id) + 1
-        return Goal(json.decode(requires), number, turn.started_at if turn else float("inf"))
-    return Goal(worker.birth.archetype.require, 1, worker.born_at)
+    rows = store.db.query(sql, worker.id)
+    if not rows:
+        return Goal(worker.birth.archetype.require, 1, worker.born_at)
+    after, stored = rows[0]
+    requires = json.decode(stored)
+    message = store.message_after(worker.id, after)
+    turn = None
+    if message:
+        turn = store.turn_of(message)
+    if turn is None:
+        # The goal has not begun yet, so nothing counts towards it.
+        return Goal(requires, store.turn_count(worker.id) + 1, math.inf)
+    return Goal(requires, turn.number, turn.started_at)
 
 
 def measure(events: Iterable[Activity]) -> Measured:

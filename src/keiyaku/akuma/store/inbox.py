@@ -1,8 +1,12 @@
-"""A worker's messages: stored once, handed over in order, delivered on the agent's word."""
+"""A worker's messages.
+
+Each is stored once and handed to the agent in order. It counts as delivered only when the agent
+has acknowledged it.
+"""
 
 import time
 
-from msgspec import json
+from msgspec import Struct, json
 
 from keiyaku.akuma.model import schemas
 from keiyaku.akuma.model.records import Message
@@ -14,7 +18,13 @@ from keiyaku.system.text import PROMPT_LIMIT, check_size
 FIRST = ""  # The key of the prompt that came with a worker's birth. No caller's key is empty.
 
 
+class OwnedTurn(Struct, frozen=True):
+    worker: str
+    turn: int | None  # None if the owner's message never reached a turn.
+
+
 def check(prompt: str | None, schema: JsonSchema | None, key: str | None) -> None:
+    """Refuse a message that could not be sent, before anything is stored."""
     if key == "":
         raise Usage("usage", "a key cannot be empty")
     if prompt is None:
@@ -28,10 +38,6 @@ def check(prompt: str | None, schema: JsonSchema | None, key: str | None) -> Non
         schemas.check(schema)
 
 
-def keyed(store: Store, worker: str, key: str | None) -> Message | None:
-    return next(iter(store.messages("worker = ? AND key = ?", worker, key)), None)
-
-
 def post(
     store: Store,
     worker: str,
@@ -41,58 +47,60 @@ def post(
     schema: JsonSchema | None = None,
     steers: bool = False,
     interrupt: bool = False,
-    host: str | None = None,
+    owner: str | None = None,
 ) -> int:
     """Store a message, unless one has its key. The sender must then wake the worker."""
+    stored_schema = None
+    if schema is not None:
+        stored_schema = json.encode(schema)
     with store.db.write() as db:
-        if earlier := keyed(store, worker, key):
+        earlier = store.message_with_key(worker, key)
+        if earlier:
             return earlier.id
-        now = store.worker(worker)
-        if schema is not None and now.life in ("running", "paused") and not interrupt:
+        current = store.worker(worker)
+        interrupted_turn = None
+        if interrupt:
+            interrupted_turn = current.turn
+            steers = False
+        elif schema is not None and current.life in ("running", "paused"):
             raise Refused(
                 "busy",
                 f"{worker} is busy, and a prompt with a schema needs a turn of its own",
                 f"keiyaku wait {worker}, or add --interrupt",
             )
         db.execute("UPDATE messages SET held = 0 WHERE worker = ? AND state = 'pending'", (worker,))
-        shape = None if schema is None else json.encode(schema)
-        interrupts = now.turn if interrupt else None
         row = db.execute(
             "INSERT INTO messages (worker, key, steers, interrupts, at, host, schema, text)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
-            (worker, key, steers and not interrupt, interrupts, time.time(), host, shape, text),
+            (worker, key, steers, interrupted_turn, time.time(), owner, stored_schema, text),
         ).fetchone()
         return int(row[0])
 
 
-def revive(store: Store, message: Message, host: str | None) -> None:
-    """Send after all what a host took back. No agent has seen it, so this repeats nothing."""
-    if message.state == "withdrawn":
-        with store.db.write() as db:
-            db.execute(
-                "UPDATE messages SET state = 'pending', held = 0, host = ?"
-                " WHERE id = ? AND state = 'withdrawn'",
-                (host, message.id),
-            )
+def withdraw(store: Store, owner: str) -> list[OwnedTurn]:
+    """Take back an owner's pending messages. Returns where all of its messages went."""
+    with store.db.write() as db:
+        db.execute(
+            "UPDATE messages SET state = 'withdrawn' WHERE host = ? AND state = 'pending'", (owner,)
+        )
+        rows = db.execute("SELECT DISTINCT worker, turn FROM messages WHERE host = ?", (owner,))
+        return [OwnedTurn(worker, turn) for worker, turn in rows]
 
 
-def first(store: Store, worker: str) -> Message | None:
-    due = store.messages("worker = ? AND state = 'pending' AND NOT held", worker, limit=1)
-    return next(iter(due), None)
-
-
-def opener(store: Store, worker: str, turn: int) -> Message:
-    """The message that a turn answers."""
-    return store.messages("worker = ? AND turn = ?", worker, turn, limit=1)[0]
-
-
-def interrupts(store: Store, worker: str, turn: int) -> bool:
-    where = "worker = ? AND state = 'pending' AND interrupts = ?"
-    return store.count("messages", where, worker, turn) > 0
+def restore_if_withdrawn(store: Store, message: Message, owner: str | None) -> None:
+    """Make a withdrawn message pending again. No agent has seen it, so nothing is repeated."""
+    if message.state != "withdrawn":
+        return
+    with store.db.write() as db:
+        db.execute(
+            "UPDATE messages SET state = 'pending', held = 0, host = ?"
+            " WHERE id = ? AND state = 'withdrawn'",
+            (owner, message.id),
+        )
 
 
 def hand_over(store: Store, message: int, turn: int) -> None:
-    """Comes before the agent can see the message, so that a crash never sends it twice."""
+    """Call this before the agent can see the message, so that a crash never sends it twice."""
     with store.db.write() as db:
         db.execute("UPDATE messages SET state = 'sent', turn = ? WHERE id = ?", (turn, message))
 
@@ -102,7 +110,15 @@ def acknowledge(store: Store, message: int) -> None:
         db.execute("UPDATE messages SET state = 'delivered' WHERE id = ?", (message,))
 
 
+def mark_uncertain(store: Store, worker: str) -> None:
+    """The agent is gone, and may or may not have read the messages that it never acknowledged."""
+    with store.db.write() as db:
+        db.execute(
+            "UPDATE messages SET state = 'uncertain' WHERE worker = ? AND state = 'sent'", (worker,)
+        )
+
+
 def hold(store: Store, worker: str) -> None:
-    """Keep the pending messages, but let them wake nobody until another one comes."""
+    """Keep the pending messages, but do not let them wake the worker until another one comes."""
     with store.db.write() as db:
         db.execute("UPDATE messages SET held = 1 WHERE worker = ? AND state = 'pending'", (worker,))

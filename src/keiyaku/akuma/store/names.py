@@ -71,6 +71,7 @@ def several(store: Store, names: list[str], repo: World) -> list[str]:
 
 
 def turn_number(typed: str) -> int:
-    if not (found := re.fullmatch(r"(?:turn/)?(\d{1,9})", typed)):
+    found = re.fullmatch(r"(?:turn/)?(\d{1,9})", typed)
+    if not found:
         raise Usage("usage", f"{typed!r} is not a turn such as turn/3")
     return int(found[1])

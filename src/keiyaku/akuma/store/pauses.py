@@ -2,7 +2,7 @@
 
 import time
 
-from msgspec import json
+from msgspec import Struct
 
 from keiyaku.akuma.model.events import Outcome, PermissionRequest
 from keiyaku.akuma.model.records import Pause, Worker
@@ -14,10 +14,15 @@ from keiyaku.system.units import format_time
 
 RETRIES = 8
 # Each of these waits doubles with every retry.
-FIRST_WAIT_SECONDS = 60  # Where the agent names no reset, or one long past.
-SKEW_SECONDS = 0.25  # Where it has only just passed: the two clocks may differ.
+FIRST_WAIT_SECONDS = 60  # If the agent names no time for the reset, or one long past.
+SKEW_SECONDS = 0.25  # If the reset has only just passed, since the two clocks may differ.
 LONGEST_WAIT_SECONDS = 8 * 24 * 3600  # Some limits are weekly.
 GO_ON = "Go on with what you were last asked, from where you stopped."
+
+
+class PermissionAnswer(Struct, frozen=True):
+    request: str  # The agent's own id for its request.
+    allowed: bool
 
 
 def describe(pause: Pause) -> str:
@@ -30,98 +35,136 @@ def describe(pause: Pause) -> str:
 
 
 def for_budget(store: Store, worker: str, budget: budgets.Budget) -> None:
+    """Pause until the budget is raised."""
     _suspend(store, worker, Pause("budget", budget.describe()))
-    if store.worker(budget.holder).budget_usd != budget.limit_usd:  # Raised while it was stopping.
+    # Somebody may have raised it while the agent was being stopped.
+    if store.worker(budget.holder).budget_usd != budget.limit_usd:
         lift_if_funded(store, store.worker(worker))
 
 
 def for_limit(store: Store, worker: str, outcome: Outcome) -> bool:
-    """Pause until the limit lifts, unless this turn has waited often enough."""
-    retries, now = store.worker(worker).retries, time.time()
+    """Pause until a usage limit lifts. Returns False if this turn has waited often enough."""
+    retries = store.worker(worker).retries
     if retries >= RETRIES:
         return False
-    until = outcome.resets_at or 0
-    if until <= now:
-        just_passed = now - until < FIRST_WAIT_SECONDS
-        until = now + (SKEW_SECONDS if just_passed else FIRST_WAIT_SECONDS) * 2**retries
-    until = min(until, now + LONGEST_WAIT_SECONDS)
+    until = _time_to_retry(outcome.resets_at or 0, retries)
     _suspend(store, worker, Pause("usage-limit", outcome.text, until=until))
-    store.set(worker, retries=retries + 1)
+    store.set_retries(worker, retries + 1)
     return True
 
 
+def _time_to_retry(resets_at: float, retries: int) -> float:
+    now = time.time()
+    if resets_at > now:
+        until = resets_at
+    elif now - resets_at < FIRST_WAIT_SECONDS:
+        until = now + SKEW_SECONDS * 2**retries
+    else:
+        until = now + FIRST_WAIT_SECONDS * 2**retries
+    return min(until, now + LONGEST_WAIT_SECONDS)
+
+
 def lift_if_due(store: Store, worker: Worker) -> bool:
-    """Whether its open turn can go on now."""
-    if worker.pause and worker.pause.until and worker.pause.until <= time.time():
-        store.set(worker.id, pause=None, resume=f"A usage limit paused you, and is over. {GO_ON}")
+    """End a pause whose usage limit has lifted. Returns whether the open turn can go on."""
+    if worker.pause is None:
         return True
-    return worker.pause is None
+    if worker.pause.until and worker.pause.until <= time.time():
+        store.lift_pause(worker.id, f"A usage limit paused you, and is over. {GO_ON}")
+        return True
+    return False
 
 
 def lift_if_funded(store: Store, worker: Worker) -> None:
-    if worker.pause and worker.pause.kind == "budget" and not budgets.exhausted(store, worker.id):
-        news = f"Your budget ran out, and was raised. {GO_ON}"
-        store.set(worker.id, pause=None, resume=news if worker.turn else None)
+    """End a pause for a budget that is no longer spent."""
+    if worker.pause is None or worker.pause.kind != "budget":
+        return
+    if budgets.exhausted(store, worker.id):
+        return
+    resume = None
+    if worker.turn:
+        resume = f"Your budget ran out, and was raised. {GO_ON}"
+    store.lift_pause(worker.id, resume)
 
 
 def outlasts_crash(store: Store, worker: Worker) -> bool:
     """Whether its turn stays open now that its supervisor has died."""
-    if worker.pause and worker.has_input:  # Another will be started, and might die as well.
-        store.set(worker.id, retries=worker.retries + 1)
-        return worker.retries < RETRIES
-    return worker.pause is not None
+    if worker.pause is None:
+        return False
+    if not worker.has_input:
+        return True
+    # Another supervisor will be started, and might die as well. So this counts as a retry.
+    store.set_retries(worker.id, worker.retries + 1)
+    return worker.retries < RETRIES
 
 
-def for_request(store: Store, worker: str, run: str, request: PermissionRequest) -> None:
-    """Pause, unless this very action was decided while no agent was there to hear it."""
-    name, action = request.id, request.action
-    with store.change(worker) as db:
-        decided = db.execute(
+def for_request(store: Store, worker: str, supervisor_id: str, request: PermissionRequest) -> None:
+    """Pause until somebody answers the agent's request for permission.
+
+    If an earlier agent asked for the same action and died before it got the answer, that answer
+    applies, and there is no pause.
+    """
+    with store.change(worker), store.db.write() as db:
+        answered = db.execute(
             "UPDATE requests SET run = ?1, name = ?2 WHERE id = (SELECT min(id) FROM requests"
             " WHERE worker = ?3 AND state IN ('approved', 'denied') AND action = ?4 AND run != ?1)",
-            (run, name, worker, action),
+            (supervisor_id, request.id, worker, request.action),
         )
-        if not decided.rowcount:
-            insert = "INSERT INTO requests (run, name, worker, action) VALUES (?, ?, ?, ?)"
-            db.execute(insert, (run, name, worker, action))
+        if not answered.rowcount:
+            db.execute(
+                "INSERT INTO requests (run, name, worker, action) VALUES (?, ?, ?, ?)",
+                (supervisor_id, request.id, worker, request.action),
+            )
 
 
 def decide(store: Store, worker: str, request: int | None, *, allowed: bool) -> Pause:
     """Answer the oldest open request. The caller must then wake the worker."""
-    with store.change(worker) as db:
-        now = store.worker(worker)
-        pause = None if now.stopping else now.pause
-        if pause is None or pause.request is None:
-            why = describe(pause) if pause else f"it is {now.life}"
-            hint = "--budget USD raises a budget" if pause and pause.kind == "budget" else ""
-            raise Refused("no-request", f"{worker} is asking for no permission; {why}", hint)
-        if request not in (None, pause.request):
-            message = f"{worker} is not waiting on request {request}, but on {pause.request}"
-            raise Refused("stale-request", message, describe(pause))
-        verdict = "approved" if allowed else "denied"
+    state = "approved" if allowed else "denied"
+    with store.change(worker), store.db.write() as db:
+        current = store.worker(worker)
+        pause = _require_open_request(current, request)
         update = "UPDATE requests SET state = ? WHERE id = ? RETURNING run"
-        ((asker,),) = db.execute(update, (verdict, pause.request))
-        if asker != now.run:
-            news = (
-                f"You were restarted before this could run, and it is now {verdict}: {pause.words}"
-            )
-            store.set(worker, resume=f"{news}\n{now.resume or GO_ON}")
+        asked_under = db.execute(update, (state, pause.request)).fetchall()[0][0]
+        if asked_under != current.run:
+            news = f"You were restarted before this could run, and it is now {state}: {pause.words}"
+            store.set_resume(worker, f"{news}\n{current.resume or GO_ON}")
     return pause
 
 
-def take_verdicts(store: Store, worker: str, run: str) -> list[tuple[str, bool]]:
-    """What to tell this run's agent. Each verdict is closed first, so none can serve twice."""
-    decided = "worker = ? AND state IN ('approved', 'denied') AND run = ?"
-    rows = store.db.query(f"SELECT id, name, state FROM requests WHERE {decided}", worker, run)
-    for id, _, _ in rows:
+def _require_open_request(worker: Worker, request: int | None) -> Pause:
+    pause = worker.pause
+    not_asking = f"{worker.id} is asking for no permission"
+    if pause is None or worker.stopping:
+        raise Refused("no-request", f"{not_asking}; it is {worker.life}")
+    if pause.request is None:
+        hint = ""
+        if pause.kind == "budget":
+            hint = "--budget USD raises a budget"
+        raise Refused("no-request", f"{not_asking}; {describe(pause)}", hint)
+    if request not in (None, pause.request):
+        message = f"{worker.id} is not waiting on request {request}, but on {pause.request}"
+        raise Refused("stale-request", message, describe(pause))
+    return pause
+
+
+def take_answers(store: Store, worker: str, supervisor_id: str) -> list[PermissionAnswer]:
+    """The answers for this supervisor's agent. Each is closed first, so none can serve twice."""
+    rows = store.db.query(
+        "SELECT id, name, state FROM requests"
+        " WHERE worker = ? AND state IN ('approved', 'denied') AND run = ?",
+        worker,
+        supervisor_id,
+    )
+    answers = []
+    for id, name, state in rows:
         with store.db.write() as db:
             db.execute("UPDATE requests SET state = 'closed' WHERE id = ?", (id,))
-    return [(name, state == "approved") for _, name, state in rows]
+        answers.append(PermissionAnswer(name, allowed=state == "approved"))
+    return answers
 
 
 def _suspend(store: Store, worker: str, pause: Pause) -> None:
-    """Its agent is gone, and with it whatever that was asking."""
+    """Pause a worker whose agent has been closed. That agent's open requests close with it."""
     with store.db.write() as db:
-        store.set(worker, pause=json.encode(pause))
+        store.set_pause(worker, pause)
         close = "UPDATE requests SET state = 'closed' WHERE worker = ? AND state = 'open'"
         db.execute(close, (worker,))

@@ -13,7 +13,7 @@ from keiyaku.system.secrets import Secrets
 from keiyaku.system.text import storable
 
 OUTPUT_KEPT = 64 << 10
-REST: dict[Ending, Life] = {
+LIFE_AFTER: dict[Ending, Life] = {
     "answered": "asleep",
     "interrupted": "asleep",
     "invalid-output": "asleep",
@@ -24,9 +24,10 @@ REST: dict[Ending, Life] = {
 
 
 def begin_turn(store: Store, worker: str) -> int:
-    """Also takes over any message that the last turn left with the agent."""
+    """Returns its number. A message that the agent has yet to acknowledge moves to this turn."""
     with store.db.write() as db:
-        number, now = store.turn_count(worker) + 1, time.time()
+        number = store.turn_count(worker) + 1
+        now = time.time()
         db.execute(
             "INSERT INTO turns (worker, number, started_at) VALUES (?, ?, ?)", (worker, number, now)
         )
@@ -53,30 +54,25 @@ def end_turn(
             " WHERE worker = ? AND number = ?",
             (now, ending, storable(text), failure, fork_point, worker, store.worker(worker).turn),
         )
-        store.set(
-            worker, turn=None, pause=None, resume=None, retries=0, rest=REST[ending], active_at=now
+        db.execute(
+            "UPDATE workers SET turn = NULL, pause = NULL, resume = NULL, retries = 0,"
+            " rest = ?, active_at = ? WHERE id = ?",
+            (LIFE_AFTER[ending], now, worker),
         )
-        db.execute(  # A request, and an approval that was not used, die with their turn.
+        # A permission request, or an approval that was not used, ends with its turn.
+        db.execute(
             "UPDATE requests SET state = 'closed'"
             " WHERE worker = ? AND state IN ('open', 'approved', 'denied')",
             (worker,),
         )
 
 
-def doubt_unacknowledged(store: Store, worker: str) -> None:
-    """The agent is gone, and may or may not have read what it was handed."""
-    with store.db.write() as db:
-        db.execute(
-            "UPDATE messages SET state = 'uncertain' WHERE worker = ? AND state = 'sent'", (worker,)
-        )
-
-
 def record(store: Store, worker: str, turn: int, event: Activity | Usage | Conversation) -> None:
     now = time.time()
-    with store.change(worker, life=False) as db:
+    with store.change(worker, life=False), store.db.write() as db:
         db.execute("UPDATE workers SET active_at = ? WHERE id = ?", (now, worker))
         if isinstance(event, Conversation):
-            store.set(worker, conversation=json.encode(event), fork_point=None)
+            store.set_conversation(worker, event)
         elif isinstance(event, Usage):
             db.execute(
                 "UPDATE workers SET input_tokens = input_tokens + ?,"
@@ -95,23 +91,30 @@ def record(store: Store, worker: str, turn: int, event: Activity | Usage | Conve
 
 def _note_file(store: Store, worker: str, path: str) -> None:
     with store.db.write() as db:
-        if not store.count("files", "worker = ? AND path = ?", worker, path):
+        known = store.db.query("SELECT 1 FROM files WHERE worker = ? AND path = ?", worker, path)
+        if not known:
             db.execute(
                 "UPDATE workers SET files_changed = files_changed + 1 WHERE id = ?", (worker,)
             )
         db.execute("REPLACE INTO files VALUES (?, ?, ?)", (worker, path, time.time()))
 
 
-def fit_to_keep(event: Event, keys: Secrets) -> Event:
-    """All that an agent reports passes through here first."""
+def sanitize(event: Event, secrets: Secrets) -> Event:
+    """Redact secrets, mend text that cannot be stored, and cut long output.
 
-    def cleaned(values: dict[str, Any]) -> dict[str, Any]:
-        return {
-            name: keys.redact(storable(value)) if isinstance(value, str) else value
-            for name, value in values.items()
-        }
-
-    event = replace(event, **cleaned(asdict(event)))
+    Everything that an agent reports passes through here first.
+    """
+    event = replace(event, **_sanitize_strings(asdict(event), secrets))
     if isinstance(event, Command):
         return replace(event, output=event.output[-OUTPUT_KEPT:])
-    return replace(event, notes=cleaned(event.notes)) if isinstance(event, Conversation) else event
+    if isinstance(event, Conversation):
+        return replace(event, notes=_sanitize_strings(event.notes, secrets))
+    return event
+
+
+def _sanitize_strings(values: dict[str, Any], secrets: Secrets) -> dict[str, Any]:
+    cleaned = dict(values)
+    for name, value in values.items():
+        if isinstance(value, str):
+            cleaned[name] = secrets.redact(storable(value))
+    return cleaned

@@ -4,16 +4,25 @@ from collections.abc import Mapping
 
 from keiyaku.git.run import outside_git
 
+# Holds the id of the supervisor or job that started a process, so that strays can be found.
 RUN_MARK = "KEIYAKU_RUN"
 
 # An agent that finds these believes that it runs inside another agent's session.
-HOST_MARKERS = frozenset(
-    """CLAUDECODE CLAUDE_AGENT_SDK_VERSION CLAUDE_CODE_ENTRYPOINT CLAUDE_CODE_SESSION_ID
-    CLAUDE_CODE_SSE_PORT CLAUDE_PROJECT_DIR CODEX_SANDBOX
-    CODEX_SANDBOX_NETWORK_DISABLED CODEX_THREAD_ID""".split()
+SESSION_MARKERS = frozenset(
+    {
+        "CLAUDECODE",
+        "CLAUDE_AGENT_SDK_VERSION",
+        "CLAUDE_CODE_ENTRYPOINT",
+        "CLAUDE_CODE_SESSION_ID",
+        "CLAUDE_CODE_SSE_PORT",
+        "CLAUDE_PROJECT_DIR",
+        "CODEX_SANDBOX",
+        "CODEX_SANDBOX_NETWORK_DISABLED",
+        "CODEX_THREAD_ID",
+    }
 )
 
 
 def inherited(caller: Mapping[str, str]) -> dict[str, str]:
-    dropped = HOST_MARKERS | {RUN_MARK}
+    dropped = SESSION_MARKERS | {RUN_MARK}
     return {name: value for name, value in outside_git(caller).items() if name not in dropped}

@@ -1,8 +1,12 @@
-"""Killing: withdraw the worker's rights, cancel, then force, each with a deadline."""
+"""Killing workers.
+
+A worker first loses its rights. Its supervisor is then asked to cancel the turn, and is killed if
+it has not ended in time. A worker whose processes outlast that too is marked as hung.
+"""
 
 from collections.abc import Sequence
 
-from keiyaku.akuma.store import inbox, turns
+from keiyaku.akuma.store import inbox, supervisors, turns
 from keiyaku.akuma.store.database import Store
 from keiyaku.akuma.supervisor import lifecycle
 from keiyaku.akuma.supervisor.waiting import watch
@@ -15,72 +19,85 @@ FORCE_SECONDS = 5
 def kill(store: Store, workers: Sequence[str]) -> list[str]:
     """Stop the workers, and their descendants that are at work. Returns all that were stopped.
 
-    It is the run that each has now that is stopped. A successor of that run is left alone.
+    Only the supervisor that each has now is stopped. A successor of that one is left alone.
     """
-    doomed, stopped, family = {}, [], list(workers)
-    for worker in family:  # Parents first: one that has lost its rights calls no more children.
+    stopped = []
+    ending: dict[str, str] = {}
+    family = list(workers)
+    # The list grows as children are found. Parents come first, since a worker that has lost its
+    # rights can call no more children.
+    for worker in family:
         with store.change(worker):
             if worker in workers or store.worker(worker).life in ("running", "paused", "hung"):
                 stopped.append(worker)
                 inbox.hold(store, worker)
-                if run := _withdraw(store, worker):
-                    doomed[worker] = run
-        family += [one.id for one in store.workers("parent = ?", worker) if one.id not in family]
-    _enforce(store, doomed)
+                supervisor_id = _ask_to_stop(store, worker)
+                if supervisor_id:
+                    ending[worker] = supervisor_id
+        for child in store.children(worker):
+            if child.id not in family:
+                family.append(child.id)
+    _enforce(store, ending)
     return stopped
 
 
-def close_host(store: Store, host: str) -> None:
-    """Stop the turns that a host's messages began, and wait until they have stopped."""
-    _enforce(store, disown(store, host))
+def stop_owned_turns(store: Store, owner: str) -> None:
+    """Stop the turns that an owner's messages began, and wait until they have stopped."""
+    _enforce(store, cancel_owned_work(store, owner))
 
 
-def disown(store: Store, host: str) -> dict[str, str]:
-    """Take back a host's waiting messages and doom its runs. Others' messages go on."""
-    doomed = {}
-    with store.db.write() as db:
-        db.execute(
-            "UPDATE messages SET state = 'withdrawn' WHERE host = ? AND state = 'pending'", (host,)
-        )
-        owned = set(db.execute("SELECT worker, turn FROM messages WHERE host = ?", (host,)))
-        for worker, turn in owned:
-            if turn and turn == store.worker(worker).turn and (run := _withdraw(store, worker)):
-                doomed[worker] = run
-    for worker in {worker for worker, _ in owned}:
-        for listeners in lifecycle.doorbell(store, worker), store.bell(worker), store.bell():
-            bell.ring(listeners)
-    return doomed
+def cancel_owned_work(store: Store, owner: str) -> dict[str, str]:
+    """Take back an owner's pending messages, and ask for its turns to stop. Other messages go on.
 
-
-def _enforce(store: Store, doomed: dict[str, str]) -> None:
-    for worker in doomed:
+    Returns the ids of the supervisors that have to end, by worker.
+    """
+    ending = {}
+    with store.transaction():
+        owned = inbox.withdraw(store, owner)
+        for one in owned:
+            if one.turn is None or one.turn != store.worker(one.worker).turn:
+                continue
+            supervisor_id = _ask_to_stop(store, one.worker)
+            if supervisor_id:
+                ending[one.worker] = supervisor_id
+    for worker in {one.worker for one in owned}:
         bell.ring(lifecycle.doorbell(store, worker))
-    if not _outlast(store, doomed, CANCEL_SECONDS):
-        return
-    from keiyaku.akuma.supervisor.strays import kill_supervisor
-
-    for worker, run in doomed.items():
-        now = store.worker(worker)
-        if now.run == run and now.pid:
-            kill_supervisor(run, now.pid)
-    for worker in _outlast(store, doomed, FORCE_SECONDS):
-        lifecycle.mark_hung(store, worker, doomed[worker])
+        bell.ring(store.bell(worker))
+        bell.ring(store.bell())
+    return ending
 
 
-def _withdraw(store: Store, worker: str) -> str | None:
-    """Take the worker's rights away, and name the run that has to end."""
-    if run := store.worker(worker).run:
-        store.set(worker, stopping=True, rest="killed")
+def _ask_to_stop(store: Store, worker: str) -> str | None:
+    """Take the worker's rights away. Returns the id of the supervisor that has to end."""
+    supervisor_id = store.worker(worker).run
+    if supervisor_id:
+        supervisors.ask_to_stop(store, worker)
     else:
-        turns.end_turn(store, worker, "killed")  # A paused turn has no run.
-    return run
+        turns.end_turn(store, worker, "killed")  # A paused turn may have no supervisor.
+    return supervisor_id
 
 
-def _outlast(store: Store, doomed: dict[str, str], seconds: float) -> list[str]:
-    """The workers whose doomed run is still there after `seconds`."""
+def _enforce(store: Store, ending: dict[str, str]) -> None:
+    """Wait for these supervisors to end, and kill those that do not."""
+    for worker in ending:
+        bell.ring(lifecycle.doorbell(store, worker))
+    if not _wait_for_end(store, ending, CANCEL_SECONDS):
+        return
+    from keiyaku.akuma.supervisor import strays  # It imports psutil.
+
+    for worker, supervisor_id in ending.items():
+        current = store.worker(worker)
+        if current.run == supervisor_id and current.pid:
+            strays.kill_supervisor(supervisor_id, current.pid)
+    for worker in _wait_for_end(store, ending, FORCE_SECONDS):
+        supervisors.mark_hung(store, worker, ending[worker])
+
+
+def _wait_for_end(store: Store, ending: dict[str, str], seconds: float) -> list[str]:
+    """Returns the workers that still have the same supervisor after `seconds`."""
     left: list[str] = []
-    for workers in watch(store, list(doomed), seconds):
-        left = [worker.id for worker in workers if worker.run == doomed[worker.id]]
+    for workers in watch(store, list(ending), seconds):
+        left = [worker.id for worker in workers if worker.run == ending[worker.id]]
         if not left:
             break
     return left

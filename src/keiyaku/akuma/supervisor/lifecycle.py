@@ -1,10 +1,10 @@
-"""A run is the life of one supervisor: starting it, ending it, and noticing that it crashed."""
+"""Starting a worker's supervisor, noticing that it has crashed, and clearing up after it."""
 
 import os
 from pathlib import Path
 
 from keiyaku.akuma.model.records import Worker
-from keiyaku.akuma.store import inbox, pauses, turns
+from keiyaku.akuma.store import inbox, pauses, supervisors, turns
 from keiyaku.akuma.store.database import Store
 from keiyaku.akuma.supervisor import environment
 from keiyaku.system import background, bell
@@ -15,7 +15,7 @@ ENTRY = "keiyaku.processes.supervisor"
 
 
 def lock_file(store: Store, worker: str) -> Path:
-    """Locked by whoever starts a supervisor, which inherits it: a run is alive from the start."""
+    """Whoever starts a supervisor locks this and hands it on, so it is held from the start."""
     return store.directory(worker) / "lock"
 
 
@@ -28,8 +28,8 @@ def log_file(store: Store, worker: str) -> Path:
     return store.directory(worker) / "supervisor.log"
 
 
-def scratch(store: Store, worker: str, run: str) -> Path:
-    return store.directory(worker) / run
+def scratch(store: Store, worker: str, supervisor_id: str) -> Path:
+    return store.directory(worker) / supervisor_id
 
 
 def wake(store: Store, worker: str) -> None:
@@ -38,23 +38,26 @@ def wake(store: Store, worker: str) -> None:
     # Whoever frees the lock looks at the inbox again: a sender may have found it held meanwhile.
     while store.worker(worker).has_input:
         if not lock.try_acquire():
-            return bell.ring(doorbell(store, worker))
+            bell.ring(doorbell(store, worker))
+            return
         try:
-            before = store.worker(worker).run
-            if before and not record_crash(store, worker, before, hold=False):
-                return None
-            if run := _begin(store, worker):
-                return _spawn(store, worker, run, lock)
+            crashed = store.worker(worker).run
+            if crashed and not record_crash(store, worker, crashed, hold=False):
+                return
+            supervisor_id = supervisors.record_start(store, worker)
+            if supervisor_id:
+                _spawn(store, worker, supervisor_id, lock)
+                return
         finally:
             lock.release()
-    return None
 
 
 def observe(store: Store, worker: Worker) -> Worker:
-    """The worker as it truly is: a crash is recorded by the first to notice it."""
+    """The worker as it truly is. The first process to notice a crash records it here."""
     if worker.rest == "hung" or not (worker.run or worker.has_input):
         return worker
-    # The run was read first. If it has ended since, `record_crash` finds nothing to record.
+    # The worker was read before the lock is looked at. If its supervisor ended properly in
+    # between, `record_crash` finds nothing to record.
     if is_held(lock_file(store, worker.id)):
         return worker
     if worker.run:
@@ -63,65 +66,51 @@ def observe(store: Store, worker: Worker) -> Worker:
     return store.worker(worker.id)
 
 
-def record_crash(store: Store, worker: str, run: str, *, hold: bool) -> bool:
-    """Clear up after a supervisor that is gone. Returns whether a successor may start."""
-    if not clear(store, worker, run):
+def record_crash(store: Store, worker: str, supervisor_id: str, *, hold: bool) -> bool:
+    """Clear up after a supervisor that is gone. Returns whether a successor may start.
+
+    With `hold`, pending messages wait until another one comes. Otherwise a supervisor that cannot
+    start would be retried without end.
+    """
+    if not end_processes(store, worker, supervisor_id):
         return False
     with store.change(worker):
-        now = store.worker(worker)
-        if now.run == run:
-            if now.stopping:
+        current = store.worker(worker)
+        if current.run == supervisor_id:
+            if current.stopping:
                 turns.end_turn(store, worker, "killed")
-            elif not pauses.outlasts_crash(store, now):
+            elif not pauses.outlasts_crash(store, current):
                 words = f"its supervisor died; its log is {log_file(store, worker)}"
                 turns.end_turn(store, worker, "crashed", words)
-                if hold:  # Or a supervisor that cannot start would be retried without end.
+                if hold:
                     inbox.hold(store, worker)
-            end(store, worker)
-    remove_tree(scratch(store, worker, run))
+            supervisors.record_end(store, worker)
+    remove_tree(scratch(store, worker, supervisor_id))
     return True
 
 
-def clear(store: Store, worker: str, run: str) -> bool:
-    """End every process of the run's agent. If one will not go, the worker is hung."""
-    from keiyaku.akuma.supervisor import strays
+def end_processes(store: Store, worker: str, supervisor_id: str) -> bool:
+    """End every process that a supervisor started. If one will not go, the worker is hung."""
+    from keiyaku.akuma.supervisor import strays  # It imports psutil.
 
-    if _runs_in_original(store, worker) or strays.end(run, scratch(store, worker, run)):
+    if _is_supervised_in_original(store, worker):
         return True
-    mark_hung(store, worker, run)
+    if strays.end(supervisor_id, scratch(store, worker, supervisor_id)):
+        return True
+    supervisors.mark_hung(store, worker, supervisor_id)
     return False
 
 
-def _runs_in_original(store: Store, worker: str) -> bool:
-    """A World that was copied in the middle of a run knows of processes that are not its own."""
-    original, lock = store.world.original, lock_file(store, worker).relative_to(store.world.state)
-    return original is not None and is_held(os.fsdecode(original.state) / lock)
+def _is_supervised_in_original(store: Store, worker: str) -> bool:
+    """A World that was copied while a worker ran knows of processes that are not its own."""
+    original = store.world.original
+    if original is None:
+        return False
+    lock = lock_file(store, worker).relative_to(store.world.state)
+    return is_held(os.fsdecode(original.state) / lock)
 
 
-def mark_hung(store: Store, worker: str, run: str) -> None:
-    with store.change(worker) as db:
-        db.execute("UPDATE workers SET rest = 'hung' WHERE id = ? AND run = ?", (worker, run))
-
-
-def end(store: Store, worker: str) -> None:
-    """Write the end record."""
-    with store.db.write() as db:
-        turns.doubt_unacknowledged(store, worker)
-        db.execute(
-            "UPDATE workers SET run = NULL, stopping = 0, pid = NULL WHERE id = ?", (worker,)
-        )
-
-
-def _begin(store: Store, worker: str) -> str | None:
-    with store.db.write() as db:
-        if not store.worker(worker).has_input:  # A kill came first.
-            return None
-        run = os.urandom(8).hex()
-        db.execute("UPDATE workers SET run = ? WHERE id = ?", (run, worker))
-    return run
-
-
-def _spawn(store: Store, worker: str, run: str, lock: Lock) -> None:
-    arguments = [worker, run, *store.world.arguments]
+def _spawn(store: Store, worker: str, supervisor_id: str, lock: Lock) -> None:
+    arguments = [worker, supervisor_id, *store.world.arguments]
     env = environment.inherited(os.environ)
     background.hand_on(lock, ENTRY, arguments, log_file(store, worker), env)

@@ -11,17 +11,19 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from uuid import uuid4
 
+from msgspec import Struct
+
 from keiyaku.akuma.create import preflight
 from keiyaku.akuma.model import schemas
 from keiyaku.akuma.model.events import Acknowledged, Event, Outcome, PermissionRequest, Usage
-from keiyaku.akuma.model.records import Ending, Message
+from keiyaku.akuma.model.records import Ending, Message, Worker
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.providers.base import Agent, Prompt, Setup
-from keiyaku.akuma.store import budgets, goals, inbox, pauses, turns
+from keiyaku.akuma.store import budgets, goals, inbox, pauses, supervisors, turns
 from keiyaku.akuma.store.database import Store
 from keiyaku.akuma.supervisor import lifecycle
 from keiyaku.akuma.supervisor.launch import Launch, keepers_at_work
-from keiyaku.akuma.supervisor.next_message import Intake
+from keiyaku.akuma.supervisor.next_message import MessagePicker, NextPrompt
 from keiyaku.errors import KeiyakuError
 from keiyaku.system import bell
 from keiyaku.system.bell import Listener
@@ -30,50 +32,75 @@ from keiyaku.system.locks import Lock
 from keiyaku.system.units import Deadline
 
 CANCEL_SECONDS = 3
-CORRECTIONS = 1
-CLOCK_CHECK_SECONDS = 30  # A timer stands still while the machine sleeps, and a reset does not.
+CORRECTIONS = 1  # How often the agent may mend an answer that does not fit its schema.
+# A timer stands still while the machine sleeps, so a long wait looks at the clock this often.
+CLOCK_CHECK_SECONDS = 30
 
 
 class Hung(Exception):
-    """A process would not end. The run stays open, so that no successor starts."""
+    """A process would not end. The supervisor records no end, so that no successor starts."""
 
 
-def supervise(store: Store, worker: str, run: str, lock: Lock) -> None:
-    store.set(worker, pid=os.getpid())
+class TurnEnd(Struct, frozen=True):
+    """How a turn ended. That differs from what the agent reported if its answer was invalid."""
+
+    ending: Ending
+    text: str
+    reported: Outcome
+
+    @classmethod
+    def as_reported(cls, outcome: Outcome) -> "TurnEnd":
+        return cls(outcome.status, outcome.text, outcome)
+
+
+def supervise(store: Store, worker: str, supervisor_id: str, lock: Lock) -> None:
+    supervisors.record_pid(store, worker, os.getpid())
     with suppress(Hung), Listener(lifecycle.doorbell(store, worker)) as doorbell:
-        Supervisor(store, worker, run, doorbell).serve()
+        Supervisor(store, worker, supervisor_id, doorbell).serve()
         lock.release()
-        # A sender who found the lock held has only rung, and nobody heard.
+        # A sender that found the lock held has only rung the doorbell, which nobody attends to
+        # any more. This supervisor's end is recorded, so that message needs a new one.
         lifecycle.wake(store, worker)
 
 
 class Supervisor:
-    def __init__(self, store: Store, worker: str, run: str, doorbell: Listener) -> None:
-        self.store, self.worker, self.run = store, worker, run
+    def __init__(self, store: Store, worker: str, supervisor_id: str, doorbell: Listener) -> None:
+        self.store = store
+        self.worker = worker
+        self.id = supervisor_id
         self.provider = registry.find(store.worker(worker).birth.archetype.provider)
-        self.scratch = lifecycle.scratch(store, worker, run)
+        self.scratch = lifecycle.scratch(store, worker, supervisor_id)
         self.agent: Agent | None = None
-        self.queue: SimpleQueue[Event | None] = SimpleQueue()  # None is a ring.
+        self.queue: SimpleQueue[Event | None] = SimpleQueue()  # None means that the doorbell rang.
         self.unacknowledged: dict[str, int] = {}  # Messages, by the id of their prompt.
         self.turn = 0
-        self.host: str | None = None  # Of the turn in progress.
-        self.spent: budgets.Budget | None = None  # What this turn was cancelled for.
-        self.intake = Intake(store, worker)
+        self.owner: str | None = None  # Of the turn in progress.
+        self.spent: budgets.Budget | None = None  # The budget that this turn was cancelled for.
+        self.messages = MessagePicker(store, worker)
         threading.Thread(target=self._listen, args=(doorbell,), daemon=True).start()
 
     def serve(self) -> None:
         while True:
-            while taken := self.intake.take():
-                self._answer(*taken)
-            self._dismiss(force=False)
-            self._await_reset()
+            prompt = self.messages.take()
+            if prompt:
+                self._run_turn(prompt)
+                continue
+            self._close_agent(force=False)
+            self._wait_for_limit()
             remove_tree(self.scratch)
-            with self.store.change(self.worker):
-                worker = self.store.worker(self.worker)
-                if worker.stopping:
-                    turns.end_turn(self.store, self.worker, "killed")
-                if worker.stopping or not worker.has_input:
-                    return lifecycle.end(self.store, self.worker)
+            if self._end_if_idle():
+                return
+
+    def _end_if_idle(self) -> bool:
+        """Record this supervisor's end, unless more input has come. Returns whether it did."""
+        with self.store.change(self.worker):
+            worker = self.store.worker(self.worker)
+            if worker.stopping:
+                turns.end_turn(self.store, self.worker, "killed")
+            elif worker.has_input:
+                return False
+            supervisors.record_end(self.store, self.worker)
+        return True
 
     def _listen(self, doorbell: Listener) -> None:
         while doorbell.wait():
@@ -82,40 +109,50 @@ class Supervisor:
     def _stopping(self) -> bool:
         return self.store.worker(self.worker).stopping
 
-    def _await_reset(self) -> None:
-        """Sleep until a usage limit lifts, or the doorbell rings."""
-        worker = self.store.worker(self.worker)
-        if worker.pause and worker.pause.until and worker.turn and not worker.stopping:
-            self.intake.attend(inbox.opener(self.store, self.worker, worker.turn).host)
-            if not inbox.interrupts(self.store, self.worker, worker.turn):
-                with suppress(Empty):
-                    left = worker.pause.until - time.time()
-                    self.queue.get(timeout=min(max(left, 0), CLOCK_CHECK_SECONDS))
+    def _interrupted(self) -> bool:
+        return self.store.is_interrupted(self.worker, self.turn)
 
-    def _answer(self, message: Message, words: str) -> None:
+    def _wait_for_limit(self) -> None:
+        """If a usage limit has paused the turn, sleep until it lifts or the doorbell rings."""
+        worker = self.store.worker(self.worker)
+        if worker.stopping or not (worker.turn and worker.pause and worker.pause.until):
+            return
+        self.messages.watch_owner(self.store.opening_message(self.worker, worker.turn).owner)
+        if self.store.is_interrupted(self.worker, worker.turn):
+            return
+        left = max(worker.pause.until - time.time(), 0)
+        with suppress(Empty):
+            self.queue.get(timeout=min(left, CLOCK_CHECK_SECONDS))
+
+    def _run_turn(self, prompt: NextPrompt) -> None:
         self.turn = self.store.turn_count(self.worker)
-        self.host, self.spent = message.host, None
-        outcome = self._exchange(message, words)
-        ending: Ending = outcome.status
-        text = outcome.text
-        for corrections_left in range(CORRECTIONS, -1, -1):
-            if message.schema is None or outcome.status != "answered":
-                break
+        self.owner = prompt.message.owner
+        self.spent = None
+        outcome = self._exchange(prompt.message, prompt.words)
+        end = self._hold_to_schema(prompt.message, outcome)
+        while self._conclude(end):
+            end = TurnEnd.as_reported(self._follow(steerable=True))
+
+    def _hold_to_schema(self, message: Message, outcome: Outcome) -> TurnEnd:
+        """Validate the answer, and have the agent correct it if it does not fit."""
+        corrections = 0
+        while message.schema is not None and outcome.status == "answered":
             try:
-                ending, text = "answered", schemas.validated(outcome.text, message.schema)
-                break
-            except ValueError as problem:
-                ending, text = "invalid-output", str(problem)
-            if corrections_left and budgets.exhausted(self.store, self.worker):
-                ending, outcome = "interrupted", Outcome("interrupted")
-            elif corrections_left and not self._stopping():
-                outcome = self._exchange(message, schemas.correction(message.text, text))
-                ending, text = outcome.status, outcome.text
-        while self._conclude(ending, text, outcome):
-            outcome = self._follow(steerable=True)
-            ending, text = outcome.status, outcome.text
+                return TurnEnd("answered", schemas.validated(outcome.text, message.schema), outcome)
+            except ValueError as error:
+                problem = str(error)
+            if corrections == CORRECTIONS:
+                return TurnEnd("invalid-output", problem, outcome)
+            if budgets.exhausted(self.store, self.worker):
+                return TurnEnd("interrupted", problem, Outcome("interrupted"))
+            if self._stopping():
+                return TurnEnd("invalid-output", problem, outcome)
+            corrections += 1
+            outcome = self._exchange(message, schemas.correction(message.text, problem))
+        return TurnEnd.as_reported(outcome)
 
     def _exchange(self, message: Message, text: str) -> Outcome:
+        """Send one prompt, and follow the agent until it has dealt with it."""
         try:
             self._send(message, text)
         except (KeiyakuError, OSError) as error:
@@ -123,45 +160,56 @@ class Supervisor:
         return self._follow(steerable=message.schema is None)
 
     def _send(self, message: Message, text: str) -> None:
-        worker, schema = self.store.worker(self.worker), message.schema
+        worker = self.store.worker(self.worker)
         argv = preflight.check_startable(worker.birth)  # Its directory may have gone since.
         if self.agent is None:
-            setup = Setup(
-                worker.birth,
-                argv,
-                preflight.system_prompt(worker.id, worker.birth),
-                worker.conversation,
-                worker.fork_point,
-                budgets.left(self.store, worker),
-            )
-            launch = Launch(self.store.world, worker, self.run, self.scratch)
-            self.store.set(
-                self.worker, payer=self.provider.payer(setup.birth.archetype, launch.env)
-            )
-            put = self.queue.put
-            self.agent = self.provider.open(
-                setup, launch, lambda event: put(turns.fit_to_keep(event, launch.keys))
-            )
-        goal = goals.begun_by(self.store, message) if text == message.text else None
-        native = self.provider.capabilities.native_schema
-        if schema is not None and not (native and schema.get("type") == "object"):
-            text, schema = schemas.request(text, schema), None
-        prompt = Prompt(str(uuid4()), text, schema, goal)
+            self.agent = self._open_agent(worker, argv)
+        prompt = self._prompt(message, text)
         self.unacknowledged[prompt.id] = message.id
         self.agent.send(prompt)
+
+    def _open_agent(self, worker: Worker, argv: tuple[str, ...]) -> Agent:
+        setup = Setup(
+            birth=worker.birth,
+            argv=argv,
+            system_prompt=preflight.system_prompt(worker.id, worker.birth),
+            conversation=worker.conversation,
+            fork_point=worker.fork_point,
+            budget_usd=budgets.left(self.store, worker),
+        )
+        launch = Launch(self.store.world, worker, self.id, self.scratch)
+        self.store.set_payer(worker.id, self.provider.payer(worker.birth.archetype, launch.env))
+        queue = self.queue  # This agent keeps to this queue, even once the next has another.
+
+        def report(event: Event) -> None:
+            queue.put(turns.sanitize(event, launch.keys))
+
+        return self.provider.open(setup, launch, report)
+
+    def _prompt(self, message: Message, text: str) -> Prompt:
+        goal = None
+        if text == message.text:  # Neither a correction nor a resumption begins a goal.
+            goal = goals.begun_by(self.store, message)
+        schema = message.schema
+        if schema is not None:
+            is_native = self.provider.capabilities.native_schema and schema.get("type") == "object"
+            if not is_native:
+                text = schemas.request(text, schema)
+                schema = None
+        return Prompt(str(uuid4()), text, schema, goal)
 
     def _follow(self, *, steerable: bool) -> Outcome:
         """Record the agent's work until its turn ends, attending to the inbox meanwhile."""
         assert self.agent
-        event: Event | None = None
+        event: Event | None = None  # Begin as if the doorbell had rung.
         while not isinstance(event, Outcome):
             if event is not None:
                 self._record(event)
             if event is None or isinstance(event, Usage | PermissionRequest):
                 if self._must_stop():
                     return self._cancel(self.agent)
-                for request, allowed in pauses.take_verdicts(self.store, self.worker, self.run):
-                    self.agent.permit(request, allowed)
+                for answer in pauses.take_answers(self.store, self.worker, self.id):
+                    self.agent.permit(answer.request, answer.allowed)
             if event is None and steerable and self.provider.capabilities.steer:
                 self._steer()
             event = self.queue.get()
@@ -169,24 +217,25 @@ class Supervisor:
 
     def _must_stop(self) -> bool:
         self.spent = budgets.exhausted(self.store, self.worker)
-        return bool(self.spent) or self._stopping() or self._interrupted()
-
-    def _interrupted(self) -> bool:
-        return inbox.interrupts(self.store, self.worker, self.turn)
+        return self.spent is not None or self._stopping() or self._interrupted()
 
     def _steer(self) -> None:
+        """Send the agent every waiting message that may join the turn in progress."""
         while True:
-            with self.store.db.write():
-                message = inbox.first(self.store, self.worker)
-                joins = message and message.steers and message.host == self.host
+            with self.store.transaction():
+                message = self.store.next_message(self.worker)
+                if message is None or not message.steers or message.owner != self.owner:
+                    return
                 worker = self.store.worker(self.worker)
-                if not (message and joins) or worker.pause or worker.stopping:
+                if worker.pause or worker.stopping:
                     return
                 inbox.hand_over(self.store, message.id, self.turn)
-            with suppress(KeiyakuError):  # It stays unacknowledged, and is shown as such.
+            # If it cannot be sent, it stays unacknowledged, and is shown as such.
+            with suppress(KeiyakuError):
                 self._send(message, message.text)
 
     def _cancel(self, agent: Agent) -> Outcome:
+        """Ask the agent to end its turn, and close it by force if it does not."""
         agent.interrupt()
         deadline = Deadline(CANCEL_SECONDS)
         with suppress(Empty):
@@ -196,59 +245,85 @@ class Supervisor:
                     return event
                 if event is not None:
                     self._record(event)
-        self._dismiss(force=True)
+        self._close_agent(force=True)
         return Outcome("interrupted")
 
     def _record(self, event: Event) -> None:
+        if isinstance(event, Outcome):
+            return
         if isinstance(event, Acknowledged):
-            if message := self.unacknowledged.pop(event.prompt, None):
+            message = self.unacknowledged.pop(event.prompt, None)
+            if message:
                 inbox.acknowledge(self.store, message)
-        elif not isinstance(event, Outcome):
-            turns.record(self.store, self.worker, self.turn, event)
+            return
+        turns.record(self.store, self.worker, self.turn, event)
         if isinstance(event, PermissionRequest):
-            pauses.for_request(self.store, self.worker, self.run, event)
-        elif isinstance(event, Usage) and (spent := budgets.exhausted(self.store, self.worker)):
+            pauses.for_request(self.store, self.worker, self.id, event)
+        elif isinstance(event, Usage):
+            self._alert_sharers_if_spent()
+
+    def _alert_sharers_if_spent(self) -> None:
+        """Have every supervisor under a spent budget look at it, and so stop its own turn."""
+        spent = budgets.exhausted(self.store, self.worker)
+        if spent:
             for sharer in self.store.tree(spent.holder):
                 bell.ring(lifecycle.doorbell(self.store, sharer.id))
 
-    def _conclude(self, ending: Ending, text: str, outcome: Outcome) -> bool:
-        """End the turn. Returns whether the agent has begun another, for a steer that came late."""
-        killed = self._stopping()
-        if killed and ending in ("interrupted", "failed"):
-            ending, text = "killed", ""
-        unfinished = ending in ("interrupted", "failed")
-        told = outcome.failure == "budget"
-        spent = self.spent or budgets.exhausted(self.store, self.worker, told=told)
-        pausing = unfinished and spent and not self._interrupted()
-        goes_on = bool(self.unacknowledged) and not killed and not pausing and ending != "failed"
-        if not goes_on and (killed or spent or outcome.status != "answered"):
-            self._dismiss(force=killed or outcome.status != "answered")
-        with self.store.change(self.worker):
-            failure = outcome.failure if ending == "failed" else None
-            if pausing and spent:
-                pauses.for_budget(self.store, self.worker, spent)
-                return False
-            if failure == "usage-limit" and pauses.for_limit(self.store, self.worker, outcome):
-                return False
-            turns.end_turn(self.store, self.worker, ending, text, failure, outcome.fork_point)
-            if goes_on:
-                self.turn = turns.begin_turn(self.store, self.worker)
-            else:
-                turns.doubt_unacknowledged(self.store, self.worker)
-        return goes_on
+    def _conclude(self, end: TurnEnd) -> bool:
+        """End or pause the turn. Returns whether the agent has gone on to another.
 
-    def _dismiss(self, *, force: bool) -> None:
+        It goes on by itself if a message was sent to join the turn, and arrived too late.
+        """
+        outcome = end.reported
+        killed = self._stopping()
+        if killed and end.ending in ("interrupted", "failed"):
+            end = TurnEnd("killed", "", outcome)
+        spent = self.spent or budgets.exhausted(
+            self.store, self.worker, agent_says_so=outcome.failure == "budget"
+        )
+        if spent and end.ending in ("interrupted", "failed") and not self._interrupted():
+            self._close_agent(force=True)
+            with self.store.change(self.worker):
+                pauses.for_budget(self.store, self.worker, spent)
+            return False
+        if self.unacknowledged and not killed and end.ending != "failed":
+            with self.store.change(self.worker):
+                self._record_end_of_turn(end)
+                self.turn = turns.begin_turn(self.store, self.worker)
+            return True
+        if killed or outcome.status != "answered":
+            self._close_agent(force=True)
+        elif spent:
+            self._close_agent(force=False)
+        with self.store.change(self.worker):
+            hit_limit = end.ending == "failed" and outcome.failure == "usage-limit"
+            if hit_limit and pauses.for_limit(self.store, self.worker, outcome):
+                return False
+            self._record_end_of_turn(end)
+            inbox.mark_uncertain(self.store, self.worker)
+        return False
+
+    def _record_end_of_turn(self, end: TurnEnd) -> None:
+        failure = None
+        if end.ending == "failed":
+            failure = end.reported.failure
+        fork_point = end.reported.fork_point
+        turns.end_turn(self.store, self.worker, end.ending, end.text, failure, fork_point)
+
+    def _close_agent(self, *, force: bool) -> None:
         """Close the agent, and see that none of its processes is left."""
         if self.agent is None:
             return
         self.agent.close()
-        suspect = force or keepers_at_work(self.scratch)
-        if suspect and not lifecycle.clear(self.store, self.worker, self.run):
+        may_have_strays = force or keepers_at_work(self.scratch)
+        if may_have_strays and not lifecycle.end_processes(self.store, self.worker, self.id):
             raise Hung
-        # A fresh queue, so that nothing this agent still says is taken for the next one's.
-        last_words, self.queue = self.queue, SimpleQueue()
-        while not last_words.empty():
-            if (event := last_words.get()) and not isinstance(event, PermissionRequest):
+        # Use a fresh queue, so that nothing this agent still says is taken for the next one's.
+        remaining = self.queue
+        self.queue = SimpleQueue()
+        while not remaining.empty():
+            event = remaining.get()
+            if event is not None and not isinstance(event, PermissionRequest):
                 self._record(event)
         self.agent = None
         self.unacknowledged.clear()

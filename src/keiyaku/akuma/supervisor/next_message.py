@@ -2,62 +2,80 @@
 
 import threading
 
+from msgspec import Struct
+
 from keiyaku.akuma.model.records import Message
 from keiyaku.akuma.store import budgets, inbox, pauses, turns
 from keiyaku.akuma.store.database import Store
 from keiyaku.akuma.supervisor import kill, owner_lock
 
 
-class Intake:
+class NextPrompt(Struct, frozen=True):
+    message: Message
+    words: str  # The message's own text, or what tells the agent to go on after a pause.
+
+
+class MessagePicker:
     def __init__(self, store: Store, worker: str) -> None:
-        self.store, self.worker = store, worker
-        self.watched: set[str] = set()
+        self._store = store
+        self._worker = worker
+        self._watched_owners: set[str] = set()
 
-    def attend(self, host: str | None) -> None:
-        """See that the end of `host` stops whatever it owns."""
-
-        def watch(host: str) -> None:
-            owner_lock.outlive(host)
-            kill.disown(self.store, host)
-
-        if host and host not in self.watched:
-            self.watched.add(host)
-            threading.Thread(target=watch, args=(host,), daemon=True).start()
-
-    def take(self) -> tuple[Message, str] | None:
-        """The next message, and the words to send for it."""
-        while message := self._next():
-            if not message.host or owner_lock.is_open(message.host):
+    def take(self) -> NextPrompt | None:
+        """Begin or resume the next turn, if there is one that can run now."""
+        while True:
+            message = self._next()
+            if message is None:
+                return None
+            if not message.owner or owner_lock.is_open(message.owner):
                 return self._begin(message)
-            kill.disown(self.store, message.host)
-        return None
+            kill.cancel_owned_work(self._store, message.owner)
+
+    def watch_owner(self, owner: str | None) -> None:
+        """See that the end of `owner` stops whatever it owns."""
+        if not owner or owner in self._watched_owners:
+            return
+        self._watched_owners.add(owner)
+        threading.Thread(target=self._cancel_when_closed, args=(owner,), daemon=True).start()
+
+    def _cancel_when_closed(self, owner: str) -> None:
+        owner_lock.wait_until_closed(owner)
+        kill.cancel_owned_work(self._store, owner)
 
     def _next(self) -> Message | None:
-        store = self.store
-        with store.change(self.worker):
-            worker = store.worker(self.worker)
+        store = self._store
+        with store.change(self._worker):
+            worker = store.worker(self._worker)
             if worker.stopping:
                 return None
-            if worker.turn and inbox.interrupts(store, self.worker, worker.turn):
-                turns.end_turn(store, self.worker, "interrupted")
-            elif worker.turn:
-                due = pauses.lift_if_due(store, worker)
-                return inbox.opener(store, self.worker, worker.turn) if due else None
-            return None if worker.pause else inbox.first(store, self.worker)
-
-    def _begin(self, message: Message) -> tuple[Message, str] | None:
-        """Begin or resume its turn, in one transaction so that no kill falls between."""
-        store = self.store
-        with store.change(self.worker):
-            worker = store.worker(self.worker)
-            if worker.stopping or not (worker.turn or inbox.first(store, self.worker) == message):
+            if worker.turn:
+                if store.is_interrupted(worker.id, worker.turn):
+                    turns.end_turn(store, worker.id, "interrupted")
+                elif pauses.lift_if_due(store, worker):
+                    return store.opening_message(worker.id, worker.turn)
+            if worker.pause:
                 return None
-            if spent := budgets.exhausted(store, self.worker):
-                pauses.for_budget(store, self.worker, spent)
+            return store.next_message(worker.id)
+
+    def _begin(self, message: Message) -> NextPrompt | None:
+        """Begin or resume its turn, in one transaction so that no kill falls between."""
+        store = self._store
+        with store.change(self._worker):
+            worker = store.worker(self._worker)
+            if worker.stopping:
+                return None
+            if not worker.turn and store.next_message(worker.id) != message:
+                return None  # It has been held or withdrawn since it was picked.
+            spent = budgets.exhausted(store, worker.id)
+            if spent:
+                pauses.for_budget(store, worker.id, spent)
                 return None
             if not worker.turn:
-                inbox.hand_over(store, message.id, turns.begin_turn(store, self.worker))
-            store.set(self.worker, resume=None)
-        self.attend(message.host)
-        remembered = worker.conversation and message.state == "delivered"
-        return message, worker.resume if worker.resume and remembered else message.text
+                turn = turns.begin_turn(store, worker.id)
+                inbox.hand_over(store, message.id, turn)
+            store.set_resume(worker.id, None)
+        self.watch_owner(message.owner)
+        agent_remembers_it = worker.conversation is not None and message.state == "delivered"
+        if worker.resume and agent_remembers_it:
+            return NextPrompt(message, worker.resume)
+        return NextPrompt(message, message.text)

@@ -13,27 +13,33 @@ from keiyaku.world import World
 
 
 def require_own_directories(world: World, birth: Birth) -> None:
-    if not (original := world.original):
+    """Refuse to let a worker of a copied World write in the original."""
+    original = world.original
+    if original is None:
         return
-    root, home = (Path(os.fsdecode(path)) for path in (original.root, original.home))
+    root = Path(os.fsdecode(original.root))
+    home = Path(os.fsdecode(original.home))
     theirs = (root, home / "worktrees" / original.name)
     for path in map(Path, (birth.workdir, *birth.writable)):
-        if any(map(path.is_relative_to, theirs)) and not path.is_relative_to(world.root):
+        in_original = any(path.is_relative_to(directory) for directory in theirs)
+        if in_original and not path.is_relative_to(world.root):
             message = f"{path} belongs to {root}, of which this is a copy"
             raise Refused("copied", message, "give the copy its own with: keiyaku reconcile")
 
 
 def follow(store: Store, moves: Mapping[Path, Path]) -> list[str]:
     """Point workers at where their directories went, and say which workers those were."""
-    deepest_first = sorted(moves, key=lambda old: -len(old.parts))
+    deepest_first = sorted(moves, key=lambda old: len(old.parts), reverse=True)
 
     def moved(directory: str) -> str:
         path = Path(directory)
-        old = next((old for old in deepest_first if path.is_relative_to(old)), None)
-        return str(moves[old] / path.relative_to(old)) if old else directory
+        for old in deepest_first:
+            if path.is_relative_to(old):
+                return str(moves[old] / path.relative_to(old))
+        return directory
 
     followed = []
-    for worker in store.workers():
+    for worker in store.all_workers():
         was = worker.birth
         now = replace(was, workdir=moved(was.workdir), writable=tuple(map(moved, was.writable)))
         if now != was:

@@ -1,7 +1,7 @@
-"""Making sure that nothing a run started is left.
+"""Making sure that no process that a supervisor started is left.
 
 Every program runs under a keeper, which ends all its descendants and only then frees its lock.
-The run's mark in their environment finds them even if a keeper was itself killed.
+The supervisor's id in their environment finds them even if a keeper was itself killed.
 """
 
 import time
@@ -18,11 +18,15 @@ GRACE_SECONDS = 1
 FORCE_SECONDS = 4
 
 
-def end(run: str, scratch: Path) -> bool:
-    """Ask, then force. Returns whether nothing is left."""
-    grace, limit = Deadline(GRACE_SECONDS), Deadline(GRACE_SECONDS + FORCE_SECONDS)
-    # Look again each round: a process can fork between being found and being signalled.
-    while (found := _marked(run)) or keepers_at_work(scratch):
+def end(supervisor_id: str, scratch: Path) -> bool:
+    """Send SIGTERM, and later SIGKILL. Returns whether nothing is left."""
+    grace = Deadline(GRACE_SECONDS)
+    limit = Deadline(GRACE_SECONDS + FORCE_SECONDS)
+    while True:
+        # Look again each round: a process can fork between being found and being signalled.
+        found = _marked(supervisor_id)
+        if not found and not keepers_at_work(scratch):
+            return True
         if limit.passed:
             return False
         for process in found:
@@ -32,20 +36,20 @@ def end(run: str, scratch: Path) -> bool:
                 else:
                     process.terminate()
         time.sleep(0.01)
-    return True
 
 
-def kill_supervisor(run: str, pid: int) -> None:
+def kill_supervisor(supervisor_id: str, pid: int) -> None:
+    """Kill the process, unless its pid has since been given to another."""
     with suppress(psutil.Error):
         process = psutil.Process(pid)
-        if run in process.cmdline():
+        if supervisor_id in process.cmdline():
             process.kill()
 
 
-def _marked(run: str) -> list[psutil.Process]:
+def _marked(supervisor_id: str) -> list[psutil.Process]:
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.environ().get(RUN_MARK) == run:
+            if process.environ().get(RUN_MARK) == supervisor_id:
                 found.append(process)
     return found

@@ -13,7 +13,7 @@ from keiyaku.akuma.supervisor import lifecycle
 from keiyaku.system.bell import Listener
 from keiyaku.system.units import Deadline
 
-CRASH_CHECK_SECONDS = 0.5  # A supervisor that dies cannot ring.
+CRASH_CHECK_SECONDS = 0.5  # A supervisor that dies rings no bell, so waiters also look.
 CUT_SHORT = {
     "killed": "it was killed before it answered",
     "crashed": "it crashed before it answered",
@@ -46,7 +46,10 @@ class Result(Struct, frozen=True):
 def watch(store: Store, workers: Sequence[str], timeout: float | None) -> Iterator[list[Worker]]:
     """The workers as they are now, and again after each change, until the time is up."""
     deadline = Deadline(timeout)
-    with Listener(store.bell(workers[0] if len(workers) == 1 else None)) as changes:
+    bell = store.bell()
+    if len(workers) == 1:
+        bell = store.bell(workers[0])  # It rings for each event too, and for no other worker.
+    with Listener(bell) as changes:
         while True:
             yield [lifecycle.observe(store, store.worker(worker)) for worker in workers]
             if deadline.passed:
@@ -58,43 +61,56 @@ def result(
     store: Store, message: Message, timeout: float | None, report: Callable[[Activity], None]
 ) -> Result:
     """Wait for the turn that takes `message`, reporting what the worker does in it."""
-    first = store.turn(message.worker, message.turn) if message.turn else None
-    seen, over_already = 0, bool(first and first.ending)
+    turn = store.turn_of(message)
+    had_ended = turn is not None and turn.ending is not None
+    last_reported = 0
     for _ in watch(store, [message.worker], timeout):
         message = store.message(message.id)
-        turn = store.turn(message.worker, message.turn) if message.turn else None
-        if turn and not over_already:
-            for entry in store.entries(message.worker, turn.number, after=seen):
+        turn = store.turn_of(message)
+        if turn and not had_ended:
+            for entry in store.entries(message.worker, turn.number, after=last_reported):
                 report(entry.event)
-                seen = entry.id
-        if outcome := _outcome(store.worker(message.worker), message, turn):
-            return outcome
+                last_reported = entry.id
+        found = _result_so_far(store.worker(message.worker), message, turn)
+        if found:
+            return found
     worker = store.worker(message.worker)
     return Result(worker.id, worker.life, "timeout", message.turn)
 
 
-def _outcome(worker: Worker, message: Message, turn: Turn | None) -> Result | None:
-    def ended(reason: Reason, **more: Any) -> Result:
-        return Result(worker.id, worker.life, reason, message.turn, **more)
-
+def _result_so_far(worker: Worker, message: Message, turn: Turn | None) -> Result | None:
     if turn is None or turn.ending is None:
-        if message.state == "withdrawn":
-            return ended("failed", error="its host closed before its turn came", failure="killed")
-        if worker.life == "paused" and worker.pause:
-            return ended("paused", error=pauses.describe(worker.pause), pause=worker.pause)
-        if worker.life == "hung":
-            return ended("failed", error=CUT_SHORT["hung"], failure="hung")
-        if message.held and not worker.stopping:
-            cause = "crashed" if worker.rest == "untidy" else "killed"
-            words = f"{CUT_SHORT[cause]}; the prompt is kept, and goes with the next message"
-            return ended("failed", error=words, failure=cause)
-        return None
+        return _result_without_ending(worker, message)
     if turn.ending == "answered":
-        answer = turn.text if message.schema is None else json.decode(turn.text)
-        return ended("answered", answer=answer, structured=message.schema is not None)
+        if message.schema is None:
+            return Result(worker.id, worker.life, "answered", turn.number, turn.text)
+        answer = json.decode(turn.text)
+        return Result(worker.id, worker.life, "answered", turn.number, answer, structured=True)
     if turn.ending == "invalid-output":
-        return ended("invalid-output", error=turn.text)
+        return Result(worker.id, worker.life, "invalid-output", turn.number, error=turn.text)
     if turn.ending == "failed":
-        return ended("failed", error=turn.text, failure=turn.failure)
-    words = ": ".join(filter(None, [CUT_SHORT[turn.ending], turn.text]))
-    return ended("failed", error=words, failure=turn.ending)
+        return _failed(worker, message, turn.failure, turn.text)
+    words = CUT_SHORT[turn.ending]
+    if turn.text:
+        words += f": {turn.text}"
+    return _failed(worker, message, turn.ending, words)
+
+
+def _result_without_ending(worker: Worker, message: Message) -> Result | None:
+    """Why to stop waiting for a turn that has not ended. None means that it is worth waiting."""
+    if message.state == "withdrawn":
+        return _failed(worker, message, "killed", "its host closed before its turn came")
+    if worker.life == "paused" and worker.pause:
+        why = pauses.describe(worker.pause)
+        return Result(worker.id, worker.life, "paused", message.turn, error=why, pause=worker.pause)
+    if worker.life == "hung":
+        return _failed(worker, message, "hung", CUT_SHORT["hung"])
+    if message.held and not worker.stopping:
+        cause = "crashed" if worker.rest == "untidy" else "killed"
+        words = f"{CUT_SHORT[cause]}; the prompt is kept, and goes with the next message"
+        return _failed(worker, message, cause, words)
+    return None
+
+
+def _failed(worker: Worker, message: Message, failure: str | None, error: str) -> Result:
+    return Result(worker.id, worker.life, "failed", message.turn, error=error, failure=failure)

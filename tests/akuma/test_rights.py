@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from keiyaku.akuma.create.configure import GENERATIONS, narrowed
 from keiyaku.akuma.create.preflight import ACTIONS
-from keiyaku.api.operation import Worker
+from keiyaku.api.operation import Caller
 
 pytestmark = pytest.mark.usefixtures("scripted")
 
@@ -24,7 +24,7 @@ def codes(results):
     return [result.get("error", {}).get("code", "ok") for result in results]
 
 
-def test_w8_a_chain_of_calls_ends_at_the_depth_limit(project, akumas):
+def test_a_chain_of_calls_ends_at_the_depth_limit(project, akumas):
     again = ["keiyaku", "call", "again", "on", "--wait", "2m"]
     project.archetype("again", provider="command", command=again)
     assert "depth limit" in akumas.call("again").ask("on").error
@@ -104,7 +104,7 @@ actions = st.lists(st.sampled_from(ACTIONS))
 @given(actions, actions, st.sampled_from(ACTIONS))
 def test_narrowing_grants_exactly_what_both_grant(wanted, held, action):
     def may(granted):
-        return Worker("", tuple(granted)).may(action)
+        return Caller("", tuple(granted)).may(action)
 
     assert may(narrowed(wanted, held)) == (may(wanted) and may(held))
 
