@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from keiyaku.upkeep.install import DATA, _program
+from keiyaku.upkeep.install import DATA, program_of
 from support.agents import CLAUDE, CODEX
 from support.agents_npm import OPENCODE, PI
 from support.contracts import document, landings
@@ -33,7 +33,7 @@ def lead(project, agent, *steps):
     with Model(*steps, Say("Done.")) as model:
         env = os.environ | agent.configure(model, project.home.parent) | {"PWD": str(project.root)}
         project.run("install", agent.name, env=env)
-        command = [*_program(agent.name), *UNATTENDED[agent.name], "Go."]
+        command = [*program_of(agent.name), *UNATTENDED[agent.name], "Go."]
         done = subprocess.run(
             command,
             cwd=project.root,
@@ -82,7 +82,7 @@ def test_codex_in_its_sandbox_works_through_mcp(project):
     assert landings(project) == ["kei/add-a-feature"]
 
 
-def test_twice_changes_nothing_and_uninstalling_leaves_what_was_there(project):
+def test_installing_twice_changes_nothing_and_uninstalling_leaves_what_was_there(project):
     home = project.home.parent
     mine = {
         ".codex/config.toml": '# Mine\nmodel = "m"\n',

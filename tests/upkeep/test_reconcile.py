@@ -41,7 +41,7 @@ def test_with_worktree_branch_and_ref_gone_the_delivery_comes_back(project):
 
 
 @pytest.mark.parametrize("damage", ["moved", "pruned", "branch"])
-def test_edits_survive(project, tmp_path, damage):
+def test_edits_survive_the_repair_of_a_damaged_worktree(project, tmp_path, damage):
     contract = ungated(project).commit({"a": "1"}).write({"a": "2"})
     head, away = git(contract.path, "rev-parse", "HEAD"), tmp_path / "away"
     if damage == "moved":

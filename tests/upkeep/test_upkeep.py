@@ -52,7 +52,7 @@ def test_clean_removes_only_what_landed(project):
     assert "42!" in project.json("history", "kei/red")["rows"][-1]["output"]
 
 
-def test_the_next_scratch_sweeps_the_dead_and_spares_the_living(project):
+def test_abandoned_scratch_directories_go_and_those_in_use_stay(project):
     scratch = Scratch(World.at(project.root))
     with scratch.directory() as living:
         write(scratch.root, {"dead/file": "", "dead.lock": ""})

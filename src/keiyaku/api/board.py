@@ -1,7 +1,7 @@
 """The operations that look at a whole World."""
 
 from keiyaku.api.operation import DEFAULT_ROWS, Operations, operation
-from keiyaku.board.collect import survey
+from keiyaku.board.collect import collect
 from keiyaku.board.model import Board
 
 
@@ -10,4 +10,6 @@ class Boards(Operations):
     def status(self, *, limit: int = DEFAULT_ROWS) -> Board:
         """What needs attention, then open contracts with their workers, then ready tasks."""
         session = self.session
-        return survey(session.world, session.repo, limit, discreet=bool(session.worker))
+        # A worker may see that another is in trouble, but not what that one said.
+        is_worker = session.worker is not None
+        return collect(session.world, session.repo, limit, hide_workers_words=is_worker)

@@ -32,10 +32,11 @@ class Hosts(Operations):
         """Install into each host, or `remove` from it. One that fails does not stop the rest."""
         if not hosts or set(hosts) - set(install.HOSTS):
             raise Usage("usage", f"name some of {', '.join(install.HOSTS)}, or --all")
-        change, rows = install.uninstall if remove else install.install, []
+        change = install.uninstall if remove else install.install
+        rows = []
         for host in dict.fromkeys(hosts):
             try:
-                rows.append(Installed(host, change(host)))
+                rows.append(Installed(host, changed=change(host)))
             except (KeiyakuError, OSError) as error:
-                rows.append(Installed(host, False, str(error)))
+                rows.append(Installed(host, changed=False, error=str(error)))
         return Installations(rows, len(rows))

@@ -12,7 +12,7 @@ from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.system.text import counted
 from keiyaku.upkeep import clean, doctor, reconcile
 
-OLD = 14 * 24 * 3600.0
+DEFAULT_AGE_SECONDS = 14 * 24 * 3600.0
 
 
 class Setting(Struct, frozen=True):
@@ -21,25 +21,25 @@ class Setting(Struct, frozen=True):
     source: str  # A file, or "default".
 
 
-class Effective(Struct, frozen=True):
+class EffectiveSettings(Struct, frozen=True):
     rows: list[Setting]
     total: int
     notes: list[str]
 
 
 class Reconciled(Struct, frozen=True):
-    rows: list[reconcile.Step]
+    rows: list[reconcile.RepairNote]
     total: int
 
     def failure(self) -> KeiyakuError | None:
-        for repair in self.rows:
-            if not repair.ok:
-                return Refused("unrepaired", repair.message, repair.hint)
+        for note in self.rows:
+            if not note.ok:
+                return Refused("unrepaired", note.message, note.hint)
         return None
 
 
 class Examined(Struct, frozen=True):
-    rows: list[doctor.Finding]
+    rows: list[doctor.Diagnosis]
     total: int
 
     def failure(self) -> KeiyakuError | None:
@@ -55,57 +55,76 @@ class Upkeep(Operations):
         """Repair what was removed or moved by hand, and try blocked landings again."""
         self._refuse_workers("reconcile")
         session = self.session
-        repo = task_link.repository(session.repo) if contract or session.repo.git_dir else None
-        only = repo.find(contract, session.cwd) if repo and contract else None
-        steps = list(reconcile.follow_move(session.repo))
-        by = Actor(actor or None)
-        for step in reconcile.contracts(repo, only, by, session.progress) if repo else ():
-            steps.append(step)
-            session.effects.append(f"{step.id}: {step.message}")
-        return Reconciled(steps, len(steps))
+        if not contract and not session.repo.git_dir:
+            notes = list(reconcile.follow_move(session.repo))
+            return Reconciled(notes, len(notes))
+
+        repo = task_link.repository(session.repo)
+        only = None
+        if contract:
+            only = repo.find(contract, session.cwd)
+        notes = list(reconcile.follow_move(session.repo))
+        for note in reconcile.contracts(repo, only, Actor(actor or None), session.progress):
+            notes.append(note)
+            session.effects.append(f"{note.id}: {note.message}")
+        return Reconciled(notes, len(notes))
 
     @operation("upkeep.doctor", needs=None, reads=True)
     def doctor(self) -> Examined:
         """Check git, the sandbox, the settings, the agents and the databases."""
-        findings = list(doctor.examine(self.session.repo))
-        return Examined(findings, len(findings))
+        diagnoses = list(doctor.examine(self.session.repo))
+        return Examined(diagnoses, len(diagnoses))
 
     @operation("upkeep.clean", needs=None)
-    def clean(self, *, older_than: float = OLD, dry_run: bool = False) -> Listing[clean.Removal]:
+    def clean(
+        self, *, older_than: float = DEFAULT_AGE_SECONDS, dry_run: bool = False
+    ) -> Listing[clean.Removal]:
         """Remove what has not been needed for `older_than` seconds. Nothing unlanded goes."""
         self._refuse_workers("clean")
-        if not older_than >= 0:
+        if not older_than >= 0:  # Put this way, it refuses NaN too.
             raise Usage("usage", "an age cannot be negative")
-        rows = clean.Sweep(self.session.repo, time.time() - older_than, dry_run=dry_run).run()
+        cutoff = time.time() - older_than
+        rows = clean.Cleaner(self.session.repo, cutoff, dry_run=dry_run).clean()
         return Listing(rows, len(rows))
 
     @operation("upkeep.settings", needs=None, reads=True)
-    def settings(self) -> Effective:
+    def settings(self) -> EffectiveSettings:
         """The settings in effect, and the file that each came from."""
         world = self.session.repo
-        (own, users), (shared, projects) = settings.layers(world)
-        ignored = sorted(projects.keys() & settings.USER_ONLY)
-        projects = {key: value for key, value in projects.items() if key not in ignored}
-        sources = {name: str(own) for name in _flat(users)} | {
-            name: str(shared) for name in _flat(projects)
-        }
+        (user_file, user_keys), (project_file, project_keys) = settings.layers(world)
+        ignored = sorted(project_keys.keys() & settings.USER_ONLY)
+        heeded = {key: value for key, value in project_keys.items() if key not in ignored}
+        from_project = _by_full_name(heeded)
+        from_user = _by_full_name(user_keys)
+
         rows = []
-        for name, value in _flat(to_builtins(settings.load(world))).items():
-            source = sources.get(name, "default")
-            private = self.session.worker and source == str(own)  # Its sandbox masks that file.
-            rows.append(Setting(name, "(withheld)" if private else value, source))
-        notes = [f"`{key}` in {shared} is ignored: only {own} can set it" for key in ignored]
-        return Effective(rows, len(rows), notes)
+        for name, value in _by_full_name(to_builtins(settings.load(world))).items():
+            if name in from_project:
+                rows.append(Setting(name, value, str(project_file)))
+            elif name not in from_user:
+                rows.append(Setting(name, value, "default"))
+            elif self.session.worker:  # Its sandbox hides the user's file from it.
+                rows.append(Setting(name, "(withheld)", str(user_file)))
+            else:
+                rows.append(Setting(name, value, str(user_file)))
+        notes = [
+            f"`{key}` in {project_file} is ignored: only {user_file} can set it" for key in ignored
+        ]
+        return EffectiveSettings(rows, len(rows), notes)
 
     def _refuse_workers(self, verb: str) -> None:
-        if worker := self.session.worker:
+        worker = self.session.worker
+        if worker:
             raise Refused("not-allowed", f"{worker.id} cannot {verb}", "ask whoever called it")
 
 
-def _flat(keys: dict[str, Any]) -> dict[str, Any]:
-    """Each entry of a section by itself, since that is how the files are merged."""
+def _by_full_name(keys: dict[str, Any]) -> dict[str, Any]:
+    """Give each entry of a section a name of its own, since the files are merged entry by entry."""
     flat: dict[str, Any] = {}
     for key, value in keys.items():
-        section = isinstance(value, dict) and value
-        flat |= {f"{key}.{name}": v for name, v in value.items()} if section else {key: value}
+        if isinstance(value, dict) and value:
+            for name, entry in value.items():
+                flat[f"{key}.{name}"] = entry
+        else:
+            flat[key] = value
     return flat

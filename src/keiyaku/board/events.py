@@ -1,8 +1,13 @@
-"""Every change in a World, as one stream. A cursor is a place in each pillar's own record."""
+"""Every change in a World, as one stream.
 
+Contracts, workers and tasks each number their own changes. A cursor is three numbers, in that
+order, and each says how far that record has been read.
+"""
+
+import heapq
 import re
 from collections.abc import Iterator
-from heapq import merge
+from itertools import islice
 
 from msgspec import Struct
 
@@ -12,19 +17,33 @@ from keiyaku.contract.views import history
 from keiyaku.errors import Usage
 from keiyaku.system.bell import Listener
 from keiyaku.system.units import Deadline, format_time
-from keiyaku.task.index import Index
+from keiyaku.task.store import TaskStore
 from keiyaku.world import World
 
 START = "0.0.0"
 PAGE = 500
-HAND_EDIT_SECONDS = 2  # An editor rings no bell.
+HAND_EDIT_SECONDS = 2  # An editor wakes no listener, so task files are looked at this often.
 
-Change = tuple[float, int, int, str, str, str]  # When, pillar, number, id, kind, detail.
+# Where each record's number stands in a cursor.
+CONTRACTS = 0
+WORKERS = 1
+TASKS = 2
 
 
 class Event(Struct, frozen=True):
-    cursor: str  # Resumes just after this event.
+    cursor: str  # Reading from here resumes just after this event.
     at: str
+    id: str
+    kind: str
+    detail: str
+
+
+class _Change(Struct, frozen=True, order=True):
+    """A change as one record holds it. Changes sort by these fields, so by their time first."""
+
+    at: float
+    record: int
+    number: int
     id: str
     kind: str
     detail: str
@@ -34,44 +53,51 @@ def after(repo: World, world: World, cursor: str, limit: int = PAGE) -> list[Eve
     if not re.fullmatch(r"\d{1,18}\.\d{1,18}\.\d{1,18}", cursor):
         raise Usage("usage", f"{cursor!r} is not a cursor", "give the `cursor` of an event")
     place = [int(number) for number in cursor.split(".")]
-    sources = (
-        _contracts(repo, place[0], limit),
-        _workers(world, place[1], limit),
-        _tasks(world, place[2], limit),
+    changes = heapq.merge(
+        _of_contracts(repo, place[CONTRACTS], limit),
+        _of_workers(world, place[WORKERS], limit),
+        _of_tasks(world, place[TASKS], limit),
     )
     events = []
-    for at, pillar, number, id, kind, detail in list(merge(*sources))[:limit]:
-        place[pillar] = number
-        events.append(Event(".".join(map(str, place)), format_time(at), id, kind, detail))
+    for change in islice(changes, limit):
+        place[change.record] = change.number
+        cursor = ".".join(str(number) for number in place)
+        events.append(Event(cursor, format_time(change.at), change.id, change.kind, change.detail))
     return events
 
 
 def wait_for(
     repo: World, world: World, cursor: str, timeout: float | None, limit: int = PAGE
 ) -> list[Event]:
+    """Like `after`, but if there is no event yet, wait up to `timeout` seconds for one."""
     if timeout == 0:
         return after(repo, world, cursor, limit)
     deadline = Deadline(timeout)
-    with Listener(world.bell) as changes:
-        while not (events := after(repo, world, cursor, limit)) and not deadline.passed:
-            changes.wait(deadline.left(HAND_EDIT_SECONDS))
-    return events
+    with Listener(world.bell) as listener:
+        while True:
+            events = after(repo, world, cursor, limit)
+            if events or deadline.passed:
+                return events
+            listener.wait(deadline.left(HAND_EDIT_SECONDS))
 
 
-def _contracts(world: World, number: int, limit: int) -> Iterator[Change]:
-    for at, id, entry in Repository(world).journal.since(number, limit) if world.git_dir else ():
-        yield entry.at, 0, at, id, f"contract.{entry.__struct_config__.tag}", history.summary(entry)
+def _of_contracts(world: World, last_read: int, limit: int) -> Iterator[_Change]:
+    if not world.git_dir:
+        return
+    for number, id, entry in Repository(world).journal.since(last_read, limit):
+        kind = f"contract.{entry.__struct_config__.tag}"
+        yield _Change(entry.at, CONTRACTS, number, id, kind, history.summary(entry))
 
 
-def _workers(world: World, number: int, limit: int) -> Iterator[Change]:
-    sql = "SELECT at, number, worker, kind, detail FROM changes WHERE number > ? ORDER BY 2 LIMIT ?"
-    for at, own, worker, kind, detail in Store(world).db.query(sql, number, limit):
-        yield at, 1, own, worker, f"akuma.{kind}", detail
+def _of_workers(world: World, last_read: int, limit: int) -> Iterator[_Change]:
+    for change in Store(world).changes_after(last_read, limit):
+        kind = f"akuma.{change.kind}"
+        yield _Change(change.at, WORKERS, change.number, change.worker, kind, change.detail)
 
 
-def _tasks(world: World, number: int, limit: int) -> Iterator[Change]:
-    index = Index(world)
-    index.refresh()
-    sql = "SELECT number, id, kind, state FROM changes WHERE number > ? ORDER BY 1 LIMIT ?"
-    for own, id, kind, state in index.query(sql, number, limit):
-        yield own / 1e6, 2, own, id, f"task.{kind}", state or ""
+def _of_tasks(world: World, last_read: int, limit: int) -> Iterator[_Change]:
+    store = TaskStore(world)
+    store.refresh()
+    for change in store.changes(after=last_read, limit=limit):
+        kind = f"task.{change.kind}"
+        yield _Change(change.at, TASKS, change.number, change.id, kind, change.state or "")

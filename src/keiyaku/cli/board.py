@@ -8,89 +8,149 @@ import msgspec
 
 from keiyaku.api.board import Boards
 from keiyaku.api.operation import failure_of
-from keiyaku.board.model import Board, Lane
+from keiyaku.board.model import Board, ContractLine, TaskLine
 from keiyaku.cli.common import Face, command, print_json, table
 from keiyaku.system.text import one_line
 
 # With their headings, and two lines for each concern, these come to under 60 lines.
-CONCERNS, LANES, WORKERS, TASKS, FAULTS = 8, 12, 4, 8, 2
-REDRAW_SECONDS = 30  # Silence is news too, and rings no bell.
+MOST_CONCERNS = 8
+MOST_CONTRACTS = 12
+MOST_WORKERS = 4
+MOST_TASKS = 8
+MOST_FAULTS = 2
+MOST_CYCLES = 2
+
+REDRAW_SECONDS = 30  # A worker that falls silent belongs on the board, but causes no event.
+CLEAR_SCREEN = "\x1b[H\x1b[2J"
+FIRST_CURSOR = "0.0.0"
 GATE_MARKS = {"satisfied": "ok", "unsatisfied": "no", "stale": "stale", "missing": "-"}
 
 
 def show_board(face: Face, watch: bool) -> None:
     if watch:
-        return _watch(face)
-    board = Boards(face.session).status()
-    return face.emit(board, render(board), failure_of(board))
+        _watch(face)
+    else:
+        board = Boards(face.session).status()
+        face.emit(board, render(board), failure_of(board))
 
 
 def _watch(face: Face) -> None:
-    from keiyaku.api.events import Events
-
-    cursor, shown = "0.0.0", None
+    cursor = FIRST_CURSOR
+    shown = None
     while True:
         board = Boards(face.session).status()
         if board != shown:
-            print("\x1b[H\x1b[2J" if sys.stdout.isatty() and not face.json else "", end="")
-            face.emit(shown := board, [*render(board), ""])
+            if sys.stdout.isatty() and not face.json:
+                print(CLEAR_SCREEN, end="")
+            face.emit(board, [*render(board), ""])
             sys.stdout.flush()
-        news = Events(face.session).read(cursor, wait=REDRAW_SECONDS, limit=100_000).rows
-        cursor = news[-1].cursor if news else cursor
+            shown = board
+        cursor = _wait_for_change(face, cursor)
+
+
+def _wait_for_change(face: Face, cursor: str) -> str:
+    """Returns the newest cursor. It reads a page at a time, since the history may be long."""
+    # The stream loads the code of contracts, workers and tasks, which one `status` may not need.
+    from keiyaku.api.events import Events
+    from keiyaku.board.events import PAGE
+
+    stream = Events(face.session)
+    page = stream.read(cursor, wait=REDRAW_SECONDS).rows
+    while page:
+        cursor = page[-1].cursor
+        if len(page) < PAGE:
+            break
+        page = stream.read(cursor).rows
+    return cursor
 
 
 def render(board: Board) -> list[str]:
-    def section(title: str, key: str, pillar: str, lines: Sequence[str], shown: int) -> list[str]:
-        total, faults = board.totals[key], board.unreadable.get(pillar, [])
-        rest = [f"({total - shown} more)"] if total > shown else []
-        rest += [f"could not be read: {one_line(fault, 300)}" for fault in faults[:FAULTS]]
-        if len(faults) > FAULTS:
-            rest.append(f"({len(faults) - FAULTS} more unreadable)")
-        heading = f"{title}: {total or ('?' if faults else 'none')}"
-        return [heading, *(f"  {line}" for line in (*lines, *rest))]
-
     concerns = []
-    for concern in board.attention[:CONCERNS]:
+    for concern in board.attention[:MOST_CONCERNS]:
         concerns.append(f"{concern.kind}  {concern.id}  {one_line(concern.what, 200)}")
         concerns.append(f"  {one_line(concern.next, 300)}")
-    lanes = table([_lane(lane) for lane in board.contracts[:LANES]])
-    workers = table([(w.id, w.alias or "") for w in board.workers[:WORKERS]])
-    tasks = table(
-        [
-            (t.id, f"P{t.priority}", one_line(t.title, 70) + _holds_up(t.holds_up))
-            for t in board.ready[:TASKS]
-        ]
+    contracts = table([_contract_row(line) for line in board.contracts[:MOST_CONTRACTS]])
+    workers = table([(worker.id, worker.alias or "") for worker in board.workers[:MOST_WORKERS]])
+    tasks = table([_task_row(task) for task in board.ready[:MOST_TASKS]])
+
+    totals = board.totals
+    faults = board.unreadable
+    lines = _section("needs attention", concerns, totals["attention"], MOST_CONCERNS)
+    for cycle in board.cycles[:MOST_CYCLES]:
+        lines.append(f"a cycle of waits: {one_line(' -> '.join(cycle), 400)}")
+    lines += _section(
+        "open contracts",
+        contracts,
+        totals["contracts"],
+        MOST_CONTRACTS,
+        faults.get("contracts", ()),
     )
-    return [
-        *section("needs attention", "attention", "", concerns, CONCERNS),
-        *(f"a cycle of waits: {one_line(' -> '.join(way), 400)}" for way in board.cycles[:2]),
-        *section("open contracts", "contracts", "contracts", lanes, LANES),
-        *section("other running workers", "workers", "workers", workers, WORKERS),
-        *section("ready tasks", "ready", "tasks", tasks, TASKS),
-        *(f"without a contract: {one_line(line)}" for line in board.bypasses),
-    ]
+    lines += _section(
+        "other running workers", workers, totals["workers"], MOST_WORKERS, faults.get("workers", ())
+    )
+    lines += _section("ready tasks", tasks, totals["ready"], MOST_TASKS, faults.get("tasks", ()))
+    for bypass in board.bypasses:
+        lines.append(f"without a contract: {one_line(bypass)}")
+    return lines
 
 
-def _lane(lane: Lane) -> tuple[str, str, str]:
-    gates = " ".join(f"{name}:{GATE_MARKS[status]}" for name, status in lane.gates.items())
-    latest = sorted(lane.workers, key=lambda worker: (worker.life != "running", -worker.active_at))
-    workers = "".join(f"; {worker.id} {worker.life}" for worker in latest[:2])
-    return lane.id, gates, one_line(lane.situation, 80) + workers + _holds_up(lane.holds_up)
+def _section(
+    title: str, rows: Sequence[str], total: int, most_shown: int, faults: Sequence[str] = ()
+) -> list[str]:
+    if total:
+        heading = f"{title}: {total}"
+    elif faults:
+        heading = f"{title}: ?"
+    else:
+        heading = f"{title}: none"
+
+    body = list(rows)
+    if total > most_shown:
+        body.append(f"({total - most_shown} more)")
+    for fault in faults[:MOST_FAULTS]:
+        body.append(f"could not be read: {one_line(fault, 300)}")
+    if len(faults) > MOST_FAULTS:
+        body.append(f"({len(faults) - MOST_FAULTS} more unreadable)")
+    return [heading] + [f"  {line}" for line in body]
+
+
+def _contract_row(line: ContractLine) -> list[str]:
+    gates = " ".join(f"{name}:{GATE_MARKS[status]}" for name, status in line.gates.items())
+    running_then_latest = sorted(
+        line.workers, key=lambda worker: (worker.life != "running", -worker.active_at)
+    )
+    remark = one_line(line.situation, 80)
+    for worker in running_then_latest[:2]:
+        remark += f"; {worker.id} {worker.life}"
+    return [line.id, gates, remark + _holds_up(line.holds_up)]
+
+
+def _task_row(task: TaskLine) -> list[str]:
+    return [task.id, f"P{task.priority}", one_line(task.title, 70) + _holds_up(task.holds_up)]
 
 
 def _holds_up(count: int) -> str:
-    return f" (holds up {count})" if count else ""
+    if not count:
+        return ""
+    return f" (holds up {count})"
 
 
 @command(example="keiyaku events --follow --cursor 12.4.0")
 @click.option("--follow", is_flag=True, help="Go on as changes come.")
-@click.option("--cursor", "--since", default="0.0.0", metavar="C", help="Begin after this event.")
+@click.option(
+    "--cursor", "--since", default=FIRST_CURSOR, metavar="C", help="Begin after this event."
+)
 def events(face: Face, follow: bool, cursor: str) -> None:
     """Print every change of tasks, contracts and workers, as JSON lines."""
     from keiyaku.api.events import Events
 
-    while (rows := Events(face.session).read(cursor, wait=None if follow else 0).rows) or follow:
-        for event in rows:
+    stream = Events(face.session)
+    wait = None if follow else 0
+    while True:
+        page = stream.read(cursor, wait=wait).rows
+        if not page and not follow:
+            return
+        for event in page:
             print_json(msgspec.to_builtins(event))
             cursor = event.cursor
         sys.stdout.flush()

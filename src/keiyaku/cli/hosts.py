@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from keiyaku.api.install import Hosts
+from keiyaku.api.install import Hosts, Installed
 from keiyaku.api.operation import failure_of
 from keiyaku.cli.common import Face, command, table
 from keiyaku.errors import Refused
@@ -16,14 +16,22 @@ hosts_argument = click.argument("hosts", nargs=-1, type=click.Choice(HOSTS))
 all_option = click.option("--all", "every", is_flag=True, help="Every host; go on past a failure.")
 
 
-def _change(face: Face, hosts: tuple[str, ...], *, remove: bool) -> None:
-    done = Hosts(face.session).install(hosts, remove=remove)
-    did = "removed" if remove else "installed"
-    rows = [
-        (r.host, one_line(r.error, 400) if r.error else did if r.changed else "nothing to change")
-        for r in done.rows
-    ]
-    face.emit(done, table(rows), failure_of(done))
+def _install_or_remove(face: Face, hosts: tuple[str, ...], *, every: bool, remove: bool) -> None:
+    if every:
+        hosts = HOSTS
+    result = Hosts(face.session).install(hosts, remove=remove)
+    rows = [(row.host, _what_happened(row, remove=remove)) for row in result.rows]
+    face.emit(result, table(rows), failure_of(result))
+
+
+def _what_happened(row: Installed, *, remove: bool) -> str:
+    if row.error:
+        return one_line(row.error, 400)
+    if not row.changed:
+        return "nothing to change"
+    if remove:
+        return "removed"
+    return "installed"
 
 
 @command(example="keiyaku install claude")
@@ -32,7 +40,7 @@ def _change(face: Face, hosts: tuple[str, ...], *, remove: bool) -> None:
 def install(face: Face, hosts: tuple[str, ...], every: bool) -> None:
     """Give a host Keiyaku's skills and tools."""
     extras.require("mcp", "mcp")
-    _change(face, HOSTS if every else hosts, remove=False)
+    _install_or_remove(face, hosts, every=every, remove=False)
 
 
 @command(example="keiyaku uninstall --all")
@@ -40,7 +48,7 @@ def install(face: Face, hosts: tuple[str, ...], every: bool) -> None:
 @all_option
 def uninstall(face: Face, hosts: tuple[str, ...], every: bool) -> None:
     """Take them out again."""
-    _change(face, HOSTS if every else hosts, remove=True)
+    _install_or_remove(face, hosts, every=every, remove=True)
 
 
 @command(example="keiyaku -C ~/project mcp")
@@ -51,7 +59,10 @@ def mcp(face: Face) -> None:
     extras.require("mcp", "mcp")
     from keiyaku.mcp.server import serve
 
-    asyncio.run(serve(face.session.cwd, face.session.repo if face.repo else None))
+    repo = None
+    if face.repo:
+        repo = face.session.repo
+    asyncio.run(serve(face.session.cwd, repo))
 
 
 @command(example="keiyaku board")

@@ -5,19 +5,21 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
+from msgspec.structs import asdict
 
 from keiyaku.api.operation import failure_of
 from keiyaku.cli import receipts
 from keiyaku.cli.common import Face, command, read_document, read_words, table
 from keiyaku.cli.contracts import document_from, gates_option, pull_request_option, source_of
 from keiyaku.cli.live import live
-from keiyaku.contract.views.status import situation
-from keiyaku.run.operations import Ran, Runs
-from keiyaku.run.report import Report
-from keiyaku.system.text import counted, one_line
+from keiyaku.contract.record.gates import REVIEWED, VERIFIED
+from keiyaku.contract.views.status import ContractView, situation
+from keiyaku.run.operations import Runs
+from keiyaku.run.report import ContractReport, RunResult, total_cost
+from keiyaku.system.text import counted, first_few, one_line
 
 MOST_ROWS = 100
+LONGEST_REMARK = 160
 
 
 @command(example='keiyaku run --objective "Fix the lint" --check "ruff check ." --worker claude')
@@ -37,72 +39,129 @@ MOST_ROWS = 100
 @click.option("--detach", is_flag=True, help="Go on without this terminal.")
 def run(face: Face, names: tuple[str, ...], objective: str | None, **options: Any) -> None:
     """Brief a worker, check its work, and go back to it until that lands."""
-    files = [name for name in names if name == "-" or name.endswith(".md") or Path(name).is_file()]
-    with document_from(face, "-" if "-" in names else None) as piped, live(face.session):
-        ran = Runs(face.session).run(
+    files = [name for name in names if _is_document(name)]
+    stdin = None
+    if "-" in names:
+        stdin = "-"
+    with document_from(face, stdin) as piped, live(face.session):
+        documents = []
+        for name in files:
+            if name == "-":
+                documents.append(piped or "")
+            else:
+                documents.append(read_document(name))
+        if objective:
+            objective = read_words(objective)
+        result = Runs(face.session).run(
             contracts=[name for name in names if name not in files],
-            documents=[piped or "" if name == "-" else read_document(name) for name in files],
+            documents=documents,
             sources=[source_of(name) for name in files],
-            objective=objective and read_words(objective),
+            objective=objective,
             **options,
         )
-    # One contract's keys also stand at the top, where `bind` and `deliver` have theirs.
-    only = msgspec.structs.asdict(ran.rows[0]) if ran.total == 1 else {}
-    staff = "".join(
-        f" --{role} {options[role]}" for role in ("worker", "reviewer") if options[role]
-    )
-    if ran.log:
-        text = [f"the run goes on by itself; its log is {ran.log}"]
-    elif ran.total == 1 and not options["ready"]:
-        text = _closing_lines(ran.rows[0], staff)
+
+    if result.log:
+        text = [f"the run goes on by itself; its log is {result.log}"]
+    elif result.total == 1 and not options["ready"]:
+        text = _one_contract(result.rows[0], options["worker"], options["reviewer"])
     else:
-        text = _closing_table(ran)
-    face.emit(only | msgspec.structs.asdict(ran), text, failure_of(ran))
+        text = _many_contracts(result)
+    keys = asdict(result)
+    if result.total == 1:
+        # One contract's keys also stand at the top, where `bind` and `deliver` have theirs.
+        keys = asdict(result.rows[0]) | keys
+    face.emit(keys, text, failure_of(result))
 
 
-def _closing_lines(report: Report, staff: str) -> list[str]:
-    assert report.contract
-    lines = receipts.receipt(report.contract)
-    if report.outcome == "waiting" and report.contract.checks:
-        lines[0] = lines[0].replace(" is delivered", " is verified", 1)
-    elif report.reason:
-        lines[0] = report.why_not_landed()
-        if report.claim:
-            lines.insert(1, f"  the worker claimed: {report.claim}")
-        lines.append(f"  go on with: keiyaku run {report.id}{staff}")
-    return [*lines, f"  {counted(report.rounds, 'round')}, {_cost([report])}"]
+def _is_document(name: str) -> bool:
+    return name == "-" or name.endswith(".md") or Path(name).is_file()
 
 
-def _closing_table(ran: Ran) -> list[str]:
-    """What needs somebody comes first."""
-    left = []
-    if ran.unfinished:
-        left = [f"{counted(ran.unfinished, 'task')} unfinished; see why with: keiyaku task ls"]
-    if not ran.rows:
-        return [ran.halted or "no task is ready", *left]
-    rows = [
-        (r.task or r.id, r.outcome, counted(r.rounds, "round"), _cost([r]), _remark(r))
-        for r in sorted(ran.rows, key=lambda report: report.outcome == "landed")
-    ]
-    outcomes = Counter(report.outcome for report in ran.rows)
-    summary = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
-    lines = table(rows[:MOST_ROWS])
-    if len(rows) > MOST_ROWS:
-        lines.append(f"({len(rows) - MOST_ROWS} more not shown; --json has all)")
-    closing = "; ".join(filter(None, [summary, _cost(ran.rows), ran.halted]))
-    return [*lines, *left, closing]
-
-
-def _remark(report: Report) -> str:
+def _one_contract(report: ContractReport, worker: str | None, reviewer: str | None) -> list[str]:
     view = report.contract
-    if view and view.commit:
+    assert view
+    headline, *details = receipts.receipt(view)
+    if report.outcome == "waiting" and view.checks:
+        awaited = _awaited(view)
+        if awaited:
+            headline = f"{view.id} is verified, and waits for {awaited}"
+    elif report.reason:
+        headline = report.why_not_landed()
+        if report.claim:
+            details.insert(0, f"  the worker claimed: {report.claim}")
+        again = f"keiyaku run {report.id}"
+        if worker:
+            again += f" --worker {worker}"
+        if reviewer:
+            again += f" --reviewer {reviewer}"
+        details.append(f"  go on with: {again}")
+    return [headline, *details, f"  {counted(report.rounds, 'round')}, {_cost([report])}"]
+
+
+def _awaited(view: ContractView) -> str | None:
+    """What a verified delivery waits for. None if it has moved on, or somebody has objected."""
+    if view.state != "delivered" or view.setback or view.queued:
+        return None
+    if view.proposed:
+        return f"{view.pull_request} to be merged"
+    names = []
+    for gate in view.gates:
+        if gate.status == "unsatisfied":
+            return None
+        if gate.name == VERIFIED or gate.status == "satisfied":
+            continue
+        if gate.name == REVIEWED:
+            names.append("review")
+        else:
+            names.append(gate.name)
+    return first_few([*names, *view.waits_for])
+
+
+def _many_contracts(result: RunResult) -> list[str]:
+    """A table in which what needs somebody comes first, and then a summary."""
+    unfinished = []
+    if result.unfinished:
+        tasks = counted(result.unfinished, "task")
+        unfinished.append(f"{tasks} unfinished; see why with: keiyaku task ls")
+    if not result.rows:
+        return [result.halted or "no task is ready", *unfinished]
+
+    reports = sorted(result.rows, key=lambda report: report.outcome == "landed")
+    lines = table([_row(report) for report in reports[:MOST_ROWS]])
+    if len(reports) > MOST_ROWS:
+        lines.append(f"({len(reports) - MOST_ROWS} more not shown; --json has all)")
+
+    outcomes = Counter(report.outcome for report in result.rows)
+    counts = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
+    summary = f"{counts}; {_cost(result.rows)}"
+    if result.halted:
+        summary += f"; {result.halted}"
+    return [*lines, *unfinished, summary]
+
+
+def _row(report: ContractReport) -> list[str]:
+    rounds = counted(report.rounds, "round")
+    return [report.task or report.id, report.outcome, rounds, _cost([report]), _remark(report)]
+
+
+def _remark(report: ContractReport) -> str:
+    view = report.contract
+    if view is None:
+        return one_line(report.reason, LONGEST_REMARK)
+    if view.commit:
         return view.commit[:12]
-    why = report.reason or (situation(view) if view else "")
-    return one_line(f"{report.id}: {why}" if report.task and view else why, 160)
+    remark = report.reason or situation(view)
+    if report.task:  # The row begins with the task, so name the contract here.
+        remark = f"{report.id}: {remark}"
+    return one_line(remark, LONGEST_REMARK)
 
 
-def _cost(reports: list[Report]) -> str:
-    costs = [report.cost_usd for report in reports if report.cost_usd is not None]
+def _cost(reports: list[ContractReport]) -> str:
+    cost = total_cost(report.cost_usd for report in reports)
     tokens = sum(report.tokens for report in reports)
-    cost = f"${sum(costs):.4f}" if costs else "no cost reported"
-    return f"{cost}, {tokens:,} tokens" if tokens else cost
+    text = "no cost reported"
+    if cost is not None:
+        text = f"${cost:.4f}"
+    if tokens:
+        text += f", {tokens:,} tokens"
+    return text

@@ -14,24 +14,26 @@ from keiyaku.cli.common import Face, command, duration, table
 @click.option("--actor", metavar="NAME", help="Who does this, for the journal.")
 def reconcile(face: Face, contract: str | None, actor: str | None) -> None:
     """Repair what was removed or moved by hand, and try blocked landings again."""
-    steps = Upkeep(face.session).reconcile(contract, actor=actor)
-    left = [step for step in steps.rows if not step.ok]
-    shown = [*[step for step in steps.rows if step.ok][:DEFAULT_ROWS], *left[:DEFAULT_ROWS]]
-    lines = [f"{step.id}: {step.message}\n  {step.hint}".rstrip() for step in shown]
-    if len(shown) < steps.total:
-        lines.append(f"({steps.total - len(shown)} more not shown; --json has all)")
-    face.emit(steps, lines or "nothing to repair", failure_of(steps))
+    result = Upkeep(face.session).reconcile(contract, actor=actor)
+    done = [note for note in result.rows if note.ok]
+    left = [note for note in result.rows if not note.ok]
+    shown = done[:DEFAULT_ROWS] + left[:DEFAULT_ROWS]
+    lines = [f"{note.id}: {note.message}\n  {note.hint}".rstrip() for note in shown]
+    if len(shown) < result.total:
+        lines.append(f"({result.total - len(shown)} more not shown; --json has all)")
+    face.emit(result, lines or "nothing to repair", failure_of(result))
 
 
 @command(example="keiyaku doctor")
 def doctor(face: Face) -> None:
     """Check git, the sandbox, the settings, the agents and the databases."""
-    findings = Upkeep(face.session).doctor()
+    result = Upkeep(face.session).doctor()
     rows: list[tuple[str, str, str]] = []
-    for finding in findings.rows:
-        rows.append((finding.status, finding.subject, finding.message))
-        rows += [("", "", f"fix: {finding.fix}")] if finding.fix else []
-    face.emit(findings, table(rows), failure_of(findings))
+    for diagnosis in result.rows:
+        rows.append((diagnosis.status, diagnosis.subject, diagnosis.message))
+        if diagnosis.fix:
+            rows.append(("", "", f"fix: {diagnosis.fix}"))
+    face.emit(result, table(rows), failure_of(result))
 
 
 @command(example="keiyaku clean --older-than 30d --dry-run")
@@ -43,7 +45,7 @@ def clean(face: Face, older_than: float, dry_run: bool) -> None:
     """Remove old logs, refs, caches and temporary files. Nothing unlanded goes."""
     removed = Upkeep(face.session).clean(older_than=older_than, dry_run=dry_run)
     verb = "would remove" if dry_run else "removed"
-    rows = [(verb, r.kind, str(r.count), f"{r.bytes / 1e6:.1f} MB") for r in removed.rows]
+    rows = [(verb, row.kind, str(row.count), f"{row.bytes / 1e6:.1f} MB") for row in removed.rows]
     face.emit(removed, table(rows) or "nothing to remove")
 
 

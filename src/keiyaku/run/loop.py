@@ -1,6 +1,7 @@
 """The unattended loop for one contract: brief a worker, deliver, and go back with the facts.
 
-It keeps nothing in memory that matters. Each briefing is in the journal before it is sent, under
+A round is one briefing, the worker's turn, and one try at landing what it left. The loop keeps
+nothing in memory that matters. Each briefing is in the journal before it is sent, and is sent under
 a key, so a run that starts again takes up the same turn and does not pay for it twice.
 """
 
@@ -10,223 +11,320 @@ from keiyaku.akuma.model.answers import blocked_reason
 from keiyaku.contract.commands import deliver
 from keiyaku.contract.landing import watch
 from keiyaku.contract.record import gates
-from keiyaku.contract.record.entries import Actor, Briefed, RunEnded
+from keiyaku.contract.record.entries import Actor, Briefed, Cause, RunEnded
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.views.status import views
 from keiyaku.contract.worktree import snapshot
 from keiyaku.errors import BadDelivery, KeiyakuError
 from keiyaku.run import prompts, review
-from keiyaku.run.report import Outcome, Report
-from keiyaku.run.workers import Crew, Halted
+from keiyaku.run.report import ContractReport, Outcome, total_cost
+from keiyaku.run.workers import Halted, RunWorkers
 from keiyaku.system.progress import Progress
 from keiyaku.system.text import one_line
 
-
-class Assignment(Struct, frozen=True):
-    workers: tuple[str, ...]  # Each takes over when the one before has used its rounds.
-    reviewer: str | None
-    rounds: int
+# No change to the work would mend a setback with one of these causes.
+NOT_THE_WORKERS_TO_MEND: tuple[Cause, ...] = ("blocked", "fault", "empty", "lost", "declined")
 
 
-class End(Exception):
+class LoopOptions(Struct, frozen=True):
+    archetypes: tuple[str, ...]  # Who works. Each takes over when the one before has failed.
+    reviewer: str | None  # The archetype that reviews. Without one, a person does.
+    rounds: int  # How many rounds each archetype gets.
+
+
+class Shortfall(Struct, frozen=True):
+    """Why a round did not land, and what the next briefing says about it."""
+
+    reason: str
+    for_worker: str
+    cause: Cause | None = None  # Set if the landing queue sent the delivery back.
+    hand_over: bool = False  # This archetype gets no more rounds, even if it has some left.
+
+
+# The last worker was interrupted, and nothing is known against its work.
+INTERRUPTED = Shortfall(reason="", for_worker=prompts.CARRY_ON)
+
+
+class LoopEnded(Exception):
+    """Every way out of the loop raises this, success included."""
+
     def __init__(self, outcome: Outcome, reason: str = "") -> None:
         self.outcome = outcome
         self.reason = reason
 
 
-class Shortfall(Struct, frozen=True):
-    reason: str
-    for_worker: str
-    final: bool = False  # For this archetype, whatever rounds it has left.
-
-
-class Run:
+class ContractLoop:
     def __init__(
-        self, repo: Repository, crew: Crew, id: str, assignment: Assignment, progress: Progress
+        self,
+        repo: Repository,
+        workers: RunWorkers,
+        id: str,
+        options: LoopOptions,
+        progress: Progress,
     ) -> None:
-        self.repo = repo
-        self.crew = crew
-        self.id = id
-        self.assignment = assignment
-        self.progress = progress
-        self.claim = ""  # The worker's last answer.
+        self._repo = repo
+        self._workers = workers
+        self._id = id
+        self._options = options
+        self._progress = progress
+        self._claim = ""  # The worker's last answer.
 
-    def work(self) -> Report:
-        return self._report(self._loop())
-
-    def _loop(self) -> End:
+    def run(self) -> ContractReport:
         try:
-            shortfall = self._take_up()
+            shortfall = self._resume()
             while True:
-                shortfall = self._turn(self._brief(shortfall)) or self._try_to_land()
-        except End as end:
-            return end
+                briefing = self._brief(shortfall)
+                shortfall = self._wait_for_worker(briefing)
+                if shortfall is None:
+                    shortfall = self._try_to_land()
+        except LoopEnded as end:
+            return self._finish(end.outcome, end.reason)
         except Halted as halt:
-            return End("paused", str(halt))
-        except KeiyakuError as refusal:
-            state = self.repo.journal.get(self.id).state
-            if state in ("landed", "abandoned"):  # By somebody else's hand, just now.
-                return End(state)
-            return End("failed", str(refusal))
+            return self._finish("paused", str(halt))
+        except KeiyakuError as error:
+            state = self._repo.journal.get(self._id).state
+            if state in ("landed", "abandoned"):  # Somebody else closed it just now.
+                return self._finish(state, "")
+            return self._finish("failed", str(error))
 
-    def _take_up(self) -> Shortfall | None:
-        """Go on from wherever an earlier run stopped."""
-        contract = self._contract()
-        if (winner := self.repo.journal.winner_of(contract.race)) not in (None, self.id):
-            raise End("failed", f"its rival {winner} came first")
+    def _resume(self) -> Shortfall | None:
+        """Finish what an earlier run began. Returns None if nobody has worked on it yet."""
+        contract = self._open_contract()
+        winner = self._repo.journal.winner_of(contract.race)
+        if winner not in (None, self._id):
+            raise LoopEnded("failed", f"its rival {winner} came first")
+
         if contract.this_run:
-            return self._turn(contract.this_run[-1], resumed=True) or self._try_to_land()
-        last_briefed = contract.briefings[-1].at if contract.briefings else 0
-        if contract.delivery and contract.delivery.at > last_briefed:
+            shortfall = self._wait_for_worker(contract.this_run[-1], resumed=True)
+            if shortfall:
+                return shortfall
             return self._try_to_land()
-        return Shortfall("", prompts.CARRY_ON) if contract.briefings else None
-
-    def _contract(self) -> Contract:
-        contract = self.repo.journal.get(self.id)
-        if contract.state in ("landed", "abandoned"):
-            raise End(contract.state)
-        return contract
+        if _is_delivered_since_briefing(contract):
+            return self._try_to_land()
+        if contract.briefings:
+            return INTERRUPTED
+        return None
 
     def _brief(self, shortfall: Shortfall | None, *, same_round: bool = False) -> Briefed:
-        contract = self._contract()
-        archetype = self._next_up(contract, None if same_round else shortfall)
-        workdir = self.repo.worktree(contract).path
-        worker = self.crew.hire(archetype, workdir, self.id, f"run {self.id} {archetype}")
-        is_new = all(briefing.worker != worker for briefing in contract.briefings)
-        checks = gates.gating_checks(contract, self.repo.settings())[len(contract.terms.checks) :]
-        # A program that is started anew for each turn remembers nothing, so say it all each time.
-        prompt = prompts.for_worker(
-            prompts.assignment(contract, checks),
-            prompts.handover(contract, self.claim) if is_new and contract.briefings else "",
-            shortfall.for_worker if shortfall else "",
-        )
-        number = (contract.briefings[-1].round if contract.briefings else 0) + (not same_round)
-        briefing = Briefed(number, archetype, worker, prompt, shortfall.reason if shortfall else "")
-        self.repo.journal.append(self.id, briefing)
+        """Choose the worker, and put what it will be told in the journal."""
+        contract = self._open_contract()
+        archetype = self._current_archetype(contract)
+        round_number = _rounds_so_far(contract)
+        if not same_round:
+            round_number += 1
+            if shortfall:
+                archetype = self._archetype_after(shortfall, archetype, contract)
+
+        workdir = self._repo.worktree(contract).path
+        worker = self._workers.call(archetype, workdir, self._id, f"run {self._id} {archetype}")
+        prompt = self._prompt(contract, worker, shortfall)
+        because = ""
+        cause = ""
+        if shortfall:
+            because = shortfall.reason
+            cause = shortfall.cause or ""
+        briefing = Briefed(round_number, archetype, worker, prompt, because=because, cause=cause)
+        self._repo.journal.append(self._id, briefing)
         return briefing
 
-    def _next_up(self, contract: Contract, shortfall: Shortfall | None) -> str:
-        workers, run = self.assignment.workers, contract.this_run
-        at = workers.index(run[-1].archetype) if run and run[-1].archetype in workers else 0
-        used = len({briefing.round for briefing in run if briefing.archetype == workers[at]})
-        if not shortfall or not (shortfall.final or used >= self.assignment.rounds):
-            return workers[at]
-        if later := [name for name in workers[at + 1 :] if name not in workers[: at + 1]]:
-            return later[0]
-        raise End(
-            "failed", ("" if shortfall.final else "its rounds are used up, and ") + shortfall.reason
-        )
+    def _current_archetype(self, contract: Contract) -> str:
+        archetypes = self._options.archetypes
+        if contract.this_run and contract.this_run[-1].archetype in archetypes:
+            return contract.this_run[-1].archetype
+        return archetypes[0]
 
-    def _turn(self, briefing: Briefed, *, resumed: bool = False) -> Shortfall | None:
-        doing = "was working" if resumed else "is working"
-        self.progress(f"round {briefing.round}: {briefing.worker} {doing}")
-        result = self.crew.ask(briefing.worker, briefing.prompt, f"briefing {briefing.at}")
+    def _archetype_after(self, shortfall: Shortfall, current: str, contract: Contract) -> str:
+        """The same one while it has rounds left, and then the next that has not had a try."""
+        rounds = {briefing.round for briefing in contract.this_run if briefing.archetype == current}
+        if not shortfall.hand_over and len(rounds) < self._options.rounds:
+            return current
+
+        in_order = list(dict.fromkeys(self._options.archetypes))
+        later = in_order[in_order.index(current) + 1 :]
+        if later:
+            return later[0]
+        if shortfall.hand_over:
+            raise LoopEnded("failed", shortfall.reason)
+        raise LoopEnded("failed", f"its rounds are used up, and {shortfall.reason}")
+
+    def _prompt(self, contract: Contract, worker: str, shortfall: Shortfall | None) -> str:
+        """Each prompt has the whole terms, since some programs remember nothing between turns."""
+        checks = gates.gating_checks(contract, self._repo.settings())
+        project_checks = checks[len(contract.terms.checks) :]
+        parts = [prompts.instructions(contract, project_checks)]
+        earlier_workers = {briefing.worker for briefing in contract.briefings}
+        if earlier_workers and worker not in earlier_workers:
+            parts.append(prompts.handover(contract, self._claim))
+        if shortfall:
+            parts.append(shortfall.for_worker)
+        return prompts.for_worker(parts)
+
+    def _wait_for_worker(self, briefing: Briefed, *, resumed: bool = False) -> Shortfall | None:
+        """Send the briefing and wait for the turn. Returns None if there is work to deliver."""
+        worker = briefing.worker
+        if resumed:
+            self._progress(f"round {briefing.round}: {worker} was working")
+        else:
+            self._progress(f"round {briefing.round}: {worker} is working")
+        result = self._workers.ask(worker, briefing.prompt, f"briefing {briefing.at}")
+
         if result.reason == "paused":
-            raise End("paused", f"its worker is paused; see: keiyaku status {briefing.worker}")
+            raise LoopEnded("paused", f"its worker is paused; see: keiyaku status {worker}")
         if result.reason != "answered":
-            if resumed:
-                return self._turn(self._brief(Shortfall("", prompts.CARRY_ON), same_round=True))
-            reason = f"the turn of {briefing.worker} failed: {result.error}"
-            if result.failure == "killed":  # Somebody wants it stopped, not handed on.
-                raise End("failed", reason)
-            return Shortfall(reason, prompts.CARRY_ON, final=True)
-        self.claim = result.answer
-        if given_up := blocked_reason(self.claim):
-            raise End("blocked", given_up)
-        self.progress(f"round {briefing.round}: it says: {one_line(self.claim)}")
+            if resumed:  # The turn was cut short with the earlier run, so it costs no round.
+                return self._wait_for_worker(self._brief(INTERRUPTED, same_round=True))
+            reason = f"the turn of {worker} failed: {result.error}"
+            if result.failure == "killed":  # Somebody wants the work stopped, not handed on.
+                raise LoopEnded("failed", reason)
+            return Shortfall(reason, prompts.CARRY_ON, hand_over=True)
+
+        self._claim = result.answer
+        why_blocked = blocked_reason(self._claim)
+        if why_blocked:
+            raise LoopEnded("blocked", why_blocked)
+        self._progress(f"round {briefing.round}: it says: {one_line(self._claim)}")
         return None
 
     def _try_to_land(self) -> Shortfall:
-        """Ends the run, unless there is something for the worker to mend."""
-        since = watch.progress_so_far(self.repo, self.id)
+        """Deliver, verify and review. This ends the loop unless the worker has more to mend."""
+        since = watch.progress_so_far(self._repo, self._id)
         try:
             self._deliver()
         except BadDelivery as refusal:
-            return self._short(refusal.message, f"Your work was refused: {refusal}")
-        shortfall = self._watch(since)
-        if shortfall and not self._is_arguing():
+            return self._fell_short(refusal.message, f"Your work was refused: {refusal}")
+
+        shortfall = self._wait_for_queue(since)
+        if shortfall and not self._defends_test_changes():
             return shortfall
-        if self.assignment.reviewer and (shortfall or self._wants_review()):
-            since = watch.progress_so_far(self.repo, self.id)
-            self.progress(f"a fresh {self.assignment.reviewer} is reviewing")
-            review.review(
-                self.repo, self.crew, self._contract(), self.assignment.reviewer, self.claim
-            )
-            shortfall = self._watch(since)
-        if (gate := self._review_gate()) and gate.status == "unsatisfied":
-            reason = f"the reviewer objects: {one_line(gate.detail, 300)}".removesuffix(": ")
-            return self._short(reason, prompts.objection(gate.detail))
+
+        reviewer = self._options.reviewer
+        if reviewer and (shortfall or self._needs_review()):
+            since = watch.progress_so_far(self._repo, self._id)
+            self._progress(f"a fresh {reviewer} is reviewing")
+            review.review(self._repo, self._workers, self._open_contract(), reviewer, self._claim)
+            shortfall = self._wait_for_queue(since)
+
+        gate = self._review_gate()
+        if gate and gate.status == "unsatisfied":
+            reason = "the reviewer objects"
+            objection = one_line(gate.detail, 300)
+            if objection:
+                reason += f": {objection}"
+            return self._fell_short(reason, prompts.objection(gate.detail))
         if shortfall:
             return shortfall
-        raise End("waiting")
-
-    def _is_arguing(self) -> bool:
-        """The worker stands by a change to the tests: it says so, or was told and kept it."""
-        contract = self._contract()
-        if not (self.assignment.reviewer and contract.setback):
-            return False
-        told = any(prompts.ARGUE in briefing.prompt for briefing in contract.this_run)
-        return contract.setback.cause == "tests-changed" and (told or "TEST CHANGE:" in self.claim)
+        raise LoopEnded("waiting")
 
     def _deliver(self) -> None:
-        contract = self._contract()
-        delivery = contract.delivery
-        unchanged = delivery and delivery.change == snapshot.take(self.repo, contract).change
-        last_briefed = contract.briefings[-1].at if contract.briefings else 0
-        if contract.setback or not (delivery and unchanged and delivery.at > last_briefed):
-            deliver.deliver(self.repo, contract, True, self._author(contract))
+        """Deliver the worktree, unless just this work is already on its way through the queue."""
+        contract = self._open_contract()
+        if contract.delivery:
+            unchanged = contract.delivery.change == snapshot.take(self._repo, contract).change
+            if unchanged and _is_delivered_since_briefing(contract) and not contract.setback:
+                return
+        deliver.deliver(self._repo, contract, True, _author(contract))
 
-    def _watch(self, since: int) -> Shortfall | None:
-        watch.outcome(self.repo, self.repo.journal.get(self.id), None, self.progress, since)
-        contract = self._contract()
-        if not (setback := contract.setback):
+    def _wait_for_queue(self, since: int) -> Shortfall | None:
+        """Wait for the landing queue's verdict. Returns None if it found nothing wrong."""
+        watch.outcome(self._repo, self._repo.journal.get(self._id), None, self._progress, since)
+        contract = self._open_contract()
+        setback = contract.setback
+        if not setback:
             return None
-        if setback.cause in ("blocked", "fault", "empty", "lost", "declined"):
-            raise End("failed", setback.reason)
+        if setback.cause in NOT_THE_WORKERS_TO_MEND:
+            raise LoopEnded("failed", setback.reason)
         if setback.cause == "conflict":
-            deliver.bring_in_conflict(self.repo, contract, self._author(contract))
-        return self._short(setback.reason, prompts.setback(setback))
+            deliver.bring_in_conflict(self._repo, contract, _author(contract))
+        return self._fell_short(setback.reason, prompts.setback(setback), setback.cause)
 
-    def _wants_review(self) -> bool:
-        gate, contract = self._review_gate(), self._contract()
-        if not gate or gate.status != "unsatisfied":
-            return bool(gate and gate.status != "satisfied")
-        # The worker has answered an objection without changing anything. A person's stands.
-        judged = contract.judgment(gates.REVIEWED)
-        return bool(
-            judged and judged.by.worker and any(b.at > judged.at for b in contract.this_run)
-        )
+    def _defends_test_changes(self) -> bool:
+        """Whether the worker stands by a change to the tests, so that the reviewer must decide.
+
+        It does if it says so, or if it was told about the change and has kept it.
+        """
+        contract = self._open_contract()
+        if not self._options.reviewer or not contract.setback:
+            return False
+        if contract.setback.cause != "tests-changed":
+            return False
+        if prompts.TEST_CHANGE_MARK in self._claim:
+            return True
+        return any(briefing.cause == "tests-changed" for briefing in contract.this_run)
+
+    def _needs_review(self) -> bool:
+        gate = self._review_gate()
+        if gate is None or gate.status == "satisfied":
+            return False
+        if gate.status != "unsatisfied":
+            return True
+        # An objection stands against this very change. If a reviewing worker made it, and the
+        # worker has answered it since, it gets a new review. A person's objection stays.
+        contract = self._open_contract()
+        objection = contract.judgment(gates.REVIEWED)
+        if objection is None or not objection.by.worker:
+            return False
+        return any(briefing.at > objection.at for briefing in contract.this_run)
 
     def _review_gate(self) -> gates.Gate | None:
-        (standing,) = self.repo.standings([self._contract()], self.repo.settings())
-        return next((gate for gate in standing.gates if gate.name == gates.REVIEWED), None)
+        (standing,) = self._repo.standings([self._open_contract()], self._repo.settings())
+        for gate in standing.gates:
+            if gate.name == gates.REVIEWED:
+                return gate
+        return None
 
-    def _author(self, contract: Contract) -> Actor:
-        return Actor(worker=contract.briefings[-1].worker if contract.briefings else None)
+    def _fell_short(self, reason: str, for_worker: str, cause: Cause | None = None) -> Shortfall:
+        self._progress(f"not good enough: {reason}")
+        return Shortfall(reason, for_worker, cause)
 
-    def _short(self, reason: str, for_worker: str) -> Shortfall:
-        self.progress(f"not good enough: {reason}")
-        return Shortfall(reason, for_worker)
+    def _open_contract(self) -> Contract:
+        """The contract as it stands now. If it has closed, the loop ends here."""
+        contract = self._repo.journal.get(self._id)
+        if contract.state in ("landed", "abandoned"):
+            raise LoopEnded(contract.state)
+        return contract
 
-    def _report(self, end: End) -> Report:
-        contract = self.repo.journal.get(self.id)
-        if contract.closed:
-            contract = watch.outcome(self.repo, contract, None, lambda _: None, 0)
-        if end.outcome != "paused":
-            contract = self.repo.journal.append(self.id, RunEnded(end.outcome, end.reason))
-        workers = self.crew.working_on(self.id)
-        costs = [worker.cost_usd for worker in workers if worker.cost_usd is not None]
-        return Report(
-            id=self.id,
-            task=contract.bound.task.id if contract.bound.task else None,
+    def _finish(self, outcome: Outcome, reason: str) -> ContractReport:
+        contract = self._repo.journal.get(self._id)
+        if contract.closed:  # The queue may still be removing its worktree.
+            contract = watch.outcome(self._repo, contract, None, lambda _: None, 0)
+        if outcome != "paused":  # A paused run has not ended: the next one takes up its turn.
+            contract = self._repo.journal.append(self._id, RunEnded(outcome, reason))
+
+        claim = ""
+        if outcome == "failed":
+            claim = one_line(self._claim, 300)
+        workers = sorted(self._workers.working_on(self._id), key=lambda worker: worker.born_at)
+        (view,) = views(self._repo, [contract])
+        return ContractReport(
+            id=self._id,
+            task=view.task,
             state=contract.state,
-            outcome=end.outcome,
-            reason=end.reason,
-            claim=one_line(self.claim, 300) if end.outcome == "failed" else "",
-            rounds=contract.briefings[-1].round if contract.briefings else 0,
-            cost_usd=sum(costs) if costs else None,
+            outcome=outcome,
+            reason=reason,
+            claim=claim,
+            rounds=_rounds_so_far(contract),
+            cost_usd=total_cost(worker.cost_usd for worker in workers),
             tokens=sum(worker.input_tokens + worker.output_tokens for worker in workers),
-            workers=[worker.id for worker in sorted(workers, key=lambda worker: worker.born_at)],
-            contract=views(self.repo, [contract])[0],
+            workers=[worker.id for worker in workers],
+            contract=view,
         )
+
+
+def _rounds_so_far(contract: Contract) -> int:
+    if not contract.briefings:
+        return 0
+    return contract.briefings[-1].round
+
+
+def _is_delivered_since_briefing(contract: Contract) -> bool:
+    if not contract.delivery:
+        return False
+    return not contract.briefings or contract.delivery.at > contract.briefings[-1].at
+
+
+def _author(contract: Contract) -> Actor:
+    """The loop delivers in the name of the worker, which therefore cannot review that work."""
+    if not contract.briefings:
+        return Actor()
+    return Actor(worker=contract.briefings[-1].worker)

@@ -3,10 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import chain, repeat
-
-from msgspec import Struct
 
 from keiyaku import task_link
 from keiyaku.api.akuma_handles import Akumas
@@ -14,32 +11,18 @@ from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Operations, Session, operation
 from keiyaku.contract.record.gates import REVIEWED, VERIFIED
 from keiyaku.contract.record.state import Contract
+from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms import parse
-from keiyaku.errors import KeiyakuError, Refused, Usage
-from keiyaku.run.intake import Intake
-from keiyaku.run.loop import Assignment
-from keiyaku.run.report import Report
-from keiyaku.run.scheduler import Foreman
-from keiyaku.run.workers import Crew
+from keiyaku.errors import Refused, Usage
+from keiyaku.run.loop import LoopOptions
+from keiyaku.run.report import ContractReport, RunResult
+from keiyaku.run.scheduler import RunScheduler
+from keiyaku.run.work_source import BindOptions, WorkSource
+from keiyaku.run.workers import RunWorkers
 from keiyaku.system.background import spawn_detached
 from keiyaku.system.text import first_few
 
-
-class Ran(Struct, frozen=True):
-    rows: list[Report]
-    total: int
-    halted: str | None = None  # Why it stopped before its work ran out.
-    unfinished: int = 0  # Tasks that are left, after `ready`.
-    log: str | None = None  # Of a detached run, which has no rows yet.
-
-    def failure(self) -> KeiyakuError | None:
-        failed = [report for report in self.rows if report.outcome not in ("landed", "waiting")]
-        if failed:
-            lines = [report.why_not_landed() for report in failed]
-            return Refused(failed[0].outcome, "\n".join(lines))
-        if self.halted:
-            return Refused("budget-spent", self.halted)
-        return None
+DEFAULT_ARCHETYPE = "worker"
 
 
 class Runs(Operations):
@@ -63,96 +46,179 @@ class Runs(Operations):
         jobs: int = 1,
         budget: float | None = None,
         detach: bool = False,
-    ) -> Ran:
+    ) -> RunResult:
         """Have workers fulfil contracts or ready tasks, going back to them with each failure.
 
         `worker` may be several archetypes with commas between: each takes over from the last.
         By default it is the one that these contracts last had, or else `worker`.
         """
         session = self.session
-        if (objective is not None) + ready + bool(contracts or documents) != 1:
+        bind_options = BindOptions(checks, gates, target, pull_request)
+        kinds_of_work = [objective is not None, ready, bool(contracts or documents)]
+        if kinds_of_work.count(True) != 1:
             raise Usage("usage", "run takes one of: contracts, --objective, --ready")
-        gate_names = None if gates is None else ",".join(gates)
-        new = [f"--check={check}" for check in checks]
-        new += _flags(pull_request=pull_request, target=target, gates=gate_names)
-        if contracts and new:
-            message = f"{new[0].partition('=')[0]} is for a new contract"
-            raise Usage("usage", message, "change a bound one with: keiyaku amend")
+        if contracts:
+            _refuse_bind_options(bind_options)
         if not all(check.strip() for check in checks) or min(rounds, attempts, jobs) < 1:
             raise Usage("usage", "--check needs a command, and a count is at least 1")
+
         repo = task_link.repository(session.repo)
         ids = [Contracts(session).status(name).id for name in contracts]
-        wanted = [gate for gate, named in ((REVIEWED, reviewer), (VERIFIED, checks)) if named]
-        intake = Intake(session, repo, checks, gates, wanted, target, pull_request, attempts)
-        texts = documents if objective is None else [parse.compose(objective)]
-        if worker is None:
-            known = [*map(repo.journal.get, ids), *filter(None, map(intake.earlier, texts))]
-            worker = _last_archetype(intake.left() if ready else known) or "worker"
-        assignment = Assignment(tuple(name.strip() for name in worker.split(",")), reviewer, rounds)
-        self._require_staff(assignment, budget)
-
-        ids += map(intake.bind_or_resume, texts, chain(sources, repeat(None)))
-        ids = list({repo.journal.get(id).race: id for id in ids}.values())
-        staff = ["--worker", worker, *(["--reviewer", reviewer] if reviewer else [])]
-        counts = _flags(rounds=rounds, attempts=attempts, jobs=jobs, budget=budget)
-        same_again = [*(["--ready", *new] if ready else ids), *staff, *counts]
-        for id in ids:
-            intake.job_for(id).lock.release()  # What can be refused is, before any work starts.
-        if detach:
-            return self._detach(same_again)
-
-        crew = Crew(session, budget)
-        ending = Contracts(Session(session.world, repo=session.repo))
-        foreman = Foreman(
-            repo, crew, assignment, session.progress, lambda id, note: ending.abandon(id, note=note)
+        if objective is not None:
+            documents = [parse.compose(objective)]
+        required_gates = _required_gates(reviewer, checks)
+        work = WorkSource(
+            session, repo, bind_options, required_gates=required_gates, attempts=attempts
         )
-        next_named = partial(next, map(intake.job_for, ids), None)
-        try:
-            foreman.work(intake.next_task if ready else next_named, jobs, alone=len(ids) == 1)
-        except BaseException:
-            crew.halt("the run was stopped")
-            session.effects[:] = [f"{report.id}: {report.outcome}" for report in foreman.reports]
-            again = shlex.join(same_again)
-            session.effects.append(f"all work is kept; go on with: keiyaku run {again}")
-            raise
-        # A budget that ran out just as the work did has stopped nothing.
-        undone = intake.has_ready_tasks() if ready else len(foreman.reports) < len(ids)
-        halted, left = crew.halted() if undone else None, intake.unfinished_tasks() if ready else 0
-        return Ran(foreman.reports, len(foreman.reports), halted, left)
+        if worker is None:
+            if ready:
+                worker = _last_archetype(work.left_unfinished())
+            else:
+                worker = _last_archetype(_already_bound(repo, work, ids, documents))
+        archetypes = tuple(name.strip() for name in worker.split(","))
+        options = LoopOptions(archetypes, reviewer, rounds)
+        self._require_rights_and_archetypes(options, budget)
 
-    def _require_staff(self, assignment: Assignment, budget: float | None) -> None:
+        for text, source in zip(documents, chain(sources, repeat(None)), strict=False):
+            ids.append(work.bind_or_resume(text, source))
+        ids = _one_of_each_race(repo, ids)
+        for id in ids:  # Whatever would be refused is refused now, before any work starts.
+            work.take(id).lock.release()
+
+        # These arguments of `keiyaku run` would go on with the same work.
+        arguments = list(ids)
+        if ready:
+            arguments = ["--ready", *_bind_flags(bind_options)]
+        arguments += ["--worker", worker]
+        if reviewer:
+            arguments += ["--reviewer", reviewer]
+        arguments += [f"--rounds={rounds}", f"--attempts={attempts}", f"--jobs={jobs}"]
+        if budget is not None:
+            arguments.append(f"--budget={budget}")
+        if detach:
+            return self._detach(arguments)
+
+        workers = RunWorkers(session, budget)
+        # A worker that runs rivals need not have the right to abandon, so this session has no
+        # worker. It is used only to abandon the rivals that lose.
+        as_user = Contracts(Session(session.world, repo=session.repo))
+        scheduler = RunScheduler(repo, workers, options, session.progress, as_user)
+        try:
+            if ready:
+                return _run_ready_tasks(scheduler, work, workers, jobs)
+            return _run_contracts(scheduler, work, workers, jobs, ids)
+        except BaseException:
+            workers.halt("the run was stopped")
+            self._note_how_to_go_on(scheduler.reports, arguments)
+            raise
+
+    def _require_rights_and_archetypes(self, options: LoopOptions, budget: float | None) -> None:
         self.session.require("contract.deliver")
-        if assignment.reviewer:
+        names = list(options.archetypes)
+        if options.reviewer:
             self.session.require("contract.review")
-        names = (*assignment.workers, *filter(None, [assignment.reviewer]))
+            names.append(options.reviewer)
         Akumas(self.session).require_archetypes(names, budget)
 
-    def _detach(self, arguments: list[str]) -> Ran:
+    def _detach(self, arguments: list[str]) -> RunResult:
         session = self.session
         if session.worker:
             raise Refused(
                 "not-allowed", "a worker's run cannot outlive its rights", "leave out --detach"
             )
+        where = ["-C", str(session.cwd)]
+        if session.repo != session.world:
+            where.append(f"--repo={session.repo.root}")
         log = session.world.state / "runs" / f"{os.urandom(4).hex()}.log"
-        repo = None if session.repo == session.world else session.repo.root
-        where = ["-C", str(session.cwd), *_flags(repo=repo)]
         spawn_detached("keiyaku", [*where, "run", *arguments], log)
-        return Ran([], 0, log=str(log))
+        return RunResult([], 0, log=str(log))
+
+    def _note_how_to_go_on(self, reports: Sequence[ContractReport], arguments: list[str]) -> None:
+        """After Ctrl-C the user is shown these lines, in place of one for each bind and call."""
+        effects = self.session.effects
+        effects[:] = [f"{report.id}: {report.outcome}" for report in reports]
+        effects.append(f"all work is kept; go on with: keiyaku run {shlex.join(arguments)}")
 
 
-def _last_archetype(contracts: Iterable[Contract]) -> str | None:
-    had = sorted({contract.briefings[-1].archetype for contract in contracts if contract.briefings})
-    if len(had) > 1:
-        raise Usage(
-            "usage", f"these contracts had different workers: {first_few(had)}", "name --worker"
-        )
-    return had[0] if had else None
+def _run_ready_tasks(
+    scheduler: RunScheduler, work: WorkSource, workers: RunWorkers, at_once: int
+) -> RunResult:
+    scheduler.run(work.take_next_task, at_once, only_race=False)
+    halted = None
+    if work.has_ready_tasks():  # A budget that ran out just as the work did has stopped nothing.
+        halted = workers.halt_reason()
+    reports = scheduler.reports
+    return RunResult(reports, len(reports), halted, work.count_unfinished_tasks())
 
 
-def _flags(**options: object) -> list[str]:
-    """Those that are given, as the command line spells them."""
-    return [
-        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
-        for name, value in options.items()
-        if value is not None and value is not False
-    ]
+def _run_contracts(
+    scheduler: RunScheduler, work: WorkSource, workers: RunWorkers, at_once: int, ids: list[str]
+) -> RunResult:
+    races = (work.take(id) for id in ids)  # Each is locked only when its turn comes.
+    scheduler.run(lambda: next(races, None), at_once, only_race=len(ids) == 1)
+    reports = scheduler.reports
+    halted = None
+    if len(reports) < len(ids):
+        halted = workers.halt_reason()
+    return RunResult(reports, len(reports), halted)
+
+
+def _required_gates(reviewer: str | None, checks: Sequence[str]) -> list[str]:
+    """To name a reviewer or a check is to ask for its gate, whatever `--gates` says."""
+    required = []
+    if reviewer:
+        required.append(REVIEWED)
+    if checks:
+        required.append(VERIFIED)
+    return required
+
+
+def _already_bound(
+    repo: Repository, work: WorkSource, ids: Sequence[str], documents: Sequence[str]
+) -> list[Contract]:
+    contracts = [repo.journal.get(id) for id in ids]
+    for text in documents:
+        earlier = work.earlier_contract(text)
+        if earlier:
+            contracts.append(earlier)
+    return contracts
+
+
+def _last_archetype(contracts: Iterable[Contract]) -> str:
+    names = {contract.briefings[-1].archetype for contract in contracts if contract.briefings}
+    if not names:
+        return DEFAULT_ARCHETYPE
+    if len(names) > 1:
+        message = f"these contracts had different workers: {first_few(sorted(names))}"
+        raise Usage("usage", message, "name --worker")
+    return names.pop()
+
+
+def _one_of_each_race(repo: Repository, ids: Sequence[str]) -> list[str]:
+    by_race = {repo.journal.get(id).race: id for id in ids}
+    return list(by_race.values())
+
+
+def _refuse_bind_options(options: BindOptions) -> None:
+    is_given = {
+        "--check": bool(options.checks),
+        "--pull-request": options.pull_request,
+        "--target": options.target is not None,
+        "--gates": options.gates is not None,
+    }
+    for flag, given in is_given.items():
+        if given:
+            hint = "change a bound one with: keiyaku amend"
+            raise Usage("usage", f"{flag} is for a new contract", hint)
+
+
+def _bind_flags(options: BindOptions) -> list[str]:
+    """The options as the command line spells them."""
+    flags = [f"--check={check}" for check in options.checks]
+    if options.pull_request:
+        flags.append("--pull-request")
+    if options.target is not None:
+        flags.append(f"--target={options.target}")
+    if options.gates is not None:
+        flags.append(f"--gates={','.join(options.gates)}")
+    return flags

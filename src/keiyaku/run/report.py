@@ -1,31 +1,63 @@
-"""How a run ended."""
+"""What `run` says at its end: of each contract, and of the whole."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
 from keiyaku.contract.record.state import State
 from keiyaku.contract.views.status import ContractView
+from keiyaku.errors import KeiyakuError, Refused
 
-# `waiting` is delivered and verified. `blocked` is the worker's own word.
+# `waiting` means that the work is delivered and verified, and waits for somebody else, such as a
+# reviewer. `blocked` means that the worker said that it cannot meet the terms.
 Outcome = Literal["landed", "waiting", "blocked", "failed", "paused", "abandoned"]
 
 
-class Report(Struct, frozen=True, kw_only=True):
-    id: str  # The contract's; the task's, if no contract could be made of it.
+class ContractReport(Struct, frozen=True, kw_only=True):
+    id: str  # The contract's id, or the task's if no contract could be made of it.
     outcome: Outcome
     reason: str
     task: str | None
-    claim: str = ""  # The worker's last answer, where that was not borne out.
+    claim: str = ""  # The worker's last answer, if the run failed in spite of it.
     state: State | None = None
     rounds: int = 0
-    cost_usd: float | None = None  # None where no agent reports a cost.
+    cost_usd: float | None = None  # None if no agent reported a cost.
     tokens: int = 0
     workers: list[str] = []
     contract: ContractView | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome in ("landed", "waiting")
 
     def why_not_landed(self) -> str:
         reason = self.reason or "it was abandoned"
         if self.outcome == "blocked":
             reason = f"the worker is BLOCKED: {reason}"
         return f"{self.id} did not land: {reason}"
+
+
+class RunResult(Struct, frozen=True):
+    rows: list[ContractReport]
+    total: int
+    halted: str | None = None  # Why the run stopped while there was still work to do.
+    unfinished: int = 0  # How many tasks are left after a run of the ready ones.
+    log: str | None = None  # Where a detached run writes. Such a run has no rows yet.
+
+    def failure(self) -> KeiyakuError | None:
+        failed = [report for report in self.rows if not report.succeeded]
+        if failed:
+            lines = [report.why_not_landed() for report in failed]
+            return Refused(failed[0].outcome, "\n".join(lines))
+        if self.halted:
+            return Refused("budget-spent", self.halted)
+        return None
+
+
+def total_cost(costs: Iterable[float | None]) -> float | None:
+    """The sum of the costs that are known, or None if none is."""
+    known = [cost for cost in costs if cost is not None]
+    if not known:
+        return None
+    return sum(known)

@@ -1,12 +1,14 @@
 """A review by a fresh worker, in a checkout that is thrown away."""
 
 import os
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from keiyaku.contract.commands.judge import judge
-from keiyaku.contract.record.entries import ANY_CHANGE, Actor
+from keiyaku.contract.record.entries import ANY_CHANGE, Actor, Delivered
 from keiyaku.contract.record.gates import REVIEWED
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
@@ -14,7 +16,7 @@ from keiyaku.errors import Refused
 from keiyaku.git.checkout import throwaway
 from keiyaku.git.commits import changes, patch, private_commit
 from keiyaku.run import prompts, review_hints
-from keiyaku.run.workers import Crew
+from keiyaku.run.workers import RunWorkers
 from keiyaku.sandbox import reviews_of
 from keiyaku.system.digests import digest
 from keiyaku.system.files import remove_tree
@@ -29,35 +31,55 @@ class Verdict(Struct, frozen=True):
     ] = []
 
 
-def review(repo: Repository, crew: Crew, contract: Contract, archetype: str, claim: str) -> Verdict:
+def review(
+    repo: Repository, workers: RunWorkers, contract: Contract, archetype: str, claim: str
+) -> None:
+    """Have a new worker judge the contract's delivery, and put its verdict in the journal."""
     delivery = contract.delivery
     assert delivery
-    # A checkout that is still there marks a review that a crash left running: take that one up.
     subject = digest(contract.id, contract.terms.document, delivery.change, archetype, claim)[:12]
-    reviews = reviews_of(repo.world)
-    directory = next(reviews.glob(f"{subject}-*"), reviews / f"{subject}-{os.urandom(4).hex()}")
-    reviewer = None
-    try:
-        if not (directory / ".git/index").exists():
+    checkout = _checkout_directory(repo, subject)
+    with ExitStack() as afterwards:
+        afterwards.callback(remove_tree, checkout)
+        if not (checkout / ".git/index").exists():
             tree = f"{delivery.head}^{{tree}}"
             commit = private_commit(repo.git, tree, [delivery.base], contract.terms.title)
-            throwaway(repo.git_dir, directory, commit)
-        reviewer = crew.hire(archetype, directory, contract.id, f"review {directory.name}")
-        diff = patch(repo.git, delivery.base, delivery.head)
-        points = review_hints.points(changes(repo.git, delivery.base, delivery.head), diff)
-        prompt = prompts.review(contract, diff, points, claim)
-        result = crew.ask(reviewer, prompt, "verdict", Verdict)
+            throwaway(repo.git_dir, checkout, commit)
+        reviewer = workers.call(archetype, checkout, contract.id, f"review {checkout.name}")
+        afterwards.callback(workers.stop, reviewer)
+
+        result = workers.ask(reviewer, _prompt(repo, contract, delivery, claim), "verdict", Verdict)
         if result.reason != "answered":
-            raise Refused(
-                "no-verdict", f"{reviewer} gave no verdict: {result.error or result.reason}"
-            )
+            why = result.error or result.reason
+            raise Refused("no-verdict", f"{reviewer} gave no verdict: {why}")
         verdict: Verdict = result.answer
-        by = Actor(worker=reviewer)
-        accepts = [name for name in verdict.accepted_test_changes if name != ANY_CHANGE]
-        satisfied, summary = verdict.satisfied, verdict.summary
-        judge(repo, contract, REVIEWED, satisfied, summary, by, delivery.change, accepts)
-        return verdict
-    finally:
-        if reviewer:
-            crew.stop(reviewer)
-        remove_tree(directory)
+        # A reviewing worker must name each test change that it accepts. It cannot accept all.
+        accepted = [name for name in verdict.accepted_test_changes if name != ANY_CHANGE]
+        judge(
+            repo,
+            contract,
+            REVIEWED,
+            verdict.satisfied,
+            verdict.summary,
+            Actor(worker=reviewer),
+            delivery.change,
+            accepted,
+        )
+
+
+def _checkout_directory(repo: Repository, subject: str) -> Path:
+    """A checkout that is still there belongs to a review that a crash left running.
+
+    Its name is the reviewer's key, so to use it again is to take up that review.
+    """
+    reviews = reviews_of(repo.world)
+    left_over = list(reviews.glob(f"{subject}-*"))
+    if left_over:
+        return left_over[0]
+    return reviews / f"{subject}-{os.urandom(4).hex()}"
+
+
+def _prompt(repo: Repository, contract: Contract, delivery: Delivered, claim: str) -> str:
+    diff = patch(repo.git, delivery.base, delivery.head)
+    hints = review_hints.find(changes(repo.git, delivery.base, delivery.head), diff)
+    return prompts.review(contract, diff, hints, claim)

@@ -1,4 +1,4 @@
-"""Many runs at once. A job is one contract, or several rivals of which one may land."""
+"""Running the loops of many contracts at once, each on a thread of its own."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -9,100 +9,127 @@ from queue import Empty, SimpleQueue
 from msgspec import Struct
 from msgspec.structs import replace
 
+from keiyaku.api.contracts import Contracts
 from keiyaku.contract.record.store import Repository
 from keiyaku.errors import KeiyakuError, Refused
-from keiyaku.run.loop import Assignment, Run
-from keiyaku.run.report import Report
-from keiyaku.run.workers import Crew
+from keiyaku.run.loop import ContractLoop, LoopOptions
+from keiyaku.run.report import ContractReport, total_cost
+from keiyaku.run.workers import RunWorkers
 from keiyaku.system.locks import Lock
 from keiyaku.system.progress import Progress
 from keiyaku.system.threads import in_background
 
 BUDGET_CHECK_SECONDS = 0.2
+BEST_STATE_FIRST = {"landed": 0, "delivered": 1, "open": 1, "abandoned": 2}
 
 
-class Job(Struct, frozen=True):
+class Race(Struct, frozen=True):
+    """One contract, or several rivals for the same work, of which only one may land."""
+
     ids: Sequence[str]
-    lock: Lock  # Held from the moment that the job is taken, so no other run takes it too.
+    lock: Lock  # Held from the moment that a run takes the race, so no other run takes it too.
 
 
-def take(repo: Repository, race: str) -> Lock | None:
-    lock = repo.locks.run(race)
-    return lock if lock.try_acquire() else None
+# Gives the next race, or a report on work that could not be started, or None if nothing is ready.
+NextRace = Callable[[], Race | ContractReport | None]
 
 
-class Foreman(Struct, frozen=True):
-    repo: Repository
-    crew: Crew
-    assignment: Assignment
-    progress: Progress
-    abandon: Callable[[str, str], object]
-    reports: list[Report] = []
+class RunScheduler:
+    def __init__(
+        self,
+        repo: Repository,
+        workers: RunWorkers,
+        options: LoopOptions,
+        progress: Progress,
+        contracts: Contracts,
+    ) -> None:
+        """The rivals that lose are abandoned through `contracts`."""
+        self._repo = repo
+        self._workers = workers
+        self._options = options
+        self._progress = progress
+        self._contracts = contracts
+        self.reports: list[ContractReport] = []
 
-    def work(self, next_job: Callable[[], Job | Report | None], width: int, *, alone: bool) -> None:
-        """Until nothing runs and nothing is left. A report in the place of a job is its refusal."""
-        ended: SimpleQueue[Future[Report]] = SimpleQueue()
+    def run(self, next_race: NextRace, at_once: int, *, only_race: bool) -> None:
+        """Go on until nothing runs and nothing is left. Each race adds one to `reports`."""
+        ended: SimpleQueue[Future[ContractReport]] = SimpleQueue()
         running = 0
         while True:
-            while running < width and not self.crew.halted() and (job := next_job()):
-                if isinstance(job, Report):
-                    self.reports.append(job)
+            while running < at_once and not self._workers.halt_reason():
+                race = next_race()
+                if race is None:
+                    break
+                if isinstance(race, ContractReport):
+                    self.reports.append(race)
                     continue
-                in_background(partial(self._race, job, alone)).add_done_callback(ended.put)
+                in_background(partial(self._run_race, race, only_race)).add_done_callback(ended.put)
                 running += 1
-            if not running:
+            if running == 0:
                 return
-            self.reports.append(self._next(ended))
+            self.reports.append(self._wait_for_one(ended))
             running -= 1
 
-    def _next(self, ended: SimpleQueue[Future[Report]]) -> Report:
+    def _wait_for_one(self, ended: SimpleQueue[Future[ContractReport]]) -> ContractReport:
         while True:
             try:
                 return ended.get(timeout=BUDGET_CHECK_SECONDS).result()
             except Empty:
-                self.crew.halted()  # It stops its workers once the budget is spent.
+                self._workers.halt_reason()  # This stops the workers once the budget is spent.
 
-    def _race(self, job: Job, alone: bool) -> Report:
+    def _run_race(self, race: Race, only_race: bool) -> ContractReport:
         """The first rival to land, or to be verified and waiting, wins."""
-        ended: SimpleQueue[Future[Report]] = SimpleQueue()
-        reports: list[Report] = []
+        ended: SimpleQueue[Future[ContractReport]] = SimpleQueue()
+        reports: list[ContractReport] = []
+        has_winner = False
         try:
-            for id in job.ids:
-                run = self._run(id, alone and len(job.ids) == 1)
-                in_background(run.work).add_done_callback(ended.put)
-            for _ in job.ids:
-                reports.append(self._next(ended))
-                won = [report for report in reports if report.outcome in ("landed", "waiting")]
-                if won == reports[-1:]:
-                    self._abandon_rivals(job, won[0].id)
+            for id in race.ids:
+                loop = self._loop_for(id, only_contract=only_race and len(race.ids) == 1)
+                in_background(loop.run).add_done_callback(ended.put)
+            for _ in race.ids:
+                report = self._wait_for_one(ended)
+                reports.append(report)
+                if report.succeeded and not has_winner:
+                    has_winner = True
+                    self._abandon_rivals(race, report.id)
         finally:
-            job.lock.release()
-        states = self.repo.journal.states(job.ids)
-        rank = {"landed": 0, "delivered": 1, "open": 1, "abandoned": 2}
-        best = min(
-            reports, key=lambda report: (rank[states[report.id]], report.outcome != "waiting")
-        )
-        costs = [report.cost_usd for report in reports if report.cost_usd is not None]
-        return replace(
-            best,
-            cost_usd=sum(costs) if costs else None,
-            tokens=sum(report.tokens for report in reports),
-            workers=[worker for report in reports for worker in report.workers],
-        )
+            race.lock.release()
+        return self._combine(reports)
 
-    def _abandon_rivals(self, job: Job, winner: str) -> None:
-        for id in set(job.ids) - {winner}:
-            try:
-                self.abandon(id, f"{winner} won")
-            except KeiyakuError as error:
-                if error.code == "landed":  # It overtook the one that only waits.
-                    with suppress(Refused):
-                        self.abandon(winner, f"{id} won")
-                elif error.code != "abandoned":
-                    self.progress(f"{id}: {error}")
-
-    def _run(self, id: str, alone: bool) -> Run:
+    def _loop_for(self, id: str, *, only_contract: bool) -> ContractLoop:
         def progress(line: str) -> None:
-            self.progress(line if alone else f"{id}: {line}")
+            if only_contract:
+                self._progress(line)
+            else:
+                self._progress(f"{id}: {line}")
 
-        return Run(self.repo, self.crew.reporting_to(progress), id, self.assignment, progress)
+        workers = self._workers.reporting_to(progress)
+        return ContractLoop(self._repo, workers, id, self._options, progress)
+
+    def _abandon_rivals(self, race: Race, winner: str) -> None:
+        for id in set(race.ids) - {winner}:
+            try:
+                self._contracts.abandon(id, note=f"{winner} won")
+            except KeiyakuError as error:
+                if error.code == "landed":  # This rival overtook a winner that was only waiting.
+                    with suppress(Refused):
+                        self._contracts.abandon(winner, note=f"{id} won")
+                elif error.code != "abandoned":
+                    self._progress(f"{id}: {error}")
+
+    def _combine(self, reports: Sequence[ContractReport]) -> ContractReport:
+        """The report of the rival that got furthest, with the workers and costs of them all."""
+        states = self._repo.journal.states([report.id for report in reports])
+
+        def rank(report: ContractReport) -> tuple[int, bool]:
+            return BEST_STATE_FIRST[states[report.id]], report.outcome != "waiting"
+
+        workers = []
+        for report in reports:
+            workers.extend(report.workers)
+        return replace(
+            min(reports, key=rank),
+            cost_usd=total_cost(report.cost_usd for report in reports),
+            tokens=sum(report.tokens for report in reports),
+            workers=workers,
+        )

@@ -1,4 +1,4 @@
-"""Workers for an unattended loop, called with the rights of whoever started it, on one budget."""
+"""The workers of one run. They have the rights of whoever started it, and share one budget."""
 
 import copy
 import sys
@@ -11,86 +11,122 @@ from typing import Any, Self
 from keiyaku.api.akuma_handles import Akuma, Akumas, Result, Status
 from keiyaku.api.operation import Session
 
-LIMIT_CHECK_SECONDS = 1
+USAGE_LIMIT_CHECK_SECONDS = 1
+SMALLEST_BUDGET_USD = 1e-6
 
 
 class Halted(Exception):
-    """The crew takes no more work: its budget is spent, or the run was stopped."""
+    """No worker may be given more work, because the budget is spent or the run was stopped."""
 
 
-class Crew:
+class RunWorkers:
     def __init__(self, session: Session, budget: float | None = None) -> None:
         self._akumas = Akumas(session)
         self._budget = budget
-        # These are shared with its copies.
+        # The copies that `reporting_to` makes share these, so each is changed in place.
         self._lock = threading.RLock()
-        self._halts: list[str] = []
-        self._asked: set[str] = set()
-        self._spent_before: dict[str, float] = {}
-        self._spent_since: dict[str, float] = {}
+        self._halt_reasons: list[str] = []
+        self._busy: set[str] = set()
+        self._spent_before_run: dict[str, float] = {}
+        self._spent_in_run: dict[str, float] = {}
 
     def reporting_to(self, progress: Callable[[str], None]) -> Self:
-        other, session = copy.copy(self), copy.copy(self._akumas.session)
+        """The same workers and budget, with another place for the progress lines."""
+        session = copy.copy(self._akumas.session)
         session.progress = progress
+        other = copy.copy(self)
         other._akumas = Akumas(session)
         return other
 
-    def hire(self, archetype: str, workdir: Path, contract: str | None, key: str) -> str:
-        call = self._akumas.call
-        return call(archetype, workdir=workdir, contract=contract, key=key, budget=self._budget).id
+    def call(self, archetype: str, workdir: Path, contract: str, key: str) -> str:
+        """The id of a new worker, or of the one that was called with this key before."""
+        session = self._akumas.session
+        if session.repo.state != session.world.state:
+            # Keys are made from a contract's id, which another repository may use as well.
+            key = f"{key} in {session.repo.name}"
+        worker = self._akumas.call(
+            archetype, workdir=workdir, contract=contract, key=key, budget=self._budget
+        )
+        return worker.id
 
     def ask(self, worker: str, prompt: str, key: str, schema: Any = None) -> Result:
+        """Send a prompt, unless one with this key was sent before, and wait for its answer."""
         handle = Akuma(self._akumas, worker)
-        with self._lock:  # Or a prompt could slip out after `halt` had stopped the rest.
-            if reason := self.halted():
-                raise Halted(reason)
-            self._asked.add(worker)
+        # Without the lock, a prompt could go out just after `halt` had stopped the other workers.
+        with self._lock:
+            halt_reason = self.halt_reason()
+            if halt_reason:
+                raise Halted(halt_reason)
+            self._busy.add(worker)
             self._fund(worker)
             handle.ask(prompt, key=key, schema=schema, timeout=0)
-        while (result := handle.ask(prompt, key=key, schema=schema)).reason == "paused":
-            pause = handle.status().pause
-            if pause and pause.kind != "usage-limit":  # That one lifts by itself.
-                break
-            time.sleep(LIMIT_CHECK_SECONDS)
-        handle.idle()  # What it left running could still be writing.
-        reason = self.halted()
+
+        result = _wait_for_answer(handle, prompt, key, schema)
+        # A process that the worker left running could still be writing to the worktree.
+        handle.idle()
+        halt_reason = self.halt_reason()
         with self._lock:
-            self._asked.discard(worker)
-        if reason and result.reason != "answered":
-            raise Halted(reason)
+            self._busy.discard(worker)
+        if halt_reason and result.reason != "answered":
+            raise Halted(halt_reason)
         return result
 
     def stop(self, worker: str) -> None:
         self._akumas.stop_turn(worker)
 
     def halt(self, reason: str) -> None:
+        """Stop the workers that are busy, and send no more prompts."""
         with self._lock:
-            self._halts.append(reason)
-            for worker in self._asked:
+            self._halt_reasons.append(reason)
+            for worker in self._busy:
                 self.stop(worker)
 
-    def halted(self) -> str | None:
+    def halt_reason(self) -> str | None:
+        """Why the run has halted, if it has. This also halts it if the budget is spent by now."""
         with self._lock:
-            if not self._halts and self._budget is not None and self._left() <= 0:
+            if not self._halt_reasons and self._is_budget_spent():
                 self.halt(f"the budget of ${self._budget:g} is spent")
-            return self._halts[0] if self._halts else None
+            if self._halt_reasons:
+                return self._halt_reasons[0]
+            return None
 
     def working_on(self, contract: str) -> list[Status]:
         return self._akumas.ls(contract, limit=sys.maxsize).rows
 
     def _fund(self, worker: str) -> None:
-        """Each worker holds all that is left, so it stops by itself should this process die."""
-        if self._budget is not None:
-            spent = self._spent(worker)
-            self._spent_before.setdefault(worker, spent)
-            self._akumas.fund(worker, spent + max(self._left(), 1e-6))
+        """Give the worker all that is left, so that it stops by itself if this process dies."""
+        if self._budget is None:
+            return
+        spent = self._spent_by(worker)
+        self._spent_before_run.setdefault(worker, spent)
+        left = max(self._budget - self._spent(), SMALLEST_BUDGET_USD)
+        self._akumas.fund(worker, spent + round(left, 9))
 
-    def _left(self) -> float:
-        for worker in self._asked & self._spent_before.keys():
-            self._spent_since[worker] = self._spent(worker) - self._spent_before[worker]
-        return round((self._budget or 0) - sum(self._spent_since.values()), 9)
+    def _is_budget_spent(self) -> bool:
+        if self._budget is None:
+            return False
+        return round(self._budget - self._spent(), 9) <= 0
 
-    def _spent(self, worker: str) -> float:
+    def _spent(self) -> float:
+        """What this run has spent. Only the figures of the busy workers are read anew."""
+        for worker in self._busy & self._spent_before_run.keys():
+            self._spent_in_run[worker] = self._spent_by(worker) - self._spent_before_run[worker]
+        return sum(self._spent_in_run.values())
+
+    def _spent_by(self, worker: str) -> float:
         status = self._akumas.status(worker)
-        own = status.budget and status.budget.holder == worker
-        return status.budget.spent_usd if status.budget and own else status.cost_usd or 0
+        if status.budget and status.budget.holder == worker:
+            return status.budget.spent_usd
+        return status.cost_usd or 0
+
+
+def _wait_for_answer(handle: Akuma, prompt: str, key: str, schema: Any) -> Result:
+    """Wait through a pause at a usage limit, which lifts by itself, but through no other pause."""
+    while True:
+        result = handle.ask(prompt, key=key, schema=schema)
+        if result.reason != "paused":
+            return result
+        pause = handle.status().pause
+        if pause and pause.kind != "usage-limit":
+            return result
+        time.sleep(USAGE_LIMIT_CHECK_SECONDS)

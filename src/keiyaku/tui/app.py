@@ -1,7 +1,7 @@
-"""The board as an application: lanes by urgency, the chosen one in detail, and keys to act."""
+"""The board as an application: a list by urgency, the chosen row in detail, and keys to act."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import ClassVar
 
@@ -17,20 +17,20 @@ from keiyaku.api.akuma_handles import Akumas
 from keiyaku.api.board import Boards
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
-from keiyaku.board.model import Board
 from keiyaku.errors import KeiyakuError, Refused
 from keiyaku.system.text import printable
-from keiyaku.tui.details import details
+from keiyaku.tui.details import Details, details_of
+from keiyaku.tui.rows import BoardRow, Subject, rows_of, subject_of
 
 REFRESH_SECONDS = 1
-COLOURS = {
-    "paused": "yellow",
-    "failed": "red",
-    "silent": "yellow",
-    "conflicted": "red",
-    "review": "cyan",
+MOST_ROWS = 200  # Of each section.
+# These actions are offered only while the chosen row is of the right kind.
+SUBJECT_OF_ACTION: dict[str, Subject] = {
+    "tell": "worker",
+    "decide": "worker",
+    "kill": "worker",
+    "review": "contract",
 }
-Line = tuple[str | None, str, str]  # What it stands for, its words and its style.
 
 
 class Question(ModalScreen[str | None]):
@@ -51,7 +51,7 @@ class Question(ModalScreen[str | None]):
 class BoardApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
     CSS = """
-    #lanes { width: 2fr; max-width: 52; height: 1fr; text-wrap: nowrap; text-overflow: ellipsis; }
+    #rows { width: 2fr; max-width: 52; height: 1fr; text-wrap: nowrap; text-overflow: ellipsis; }
     #pane { width: 3fr; padding: 0 1; }
     Question { align: center middle; }
     Question Label, Question Input { width: 70; background: $panel; padding: 0 1; }
@@ -68,123 +68,126 @@ class BoardApp(App[None]):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        session.progress = lambda _: None
-        self.session = session
-        self.lines: list[Line] = []
-        self.chosen: str | None = None
-        self.shown: tuple[str | None, str | None] = None, None  # An id, and its change's digest.
-        self._wake, self._ended = threading.Event(), threading.Event()
+        session.progress = lambda _: None  # A printed line would spoil the screen.
+        self._session = session
+        self._rows: list[BoardRow] = []
+        self._chosen: str | None = None
+        self._shown: Details | None = None
+        self._refresh_wanted = threading.Event()
+        self._ended = threading.Event()
 
     def compose(self) -> ComposeResult:
         with Horizontal():
-            yield OptionList(id="lanes")
+            yield OptionList(id="rows")
             with VerticalScroll(id="pane"):
                 yield Static(id="details")
         yield Footer()
 
     def on_mount(self) -> None:
-        self._lanes, self._details = self.query_one(OptionList), self.query_one("#details", Static)
+        # They are looked up once, since a query would search the question while one is open.
+        self._list = self.query_one(OptionList)
+        self._details = self.query_one("#details", Static)
         threading.Thread(target=self._keep_current, daemon=True).start()
 
     def on_unmount(self) -> None:
         self._ended.set()
+        self._refresh_wanted.set()
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
-        if (
-            event.option_index < len(self.lines)
-            and self.lines[event.option_index][0] != self.chosen
-        ):
-            self.chosen = self.lines[event.option_index][0]
+        if event.option_index >= len(self._rows):  # The list has been replaced since.
+            return
+        id = self._rows[event.option_index].id
+        if id != self._chosen:
+            self._chosen = id
             self.refresh_bindings()
-            self._wake.set()
+            self._refresh_wanted.set()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        kind = {"tell": "aku/", "decide": "aku/", "kill": "aku/", "review": "kei/"}.get(action, "")
-        return (self.chosen or "").startswith(kind)
+        if action not in SUBJECT_OF_ACTION:
+            return True
+        return self._chosen is not None and subject_of(self._chosen) == SUBJECT_OF_ACTION[action]
 
     def action_tell(self) -> None:
-        self._ask("Tell {}:", lambda id, text: Akumas(self.session).send(id, text))
+        id = self._chosen_id()
+        self._ask(f"Tell {id}:", lambda text: Akumas(self._session).send(id, text))
 
     def action_kill(self) -> None:
-        self._ask("Kill {}?", lambda id, _: Akumas(self.session).kill([id]))
+        id = self._chosen_id()
+        self._ask(f"Kill {id}?", lambda _: Akumas(self._session).kill([id]))
 
     def action_decide(self, allowed: bool) -> None:
-        akumas, id = Akumas(self.session), self.chosen or ""
-        self._act(lambda: (akumas.approve if allowed else akumas.deny)(id))
+        id = self._chosen_id()
+        akumas = Akumas(self._session)
+        if allowed:
+            self._in_background(lambda: akumas.approve(id))
+        else:
+            self._in_background(lambda: akumas.deny(id))
 
     def action_review(self, satisfied: bool) -> None:
-        seen = self.shown
+        id = self._chosen_id()
+        seen = self._shown
 
-        def review(id: str, summary: str) -> None:
-            contracts = Contracts(self.session)
-            if seen != (id, contracts.diff(id).digest):
+        def review(summary: str) -> None:
+            contracts = Contracts(self._session)
+            if seen is None or seen.id != id or seen.change_digest != contracts.diff(id).digest:
                 raise Refused("stale", "the change is not the one that was shown; look again")
             contracts.review(id, satisfied=satisfied, summary=summary)
 
-        self._ask("Accept {}. Summary:" if satisfied else "Object to {}. Why:", review)
+        if satisfied:
+            self._ask(f"Accept {id}. Summary:", review)
+        else:
+            self._ask(f"Object to {id}. Why:", review)
 
-    def _ask(self, question: str, act: Callable[[str, str], object]) -> None:
-        id = self.chosen or ""
+    def _chosen_id(self) -> str:
+        assert self._chosen is not None  # `check_action` has seen to that.
+        return self._chosen
+
+    def _ask(self, question: str, act: Callable[[str], object]) -> None:
+        """Call `act` with what the user types, unless they cancel."""
 
         def answered(text: str | None) -> None:
             if text is not None:
-                self._act(lambda: act(id, text))
+                self._in_background(lambda: act(text))
 
-        self.push_screen(Question(question.format(id)), answered)
+        self.push_screen(Question(question), answered)
 
-    def _act(self, act: Callable[[], object]) -> None:
+    def _in_background(self, act: Callable[[], object]) -> None:
         def run() -> None:
             try:
                 act()
             except KeiyakuError as error:
                 self.notify(printable(str(error)), severity="error", markup=False)
-            self._wake.set()
+            self._refresh_wanted.set()
 
         threading.Thread(target=run, daemon=True).start()
 
     def _keep_current(self) -> None:
+        """Read on a thread of its own, so that a slow disk or git never holds up a key."""
         while not self._ended.is_set():
-            self._wake.clear()
-            lines = list(_lines(Boards(self.session).status(limit=200)))
-            id, text, digest = self.chosen, Text("Nothing is going on."), None
-            try:
-                if id:
-                    text, digest = details(self.session, id)
-            except (KeiyakuError, OSError) as error:
-                text = Text(printable(str(error)), "red")
+            self._refresh_wanted.clear()
+            rows = rows_of(Boards(self._session).status(limit=MOST_ROWS))
+            details = details_of(self._session, self._chosen)
             with suppress(RuntimeError):  # The application has ended.
-                self.call_from_thread(self._show, lines, text, (id, digest))
-            self._wake.wait(REFRESH_SECONDS)
+                self.call_from_thread(self._show, rows, details)
+            self._refresh_wanted.wait(REFRESH_SECONDS)
 
-    def _show(self, lines: list[Line], text: Text, shown: tuple[str | None, str | None]) -> None:
-        if lines != self.lines:
-            self.lines, ids = lines, [id for id, _, _ in lines]
-            options = [
-                Option(Text(printable(words), style), disabled=not id) for id, words, style in lines
-            ]
-            self._lanes.set_options(options)
-            first = next(filter(None, ids), None)
-            wanted = self.chosen if self.chosen and self.chosen in ids else first
-            self._lanes.highlighted = ids.index(wanted) if wanted else None
-        self.shown = shown
-        self._details.update(text)
+    def _show(self, rows: list[BoardRow], details: Details) -> None:
+        """Only what has changed is drawn again, so an idle board renders nothing."""
+        if rows != self._rows:
+            self._rows = rows
+            self._list.set_options(
+                Option(Text(printable(row.text), row.style), disabled=row.id is None)
+                for row in rows
+            )
+            self._list.highlighted = self._index_to_highlight()
+        if details != self._shown:
+            self._shown = details
+            self._details.update(details.text)
 
-
-def _lines(board: Board) -> Iterator[Line]:
-    def heading(words: str, key: str) -> Iterator[Line]:
-        if board.totals[key]:
-            yield None, f"{words} ({board.totals[key]})", "bold"
-
-    for pillar, faults in board.unreadable.items():
-        yield None, f"{pillar} could not be read: {faults[0]}", "red"
-    yield from heading("Needs attention", "attention")
-    for concern in board.attention:
-        yield concern.id, f" {concern.kind} {concern.id}", COLOURS[concern.kind]
-    yield from heading("Contracts", "contracts")
-    for lane in board.contracts:
-        yield lane.id, f" {lane.id}", ""
-        yield from ((w.id, f"   {w.life} {w.alias or w.id}", "") for w in lane.workers)
-    yield from heading("Other workers", "workers")
-    yield from ((w.id, f" {w.alias or w.id}", "") for w in board.workers)
-    yield from heading("Ready tasks", "ready")
-    yield from ((task.id, f" P{task.priority} {task.title}", "") for task in board.ready)
+    def _index_to_highlight(self) -> int | None:
+        """The chosen row if it is still there, or else the first that can be chosen."""
+        choices = [index for index, row in enumerate(self._rows) if row.id is not None]
+        for index in choices:
+            if self._rows[index].id == self._chosen:
+                return index
+        return min(choices, default=None)

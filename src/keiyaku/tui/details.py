@@ -1,7 +1,6 @@
-"""What the board shows of one worker, contract or task. All of it is plain text."""
+"""What the live board shows of one worker, contract or task. Nothing in it is read as markup."""
 
-from collections.abc import Iterable, Iterator
-
+from msgspec import Struct
 from rich.text import Text
 
 from keiyaku.akuma.views import describe
@@ -9,53 +8,97 @@ from keiyaku.api.akuma_handles import Akumas
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
 from keiyaku.api.tasks import Tasks
-from keiyaku.contract.views.status import ContractView, situation
+from keiyaku.contract.views.status import situation
+from keiyaku.errors import KeiyakuError
 from keiyaku.system.text import printable
+from keiyaku.tui.rows import subject_of
 
-LONGEST = 2000  # Lines.
+MOST_DIFF_LINES = 2000
+MOST_TURNS = 3
+MOST_EVENTS = 200  # Of each turn.
+LONGEST_MESSAGE = 600
+LONGEST_ANSWER = 4000
 DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
-Line = tuple[str, str]  # Words, and their style.
 
 
-def details(session: Session, id: str) -> tuple[Text, str | None]:
-    """With the digest of the change that is shown, for a contract."""
-    if id.startswith("task/"):
-        task = Tasks(session).show(id)
-        return _text(id, [(f"{task.title}\n\n{task.body}", "")]), None
-    if id.startswith("aku/"):
-        return _text(id, _worker(Akumas(session), id)), None
-    contracts = Contracts(session)
-    view = contracts.status(id)
-    if not view.worktree:
-        return _text(id, _contract(view, "")), None
-    change = contracts.diff(id)
-    return _text(id, _contract(view, change.diff)), change.digest
+class Details(Struct, frozen=True):
+    id: str | None
+    text: Text
+    change_digest: str | None = None  # For a contract: the digest of the diff in `text`.
 
 
-def _text(id: str, lines: Iterable[Line]) -> Text:
-    styled = ((f"{printable(words)}\n", style) for words, style in [(id, "bold"), *lines])
-    return Text.assemble(*styled)
+def details_of(session: Session, id: str | None) -> Details:
+    if id is None:
+        return Details(None, Text("Nothing is going on."))
+    try:
+        match subject_of(id):
+            case "task":
+                return _task(Tasks(session), id)
+            case "worker":
+                return _worker(Akumas(session), id)
+            case "contract":
+                return _contract(Contracts(session), id)
+    except (KeiyakuError, OSError) as error:
+        return Details(id, Text(printable(str(error)), "red"))
 
 
-def _worker(akumas: Akumas, id: str) -> Iterator[Line]:
+def _task(tasks: Tasks, id: str) -> Details:
+    task = tasks.show(id)
+    text = _titled(id)
+    _add_line(text, f"{task.title}\n\n{task.body}")
+    return Details(id, text)
+
+
+def _worker(akumas: Akumas, id: str) -> Details:
     status = akumas.status(id)
-    yield status.life + (f": {status.pause.words}" if status.pause else ""), "yellow"
-    for number in range(max(1, status.turns - 2), status.turns + 1):
+    text = _titled(id)
+    if status.pause:
+        _add_line(text, f"{status.life}: {status.pause.words}", "yellow")
+    else:
+        _add_line(text, status.life, "yellow")
+
+    for number in range(1, status.turns + 1)[-MOST_TURNS:]:
         turn = akumas.turn(id, number)
-        yield f"\n{turn.id} {turn.ending or ''}", "dim"
-        yield from ((f"> {said.text[:600]}", "cyan") for said in turn.messages)
-        yield from ((describe(event), "") for event in turn.events[-200:])
-        if turn.ending:
-            last_words = turn.answer or turn.problem or ""
-            yield f"< {last_words[:4000]}", "green" if turn.answer else "red"
+        _add_line(text, f"\n{turn.id} {turn.ending or ''}", "dim")
+        for message in turn.messages:
+            _add_line(text, f"> {message.text[:LONGEST_MESSAGE]}", "cyan")
+        for event in turn.events[-MOST_EVENTS:]:
+            _add_line(text, describe(event))
+        if turn.ending and turn.answer:
+            _add_line(text, f"< {turn.answer[:LONGEST_ANSWER]}", "green")
+        elif turn.ending:
+            problem = turn.problem or ""
+            _add_line(text, f"< {problem[:LONGEST_ANSWER]}", "red")
+    return Details(id, text)
 
 
-def _contract(view: ContractView, diff: str) -> Iterator[Line]:
-    yield situation(view), "yellow"
+def _contract(contracts: Contracts, id: str) -> Details:
+    view = contracts.status(id)
+    text = _titled(id)
+    _add_line(text, situation(view), "yellow")
     for result in view.checks:
-        yield str(result), "green" if result.passed else "red"
-        yield from ((f"  {line}", "") for line in result.tail)
-    lines = diff.splitlines()
-    yield from ((line, DIFF_COLOURS.get(line[:1], "")) for line in ["", *lines[:LONGEST]])
-    if len(lines) > LONGEST:
-        yield f"{len(lines) - LONGEST} more lines: keiyaku audit {view.id} --diff", "yellow"
+        _add_line(text, str(result), "green" if result.passed else "red")
+        for line in result.tail:
+            _add_line(text, f"  {line}")
+    _add_line(text, "")
+    if not view.worktree:
+        return Details(id, text)
+
+    change = contracts.diff(id)
+    lines = change.diff.splitlines()
+    for line in lines[:MOST_DIFF_LINES]:
+        _add_line(text, line, DIFF_COLOURS.get(line[:1], ""))
+    if len(lines) > MOST_DIFF_LINES:
+        more = len(lines) - MOST_DIFF_LINES
+        _add_line(text, f"{more} more lines: keiyaku audit {view.id} --diff", "yellow")
+    return Details(id, text, change.digest)
+
+
+def _titled(id: str) -> Text:
+    text = Text()
+    _add_line(text, id, "bold")
+    return text
+
+
+def _add_line(text: Text, line: str, style: str = "") -> None:
+    text.append(f"{printable(line)}\n", style)

@@ -1,13 +1,14 @@
 """Removing what is old and no longer needed. Unlanded work and journals always stay."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from keiyaku import sandbox
+from keiyaku.akuma.model.records import Worker
 from keiyaku.akuma.store.database import Store
 from keiyaku.akuma.supervisor import lifecycle
 from keiyaku.checks.scratch import Scratch
@@ -19,139 +20,190 @@ from keiyaku.system.files import remove_tree
 from keiyaku.system.locks import Lock, is_held
 from keiyaku.world import World
 
+SET_ASIDE = ".removing-"  # A cache gets a name that begins so, and is removed afterwards.
+
 
 class Removal(Struct, frozen=True):
+    """How much of one kind of thing was removed."""
+
     kind: str
     count: int
     bytes: int
 
 
-class Sweep:
-    """One cleaning, of what has been left alone since `cutoff`."""
+class Cleaner:
+    """Removes what has not changed since `cutoff`. In a dry run, it only counts."""
 
     def __init__(self, world: World, cutoff: float, *, dry_run: bool) -> None:
-        self._world, self._cutoff, self._dry_run = world, cutoff, dry_run
+        self._world = world
+        self._cutoff = cutoff
+        self._dry_run = dry_run
         self._store = Store(world)
-        self._caches = world.caches
-        self._tally: dict[str, Removal] = {}
+        self._removals: dict[str, Removal] = {}
 
-    def run(self) -> list[Removal]:
+    def clean(self) -> list[Removal]:
         if self._world.state.is_dir():
-            self._workers()
+            for worker in self._store.idle_since(self._cutoff):
+                self._clean_worker(worker)
+            self._clean_workers_cache()
             if self._world.git_dir:
-                self._contracts(Repository(self._world))
-        for doomed in () if self._dry_run else self._caches.glob(".removing-*"):
-            remove_tree(doomed)
-        return list(self._tally.values())
+                self._clean_repository(Repository(self._world))
+        if not self._dry_run:
+            for cache in self._world.caches.glob(f"{SET_ASIDE}*"):
+                remove_tree(cache)
+        return list(self._removals.values())
 
-    def _workers(self) -> None:
-        store = self._store
-        for worker in store.workers("active_at < ? AND run IS NULL", self._cutoff):
-            lock = Lock(lifecycle.lock_file(store, worker.id))
-            if worker.life in ("running", "paused", "hung") or not lock.try_acquire():
-                continue
-            try:
-                temporary = sandbox.place_of(self._world, worker.id) / "tmp"
-                self._remove("workers' temporary files", *temporary.glob("*"))
-                self._remove("logs", lifecycle.log_file(store, worker.id))
-            finally:
-                lock.release()
-            if not self._dry_run:
-                lifecycle.wake(store, worker.id)  # A sender may have found the lock held.
-        if size := self._stale_size(self._caches / "workers"):
-            with store.db.write():  # No run can begin meanwhile.
-                if not store.count("workers", "run IS NOT NULL"):
-                    self._retire(self._caches / "workers", size)
+    def _clean_worker(self, worker: Worker) -> None:
+        if worker.life in ("running", "paused", "hung"):
+            return
+        # While we hold the supervisor's lock, the worker cannot start.
+        lock = Lock(lifecycle.lock_file(self._store, worker.id))
+        if not lock.try_acquire():
+            return
+        try:
+            temporary = sandbox.place_of(self._world, worker.id) / "tmp"
+            self._remove("workers' temporary files", list(temporary.glob("*")))
+            self._remove("logs", [lifecycle.log_file(self._store, worker.id)])
+        finally:
+            lock.release()
+        if not self._dry_run:
+            # Somebody who sent it a message meanwhile would have taken us for its supervisor.
+            lifecycle.wake(self._store, worker.id)
 
-    def _contracts(self, repo: Repository) -> None:
+    def _clean_workers_cache(self) -> None:
+        cache = self._world.caches / "workers"
+        size = self._size_if_old(cache)
+        if not size:
+            return
+        with self._store.transaction():  # No worker can start meanwhile.
+            if not self._store.any_supervised():
+                self._set_aside(cache, size)
+
+    def _clean_repository(self, repo: Repository) -> None:
         contracts = repo.journal.all()
-        for contract in filter(self._is_over, contracts):
-            self._refs(repo, contract)
-            self._remove("progress files", repo.watchers.progress_file(contract.id))
-            locks = (repo.locks.contract(contract.id).path, repo.locks.run(contract.id).path)
-            self._remove("lock files", *(lock for lock in locks if not is_held(lock)))
-        self._runs(repo, contracts)
-        self._hidden_files(repo)
-        self._reviews(repo)
-        for log in repo.directory.glob("queues/*/log"):
-            if self._stale_size(log) and not is_held(log.with_name("lock")):
-                self._remove("logs", log)
-        scratch = Scratch(self._world)
-        for dead in scratch.abandoned():
-            self._remove("scratch directories", dead)
-            self._remove("lock files", dead.with_suffix(".lock"))
-        if size := self._stale_size(self._caches / "checks"):
-            with scratch.list_lock():  # No check or setup command can begin meanwhile.
-                if not scratch.any_in_use():
-                    self._retire(self._caches / "checks", size)
+        for contract in contracts:
+            if self._is_long_over(contract):
+                self._clean_contract(repo, contract)
+        self._clean_check_runs(repo, contracts)
+        self._clean_hidden_files(repo)
+        self._clean_review_checkouts(repo)
+        self._clean_queue_logs(repo)
+        self._clean_scratch_and_checks_cache()
 
-    def _is_over(self, contract: Contract) -> bool:
+    def _is_long_over(self, contract: Contract) -> bool:
+        """Whether it closed and lost its worktree before the cutoff."""
         cleaned = contract.cleaned
         return cleaned is not None and not cleaned.kept and contract.updated < self._cutoff
 
-    def _refs(self, repo: Repository, contract: Contract) -> None:
-        """Only what the landed delivery holds, and only while the target still holds that."""
-        git, landed, delivery = repo.git, contract.landed, contract.delivery
-        found = refs(git, f"refs/keiyaku/delivered/{contract.slug}/") if landed else {}
-        if not (found and landed and delivery):
-            return
-        if not (resolve(git, landed.commit) and resolve(git, delivery.head)):
-            return
-        with suppress(Refused):  # The target is gone.
-            if is_ancestor(git, landed.commit, repo.tip(contract.aim)):
-                for ref, commit in found.items():
-                    if is_ancestor(git, commit, delivery.head):
-                        self._count("refs of landed deliveries", 1, 0)
-                        if not self._dry_run:
-                            git("update-ref", "-d", ref, commit)
+    def _clean_contract(self, repo: Repository, contract: Contract) -> None:
+        self._clean_delivery_refs(repo, contract)
+        self._remove("progress files", [repo.watchers.progress_file(contract.id)])
+        locks = [repo.locks.contract(contract.id), repo.locks.run(contract.id)]
+        self._remove("lock files", [lock.path for lock in locks if not is_held(lock.path)])
 
-    def _runs(self, repo: Repository, contracts: list[Contract]) -> None:
-        verdicts = (v for c in contracts if not self._is_over(c) for v in (c.verified, c.setback))
-        cited = {check.run for verdict in verdicts if verdict for check in verdict.checks}
-        old = {
-            n: size for n, size in repo.journal.runs_before(self._cutoff).items() if n not in cited
-        }
-        if old:
-            self._count("runs of checks", len(old), sum(old.values()))
-            if not self._dry_run:
-                repo.journal.forget_runs(old)
+    def _clean_delivery_refs(self, repo: Repository, contract: Contract) -> None:
+        """A ref goes only if the landed delivery holds it, and the target still holds that."""
+        git = repo.git
+        landed = contract.landed
+        delivery = contract.delivery
+        if not landed or not delivery:
+            return
+        found = refs(git, f"refs/keiyaku/delivered/{contract.slug}/")
+        if not found or not resolve(git, landed.commit) or not resolve(git, delivery.head):
+            return
+        try:
+            tip = repo.tip(contract.aim)
+        except Refused:  # The target is gone.
+            return
+        if not is_ancestor(git, landed.commit, tip):
+            return
+        for ref, commit in found.items():
+            if is_ancestor(git, commit, delivery.head):
+                self._count("refs of landed deliveries", 1, 0)
+                if not self._dry_run:
+                    git("update-ref", "-d", ref, commit)
 
-    def _hidden_files(self, repo: Repository) -> None:
-        with repo.locks.worktrees():  # A bind claims its slug under this lock, then looks for them.
-            if any(map(is_held, repo.locks.claims_directory.glob("*"))):
+    def _clean_check_runs(self, repo: Repository, contracts: list[Contract]) -> None:
+        """The output of a check stays while the verdict on a current contract rests on it."""
+        needed: set[int] = set()
+        for contract in contracts:
+            if self._is_long_over(contract):
+                continue
+            for verdict in (contract.verified, contract.setback):
+                if verdict:
+                    needed.update(check.run for check in verdict.checks)
+        old = repo.journal.runs_before(self._cutoff)
+        sizes = {number: size for number, size in old.items() if number not in needed}
+        if not sizes:
+            return
+        self._count("runs of checks", len(sizes), sum(sizes.values()))
+        if not self._dry_run:
+            repo.journal.forget_runs(sizes)
+
+    def _clean_hidden_files(self, repo: Repository) -> None:
+        # A bind claims its slug under this lock, and only then looks for its hidden files.
+        with repo.locks.worktrees():
+            if _any_lock_held_in(repo.locks.claims_directory):
                 return
             needed = {
                 contract.terms.hidden_files
                 for contract in repo.journal.all()
-                if contract.state != "abandoned" or not self._is_over(contract)
+                if contract.state != "abandoned" or not self._is_long_over(contract)
             }
             for path in repo.hidden_files("").glob("[!.]*"):
                 if path.name not in needed and path.stat().st_ctime < self._cutoff:
-                    self._remove("hidden files", path)
+                    self._remove("hidden files", [path])
 
-    def _reviews(self, repo: Repository) -> None:
-        old = list(filter(self._stale_size, sandbox.reviews_of(self._world).glob("*")))
-        if not any(map(is_held, repo.locks.runs_directory.glob("*"))):
-            used = {
-                w.birth.workdir for w in self._store.workers() if w.run or w.turn or w.has_input
-            }
-            self._remove("review checkouts", *(path for path in old if str(path) not in used))
+    def _clean_review_checkouts(self, repo: Repository) -> None:
+        checkouts = sandbox.reviews_of(self._world).glob("*")
+        old = [path for path in checkouts if self._size_if_old(path)]
+        if _any_lock_held_in(repo.locks.runs_directory):  # That run may take up one of them.
+            return
+        in_use = {
+            worker.birth.workdir
+            for worker in self._store.all_workers()
+            if worker.run or worker.turn or worker.has_input
+        }
+        self._remove("review checkouts", [path for path in old if str(path) not in in_use])
 
-    def _stale_size(self, path: Path) -> int:
+    def _clean_queue_logs(self, repo: Repository) -> None:
+        for log in repo.directory.glob("queues/*/log"):
+            if self._size_if_old(log) and not is_held(log.with_name("lock")):
+                self._remove("logs", [log])
+
+    def _clean_scratch_and_checks_cache(self) -> None:
+        scratch = Scratch(self._world)
+        for directory in scratch.abandoned():
+            self._remove("scratch directories", [directory])
+            self._remove("lock files", [directory.with_suffix(".lock")])
+        cache = self._world.caches / "checks"
+        size = self._size_if_old(cache)
+        if not size:
+            return
+        with scratch.list_lock():  # No check or setup command can begin meanwhile.
+            if not scratch.any_in_use():
+                self._set_aside(cache, size)
+
+    def _size_if_old(self, path: Path) -> int:
         """Its size, or 0 if any of it has changed since the cutoff."""
-        found = list(_statuses(path))
-        stale = all(status.st_mtime < self._cutoff for status in found)
-        return sum(status.st_size for status in found) if stale else 0
+        size = 0
+        for status in _stat_tree(path):
+            if status.st_mtime >= self._cutoff:
+                return 0
+            size += status.st_size
+        return size
 
-    def _retire(self, cache: Path, size: int) -> None:
+    def _set_aside(self, cache: Path, size: int) -> None:
         """A rename is quick enough to do under a lock, and leaves nobody half a cache."""
         self._count("package caches", 1, size)
         if not self._dry_run:
-            cache.rename(cache.with_name(f".removing-{os.urandom(4).hex()}"))
+            cache.rename(cache.with_name(f"{SET_ASIDE}{os.urandom(4).hex()}"))
 
-    def _remove(self, kind: str, *paths: Path) -> None:
-        for path in filter(os.path.lexists, paths):
-            self._count(kind, 1, sum(status.st_size for status in _statuses(path)))
+    def _remove(self, kind: str, paths: Iterable[Path]) -> None:
+        for path in paths:
+            if not os.path.lexists(path):
+                continue
+            self._count(kind, 1, sum(status.st_size for status in _stat_tree(path)))
             if self._dry_run:
                 continue
             if path.is_dir():
@@ -160,14 +212,21 @@ class Sweep:
                 path.unlink(missing_ok=True)
 
     def _count(self, kind: str, count: int, size: int) -> None:
-        so_far = self._tally.get(kind, Removal(kind, 0, 0))
-        self._tally[kind] = Removal(kind, so_far.count + count, so_far.bytes + size)
+        so_far = self._removals.get(kind, Removal(kind, 0, 0))
+        self._removals[kind] = Removal(kind, so_far.count + count, so_far.bytes + size)
 
 
-def _statuses(top: Path) -> Iterator[os.stat_result]:
-    """Of a path and all beneath it. Links are not followed."""
-    walk = () if top.is_symlink() else os.walk(top)
-    beneath = (os.path.join(at, name) for at, folders, files in walk for name in folders + files)
-    for path in (str(top), *beneath):
-        with suppress(OSError):
-            yield os.lstat(path)
+def _any_lock_held_in(directory: Path) -> bool:
+    return any(is_held(path) for path in directory.glob("*"))
+
+
+def _stat_tree(top: Path) -> Iterator[os.stat_result]:
+    """The status of a path and of all beneath it. Links are not followed."""
+    with suppress(OSError):
+        yield os.lstat(top)
+    if top.is_symlink():
+        return
+    for directory, folders, files in os.walk(top):
+        for name in folders + files:
+            with suppress(OSError):
+                yield os.lstat(os.path.join(directory, name))

@@ -15,6 +15,7 @@ from keiyaku.akuma.create import archetypes
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store import database
 from keiyaku.contract.record import journal
+from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.errors import KeiyakuError
 from keiyaku.git import relink
@@ -24,19 +25,29 @@ from keiyaku.sandbox import HOW_TO_CONFINE, bubblewrap
 from keiyaku.world import Address, World
 
 OLDEST_GIT = (2, 39)
-FORMATS = {"contracts.sqlite": len(journal.MIGRATIONS), "akuma.sqlite": len(database.MIGRATIONS)}
+CURRENT_FORMATS = {
+    "contracts.sqlite": len(journal.MIGRATIONS),
+    "akuma.sqlite": len(database.MIGRATIONS),
+}
 RECONCILE = "keiyaku reconcile"
 
 
-class Finding(Struct, frozen=True):
+class Diagnosis(Struct, frozen=True):
     subject: str
     status: Literal["ok", "note", "fault"]
     message: str
     fix: str = ""
 
 
-def examine(world: World) -> Iterator[Finding]:
-    parts = {
+class DatabaseHealth(Struct, frozen=True):
+    format: int = 0
+    damage: str | None = None  # What SQLite found wrong with the file's contents.
+    access_error: str | None = None  # Why the file could not be opened or read at all.
+
+
+def examine(world: World) -> Iterator[Diagnosis]:
+    """An error in examining one subject is a diagnosis too, and does not stop the rest."""
+    examinations = {
         "git": _git,
         "sandbox": _sandbox,
         "settings": _settings,
@@ -44,101 +55,134 @@ def examine(world: World) -> Iterator[Finding]:
         "databases": _databases,
         "worktrees": _worktrees,
     }
-    for subject, part in parts.items():
+    for subject, examination in examinations.items():
         try:
-            yield from part(world)
+            yield from examination(world)
         except KeiyakuError as error:
-            yield Finding(subject, "fault", error.message, error.hint or "correct that file")
+            yield Diagnosis(subject, "fault", error.message, error.hint or "correct that file")
         except OSError as error:
-            yield Finding(subject, "fault", str(error), "see that it is there, and yours to read")
+            yield Diagnosis(subject, "fault", str(error), "see that it is there, and yours to read")
 
 
-def _git(world: World) -> Iterator[Finding]:
+def _git(world: World) -> Iterator[Diagnosis]:
     version = Git(world.root)("version")
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
-        yield Finding("git", "fault", f"{version} is too old", "install git 2.39 or newer")
+    numbers = tuple(int(number) for number in re.findall(r"\d+", version))
+    if numbers < OLDEST_GIT:
+        yield Diagnosis("git", "fault", f"{version} is too old", "install git 2.39 or newer")
     else:
-        yield Finding("git", "ok", version)
+        yield Diagnosis("git", "ok", version)
     if not world.git_dir:
         message = f"{world.root} is not in one, so it can have no contracts"
-        yield Finding("repository", "note", message, "git init")
+        yield Diagnosis("repository", "note", message, "git init")
 
 
-def _sandbox(_: World) -> Iterator[Finding]:
-    if reason := bubblewrap.obstacle():
-        yield Finding("sandbox", "note", reason, HOW_TO_CONFINE)
+def _sandbox(_: World) -> Iterator[Diagnosis]:
+    obstacle = bubblewrap.obstacle()
+    if obstacle:
+        yield Diagnosis("sandbox", "note", obstacle, HOW_TO_CONFINE)
     else:
-        yield Finding("sandbox", "ok", "bubblewrap works")
+        yield Diagnosis("sandbox", "ok", "bubblewrap works")
 
 
-def _settings(world: World) -> Iterator[Finding]:
-    (own, _), (shared, keys) = settings.layers(world)
-    off = settings.load(world).sandbox == "off"
-    yield Finding("settings", "ok", "valid")
-    if off:
-        yield Finding("settings", "note", "the sandbox is off", f"remove `sandbox` from {own}")
-    for key in keys.keys() & settings.USER_ONLY:
-        yield Finding("settings", "note", f"`{key}` in {shared} is ignored", f"move it to {own}")
+def _settings(world: World) -> Iterator[Diagnosis]:
+    (user_file, _), (project_file, project_keys) = settings.layers(world)
+    effective = settings.load(world)
+    yield Diagnosis("settings", "ok", "valid")
+    if effective.sandbox == "off":
+        fix = f"remove `sandbox` from {user_file}"
+        yield Diagnosis("settings", "note", "the sandbox is off", fix)
+    for key in sorted(project_keys.keys() & settings.USER_ONLY):
+        message = f"`{key}` in {project_file} is ignored"
+        yield Diagnosis("settings", "note", message, f"move it to {user_file}")
 
 
-def _agents(world: World) -> Iterator[Finding]:
-    defined = {path.stem for top in (world.home, world.project) for path in top.glob("akuma/*.md")}
+def _agents(world: World) -> Iterator[Diagnosis]:
+    defined: set[str] = set()
+    for directory in (world.home, world.project):
+        defined.update(path.stem for path in directory.glob("akuma/*.md"))
     for name in dict.fromkeys([*archetypes.READY_MADE, *sorted(defined)]):
-        subject = f"{'archetype' if name in defined else 'agent'} {name}"
-        try:
-            archetype = archetypes.find(world, name)
-            program = registry.find(archetype.provider).locate(archetype, world.root)
-            yield Finding(subject, "ok", program[0] if program else archetype.provider)
-        except KeiyakuError as error:
-            missing = error.code == "agent-missing"
-            fix = error.hint or "correct that file"
-            yield Finding(subject, "note" if missing else "fault", error.message, fix)
+        if name in defined:
+            yield _agent(world, name, f"archetype {name}")
+        else:
+            yield _agent(world, name, f"agent {name}")
 
 
-def _databases(world: World) -> Iterator[Finding]:
-    return map(_database, sorted(world.state.glob("*.sqlite")))
-
-
-def _database(path: Path) -> Finding:
-    subject = f"database {path.stem}"
+def _agent(world: World, name: str, subject: str) -> Diagnosis:
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
-    except sqlite3.OperationalError as error:
+        archetype = archetypes.find(world, name)
+        program = registry.find(archetype.provider).locate(archetype, world.root)
+    except KeiyakuError as error:
+        fix = error.hint or "correct that file"
+        if error.code == "agent-missing":  # Nobody needs to have every agent.
+            return Diagnosis(subject, "note", error.message, fix)
+        return Diagnosis(subject, "fault", error.message, fix)
+    if program:
+        return Diagnosis(subject, "ok", program[0])
+    return Diagnosis(subject, "ok", archetype.provider)
+
+
+def _databases(world: World) -> Iterator[Diagnosis]:
+    for path in sorted(world.state.glob("*.sqlite")):
+        yield _database(path)
+
+
+def _database(path: Path) -> Diagnosis:
+    subject = f"database {path.stem}"
+    health = _health_of(path)
+    if health.access_error is not None:
         fix = "see that it and its directory are yours to write, and that the disk has room"
-        return Finding(subject, "fault", f"{path}: {error}", fix)
-    except sqlite3.DatabaseError as error:
-        version, verdict = 0, str(error)
-    if verdict != "ok":
+        return Diagnosis(subject, "fault", f"{path}: {health.access_error}", fix)
+    if health.damage is not None:
         aside = quote(f"{path}.broken")
         fix = (
             f"move it to {aside}, and its -wal and -shm files likewise; then restore a backup, or "
             f"save what can be read: sqlite3 {aside} .recover | sqlite3 {quote(str(path))}"
         )
-        return Finding(subject, "fault", f"{path}: {verdict}", fix)
-    if version > FORMATS.get(path.name, version):
-        return Finding(
-            subject, "fault", f"{path} has the newer format {version}", "upgrade Keiyaku"
-        )
-    return Finding(subject, "ok", f"format {version}")
+        return Diagnosis(subject, "fault", f"{path}: {health.damage}", fix)
+    if path.name in CURRENT_FORMATS and health.format > CURRENT_FORMATS[path.name]:
+        message = f"{path} has the newer format {health.format}"
+        return Diagnosis(subject, "fault", message, "upgrade Keiyaku")
+    return Diagnosis(subject, "ok", f"format {health.format}")
 
 
-def _worktrees(world: World) -> Iterator[Finding]:
-    was, now = Address.read(world.state), world.address
-    if was and (was.root, was.home) != (now.root, now.home):
-        yield Finding("repository", "fault", "it or its home was moved or copied", RECONCILE)
+def _health_of(path: Path) -> DatabaseHealth:
+    """This opens the file by itself, and read-only, since a store would migrate it."""
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
+    except sqlite3.OperationalError as error:
+        return DatabaseHealth(access_error=str(error))
+    except sqlite3.DatabaseError as error:
+        return DatabaseHealth(damage=str(error))
+    if verdict != "ok":
+        return DatabaseHealth(version, damage=verdict)
+    return DatabaseHealth(version)
+
+
+def _worktrees(world: World) -> Iterator[Diagnosis]:
+    noted = Address.read(world.state)
+    now = world.address
+    if noted and (noted.root != now.root or noted.home != now.home):
+        yield Diagnosis("repository", "fault", "it or its home was moved or copied", RECONCILE)
     if not world.git_dir:
         return
     repo = Repository(world)
-    if repo.journal.db.path.exists():
-        found = _database(repo.journal.db.path)
-        # To open a journal of an older format would be to migrate it.
-        if found.message != f"format {len(journal.MIGRATIONS)}":
-            return
-    for contract in (c for c in repo.journal.live() if not c.closed):
-        worktree = repo.worktree(contract)
-        linked = (relink.admin_named_by(worktree.path), relink.registered_at(worktree))
-        if linked != (worktree.admin, worktree.path) or not resolve(repo.git, worktree.branch):
+    path = repo.journal.db.path
+    # A damaged journal has its own diagnosis, and to read an older one would be to migrate it.
+    if path.exists() and _health_of(path) != DatabaseHealth(format=len(journal.MIGRATIONS)):
+        return
+    for contract in repo.journal.live():
+        if not contract.closed and not _is_intact(repo, contract):
             message = "its worktree or its branch was removed or moved"
-            yield Finding(contract.id, "fault", message, f"{RECONCILE} {contract.id}")
+            yield Diagnosis(contract.id, "fault", message, f"{RECONCILE} {contract.id}")
+
+
+def _is_intact(repo: Repository, contract: Contract) -> bool:
+    """Whether its worktree and git's record of that point at each other, and it has its branch."""
+    worktree = repo.worktree(contract)
+    return (
+        relink.admin_named_by(worktree.path) == worktree.admin
+        and relink.registered_at(worktree) == worktree.path
+        and resolve(repo.git, worktree.branch) is not None
+    )

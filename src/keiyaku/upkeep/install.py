@@ -1,4 +1,7 @@
-"""Putting Keiyaku into a host: skills in its skills folder, and tools by its own mechanism."""
+"""Putting Keiyaku into a host, which is the agent program that a user talks to.
+
+Skills go in the host's skills folder. The MCP tools are added by whatever means that host has.
+"""
 
 import json
 import os
@@ -12,71 +15,96 @@ from pathlib import Path
 
 from keiyaku.akuma.model.records import Archetype
 from keiyaku.akuma.providers import registry
-from keiyaku.akuma.providers.claude import provider
-from keiyaku.akuma.providers.codex.provider import directory
-from keiyaku.akuma.providers.opencode.provider import directories
+from keiyaku.akuma.providers.claude import provider as claude
+from keiyaku.akuma.providers.codex import provider as codex
+from keiyaku.akuma.providers.opencode import provider as opencode
 from keiyaku.akuma.providers.pi import provider as pi
 from keiyaku.errors import Fault, Refused
 from keiyaku.system.files import write_atomically
 
 HOSTS = ("claude", "codex", "opencode", "pi")
+HOSTS_WITH_MCP_COMMAND = ("claude", "codex")  # The others get the tools through a file of ours.
 DATA = Path(__file__).parents[1] / "hosts"
 SERVER = [sys.executable, "-P", "-m", "keiyaku", "mcp"]
 MARK = "Installed by `keiyaku install`, which will overwrite it."
-HOST_SECONDS = 120
+MCP_COMMAND_SECONDS = 120
 
 
 def install(host: str) -> bool:
-    """Whether anything changed."""
-    program, files = _program(host), _files(host)
+    """Returns whether anything changed."""
+    program = program_of(host)
+    files = _files(host)
     for path in files:
         if path.exists() and not _is_ours(path):
             raise Refused("in-the-way", f"{path} is not Keiyaku's", "move it, and try again")
-    stale = {
-        path: text for path, text in files.items() if not path.exists() or path.read_bytes() != text
-    }
-    for path, text in stale.items():
-        write_atomically(path, text)
-    if host not in ("claude", "codex") or SERVER[0] in (known := _registered(host)):
-        return bool(stale)
-    if known:
-        _mcp(host, program, "remove")
-    _mcp(host, program, "add", "--", *SERVER)
+
+    changed = False
+    for path, content in files.items():
+        if not path.exists() or path.read_bytes() != content:
+            write_atomically(path, content)
+            changed = True
+    if host not in HOSTS_WITH_MCP_COMMAND:
+        return changed
+
+    registered = _registered_command(host)
+    if registered == SERVER[0]:
+        return changed
+    if registered is not None:  # It is that of another installation of Keiyaku.
+        _run_mcp_command(host, program, "remove")
+    _run_mcp_command(host, program, "add", "--", *SERVER)
     return True
 
 
 def uninstall(host: str) -> bool:
-    ours = [path for path in _files(host) if path.exists() and _is_ours(path)]
-    if registered := host in ("claude", "codex") and bool(_registered(host)):
-        _mcp(host, _program(host), "remove")
-    for path in ours:
-        path.unlink()
-        with suppress(OSError):  # Only what is left empty.
-            for parent in path.parents[: len(path.parents) - len(_folder(host).parts)]:
-                parent.rmdir()
-    return registered or bool(ours)
+    """Returns whether anything changed."""
+    changed = False
+    if host in HOSTS_WITH_MCP_COMMAND and _registered_command(host) is not None:
+        _run_mcp_command(host, program_of(host), "remove")
+        changed = True
+    for path in _files(host):
+        if path.exists() and _is_ours(path):
+            path.unlink()
+            _remove_empty_parents(path, _folder(host))
+            changed = True
+    return changed
+
+
+def program_of(host: str) -> Sequence[str]:
+    """The user's own program, if there is one, or else the one that came with an SDK."""
+    found = shutil.which(host)
+    if found:
+        return [found]
+    return registry.find(host).locate(Archetype(name=host, provider=host), Path.home())[:1]
 
 
 def _folder(host: str) -> Path:
+    """Where the host keeps the user's configuration."""
+    if host == "claude":
+        return claude.directory(os.environ)
+    if host == "codex":
+        return codex.directory(os.environ)
     if host == "opencode":
-        return directories(os.environ)[0]
-    finders = {"claude": provider.directory, "codex": directory, "pi": pi.directory}
-    return finders[host](os.environ)
+        return opencode.directories(os.environ)[0]
+    return pi.directory(os.environ)
 
 
 def _files(host: str) -> dict[Path, bytes]:
+    """Every file that we install, with its content. Each holds `MARK`."""
+    folder = _folder(host)
     files = {}
     for skill in DATA.glob("skills/*/SKILL.md"):
         text = f"{skill.read_text(encoding='utf-8')}\n<!-- {MARK} -->\n"
-        files[_folder(host) / skill.relative_to(DATA)] = text.encode()
+        files[folder / skill.relative_to(DATA)] = text.encode()
     if host == "pi":
         source = (DATA / "pi/keiyaku.js").read_text(encoding="utf-8")
         source = source.replace('["keiyaku", "mcp"]', json.dumps(SERVER))
-        files[_folder(host) / "extensions/keiyaku.js"] = f"// {MARK}\n{source}".encode()
-    if host == "opencode":  # It reads this file beneath the user's opencode.json.
-        keys = {"$schema": "https://opencode.ai/config.json"}
-        server = {"mcp": {"keiyaku": {"type": "local", "command": SERVER}}}
-        files[_folder(host) / "config.json"] = f"// {MARK}\n{json.dumps(keys | server)}\n".encode()
+        files[folder / "extensions/keiyaku.js"] = f"// {MARK}\n{source}".encode()
+    if host == "opencode":  # It reads this file first, and lays the user's opencode.json over it.
+        config = {
+            "$schema": "https://opencode.ai/config.json",
+            "mcp": {"keiyaku": {"type": "local", "command": SERVER}},
+        }
+        files[folder / "config.json"] = f"// {MARK}\n{json.dumps(config)}\n".encode()
     return files
 
 
@@ -84,35 +112,53 @@ def _is_ours(path: Path) -> bool:
     return MARK.encode() in path.read_bytes()
 
 
-def _program(host: str) -> Sequence[str]:
-    """The user's own, if there is one; else the one that came with an SDK."""
-    if found := shutil.which(host):
-        return [found]
-    return registry.find(host).locate(Archetype(name=host, provider=host), Path.home())[:1]
+def _remove_empty_parents(path: Path, top: Path) -> None:
+    """Up to `top`, which stays."""
+    with suppress(OSError):  # `rmdir` fails at the first one that is not empty.
+        for parent in path.parents:
+            if parent == top:
+                break
+            parent.rmdir()
 
 
-def _registered(host: str) -> list[str]:
-    """Our server's command in the host's settings. They are only read: the host writes them."""
-    is_claude = host == "claude"
-    path = provider.state_file(os.environ) if is_claude else _folder(host) / "config.toml"
+def _settings_file(host: str) -> Path:
+    if host == "claude":
+        return claude.state_file(os.environ)
+    return _folder(host) / "config.toml"
+
+
+def _registered_command(host: str) -> str | None:
+    """Our server's command in the host's settings. We only read those: the host writes them."""
+    path = _settings_file(host)
     if not path.exists():
-        return []
+        return None
     try:
         text = path.read_text(encoding="utf-8-sig")
-        keys = json.loads(text) if is_claude else tomllib.loads(text)
+        if host == "claude":
+            servers = json.loads(text).get("mcpServers", {})
+        else:
+            servers = tomllib.loads(text).get("mcp_servers", {})
     except ValueError as error:
         raise Refused("malformed", f"{path}: {error}") from error
-    server = keys.get("mcpServers" if is_claude else "mcp_servers", {}).get("keiyaku")
-    return [server.get("command", "")] if server else []
+    server = servers.get("keiyaku")
+    if not server:
+        return None
+    return str(server.get("command", ""))
 
 
-def _mcp(host: str, program: Sequence[str], verb: str, *rest: str) -> None:
-    scope = ["--scope", "user"] if host == "claude" else []
+def _run_mcp_command(host: str, program: Sequence[str], verb: str, *rest: str) -> None:
+    command = [*program, "mcp", verb]
+    if host == "claude":
+        command += ["--scope", "user"]
+    command += ["keiyaku", *rest]
     _folder(host).mkdir(parents=True, exist_ok=True)
-    command = [*program, "mcp", verb, *scope, "keiyaku", *rest]
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=HOST_SECONDS
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=MCP_COMMAND_SECONDS,
         )
     except subprocess.TimeoutExpired as error:
         raise Fault("host", f"`{host} mcp {verb}` did not end") from error

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -24,73 +24,96 @@ from keiyaku.system.progress import Progress
 from keiyaku.world import Address, World
 
 
-class Step(Struct, frozen=True):
+class RepairNote(Struct, frozen=True):
     """Something that was done or, if it is not `ok`, that still needs somebody."""
 
-    id: str  # Of a contract or a worker, or the World's path.
+    id: str  # A contract's or a worker's id, or the World's path.
     message: str
     hint: str = ""
     ok: bool = True
 
 
-def follow_move(world: World) -> Iterator[Step]:
+class _Delivered(Struct, frozen=True):
+    """A delivered contract that the landing queue may move on once it is repaired."""
+
+    before: Contract
+    retried: bool
+    progress_seen: int
+
+
+def follow_move(world: World) -> Iterator[RepairNote]:
     """Have the workers follow a World, or a home, that is not where it was."""
-    if not (was := Address.read(world.state)) or was == world.address:
+    noted = Address.read(world.state)
+    if not noted or noted == world.address:
         return
+    old_root = Path(os.fsdecode(noted.root))
+    old_home = Path(os.fsdecode(noted.home))
+    store = Store(world)
     with Lock(world.state / "address.lock"):
-        root, home = (Path(os.fsdecode(path)) for path in (was.root, was.home))
-        store = Store(world)
-        for worker in store.workers():
-            if worker.run and world.original:
+        is_copy = bool(world.original)
+        for worker in store.all_workers():
+            if worker.run and is_copy:  # That supervisor works for the original.
                 lifecycle.record_crash(store, worker.id, worker.run, hold=True)
-            new = state_of(world, worker.id)
-            old = home / "workers" / was.name / new.parent.name / new.name
-            if old.is_dir() and not new.exists():
-                shutil.copytree(old, new, symlinks=True)
-        moves = {root: world.root, home / "worktrees" / was.name: world.worktrees}
-        followed = relocate.follow(store, {world.root: world.root} | moves)
-        how = "copied" if world.original else "moved"
+            new_state = state_of(world, worker.id)
+            old_state = old_home / "workers" / noted.name / new_state.parent.name / new_state.name
+            if old_state.is_dir() and not new_state.exists():
+                shutil.copytree(old_state, new_state, symlinks=True)
+        moves = {
+            world.root: world.root,  # The new root may lie inside the old one.
+            old_root: world.root,
+            old_home / "worktrees" / noted.name: world.worktrees,
+        }
+        followed = relocate.follow(store, moves)
         world.note_address(anew=True)
-    if root != world.root:
-        yield Step(str(world.root), f"was {how} from {root}")
-    if home != world.home:
-        yield Step(str(world.root), f"its home was {home}, and is {world.home}")
+
+    if old_root != world.root:
+        how = "copied" if is_copy else "moved"
+        yield RepairNote(str(world.root), f"was {how} from {old_root}")
+    if old_home != world.home:
+        yield RepairNote(str(world.root), f"its home was {old_home}, and is {world.home}")
     for id in followed:
-        yield Step(id, f"now works in {store.worker(id).birth.workdir}")
+        yield RepairNote(id, f"now works in {store.worker(id).birth.workdir}")
 
 
 def contracts(
     repo: Repository, only: Contract | None, by: Actor, progress: Progress
-) -> Iterator[Step]:
+) -> Iterator[RepairNote]:
+    """Repair one contract or all, and wait for the landings that this sets going."""
     bind.settle_claims(repo)
     chosen = [only] if only else repo.journal.all()
-    watched = []
-    for contract in (c for c in chosen if not c.cleaned or c.cleaned.kept):
-        since = watch.progress_so_far(repo, contract.id)
+    delivered = []
+    for contract in chosen:
+        if contract.cleaned and not contract.cleaned.kept:
+            continue
+        progress_seen = watch.progress_so_far(repo, contract.id)
         try:
             for line in repair.repair(repo, contract.id, by, progress):
-                yield Step(contract.id, line)
+                yield RepairNote(contract.id, line)
             if contract.closed:
                 yield _clean_up(repo, contract, progress)
             elif contract.delivery:
-                watched.append((contract, _try_again(repo, contract, by), since))
+                retried = _try_again(repo, contract, by)
+                delivered.append(_Delivered(contract, retried, progress_seen))
         except KeiyakuError as error:
-            yield Step(contract.id, error.message, error.hint, ok=False)
+            yield RepairNote(contract.id, error.message, error.hint, ok=False)
         except OSError as error:
-            yield Step(contract.id, str(error), ok=False)
+            yield RepairNote(contract.id, str(error), ok=False)
+
     heal(repo)
-    # A landing may release a dependent that was looked at before it, so look until none moves.
-    while moving_on := [w for w in watched if watch.is_queued(repo, repo.journal.get(w[0].id))]:
-        for contract, _, since in moving_on:
-            watch.outcome(repo, repo.journal.get(contract.id), None, progress, since)
-    for before, retried, _ in watched:
-        now = repo.journal.get(before.id)
-        if now.landed:
-            yield Step(now.id, f"landed on {now.target} as {now.landed.commit[:12]}")
-        elif now.setback and (retried or now.setback != before.setback):
-            yield Step(now.id, now.setback.reason, now.setback.hint, ok=False)
-        elif retried:
-            yield Step(now.id, "was tried again, and nothing blocks it now")
+    _wait_for_queue(repo, delivered, progress)
+    for each in delivered:
+        note = _what_became_of(repo, each)
+        if note:
+            yield note
+
+
+def _clean_up(repo: Repository, contract: Contract, progress: Progress) -> RepairNote:
+    now = remove.clean_up(repo, contract.id, progress, again=True)
+    if now.cleaned and now.cleaned.kept:
+        return RepairNote(now.id, f"its worktree stays: {now.cleaned.kept}", ok=False)
+    if now.rescued:
+        return RepairNote(now.id, f"removed its worktree; its work is on {now.rescued}")
+    return RepairNote(now.id, "removed its worktree")
 
 
 def _try_again(repo: Repository, contract: Contract, by: Actor) -> bool:
@@ -109,9 +132,25 @@ def _try_again(repo: Repository, contract: Contract, by: Actor) -> bool:
     return True
 
 
-def _clean_up(repo: Repository, contract: Contract, progress: Progress) -> Step:
-    now = remove.clean_up(repo, contract.id, progress, again=True)
-    if now.cleaned and now.cleaned.kept:
-        return Step(now.id, f"its worktree stays: {now.cleaned.kept}", ok=False)
-    saved = f"; its work is on {now.rescued}" if now.rescued else ""
-    return Step(now.id, f"removed its worktree{saved}")
+def _wait_for_queue(repo: Repository, delivered: Sequence[_Delivered], progress: Progress) -> None:
+    """A landing may release a contract that was looked at before it, so look until none moves."""
+    while True:
+        queued = [
+            each for each in delivered if watch.is_queued(repo, repo.journal.get(each.before.id))
+        ]
+        if not queued:
+            return
+        for each in queued:
+            contract = repo.journal.get(each.before.id)
+            watch.outcome(repo, contract, None, progress, each.progress_seen)
+
+
+def _what_became_of(repo: Repository, delivered: _Delivered) -> RepairNote | None:
+    now = repo.journal.get(delivered.before.id)
+    if now.landed:
+        return RepairNote(now.id, f"landed on {now.target} as {now.landed.commit[:12]}")
+    if now.setback and (delivered.retried or now.setback != delivered.before.setback):
+        return RepairNote(now.id, now.setback.reason, now.setback.hint, ok=False)
+    if delivered.retried:
+        return RepairNote(now.id, "was tried again, and nothing blocks it now")
+    return None

@@ -1,8 +1,13 @@
 import json
 
 from keiyaku import Contracts, Tasks, World
-from keiyaku.board.model import TaskFacts, WorkerLine, compose
+from keiyaku.api.board import Boards
+from keiyaku.api.events import Events
+from keiyaku.api.operation import Session
+from keiyaku.board.model import ContractFacts, TaskFacts, WorkerLine, compose
+from keiyaku.tui.details import details_of
 from support.contracts import Bound, document
+from support.open_files import count_open_files
 from support.project import wait_until, write
 
 
@@ -27,16 +32,16 @@ def test_what_needs_attention_comes_first_and_the_board_stays_short(project):
     assert "(20 more)" in text
 
 
-def test_a_worker_that_is_silent_too_long():
+def test_a_worker_that_is_silent_too_long_needs_attention():
     workers = [
         WorkerLine(id, None, "running", None, at, "", False)
         for id, at in [("old", 0), ("new", 3500)]
     ]
-    board = compose([], workers, TaskFacts(), [], {}, now=3600, limit=9)
+    board = compose(ContractFacts(), workers, TaskFacts(), {}, now=3600, limit=9)
     assert [(concern.id, concern.kind) for concern in board.attention] == [("old", "silent")]
 
 
-def test_a_cycle_through_tasks_and_contracts(project):
+def test_a_cycle_through_tasks_and_contracts_is_shown(project):
     project.run("task", "compose", "-", stdin="+ A\n+ B needs=a")
     second = Bound(project, "--task", "b", title="B")
     Bound(project, "--task", "a", "--after", second.id, title="A")
@@ -44,7 +49,7 @@ def test_a_cycle_through_tasks_and_contracts(project):
     assert set(cycle) == {"task/a", "kei/a", "kei/b"}
 
 
-def test_none_is_told_from_could_not_be_read(project):
+def test_an_unreadable_section_is_not_shown_as_empty(project):
     assert "open contracts: none" in project.run("status").stdout
     Bound(project)
     project.run("task", "add", "A")
@@ -55,7 +60,7 @@ def test_none_is_told_from_could_not_be_read(project):
     assert "task/a" in text
 
 
-def test_watch_keeps_it_current(project):
+def test_watch_keeps_the_board_current(project):
     with project.start("--json", "status", "--watch") as watcher:
         assert json.loads(watcher.stdout.readline())["ready"] == []
         project.run("task", "add", "A")
@@ -79,7 +84,7 @@ def test_events_resume_from_a_cursor_with_no_gap(project):
         follower.terminate()
 
 
-def test_observers_hear_events_and_a_failing_one_changes_nothing(project, tmp_path):
+def test_observers_get_events_and_a_failing_one_changes_nothing(project, tmp_path):
     heard = tmp_path / "heard"
     plugin = {
         "spy.py": f"def bad(event): 1 / 0\ndef good(event): open({str(heard)!r}, 'a').write(event.id + ' ')",
@@ -99,3 +104,36 @@ def test_a_wait_that_can_never_end_needs_attention(project):
     project.run("abandon", first.id)
     (concern,) = project.json("status")["attention"]
     assert concern["next"] == f"keiyaku amend {second.id} --clear-after"
+
+
+def test_a_reviewer_that_fails_is_told_of_once_and_a_later_failure_by_itself(project):
+    project.archetype("worker", provider="command", command=["touch", "a"])
+    project.archetype("bad", provider="command", command=["false"])
+    id = project.json("run", "--objective", "A", "--reviewer", "bad", exit=1)["id"]
+    assert [concern["id"] for concern in project.json("status")["attention"]] == [id]
+    later = project.json("call", "bad", "go", "--contract", id, "--wait", "1m", exit=1)["id"]
+    assert [concern["id"] for concern in project.json("status")["attention"]] == [later, id]
+
+
+def test_reading_the_board_and_waiting_for_events_leave_no_file_open(project):
+    project.archetype("echo", provider="command", command=["cat"])
+    project.run("task", "add", "A")
+    contract = Bound(project, "--task", "a").commit({"a": ""})
+    contract.deliver()
+    worker = project.json("call", "echo", "hello", "--contract", contract.id, "--wait", "1m")["id"]
+    session = Session(World.at(project.root))
+    cursor = Events(session).read().rows[-1].cursor
+
+    def refresh():
+        """All that `status --watch`, `events --follow` and the live board repeat."""
+        assert Boards(session).status().totals["contracts"] == 1
+        Events(session).read(cursor, wait=0.001)
+        assert details_of(session, contract.id).change_digest
+        assert "< hello" in details_of(session, worker).text.plain
+
+    refresh()
+    before = count_open_files()
+    for _ in range(10):
+        refresh()
+    assert count_open_files() <= before
+    assert list(session.world.bell.iterdir()) == []

@@ -31,7 +31,7 @@ def states(project):
     return {row["id"].removeprefix("task/"): row["state"] for row in rows}
 
 
-def test_t5_a_task_follows_its_contract(project):
+def test_a_task_follows_its_contract(project):
     plan(project, {"a": [], "b": ["a"]})
     first = Bound(project, "--task", "a")
     assert project.json("task", "ready")["rows"] == []

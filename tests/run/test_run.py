@@ -3,13 +3,19 @@ import signal
 
 import pytest
 
+from keiyaku import Contracts, World
+from keiyaku.api.operation import Session
+from keiyaku.run.operations import Runs
+from keiyaku.run.prompts import RESTORE_OR_DEFEND_TESTS
 from support.agents import claude_archetype
 from support.contracts import document, landings, result_of
 from support.model import Model, Say, Shell
-from support.project import write
+from support.open_files import count_open_files
+from support.project import Project, wait_until, write
 
 TASK = ("--objective", "Write the answer", "--check", "grep -x 42 answer")
 SOLO = (*TASK, "--gates", "verified")
+VALUE_TEST = "from value import VALUE\n\ndef test_value():\n    assert VALUE == {}\n"
 
 
 def worker(project, script, name="worker"):
@@ -53,7 +59,7 @@ def test_without_a_reviewer_it_ends_verified_and_waiting(project):
     assert project.json("review", "write-the-answer", "--satisfied")["state"] == "landed"
 
 
-def test_f1_a_worker_that_only_says_done_is_refused(project):
+def test_a_worker_that_only_says_done_is_refused(project):
     worker(project, "echo done")
     report = project.json("run", *SOLO, "--rounds", "2", exit=1)
     assert (report["outcome"], report["rounds"]) == ("failed", 2)
@@ -129,3 +135,61 @@ def test_abandoning_stops_the_worker_and_the_run(project, signals):
     rescued = project.json("abandon", "write-the-answer")["rescued"]
     assert project.json("status", result_of(run)["workers"][0])["life"] == "killed"
     assert project.git("show", f"{rescued}:answer") == "41"
+
+
+def test_one_slug_in_two_repositories_has_a_worker_in_each(project, tmp_path):
+    other = Project.create(tmp_path / "other")
+    worker(project, "echo 42 > answer")
+    here = project.json("run", *TASK)
+    there = project.json("--repo", other.root, "run", *TASK)
+    assert here["id"] == there["id"]
+    assert (here["outcome"], there["outcome"]) == ("waiting", "waiting")
+    assert len(here["workers"]) == len(there["workers"]) == 1
+    assert here["workers"] != there["workers"]
+
+    for options, report in [((), here), (("--repo", other.root), there)]:
+        (contract,) = project.json(*options, "status")["contracts"]
+        assert [line["id"] for line in contract["workers"]] == report["workers"]
+
+
+def test_terms_that_quote_the_advice_on_tests_do_not_count_as_being_told(project):
+    project.commit({"value.py": "VALUE = 1\n", "test_value.py": VALUE_TEST.format(1)})
+    worker(project, "sed -i s/1/2/ value.py test_value.py")
+    verdict = {"satisfied": True, "summary": "Fine", "accepted_test_changes": ["test_value.py"]}
+    worker(project, f"echo '{json.dumps(verdict)}'", "critic")
+    objective = f"Make it two.\n\n{RESTORE_OR_DEFEND_TESTS}"
+    report = project.json(
+        "run", "--objective", objective, "--check", "python -m pytest -q", "--reviewer", "critic"
+    )
+    # The worker is told of the changed test first. The reviewer decides once it has kept the change.
+    assert (report["outcome"], report["rounds"]) == ("landed", 2)
+
+
+def test_runs_in_one_process_leave_no_file_open(project):
+    worker(project, 'touch "$(basename "$PWD")"')
+    reviewer(project, "true")
+    runs = Runs.of(World.at(project.root))
+
+    def land(title):
+        (report,) = runs.run(objective=title, checks=["true"], reviewer="critic").rows
+        assert report.outcome == "landed"
+
+    land("First")
+    before = count_open_files()
+    for title in ("Second", "Third"):
+        land(title)
+    wait_until(lambda: count_open_files() <= before)
+
+
+def test_a_run_that_fails_as_it_resumes_a_task_lets_go_of_the_contract(project):
+    world = World.at(project.root)
+    worker(project, "touch done")
+    project.run("task", "add", "A")
+    Contracts.of(world).bind(document(), task="a", gates=[], unattended=True)
+
+    def closed_pipe(line):
+        raise BrokenPipeError
+
+    with pytest.raises(BrokenPipeError):
+        Runs(Session(world, progress=closed_pipe)).run(ready=True)
+    assert [report.outcome for report in Runs.of(world).run(ready=True).rows] == ["landed"]

@@ -1,0 +1,61 @@
+"""The list on the left of the live board."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from keiyaku.board.model import Board, ConcernKind
+
+Subject = Literal["contract", "worker", "task"]
+
+COLOURS: dict[ConcernKind, str] = {
+    "paused": "yellow",
+    "failed": "red",
+    "silent": "yellow",
+    "conflicted": "red",
+    "review": "cyan",
+}
+
+
+class BoardRow(Struct, frozen=True):
+    id: str | None  # None for a heading, which cannot be chosen.
+    text: str
+    style: str = ""
+
+
+def subject_of(id: str) -> Subject:
+    if id.startswith("task/"):
+        return "task"
+    if id.startswith("aku/"):
+        return "worker"
+    return "contract"
+
+
+def rows_of(board: Board) -> list[BoardRow]:
+    rows = []
+
+    def add_heading(title: str, total: int) -> None:
+        if total:
+            rows.append(BoardRow(None, f"{title} ({total})", "bold"))
+
+    for pillar, faults in board.unreadable.items():
+        rows.append(BoardRow(None, f"{pillar} could not be read: {faults[0]}", "red"))
+
+    add_heading("Needs attention", board.totals["attention"])
+    for concern in board.attention:
+        rows.append(BoardRow(concern.id, f" {concern.kind} {concern.id}", COLOURS[concern.kind]))
+
+    add_heading("Contracts", board.totals["contracts"])
+    for contract in board.contracts:
+        rows.append(BoardRow(contract.id, f" {contract.id}"))
+        for worker in contract.workers:
+            rows.append(BoardRow(worker.id, f"   {worker.life} {worker.alias or worker.id}"))
+
+    add_heading("Other workers", board.totals["workers"])
+    for worker in board.workers:
+        rows.append(BoardRow(worker.id, f" {worker.alias or worker.id}"))
+
+    add_heading("Ready tasks", board.totals["ready"])
+    for task in board.ready:
+        rows.append(BoardRow(task.id, f" P{task.priority} {task.title}"))
+    return rows
