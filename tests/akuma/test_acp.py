@@ -1,4 +1,4 @@
-"""What is particular to `acp`, with OpenCode as a plain ACP agent, and what its kin share."""
+"""What is particular to `acp`, with OpenCode as a plain ACP agent, and what stdio agents share."""
 
 import os
 from queue import SimpleQueue
@@ -15,7 +15,7 @@ from support.model import Hold, Model, Say, Shell
 
 
 @pytest.mark.agent
-def test_any_agent_asks_resumes_and_hears_a_message_after_its_turn(project, akumas, monkeypatch):
+def test_any_agent_asks_resumes_and_takes_a_message_after_its_turn(project, akumas, monkeypatch):
     monkeypatch.setenv("KEIYAKU_BWRAP", "/nonexistent")
     held, large = Hold(Say("First.")), "word " * 2_000_000
     with Model(Shell("echo ran; exit 3"), held, Say("Second."), Say(large)) as model:
@@ -40,7 +40,7 @@ def test_any_agent_asks_resumes_and_hears_a_message_after_its_turn(project, akum
 
 
 @pytest.mark.parametrize("name", ["acp", "opencode", "pi"])
-def test_w5_an_agent_that_never_speaks_fails_with_its_words(name, tmp_path, monkeypatch):
+def test_an_agent_that_never_speaks_fails_with_its_words(name, tmp_path, monkeypatch):
     class Launcher:
         env, scratch, state = os.environ, tmp_path, tmp_path
 
@@ -77,5 +77,5 @@ def test_w5_an_agent_that_never_speaks_fails_with_its_words(name, tmp_path, monk
         ("400 The prompt has 401 images", "model", None),
     ],
 )
-def test_w6_a_failure_is_told_by_its_words(words, kind, wait):
+def test_a_failure_is_told_by_its_words(words, kind, wait):
     assert (classify_failure.kind(words), classify_failure.wait(words)) == (kind, wait)

@@ -60,6 +60,22 @@ def test_a_correction_keeps_the_evidence_and_a_new_goal_clears_it(project, akuma
     project.run("evidence", worker.id, exit=1)
 
 
+def test_a_blocked_line_in_markdown_ends_the_turn_without_evidence(akumas, model):
+    answer = "I tried.\n**BLOCKED:** there is no network"
+    model.script(Say(answer))
+    assert akumas.call("api").ask("Go.").answer == answer
+    assert len(model.requests) == 1
+
+
+def test_the_model_sees_the_tools_under_their_own_names(akumas, model):
+    model.script(Say("BLOCKED: no"))
+    akumas.call("api").ask("Go.")
+    tools = [tool["function"] for tool in model.requests[0].body["tools"]]
+    names = ["shell", "read", "edit", "image", "job", "commit", "finish"]
+    assert [tool["name"] for tool in tools] == names
+    assert [tool["parameters"]["title"].lower() for tool in tools] == names
+
+
 def test_status_shows_what_was_measured_beside_the_claim(project, akumas, model):
     API.define(project, model)
     model.script(TEST, Say("All tests pass."))
@@ -163,7 +179,7 @@ def test_a_reply_that_is_not_whole_is_no_answer(project, akumas, model, chunks, 
     assert (result.failure, words in result.error) == (failure, True)
 
 
-def test_calls_with_no_index_and_counts_that_are_null(project, akumas, model):
+def test_calls_with_no_index_and_counts_that_are_null_are_accepted(project, akumas, model):
     API.define(project, model)
     calls = [
         {"id": name, "function": {"name": "edit", "arguments": f'{{"path": "{name}", "new": ""}}'}}

@@ -95,7 +95,7 @@ def test_a_message_that_a_crash_left_open_is_uncertain_and_not_sent_again(akumas
     assert deliveries(worker) == [["delivered", "uncertain"], ["delivered"]]
 
 
-def test_schema_answers_and_one_that_never_comes(akumas, model):
+def test_a_schema_answer_is_returned_and_a_missing_one_is_reported(akumas, model):
     model.script(Say("Ready."), Call("StructuredOutput", {"satisfied": True}))
     worker = akumas.call("claude")
     assert worker.ask("Prepare.").answer == "Ready."
@@ -150,7 +150,7 @@ def test_a_prompt_that_is_interrupted_or_killed_at_once_leaves_a_usable_worker(a
         assert worker.ask("Speak.", interrupt=True).answer == "Heard."
 
 
-def test_w7_a_large_prompt_and_a_10_mb_event(akumas, model):
+def test_a_large_prompt_and_a_10_mb_event_arrive_whole(akumas, model):
     model.script(Say("word " * 2_000_000))
     result = akumas.call("claude").ask("word " * 200_000)
     assert result.reason == "answered" and result.answer.count("word") == 2_000_000
@@ -176,7 +176,7 @@ def test_a_login_works_confined_and_what_it_saves_reaches_the_users_file(project
     saved = (home / ".claude/.credentials.json").read_text()
     assert "saved" in saved and json.loads(saved)["claudeAiOauth"] == login
 
-    claude_archetype(project, model)  # W10: a key takes over from the subscription
+    claude_archetype(project, model)  # A key takes over from the subscription.
     model.script(Say("Metered."))
     worker = akumas.call("claude")
     assert worker.ask("Hello.").answer == "Metered."
@@ -184,7 +184,7 @@ def test_a_login_works_confined_and_what_it_saves_reaches_the_users_file(project
     assert worker.status().payer == "API key in $ANTHROPIC_API_KEY"
 
 
-def test_w6_login_and_billing_errors_are_not_retried(project, akumas, model):
+def test_login_and_billing_errors_are_not_retried(project, akumas, model):
     claude_archetype(project, model, env={"CLAUDE_CODE_MAX_RETRIES": "10"})
     model.script(Fail(400, "Your credit balance is too low"))
     worker = akumas.call("claude")
@@ -198,7 +198,7 @@ def test_w6_login_and_billing_errors_are_not_retried(project, akumas, model):
     assert len(model.requests) <= 3
 
 
-def test_w6_a_usage_limit_pauses_until_its_reset(project, akumas, model):
+def test_a_usage_limit_pauses_until_its_reset(project, akumas, model):
     env = {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "made-up"}
     claude_archetype(project, model, env=env | {"CLAUDE_CODE_MAX_RETRIES": "10"})
     reset = int(time.time()) + 7200

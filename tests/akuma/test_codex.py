@@ -72,7 +72,7 @@ def test_a_login_works_confined_and_its_refresh_reaches_the_users_file(project, 
     assert akumas.call("codex").status().payer == "subscription login"  # though it has a key
 
 
-def test_w6_login_and_billing_errors_are_not_retried(project, akumas, model):
+def test_login_and_billing_errors_are_not_retried(project, akumas, model):
     configure(project, model, 'env_key = "OPENAI_API_KEY"')
     model.script(*[Fail(401, "Incorrect API key")] * 6)
     result = akumas.call("codex").ask("Hello.")
@@ -83,7 +83,7 @@ def test_w6_login_and_billing_errors_are_not_retried(project, akumas, model):
         assert akumas.call("codex").ask("Hello.").failure == "billing"
 
 
-def test_w6_a_usage_limit_pauses_until_its_reset(akumas, model):
+def test_a_usage_limit_pauses_until_its_reset(akumas, model):
     reset = int(time.time()) + 7200
     headers = {"x-codex-primary-used-percent": "100", "x-codex-primary-reset-at": str(reset)}
     details = {"type": "usage_limit_reached", "resets_at": reset}
@@ -93,7 +93,7 @@ def test_w6_a_usage_limit_pauses_until_its_reset(akumas, model):
     assert worker.status().pause.until == pytest.approx(reset, abs=60)
 
 
-def test_w5_a_server_that_is_not_there_fails_the_turn(project, akumas):
+def test_a_server_that_is_not_there_fails_the_turn(project, akumas):
     with Model() as gone:
         CODEX.define(project, gone)
     result = akumas.call("codex").ask("Hello.", timeout=30)

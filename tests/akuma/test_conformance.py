@@ -175,7 +175,7 @@ def test_it_is_steered_interrupted_and_killed(akumas, model, signals, tmp_path):
     assert [said.state for said in turns[0].messages] == ["delivered", "delivered"]
 
 
-def test_readonly_and_writable(project, akumas, agent, model, tmp_path):
+def test_a_readonly_worker_writes_only_where_it_is_allowed(project, akumas, agent, model, tmp_path):
     for name in "granted", "other":
         (tmp_path / name).mkdir()
     paths = [project.root / "new", tmp_path / "granted/new", tmp_path / "other/new"]
@@ -188,7 +188,7 @@ def test_readonly_and_writable(project, akumas, agent, model, tmp_path):
     assert worker.status().changed == []
 
 
-def test_w8_a_budget_stops_a_runaway_turn(akumas, model):
+def test_a_budget_stops_a_runaway_turn(akumas, model):
     model.script(*(Shell(f"echo {number}") for number in range(200)))
     worker = akumas.call("it", budget=0.002)
     result = worker.ask("Go on for ever.")
@@ -196,7 +196,9 @@ def test_w8_a_budget_stops_a_runaway_turn(akumas, model):
     assert len(model.requests) < 50
 
 
-def test_w5_it_is_missing_dies_at_start_or_is_not_logged_in(project, akumas, agent, model):
+def test_a_missing_program_a_crash_at_start_and_a_bad_login_are_told_apart(
+    project, akumas, agent, model
+):
     agent.define(project, model, "missing", command=["no-such-agent"])
     assert project.json("call", "missing", exit=1)["error"]["code"] == "agent-missing"
 
@@ -211,7 +213,7 @@ def test_w5_it_is_missing_dies_at_start_or_is_not_logged_in(project, akumas, age
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
-def test_w5_it_never_speaks(project, name, monkeypatch, tmp_path):
+def test_an_agent_that_never_speaks_fails_to_start(project, name, monkeypatch, tmp_path):
     (program := tmp_path / "mute").write_text("#!/bin/sh\nwhile read -r line; do :; done\n")
     program.chmod(0o700)
     monkeypatch.setattr(f"keiyaku.akuma.providers.{name}.session.START_SECONDS", 0.2)
@@ -227,7 +229,7 @@ def test_w5_it_never_speaks(project, name, monkeypatch, tmp_path):
     assert outcome.failure == "start" and "said nothing" in outcome.text
 
 
-def test_w4_unconfined_it_asks_first_or_is_refused(project, akumas, agent, model, monkeypatch):
+def test_unconfined_it_asks_first_or_is_refused(project, akumas, agent, model, monkeypatch):
     monkeypatch.setenv("KEIYAKU_BWRAP", "/nonexistent")
     if not documented(agent)["Unconfined, asks before it acts"]:
         assert "sandbox" in json.dumps(project.json("call", "it", "Go.", exit=1)["error"])

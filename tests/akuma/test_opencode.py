@@ -14,7 +14,7 @@ from support.project import write
 pytestmark = pytest.mark.agent
 
 
-def test_w10_a_saved_login_pays_and_its_port_is_locked(project, akumas, monkeypatch):
+def test_a_saved_login_pays_and_its_port_is_locked(project, akumas, monkeypatch):
     home = project.home.parent
     login = home / ".local/share/opencode/auth.json"
     write(home, {login: json.dumps({"scripted": {"type": "api", "key": "saved-key"}})})
@@ -61,7 +61,7 @@ def test_a_subagent_asks_too_and_its_work_is_recorded(project, akumas, monkeypat
     assert Command("echo ran", 0, "ran\n") in akumas.turn(worker.id).events
 
 
-def test_w6_an_empty_account_is_not_retried_and_a_limit_pauses(project, akumas):
+def test_an_empty_account_is_not_retried_and_a_limit_pauses(project, akumas):
     empty = Fail(429, "You exceeded your current quota, please check your plan and billing details")
     limit = Fail(429, "Slow down.", headers={"retry-after": "3600"})
     with Model(empty, limit) as model:

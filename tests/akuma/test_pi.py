@@ -21,7 +21,7 @@ export default (pi) => pi.registerProvider("scripted", {oauth: {
 """
 
 
-def test_w10_a_subscription_pays_and_its_refresh_reaches_the_user(project, akumas, monkeypatch):
+def test_a_subscription_pays_and_its_refresh_reaches_the_user(project, akumas, monkeypatch):
     root = project.home.parent / ".pi/agent"
     stale = {"type": "oauth", "refresh": "first", "access": "stale", "expires": 1}
     write(root, {"auth.json": json.dumps({"scripted": stale}), "extensions/a.js": LOGIN_EXTENSION})
@@ -39,7 +39,7 @@ def test_w10_a_subscription_pays_and_its_refresh_reaches_the_user(project, akuma
     assert worker.idle().payer == "subscription login (scripted)"
 
 
-def test_w7_large_texts_pass_through_the_archetypes_own_endpoint(project, akumas, monkeypatch):
+def test_large_texts_pass_through_the_archetypes_own_endpoint(project, akumas, monkeypatch):
     monkeypatch.setenv("OTHER_API_KEY", "other-key")
     large = "word\N{LINE SEPARATOR}" * 1_500_000
     with Model() as usual, Model(Say(large)) as other:
@@ -64,7 +64,7 @@ def test_a_steer_outlives_an_interruption_and_a_lost_file_is_an_error(project, a
         assert worker.ask("Four.").failure == "resume"
 
 
-def test_w6_an_empty_account_is_not_retried_and_a_limit_pauses(project, akumas):
+def test_an_empty_account_is_not_retried_and_a_limit_pauses(project, akumas):
     empty = Fail(429, "No money.", {"code": "insufficient_quota"})
     with Model(empty, Fail(429, "Rate limit reached. Try again in 1 hour.")) as model:
         worker = akumas.call(PI.define(project, model))

@@ -1,4 +1,4 @@
-"""What the supervisor asks of an agent. Providers answer in the events of `akuma.events`."""
+"""What the supervisor asks of an agent. Providers answer in the events of `akuma.model.events`."""
 
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
@@ -10,17 +10,17 @@ from msgspec import Struct
 from keiyaku.akuma.model.events import Conversation, Event
 from keiyaku.akuma.model.records import Archetype, Birth
 
-Emit = Callable[[Event], None]  # safe to call from any thread
+Emit = Callable[[Event], None]  # Any thread may call it.
 Stream = IO[bytes] | int
 
 
 class Capabilities(Struct, frozen=True):
-    steer: bool = False  # takes a message in the middle of a turn
-    fork: bool = False
-    native_schema: bool = False  # holds the model to `Prompt.schema` by its own means
+    steer: bool = False  # It takes a message in the middle of a turn.
+    fork: bool = False  # It can start a new conversation from the end of an earlier turn.
+    native_schema: bool = False  # It holds the model to `Prompt.schema` by its own means.
     reports_cost: bool = False
-    readonly: bool = False  # has a read-only mode of its own
-    asks: bool = False  # can be made to ask before it acts; if not, it never runs `guarded`
+    readonly: bool = False  # It has a read-only mode of its own.
+    asks: bool = False  # It can be made to ask before it acts. If not, it never runs `guarded`.
     reports_tokens: bool = False
     # It runs a command that the user wrote, so it may run unconfined without asking.
     runs_users_command: bool = False
@@ -31,40 +31,48 @@ class Capabilities(Struct, frozen=True):
 class Footprint(Struct, frozen=True):
     """What an agent needs of the user's home and variables. The sandbox hides the rest.
 
-    Paths are absolute, and those that do not exist are passed over, `private` ones apart.
+    Paths are absolute. One that does not exist is ignored, unless it is in `private`.
     """
 
-    variables: tuple[str, ...] = ()  # globs for its own keys, which are otherwise withheld
-    private: tuple[Path, ...] = ()  # directories replaced by the worker's own: see `Launcher.own`
-    readonly: tuple[Path, ...] = ()  # the user's real settings and hooks, inside those or not
-    shared: tuple[Path, ...] = ()  # the user's real files, writable: a login that it refreshes
-    in_project: tuple[str, ...] = ()  # its settings in a working directory, kept read-only
+    # Globs for the variables that hold the agent's keys, which are otherwise withheld.
+    variables: tuple[str, ...] = ()
+    # Directories that are replaced by ones that belong to the worker. See `Launcher.own`.
+    private: tuple[Path, ...] = ()
+    # The user's real settings and hooks. They may lie inside a private directory.
+    readonly: tuple[Path, ...] = ()
+    # The user's real files that the agent may write, such as a login that it refreshes.
+    shared: tuple[Path, ...] = ()
+    # The names of the agent's settings in a working directory, which are kept read-only.
+    in_project: tuple[str, ...] = ()
 
 
 class Prompt(Struct, frozen=True):
-    id: str  # a UUID, to be named in `Acknowledged`
+    id: str  # A UUID, which the agent names in `Acknowledged`.
     text: str
-    schema: dict[str, Any] | None = None  # always of an object, and only with `native_schema`
-    goal: tuple[str, ...] | None = None  # it begins a new goal, which requires this evidence
+    # The schema of the answer, which is always an object. It is set only with `native_schema`.
+    schema: dict[str, Any] | None = None
+    # If this is set, the prompt begins a new goal, which requires this evidence.
+    goal: tuple[str, ...] | None = None
 
 
 class Setup(Struct, frozen=True):
     birth: Birth
-    argv: tuple[str, ...]  # what `locate` found
+    argv: tuple[str, ...]  # The command that `Provider.locate` found.
     system_prompt: str
-    conversation: Conversation | None  # resume this one, or fail: never start afresh
+    conversation: Conversation | None  # The agent must resume this or fail, and never start afresh.
     # Fork `conversation` at this `Outcome.fork_point`, and report the new one. The parent's
     # `Launcher.state` has been copied to this worker's.
     fork_point: str | None = None
-    budget_usd: float | None = None  # what is left, for an agent that can stop itself mid-turn
+    # What is left of the budget, for an agent that can stop itself in the middle of a turn.
+    budget_usd: float | None = None
 
 
 class Launcher(Protocol):
     """The only way in which a provider starts a program."""
 
-    env: Mapping[str, str]  # what the program will see
-    scratch: Path  # a directory for files that the program must read
-    state: Path  # another that lasts for the worker's life, and that the program may write
+    env: Mapping[str, str]  # The environment that the program will see.
+    scratch: Path  # A directory for files that the program must read.
+    state: Path  # A directory that lasts for the worker's life, and that the program may write.
 
     def own(self, private: Path) -> Path:
         """Where this process finds what the program sees at a path in `Footprint.private`."""
@@ -118,7 +126,7 @@ class Provider(Protocol):
         """
 
     def footprint(self, archetype: Archetype, env: Mapping[str, str]) -> Footprint:
-        """`env` is the caller's, with the archetype's over it."""
+        """What the agent needs. `env` is the caller's environment, with the archetype's over it."""
 
     def payer(self, archetype: Archetype, env: Mapping[str, str]) -> str:
         """Who pays, such as "API key in $ANTHROPIC_API_KEY" or "subscription login". No secret."""

@@ -6,8 +6,9 @@ import time
 from keiyaku.akuma.model.events import Failure, Outcome
 from keiyaku.system.units import SECONDS
 
-# In order: OpenAI reports an empty account with the status of a rate limit. Google reports a
-# rate limit in the words of an empty account, but says when to retry.
+# Each entry is a kind of failure, its HTTP status, and a pattern for its words. Billing comes
+# first, because OpenAI reports an empty account with the status of a rate limit. Google reports a
+# rate limit in the words of an empty account, so billing excludes words that say when to retry.
 _KINDS: list[tuple[Failure, int, str]] = [
     (
         "billing",
@@ -31,7 +32,8 @@ _SPAN = re.compile(r"(?i)(\d+(?:\.\d+)?) ?(ms|[smhd])")
 
 
 def kind(words: str, status: int | None = None) -> Failure:
-    if status is None and (found := _STATUS.match(words)):
+    found = _STATUS.match(words)
+    if status is None and found:
         status = int(found[1])
     for failure, code, pattern in _KINDS:
         if status == code or re.search(pattern, words, re.IGNORECASE | re.DOTALL):
@@ -42,7 +44,9 @@ def kind(words: str, status: int | None = None) -> Failure:
 def wait(words: str) -> float | None:
     """The seconds in such words as "Try again in 1 hour 5 minutes"."""
     found = _WAIT.search(words)
-    spans = _SPAN.findall(found[1]) if found else []
+    if found is None:
+        return None
+    spans = _SPAN.findall(found[1])
     return sum(float(count) * SECONDS[unit.lower()] for count, unit in spans) or None
 
 
@@ -50,5 +54,7 @@ def outcome(words: str, status: int | None, login_hint: str) -> Outcome:
     failure = kind(words, status)
     if failure == "login":
         words += f"\n{login_hint}"
-    seconds = wait(words) if failure == "usage-limit" else None
-    return Outcome("failed", words, failure, resets_at=time.time() + seconds if seconds else None)
+    seconds = wait(words)
+    if failure == "usage-limit" and seconds:
+        return Outcome("failed", words, failure, resets_at=time.time() + seconds)
+    return Outcome("failed", words, failure)

@@ -50,7 +50,8 @@ class CommandAgent:
 
     def send(self, prompt: Prompt) -> None:
         self._interrupted = False
-        with tempfile.TemporaryFile() as stdin:  # not a pipe: the program may never read it
+        # A file, because writing to a pipe would block if the program never read it.
+        with tempfile.TemporaryFile() as stdin:
             stdin.write(prompt.text.encode())
             stdin.seek(0)
             self._process = self._launcher.spawn(self._argv, env=self._env, stdin=stdin)
@@ -58,20 +59,27 @@ class CommandAgent:
         threading.Thread(target=self._watch, args=(self._process,), daemon=True).start()
 
     def interrupt(self) -> None:
+        self._interrupted = True
+        if not self._terminate_program():
+            self.close()
+
+    def _terminate_program(self) -> bool:
+        """Send SIGTERM to the program and its children. Returns whether there were any.
+
+        The process that we hold is the keeper, which watches over the program. A signal to it, or
+        to the sandbox, would end the program at once and leave it no time to tidy up.
+        """
         import psutil
 
-        self._interrupted = True
-        # The process that we hold is the keeper. It, or the sandbox, would end the program
-        # at once, and leave it no time to tidy up.
-        asked = False
-        if self._process and self._process.returncode is None:
-            with suppress(psutil.Error):
-                for process in psutil.Process(self._process.pid).children(recursive=True):
-                    if process.name() != "bwrap":
-                        process.terminate()
-                        asked = True
-        if not asked:
-            self.close()
+        if self._process is None or self._process.returncode is not None:
+            return False
+        signalled = False
+        with suppress(psutil.Error):
+            for process in psutil.Process(self._process.pid).children(recursive=True):
+                if process.name() != "bwrap":
+                    process.terminate()
+                    signalled = True
+        return signalled
 
     def permit(self, request: str, allowed: bool) -> None:
         raise AssertionError("a command never asks")
@@ -85,16 +93,20 @@ class CommandAgent:
         output = _output(process)
         if output is None:
             words = f"{command} wrote more than the limit of {MAX_OUTPUT >> 20} MiB"
-            return self._emit(Outcome("failed", words, "agent"))
-        answer, errors = (stream.decode(errors="replace") for stream in output)
+            self._emit(Outcome("failed", words, "agent"))
+            return
+        stdout, stderr = output
+        answer = stdout.decode(errors="replace")
+        errors = stderr.decode(errors="replace")
         tail = (answer[-TAIL:] + errors[-TAIL:]).strip()
         self._emit(Command(command, process.returncode, tail))
         if self._interrupted:
-            return self._emit(Outcome("interrupted"))
-        if process.returncode:
+            self._emit(Outcome("interrupted"))
+        elif process.returncode != 0:
             words = f"{command} exited with {process.returncode}\n{tail}".strip()
-            return self._emit(Outcome("failed", words, "agent"))
-        return self._emit(Outcome("answered", answer.removesuffix("\n")))
+            self._emit(Outcome("failed", words, "agent"))
+        else:
+            self._emit(Outcome("answered", answer.removesuffix("\n")))
 
 
 def _output(process: subprocess.Popen[bytes]) -> tuple[bytearray, bytearray] | None:
@@ -110,14 +122,22 @@ def _output(process: subprocess.Popen[bytes]) -> tuple[bytearray, bytearray] | N
         os.close(notify)
 
     threading.Thread(target=wait, daemon=True).start()
-    out, err = bytearray(), bytearray()
+    out = bytearray()
+    err = bytearray()
     with process.stdout, process.stderr, open(exited, "rb"), selectors.DefaultSelector() as pipes:
         pipes.register(process.stdout, selectors.EVENT_READ, out)
         pipes.register(process.stderr, selectors.EVENT_READ, err)
         pipes.register(exited, selectors.EVENT_READ, bytearray())
-        while ready := pipes.select(None if exited in pipes.get_map() else 0):
+        while True:
+            timeout = None
+            if exited not in pipes.get_map():
+                timeout = 0  # The program has exited, so take only what is already in the pipes.
+            ready = pipes.select(timeout)
+            if not ready:
+                break
             for key, _ in ready:
-                if chunk := os.read(key.fd, 1 << 16):
+                chunk = os.read(key.fd, 1 << 16)
+                if chunk:
                     key.data.extend(chunk)
                 else:
                     pipes.unregister(key.fd)

@@ -30,7 +30,7 @@ def find(name: str) -> Provider:
 
 @cache
 def _third_party(name: str) -> Provider:
-    from importlib.metadata import entry_points
+    from importlib.metadata import entry_points  # This is slow to import, and seldom needed.
 
     offered = entry_points(group=ENTRY_POINTS)
     if name not in offered.names:

@@ -1,14 +1,12 @@
 """For agents that serve many model vendors: which key a worker gets, and so who pays."""
 
-import json
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from keiyaku.akuma.model.records import Archetype
+from keiyaku.akuma.providers.loose_json import table
 from keiyaku.errors import Refused
 
 # Any other vendor's key is in VENDOR_API_KEY.
@@ -29,13 +27,11 @@ _KEYS = {
     "vercel-ai-gateway": ("AI_GATEWAY_API_KEY",),
 }
 _USUAL = ("anthropic", "openai", "google", "openrouter", "opencode", "deepseek", "xai", "mistral")
-_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[}\]])')
 
 
 class Account(Struct, frozen=True):
     payer: str
-    variables: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()  # The variables with keys that the worker must be given.
 
 
 def account(
@@ -45,60 +41,48 @@ def account(
     logins: Mapping[str, Any],
     named: Sequence[str],
 ) -> Account:
-    """`logins` is the agent's auth.json; `named`, the variables in its settings for the vendor.
+    """Decide who pays. A saved login comes before a key that merely lies in the environment.
 
-    A saved login comes before a key that merely lies in the environment.
+    `logins` is the content of the agent's auth.json. `named` holds the variables that the agent's
+    settings mention for this vendor.
     """
     named = tuple(name for name in named if name in env)
     if archetype.api_key_env:
         return Account(f"API key in ${archetype.api_key_env}", named)
     if vendor is None and len(logins) > 1:
         return Account("one of the agent's saved logins")
-    vendor = vendor or next(iter(logins), None)
+    if not vendor:
+        vendor = next(iter(logins), None)
     if vendor in logins:
-        subscribed = table(logins, vendor).get("type") == "oauth"
-        return Account(
-            f"{'subscription login' if subscribed else 'saved API key'} ({vendor})", named
-        )
-    candidates = [key for each in ([vendor] if vendor else _USUAL) for key in _keys(each)]
-    if keys := named or tuple(key for key in candidates if env.get(key))[:1]:
-        return Account(f"API key in ${keys[0]}", keys)
+        if table(logins, vendor).get("type") == "oauth":
+            return Account(f"subscription login ({vendor})", named)
+        return Account(f"saved API key ({vendor})", named)
+    if named:
+        return Account(f"API key in ${named[0]}", named)
+    for variable in _key_variables(vendor):
+        if env.get(variable):
+            return Account(f"API key in ${variable}", (variable,))
     return Account("whatever the agent's own settings name")
 
 
-def _keys(vendor: str) -> tuple[str, ...]:
-    return _KEYS.get(vendor, (f"{vendor.upper().replace('-', '_')}_API_KEY",))
+def _key_variables(vendor: str | None) -> list[str]:
+    """The variables that may hold this vendor's key or, with no vendor, a usual vendor's key."""
+    if vendor:
+        return list(_KEYS.get(vendor, [f"{vendor.upper().replace('-', '_')}_API_KEY"]))
+    variables = []
+    for usual in _USUAL:
+        variables += _key_variables(usual)
+    return variables
 
 
 def of_model(model: object) -> str | None:
-    return model.partition("/")[0] if isinstance(model, str) and "/" in model else None
+    """The vendor in a model's name of the form vendor/model."""
+    if isinstance(model, str) and "/" in model:
+        return model.partition("/")[0]
+    return None
 
 
 def check_endpoint(archetype: Archetype) -> None:
     if (archetype.base_url or archetype.api_key_env) and not of_model(archetype.model):
         message = f"archetype {archetype.name} sets baseUrl or apiKeyEnv, but for no vendor"
         raise Refused("bad-archetype", message, "name one in `model`, as in vendor/model")
-
-
-def loads(text: str) -> Any:
-    """JSON as these agents' settings have it, with comments and trailing commas."""
-    return json.loads(_STRING_OR_LAST_COMMA.sub(r"\1", _STRING_OR_COMMENT.sub(r"\1", text)))
-
-
-def read(source: Path | str) -> dict[str, Any]:
-    """A settings file, or its text. One that is broken is for the agent to complain of."""
-    try:
-        return table(loads(source if isinstance(source, str) else source.read_text("utf-8-sig")))
-    except (OSError, ValueError):
-        return {}
-
-
-def table(value: Any, *keys: str | None) -> dict[str, Any]:
-    """The object under these keys, or an empty one."""
-    if not isinstance(value, dict):
-        return {}
-    return table(value.get(keys[0]), *keys[1:]) if keys else value
-
-
-def home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("HOME") or Path.home())

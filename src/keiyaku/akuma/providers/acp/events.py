@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from keiyaku.akuma.model.events import Command, Event, FileChange, Text, Tool
-from keiyaku.akuma.providers.stdio_agent import Json
-from keiyaku.akuma.providers.vendors import table
+from keiyaku.akuma.providers.loose_json import Json, table
 
 CHANGES = ("edit", "delete", "move")
 
@@ -13,7 +12,7 @@ class Translator:
     """One turn's updates. Text comes in chunks, and a tool call in instalments."""
 
     def __init__(self) -> None:
-        self.answer = ""  # what it said last
+        self.answer = ""  # The last thing that the agent said.
         self._chunks: list[str] = []
         self._message: str | None = None
         self._calls: dict[str, Json] = {}
@@ -37,21 +36,30 @@ class Translator:
         return call
 
     def flush(self) -> Iterator[Event]:
-        text, self._chunks = "".join(self._chunks), []
+        text = "".join(self._chunks)
+        self._chunks = []
         if text.strip():
             self.answer = text
             yield Text(text)
 
 
 def tool_events(call: Json) -> list[Event]:
-    kind, paths = call.get("kind") or "other", _paths(call)
+    kind = call.get("kind") or "other"
     if kind == "execute":
-        code = table(call, "rawOutput", "metadata").get("exit")  # OpenCode's: ACP has no field
-        output = "".join(table(part, "content").get("text", "") for part in call.get("content", ()))
-        return [Command(_subject(call), code if isinstance(code, int) else None, output)]
+        return [_command(call)]
+    paths = _paths(call)
     if kind in CHANGES and call["status"] == "completed" and paths:
         return [FileChange(path) for path in paths]
     return [Tool(kind, _subject(call))]
+
+
+def _command(call: Json) -> Command:
+    # ACP has no field for an exit code. This is where OpenCode puts it.
+    exit_code = table(call, "rawOutput", "metadata").get("exit")
+    if not isinstance(exit_code, int):
+        exit_code = None
+    output = "".join(table(part, "content").get("text", "") for part in call.get("content", ()))
+    return Command(_subject(call), exit_code, output)
 
 
 def action(call: Json) -> str:
@@ -60,13 +68,16 @@ def action(call: Json) -> str:
 
 
 def _subject(call: Json) -> str:
-    if call.get("kind") in (*CHANGES, "read") and (paths := _paths(call)):
+    paths = _paths(call)
+    if paths and call.get("kind") in (*CHANGES, "read"):
         return ", ".join(paths)
     return str(table(call, "rawInput").get("command") or call.get("title", ""))
 
 
 def _paths(call: Json) -> list[str]:
     places = [*call.get("locations", ()), *call.get("content", ())]
-    patched = table(call, "rawOutput", "metadata").get("files", ())  # by OpenCode's apply_patch
-    paths = [place.get("path") for place in places] + [table(f).get("filePath") for f in patched]
-    return list(dict.fromkeys(filter(None, paths)))
+    paths = [place.get("path") for place in places]
+    # OpenCode's apply_patch tool lists its files here.
+    for patched in table(call, "rawOutput", "metadata").get("files", ()):
+        paths.append(table(patched).get("filePath"))
+    return list(dict.fromkeys(path for path in paths if path))

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from keiyaku.akuma.model.records import Archetype
-from keiyaku.akuma.providers import vendors
 from keiyaku.akuma.providers.base import Agent, Capabilities, Emit, Footprint, Launcher, Setup
-from keiyaku.akuma.providers.programs import find_command, require_library
+from keiyaku.akuma.providers.programs import find_command, home_directory, require_library
 from keiyaku.errors import Refused
 
 GEMINI_SETTINGS = (
@@ -27,10 +26,13 @@ class AcpProvider:
         return find_command(archetype, workdir)
 
     def footprint(self, archetype: Archetype, env: Mapping[str, str]) -> Footprint:
-        """The protocol does not say where an agent keeps things. Others need `writable`."""
+        """ACP does not say where an agent keeps its files, and Keiyaku knows only Gemini CLI's.
+
+        The archetype of any other agent must name them in `writable`.
+        """
         if not any(Path(word).name.startswith("gemini") for word in archetype.command):
             return Footprint()
-        root = vendors.home(env) / ".gemini"
+        root = home_directory(env) / ".gemini"
         return Footprint(
             variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
             private=(root,),
@@ -41,8 +43,10 @@ class AcpProvider:
 
     def payer(self, archetype: Archetype, env: Mapping[str, str]) -> str:
         keys = (archetype.api_key_env or "", *self.footprint(archetype, env).variables)
-        key = next((key for key in keys if env.get(key)), None)
-        return f"API key in ${key}, unless the agent prefers its login" if key else "its own login"
+        for key in keys:
+            if env.get(key):
+                return f"API key in ${key}, unless the agent prefers its login"
+        return "its own login"
 
     def open(self, setup: Setup, launcher: Launcher, emit: Emit) -> Agent:
         from keiyaku.akuma.providers.acp.session import AcpAgent

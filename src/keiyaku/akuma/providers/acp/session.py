@@ -3,34 +3,30 @@
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
-from uuid import uuid4
 
 from acp import PROTOCOL_VERSION, RequestError
 from acp.connection import Connection
 
-from keiyaku.akuma.model.events import Acknowledged, Event, Outcome, PermissionRequest, Usage
+from keiyaku.akuma.model.events import Acknowledged, Event, Outcome, Usage
 from keiyaku.akuma.providers.acp.events import Translator, action
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
-from keiyaku.akuma.providers.stdio_agent import Dialogue, Json, Rebuff, as_text
-from keiyaku.akuma.providers.vendors import table
+from keiyaku.akuma.providers.loose_json import Json, table
+from keiyaku.akuma.providers.stdio_agent import AgentError, StdioAgent, as_text
 
 AUTH_REQUIRED = RequestError.auth_required().code
 SIGNS_OF_WORK = ("agent_message_chunk", "agent_thought_chunk", "tool_call", "plan")
 
 
-class AcpAgent(Dialogue):
+class AcpAgent(StdioAgent):
     name = "The agent"
     login_hint = "Run the agent in a terminal and log in, or name its key in `apiKeyEnv`."
 
     def __init__(self, setup: Setup, launcher: Launcher, emit: Emit) -> None:
         self.session = ""
-        self.translator: Translator | None = None  # None between turns, as when history replays
-        self.awaited: Prompt | None = None
-        self._verdicts: dict[str, bool] = {}
+        # This is None between turns, so the history that a resume replays is not reported again.
+        self.translator: Translator | None = None
+        self.unacknowledged: Prompt | None = None  # The agent has shown no sign of taking this.
         super().__init__(setup, launcher, emit)
-
-    def permit(self, request: str, allowed: bool) -> None:
-        self.soon(lambda: self._verdicts.update({request: allowed}))
 
     async def start(self) -> None:
         await self.connect(self.setup.argv)
@@ -51,13 +47,7 @@ class AcpAgent(Dialogue):
         try:
             return table(await self._connection.send_request(method, params))
         except RequestError as error:
-            data = table(error.data)
-            details = data.get("details") or data.get("message")
-            words = f"{error}: {details}" if details else str(error)
-            if error.code == AUTH_REQUIRED and "authentication required" not in words.lower():
-                words = f"Authentication required: {words}"
-            # Gemini CLI passes on the model's HTTP status as the code.
-            raise Rebuff(f"{error.code} {words}" if 400 <= error.code < 600 else words) from error
+            raise AgentError(_describe_request_error(error)) from error
 
     async def _open(self, abilities: Json) -> Json:
         place = {"cwd": self.setup.birth.workdir, "mcpServers": []}
@@ -70,7 +60,7 @@ class AcpAgent(Dialogue):
             return await self.request("session/resume", sessionId=self.session, **place)
         if abilities.get("loadSession"):
             return await self.request("session/load", sessionId=self.session, **place)
-        raise Rebuff("it offers no way to load a conversation")
+        raise AgentError("it offers no way to load a conversation")
 
     async def _choose(self, state: Json, category: str, value: str) -> Json:
         for option in state.get("configOptions") or ():
@@ -82,17 +72,22 @@ class AcpAgent(Dialogue):
         if category == "model" and state.get("models"):
             await self.request("session/set_model", sessionId=self.session, modelId=value)
             return state
-        raise Rebuff(f"it offers no choice of {category.replace('_', ' ')}, so not {value!r}")
+        raise AgentError(f"it offers no choice of {category.replace('_', ' ')}, so not {value!r}")
 
     async def turn(self) -> Outcome:
-        translator = self.translator = Translator()
+        translator = Translator()
+        self.translator = translator
         try:
-            stop = (await self.converse()).get("stopReason")
-        except Rebuff as error:
-            return Outcome("interrupted") if self.interrupted else self.failed(str(error))
+            response = await self.converse()
+        except AgentError as error:
+            if self.interrupted:
+                return Outcome("interrupted")
+            return self.failed(str(error))
         finally:
             self.report(translator.flush())
-            self.translator = self.awaited = None
+            self.translator = None
+            self.unacknowledged = None
+        stop = response.get("stopReason")
         if stop == "end_turn":
             return Outcome("answered", translator.answer)
         if stop == "cancelled":
@@ -104,9 +99,11 @@ class AcpAgent(Dialogue):
     async def converse(self) -> Json:
         """Hand over the turn's prompts, and return the agent's last response."""
         assert self.conversation
-        # ACP has no system prompt, so the instructions lead the first message.
-        call = self.prompt("" if self.conversation.notes else self.setup.system_prompt)
-        await self.until(lambda: call.done() or self.interrupted)
+        if self.conversation.notes:
+            call = self.send_prompt()
+        else:  # ACP has no system prompt, so the instructions lead the first message.
+            call = self.send_prompt(self.setup.system_prompt)
+        await self.wait_until(lambda: call.done() or self.interrupted)
         if not call.done():
             await asyncio.sleep(0)  # The prompt goes out first.
             await self.cancel()
@@ -115,52 +112,61 @@ class AcpAgent(Dialogue):
         self._count_tokens(response)
         return response
 
-    def prompt(self, preamble: str = "") -> asyncio.Task[Json]:
-        self.awaited = self.prompts.popleft()
-        text = as_text("\n\n".join(filter(None, [preamble, self.awaited.text])))
-        blocks = [{"type": "text", "text": text}]
+    def send_prompt(self, preamble: str = "") -> asyncio.Task[Json]:
+        """Send the next prompt. The task ends when the agent has finished with it."""
+        prompt = self.prompts.popleft()
+        self.unacknowledged = prompt
+        text = "\n\n".join(part for part in (preamble, prompt.text) if part)
+        blocks = [{"type": "text", "text": as_text(text)}]
         call = asyncio.create_task(
             self.request("session/prompt", sessionId=self.session, prompt=blocks)
         )
-        call.add_done_callback(lambda _: self.stir())
+        call.add_done_callback(lambda _: self.wake())
         return call
 
     async def cancel(self) -> None:
         await self._connection.send_notification("session/cancel", {"sessionId": self.session})
 
     def acknowledge(self) -> None:
-        if self.awaited:
+        if self.unacknowledged:
             self.remember(self.session, prompted=True)
-            self.emit(Acknowledged(self.awaited.id))
-            self.awaited = None
-            self.stir()
+            self.emit(Acknowledged(self.unacknowledged.id))
+            self.unacknowledged = None
+            self.wake()
 
     def report(self, events: Iterable[Event]) -> None:
         for event in events:
             self.emit(event)
 
-    def notice(self, update: Json) -> None:
-        """Draw from an update whether the prompt was taken, and what has been spent."""
+    def track_progress(self, update: Json) -> None:
+        """Learn from an update whether the prompt was taken, and what has been spent."""
+        cost = table(update, "cost")
         if update.get("sessionUpdate") in SIGNS_OF_WORK:
             self.acknowledge()
-        elif (cost := table(update, "cost")).get("currency") == "USD" and self.conversation:
+        elif cost.get("currency") == "USD":
             self.acknowledge()
-            total, before = cost["amount"], self.conversation.notes.get("cost_usd", 0.0)
-            self.remember(self.session, cost_usd=total)
-            self.emit(Usage(0, 0, total - before if total >= before else total))
+            self._count_cost(cost["amount"])
 
     async def allows(self, what: str) -> bool:
         if self.setup.birth.mode != "guarded":
             return True
-        request = str(uuid4())
-        self.emit(PermissionRequest(request, what))
-        await self.until(lambda: request in self._verdicts or self.interrupted)
-        return self._verdicts.pop(request, False)
+        return bool(await self.ask_permission(what))
+
+    def _count_cost(self, total: float) -> None:
+        assert self.conversation
+        before = self.conversation.notes.get("cost_usd", 0.0)
+        self.remember(self.session, cost_usd=total)
+        if total >= before:
+            self.emit(Usage(0, 0, total - before))
+        else:  # The agent has started its count again.
+            self.emit(Usage(0, 0, total))
 
     def _count_tokens(self, response: Json) -> None:
-        if usage := table(response, "usage"):
+        usage = table(response, "usage")
+        quota = table(response, "_meta", "quota", "token_count")  # Gemini CLI reports here.
+        if usage:
             self.emit(Usage(usage.get("inputTokens") or 0, usage.get("outputTokens") or 0))
-        elif quota := table(response, "_meta", "quota", "token_count"):  # Gemini CLI's
+        elif quota:
             self.emit(Usage(quota.get("input_tokens") or 0, quota.get("output_tokens") or 0))
 
     async def _receive(self, method: str, params: Any, is_notification: bool) -> Json | None:
@@ -169,17 +175,35 @@ class AcpAgent(Dialogue):
         if not is_notification:
             raise RequestError.method_not_found(method)
         if method == "session/update" and self.translator and params["sessionId"] == self.session:
-            self.notice(params["update"])
+            self.track_progress(params["update"])
             self.report(self.translator.translate(params["update"]))
         return None
 
     async def _decide(self, call: Json, options: list[Json]) -> Json:
         if self.translator:
-            self.notice({"sessionUpdate": "tool_call"})
+            self.track_progress({"sessionUpdate": "tool_call"})
             call = self.translator.amend(call)
         # One approval serves once, so "always" is never chosen.
-        wanted = "allow_once" if await self.allows(action(call)) else "reject_once"
-        chosen = next((option for option in options if option["kind"] == wanted), None)
-        if chosen is None or self.interrupted:
+        wanted = "reject_once"
+        if await self.allows(action(call)):
+            wanted = "allow_once"
+        if self.interrupted:
             return {"outcome": "cancelled"}
-        return {"outcome": "selected", "optionId": chosen["optionId"]}
+        for option in options:
+            if option["kind"] == wanted:
+                return {"outcome": "selected", "optionId": option["optionId"]}
+        return {"outcome": "cancelled"}
+
+
+def _describe_request_error(error: RequestError) -> str:
+    """Put an error in words from which `classify_failure` can tell its kind."""
+    words = str(error)
+    data = table(error.data)
+    details = data.get("details") or data.get("message")
+    if details:
+        words = f"{words}: {details}"
+    if error.code == AUTH_REQUIRED and "authentication required" not in words.lower():
+        words = f"Authentication required: {words}"
+    if 400 <= error.code < 600:  # Gemini CLI passes on the model's HTTP status as the code.
+        words = f"{error.code} {words}"
+    return words

@@ -1,19 +1,18 @@
-"""The built-in agent's thread, and each thing that it waits for: a command, a model, a person."""
+"""Each thing that the built-in agent waits for: a command, a model, a person."""
 
 import os
 import subprocess
 import tempfile
-import threading
-from abc import ABC, abstractmethod
-from collections import deque
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from keiyaku.akuma.model.events import Outcome, PermissionRequest
-from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
+from keiyaku.akuma.model.events import Outcome
+from keiyaku.akuma.providers.base import Emit, Launcher, Setup
 from keiyaku.akuma.providers.builtin.memory import Message
 from keiyaku.akuma.providers.builtin.model import Model
-from keiyaku.system.threads import in_background
+from keiyaku.akuma.providers.builtin.tools import ScriptResult
+from keiyaku.akuma.providers.threaded_agent import ThreadedAgent
 
 COMMAND_SECONDS = 600
 LARGEST_OUTPUT = 9 << 20
@@ -21,139 +20,122 @@ Value = TypeVar("Value")
 
 
 class Interrupted(Exception):
-    pass
+    """The supervisor asked for the turn to end while the agent was waiting for something."""
 
 
 class BadReply(Exception):
-    pass
+    """The model refused, or its reply was cut short."""
 
 
-class Workplace(ABC):
+class ActingAgent(ThreadedAgent):
+    """Carries out actions, each of which an interrupt can end. A subclass chooses them."""
+
     def __init__(self, setup: Setup, launcher: Launcher, emit: Emit) -> None:
-        self.setup, self.launcher, self.emit = setup, launcher, emit
         archetype = setup.birth.archetype
         key = launcher.env.get(archetype.api_key_env or "")
         self.model = Model(archetype.base_url or "", archetype.model or "", key, archetype.effort)
-        self.prompts: deque[Prompt] = deque()
-        self._changed = threading.Condition()
-        self._answers: dict[str, bool] = {}
-        self._interrupted = self._closed = False
-        self._thread = threading.Thread(target=self._serve, daemon=True)
-        self._thread.start()
+        super().__init__(setup, launcher, emit)
 
     @abstractmethod
-    def turn(self) -> Outcome: ...
+    async def turn(self) -> Outcome: ...
 
-    def send(self, prompt: Prompt) -> None:
-        with self._changed:
-            self.prompts.append(prompt)
-            self._changed.notify_all()
+    async def serve(self) -> None:
+        while True:
+            await self.begin_turn()
+            outcome = await self._try_turn()
+            if outcome.status == "failed":
+                self.prompts.clear()
+            self.end_turn(outcome)
 
-    def interrupt(self) -> None:
-        with self._changed:
-            self._interrupted = True
-            self._changed.notify_all()
+    async def _try_turn(self) -> Outcome:
+        try:
+            probe = await self.run_script("true")
+            if probe.exit_code != 0:
+                return Outcome("failed", f"its shell did not start: {probe.text}", "start")
+            return await self.turn()
+        except Interrupted:
+            return Outcome("interrupted")
+        except Exception as error:  # There is no process to lose, so another turn may follow.
+            return self.explain(error)
 
-    def permit(self, request: str, allowed: bool) -> None:
-        with self._changed:
-            self._answers[request] = allowed
-            self._changed.notify_all()
+    def explain(self, error: Exception) -> Outcome:
+        return Outcome("failed", f"the agent stopped: {error!r}", "agent")
 
-    def close(self) -> None:
-        self._closed = True
-        self.interrupt()
-        self._thread.join(3)
+    async def is_allowed(self, action: str) -> bool:
+        allowed = await self.ask_permission(action)
+        if self.interrupted:
+            raise Interrupted
+        return bool(allowed)
 
-    def may(self, action: str) -> bool:
-        request = os.urandom(6).hex()
-        self.emit(PermissionRequest(request, action))
-        self._until(lambda: request in self._answers)
-        return self._answers.pop(request)
-
-    def run(
+    async def run_script(
         self, script: str, stdin: bytes = b"", *, outside: bool = False, data: bool = False
-    ) -> tuple[int, bytes]:
-        """For `data`, stderr is left out unless the script fails: a shell's warning is no data."""
-        key = self.setup.birth.archetype.api_key_env  # Its commands have no use for that.
+    ) -> ScriptResult:
+        """Run a shell script, in the sandbox unless `outside` is set.
+
+        With `data`, stderr is left out unless the script fails, because a warning from the
+        shell must not be taken for part of a file.
+        """
+        env = {}
+        key_variable = self.setup.birth.archetype.api_key_env
+        if key_variable:
+            env[key_variable] = ""  # Commands have no use for the model's key.
         with (
-            tempfile.TemporaryFile() as given,
-            tempfile.TemporaryFile() as said,
-            tempfile.TemporaryFile() as aside,
+            tempfile.TemporaryFile() as input_file,
+            tempfile.TemporaryFile() as output_file,
+            tempfile.TemporaryFile() as error_file,
         ):
-            given.write(stdin)
-            given.seek(0)
-            argv = [*self.setup.argv, "-c", script.replace("\0", "")]
+            input_file.write(stdin)
+            input_file.seek(0)
             process = self.launcher.spawn(
-                argv,
-                env={key: ""} if key else {},
-                stdin=given,
-                stdout=said,
-                stderr=aside if data else said,
+                [*self.setup.argv, "-c", script.replace("\0", "")],
+                env=env,
+                stdin=input_file,
+                stdout=output_file,
+                stderr=error_file if data else output_file,
                 confined=not outside,
             )
             try:
-                self._awaited(lambda: process.wait(COMMAND_SECONDS))
+                await self._run_interruptibly(lambda: process.wait(COMMAND_SECONDS))
             except subprocess.TimeoutExpired:
-                said.write(b"\n[stopped after ten minutes: use the job tool]")
+                output_file.write(b"\n[stopped after ten minutes: use the job tool]")
             finally:
                 process.terminate()
-            code = process.wait()
-            said.seek(max(0, said.seek(0, os.SEEK_END) - LARGEST_OUTPUT))
-            aside.seek(0)
-            return code, said.read() + (aside.read(LARGEST_OUTPUT) if code else b"")
+            exit_code = process.wait()
+            size = output_file.seek(0, os.SEEK_END)
+            output_file.seek(max(0, size - LARGEST_OUTPUT))
+            output = output_file.read()
+            if exit_code != 0:
+                error_file.seek(0)
+                output += error_file.read(LARGEST_OUTPUT)
+            return ScriptResult(exit_code, output)
 
-    def complete(
+    async def complete(
         self, model: Model, messages: Sequence[Message], tools: Sequence[Message] = ()
     ) -> Message:
-        reply = self._awaited(lambda: model.complete(messages, tools))
+        reply = await self._run_interruptibly(lambda: model.complete(messages, tools))
         self.emit(reply.usage)
         if reply.fault:
             raise BadReply(reply.fault)
         return reply.message
 
-    def look(self, image: str, question: str) -> str:
-        archetype, model = self.setup.birth.archetype, self.model
-        if archetype.image_base_url:  # The key is for the other endpoint, and does not come here.
+    async def ask_about_image(self, image: str, question: str) -> str:
+        archetype = self.setup.birth.archetype
+        model = self.model
+        if archetype.image_base_url:
+            # The archetype's key belongs to the main endpoint, so this one does not get it.
             name = archetype.image_model or archetype.model or ""
             model = Model(archetype.image_base_url, name, None)
         parts = [
             {"type": "text", "text": question},
             {"type": "image_url", "image_url": {"url": image}},
         ]
-        return str(self.complete(model, [{"role": "user", "content": parts}])["content"])
+        reply = await self.complete(model, [{"role": "user", "content": parts}])
+        return str(reply["content"])
 
-    def _serve(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self.prompts or self._closed)
-            if self._closed:
-                return
-            try:
-                code, said = self.run("true")
-                words = f"its shell did not start: {said.decode(errors='replace')}"
-                outcome = Outcome("failed", words, "start") if code else self.turn()
-            except Interrupted:
-                outcome = Outcome("interrupted")
-            except Exception as error:  # Whatever it is, the turn must end.
-                outcome = Outcome("failed", f"the agent stopped: {error!r}", "agent")
-            if outcome.status == "failed":
-                self.prompts.clear()
-            self._interrupted = self._closed
-            self.emit(outcome)
-
-    def _until(self, condition: Callable[[], bool]) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._interrupted or condition())
-        if self._interrupted:
+    async def _run_interruptibly(self, work: Callable[[], Value]) -> Value:
+        """Run blocking work on a thread of its own, which an interrupt leaves behind."""
+        result = self.start_in_thread(work)
+        await self.wait_until(lambda: self.interrupted or result.done())
+        if self.interrupted:
             raise Interrupted
-
-    def _awaited(self, work: Callable[[], Value]) -> Value:
-        """On a thread of its own, which an interruption leaves behind."""
-        result = in_background(work)
-        result.add_done_callback(self._stir)
-        self._until(result.done)
         return result.result()
-
-    def _stir(self, _: object) -> None:
-        with self._changed:
-            self._changed.notify_all()

@@ -32,7 +32,7 @@ class Reply:
 
     @property
     def fault(self) -> str | None:
-        """Why it cannot be taken. Calls that were cut short are the loop's to correct."""
+        """Why the reply is unusable. If tool calls were cut short, the loop corrects the model."""
         if self._refusal:
             return f"the model refused: {self._refusal}"
         if self._ending in CUT_SHORT and not self._calls:
@@ -40,25 +40,29 @@ class Reply:
         return None
 
     def take(self, chunk: Message) -> None:
-        if counts := chunk.get("usage"):
+        counts = chunk.get("usage")
+        if counts:
             self.usage = Usage(counts.get("prompt_tokens", 0), counts.get("completion_tokens", 0))
         for choice in chunk.get("choices", ()):
             self._ending = choice.get("finish_reason") or self._ending
             delta = choice.get("delta", {})
             self._refusal += delta.get("refusal", "")
-            for key in ("content", "reasoning_content"):  # Some servers want the second back.
-                if text := delta.get(key):
+            # The reasoning is kept because some servers want it back in the next request.
+            for key in ("content", "reasoning_content"):
+                text = delta.get(key)
+                if text:
                     self.message[key] = self.message.get(key, "") + text
             for part in delta.get("tool_calls", ()):
                 self._take_call(part)
 
     def _take_call(self, part: Message) -> None:
         # Some servers give no index, or the same one to every call. A new id is a new call.
-        index, id = part.get("index"), part.get("id")
+        index = part.get("index")
+        call_id = part.get("id")
         call = self._calls.get(index)
-        if call is None or (id and id != call["id"]):
+        if call is None or (call_id and call_id != call["id"]):
             function = {"name": "", "arguments": ""}
-            call = {"id": id or os.urandom(6).hex(), "type": "function", "function": function}
+            call = {"id": call_id or os.urandom(6).hex(), "type": "function", "function": function}
             self._calls[index] = call
             self.message.setdefault("tool_calls", []).append(call)
         for key in ("name", "arguments"):
@@ -72,11 +76,9 @@ class Model:
         self._options: dict[str, Any] = {"model": name}
         if effort:
             self._options["reasoning_effort"] = effort
-        # No proxy or redirect takes a request elsewhere, and nothing meant for OpenAI comes along.
+        # No proxy or redirect may take a request to another address.
         http = openai.DefaultHttpxClient(trust_env=False, follow_redirects=False)
-        ambient = re.findall(r"(?m)^\s*([^:\n]+?)\s*:", os.environ.get("OPENAI_CUSTOM_HEADERS", ""))
-        unwanted = ["OpenAI-Organization", "OpenAI-Project", *ambient]
-        headers: dict[str, Any] = {n: openai.omit for n in unwanted if n.lower() != "authorization"}
+        headers = _without_openai_headers()
         self._client = openai.OpenAI(
             base_url=url,
             api_key=key or "none",
@@ -89,12 +91,20 @@ class Model:
         request: dict[str, Any] = self._options | {"messages": messages}
         if tools:
             request["tools"] = tools
-        reply, create = Reply(), self._client.chat.completions.create
+        reply = Reply()
+        create = self._client.chat.completions.create
         for chunk in create(**request, stream=True, stream_options={"include_usage": True}):
             reply.take(chunk.to_dict(exclude_none=True, warnings=False))
         if reply.usage == Usage(0, 0):  # A server that counts nothing must not escape a budget.
             reply.usage = Usage(tokens_in(request), tokens_in(reply.message))
         return reply
+
+
+def _without_openai_headers() -> dict[str, Any]:
+    """Cancel the headers that the library takes from the environment, which are for OpenAI."""
+    custom = re.findall(r"(?m)^\s*([^:\n]+?)\s*:", os.environ.get("OPENAI_CUSTOM_HEADERS", ""))
+    names = ["OpenAI-Organization", "OpenAI-Project", *custom]
+    return {name: openai.omit for name in names if name.lower() != "authorization"}
 
 
 def is_too_long(error: openai.OpenAIError) -> bool:
@@ -106,9 +116,11 @@ def failure(error: openai.OpenAIError) -> Outcome:
     if is_too_long(error):
         hint = "Set the archetype's `contextTokens` to what the model takes, or shorten the prompt."
         return Outcome("failed", f"{words}\n{hint}", "model")
-    status, wait = None, ""
+    status = None
+    wait = ""
     if isinstance(error, openai.APIStatusError):
-        status, wait = error.status_code, error.response.headers.get("retry-after", "")
+        status = error.status_code
+        wait = error.response.headers.get("retry-after", "")
     elif isinstance(error, openai.APIError) and error.code:  # It came inside the stream.
         words = f"{error.code}: {words}"
     outcome = classify_failure.outcome(

@@ -6,209 +6,213 @@ import os
 import shlex
 import sys
 from collections.abc import Callable
-from typing import Literal, Protocol
+from typing import Protocol
 
 import msgspec
 from msgspec import Struct
 
 from keiyaku.akuma.model.events import Command, Event, FileChange, Tool
 from keiyaku.akuma.model.records import Birth
-from keiyaku.akuma.providers.builtin.memory import Memory, Message
+from keiyaku.akuma.providers.builtin import calls
+from keiyaku.akuma.providers.builtin.memory import Memory
 from keiyaku.evidence.transcript.requirements import Record
 
-SHOWN = 6000
+SHOWN = 6000  # The model sees at most this many characters of a result.
 LARGEST_FILE = 8 << 20
 KEIYAKU = f"{shlex.quote(sys.executable)} -P -m keiyaku"
 NEVER_COMMITTED = (".keiyaku", "**/.env", "**/.env.*", "**/*.pem", "**/__pycache__/**")
+GO_TO_TOP = 'cd "$(git rev-parse --show-toplevel)"'
+# Reads `git status -z`, and prints each path and its checksum, with a NUL after each.
+CHECKSUM_EACH = (
+    'while IFS= read -rd "" e; do printf "%s\\0%s\\0" "${e:3}" "$(cksum <"${e:3}")"; done'
+)
 
 
-class Call(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+class ScriptResult(Struct, frozen=True):
+    exit_code: int | None  # None if the script was not run, or has not ended.
+    output: bytes
+
+    @property
+    def text(self) -> str:
+        return self.output.decode(errors="replace")
 
 
-class Shell(Call, frozen=True):
-    """Run a bash command in the working directory. For one that takes many minutes, use job."""
+class Actions(Protocol):
+    """What the tools need the agent to do for them."""
 
-    command: str
-
-
-class Read(Call, frozen=True):
-    """Read a text file, from line `start`."""
-
-    path: str
-    start: int = 1
-
-
-class Edit(Call, frozen=True):
-    """Replace `old`, which must occur once, by `new`. With no `old`, write the whole file."""
-
-    path: str
-    new: str
-    old: str = ""
-
-
-class Image(Call, frozen=True):
-    """Ask a question about an image file."""
-
-    path: str
-    question: str
-
-
-class Job(Call, frozen=True):
-    """A long command that outlives this turn. `target` is the command to start, or a job's id."""
-
-    action: Literal["start", "status", "wait", "logs", "kill"]
-    target: str
-
-
-class Commit(Call, frozen=True):
-    """Commit the files that you changed for this goal."""
-
-    message: str
-
-
-class Finish(Call, frozen=True):
-    """End your turn with your answer. Set `blocked` if you could not reach the goal."""
-
-    answer: str
-    blocked: bool = False
-
-
-CALLS: dict[str, type[Call]] = {
-    kind.__name__.lower(): kind for kind in (Shell, Read, Edit, Image, Job, Commit, Finish)
-}
-
-
-def definition(name: str) -> Message:
-    (schema,) = msgspec.json.schema_components([CALLS[name]])[1].values()
-    function = {"name": name, "description": schema.pop("description"), "parameters": schema}
-    return {"type": "function", "function": function}
-
-
-class Hands(Protocol):
-    def run(
+    async def run_script(
         self, script: str, stdin: bytes = b"", *, outside: bool = False, data: bool = False
-    ) -> tuple[int, bytes]: ...
+    ) -> ScriptResult: ...
 
-    def may(self, action: str) -> bool:
-        """Pause until somebody answers."""
+    async def is_allowed(self, action: str) -> bool:
+        """Pause the worker until a person answers."""
 
-    def look(self, image: str, question: str) -> str: ...
+    async def ask_about_image(self, image: str, question: str) -> str: ...
 
 
 class Tools(Struct):
-    hands: Hands
+    actions: Actions
     birth: Birth
     memory: Memory
     emit: Callable[[Event], None]
-    progressed: bool = False  # By the last call.
+    progressed: bool = False  # Whether the last call made progress.
 
-    def use(self, call: Call) -> str:
+    async def use(self, call: calls.ToolCall) -> str:
+        """Carry out a call, and return what the model is told."""
         self.progressed = False
-        words: str = getattr(self, f"_{type(call).__name__.lower()}")(call)
+        words = await self._dispatch(call)
         if len(words) <= SHOWN:
             return words
         return f"{words[: SHOWN // 2]}\n[cut]\n{words[-SHOWN // 2 :]}"
 
-    def dirty(self, excluded: tuple[str, ...] = ()) -> dict[str, str]:
-        """Uncommitted files, each with a checksum."""
-        specs = [f":(top,exclude,glob){glob}{end}" for glob in excluded for end in ("", "/**")]
+    async def _dispatch(self, call: calls.ToolCall) -> str:
+        match call:
+            case calls.ShellCall():
+                return await self._shell(call)
+            case calls.ReadCall():
+                return await self._read(call)
+            case calls.EditCall():
+                return await self._edit(call)
+            case calls.ImageCall():
+                return await self._image(call)
+            case calls.JobCall():
+                return await self._job(call)
+            case calls.CommitCall():
+                return await self._commit(call)
+        raise AssertionError(f"no tool carries out {call!r}")
+
+    async def uncommitted_files(self, excluded: tuple[str, ...] = ()) -> dict[str, str]:
+        """The checksum of each uncommitted file, by its path from the top of the repository."""
+        specs = []
+        for glob in excluded:
+            specs.append(f":(top,exclude,glob){glob}")
+            specs.append(f":(top,exclude,glob){glob}/**")
         listing = f"git status -z --no-renames --untracked-files=all -- :/ {shlex.join(specs)}"
-        each = (
-            'while IFS= read -rd "" e; do printf "%s\\0%s\\0" "${e:3}" "$(cksum <"${e:3}")"; done'
-        )
-        script = f'exec 2>/dev/null; cd "$(git rev-parse --show-toplevel)"; {listing} | {each}'
-        fields = self.hands.run(script, data=True)[1].decode(errors="replace").split("\0")
+        script = f"exec 2>/dev/null; {GO_TO_TOP}; {listing} | {CHECKSUM_EACH}"
+        result = await self.actions.run_script(script, data=True)
+        fields = result.text.split("\0")
         return dict(zip(fields[::2], fields[1::2], strict=False))
 
-    def _act(self, action: str, script: str, stdin: bytes = b"") -> tuple[int | None, str]:
-        """Unconfined it asks first. Confined it asks once the sandbox has stopped it."""
-        if self.birth.mode == "guarded" and not self.hands.may(action):
-            return None, "Permission was denied."
-        code, output = self.hands.run(script, stdin)
-        stopped = code and b"Read-only file system" in output.rstrip().rpartition(b"\n")[2]
-        asks = stopped and self.birth.mode == "confined" and not self.birth.readonly
-        if asks and self.hands.may(f"outside the sandbox: {action}"):
-            code, output = self.hands.run(script, stdin, outside=True)
-        return code, output.decode(errors="replace")
+    async def _run_with_permission(
+        self, action: str, script: str, stdin: bytes = b""
+    ) -> ScriptResult:
+        """Run a script that may write.
 
-    def _record(self, command: str, code: int | None, output: str) -> str:
-        self.emit(Command(command, code, output[-SHOWN:]))
-        self.progressed = self.memory.measured.add(Record(command, code, output[-SHOWN:]))
-        return f"exit {code}\n{output}" if code is not None else output
+        A guarded worker asks a person first. A confined worker asks only after the sandbox has
+        stopped the script, and then runs it again outside.
+        """
+        if self.birth.mode == "guarded" and not await self.actions.is_allowed(action):
+            return ScriptResult(None, b"Permission was denied.")
+        result = await self.actions.run_script(script, stdin)
+        if self.birth.mode != "confined" or self.birth.readonly or not _hit_sandbox(result):
+            return result
+        if await self.actions.is_allowed(f"outside the sandbox: {action}"):
+            return await self.actions.run_script(script, stdin, outside=True)
+        return result
 
-    def _shell(self, call: Shell) -> str:
-        return self._record(call.command, *self._act(call.command, call.command))
+    def _record(self, command: str, result: ScriptResult) -> str:
+        """Report a command and count it as evidence. Returns what the model is told."""
+        output = result.text
+        tail = output[-SHOWN:]
+        self.emit(Command(command, result.exit_code, tail))
+        self.progressed = self.memory.measured.add(Record(command, result.exit_code, tail))
+        if result.exit_code is None:
+            return output
+        return f"exit {result.exit_code}\n{output}"
 
-    def _load(self, path: str) -> tuple[int, bytes]:
+    async def _shell(self, call: calls.ShellCall) -> str:
+        result = await self._run_with_permission(call.command, call.command)
+        return self._record(call.command, result)
+
+    async def _load(self, path: str) -> ScriptResult:
         script = f"head -c {LARGEST_FILE + 1} -- {shlex.quote(path)}"
-        code, content = self.hands.run(script, data=True)
-        return (1, b"The file is over 8 MiB.") if len(content) > LARGEST_FILE else (code, content)
+        result = await self.actions.run_script(script, data=True)
+        if len(result.output) > LARGEST_FILE:
+            return ScriptResult(1, b"The file is over 8 MiB.")
+        return result
 
-    def _read(self, call: Read) -> str:
+    async def _read(self, call: calls.ReadCall) -> str:
         self.emit(Tool("read", call.path))
-        lines = self._load(call.path)[1].decode(errors="replace").splitlines(keepends=True)
-        rest = "".join(lines[max(call.start, 1) - 1 :])
+        loaded = await self._load(call.path)
+        start = max(call.start, 1)
+        lines = loaded.text.splitlines(keepends=True)
+        rest = "".join(lines[start - 1 :])
         shown = rest[: SHOWN - 100]
-        following = max(call.start, 1) + shown.count("\n")
-        return shown + (f"\n[more from line {following}]" if shown != rest else "")
+        if shown == rest:
+            return shown
+        following = start + shown.count("\n")
+        return f"{shown}\n[more from line {following}]"
 
-    def _edit(self, call: Edit) -> str:
+    async def _edit(self, call: calls.EditCall) -> str:
         content = call.new.encode(errors="replace")
         if call.old:
-            code, before = self._load(call.path)
+            before = await self._load(call.path)
+            if before.exit_code != 0:
+                return before.text
             old = call.old.encode(errors="replace")
-            if code:
-                return before.decode(errors="replace")
-            if before.count(old) != 1:
-                return f"`old` occurs {before.count(old)} times."
-            content = before.replace(old, content)
+            occurrences = before.output.count(old)
+            if occurrences != 1:
+                return f"`old` occurs {occurrences} times."
+            content = before.output.replace(old, content)
         path = os.path.normpath(os.path.join(self.birth.workdir, call.path))
         script = f"mkdir -p {shlex.quote(os.path.dirname(path))} && cat > {shlex.quote(path)}"
-        status, words = self._act(f"write {path}", script, content)
-        if status != 0:
-            return words
+        written = await self._run_with_permission(f"write {path}", script, content)
+        if written.exit_code != 0:
+            return written.text
         self.emit(FileChange(path))
         self.progressed = self.memory.measured.add(Record(edit=path))
         return "Written."
 
-    def _image(self, call: Image) -> str:
+    async def _image(self, call: calls.ImageCall) -> str:
         self.emit(Tool("image", call.path))
-        kind, (code, content) = mimetypes.guess_type(call.path)[0] or "", self._load(call.path)
-        if code:
-            return content.decode(errors="replace")
-        if not kind.startswith("image/"):
+        loaded = await self._load(call.path)
+        if loaded.exit_code != 0:
+            return loaded.text
+        media_type, _ = mimetypes.guess_type(call.path)
+        if media_type is None or not media_type.startswith("image/"):
             return "That is not an image file."
-        url = f"data:{kind};base64,{base64.b64encode(content).decode()}"
-        return self.hands.look(url, call.question)
+        url = f"data:{media_type};base64,{base64.b64encode(loaded.output).decode()}"
+        return await self.actions.ask_about_image(url, call.question)
 
-    def _job(self, call: Job) -> str:
+    async def _job(self, call: calls.JobCall) -> str:
         self.emit(Tool("job", f"{call.action} {call.target}"))
         self.progressed = call.action in ("start", "wait")
-        verb, target = f"{KEIYAKU} job {call.action} --", shlex.quote(call.target)
+        verb = f"{KEIYAKU} job {call.action} --"
+        target = shlex.quote(call.target)
         if call.action != "start":
-            return self.hands.run(f"{verb} {target}")[1].decode(errors="replace")
-        code, said = self._act(call.target, f"{verb} bash -c {target}")
-        if code == 0:
-            self.memory.jobs.append(f"{said.split()[0]} ({call.target})")
-            self._record(call.target, None, "")  # It may change anything, and proves nothing.
-        return said
+            result = await self.actions.run_script(f"{verb} {target}")
+            return result.text
+        result = await self._run_with_permission(call.target, f"{verb} bash -c {target}")
+        if result.exit_code == 0:
+            job_id = result.text.split()[0]
+            self.memory.jobs.append(f"{job_id} ({call.target})")
+            # A job that is still running may change anything, and proves nothing.
+            self._record(call.target, ScriptResult(None, b""))
+        return result.text
 
-    def _commit(self, call: Commit) -> str:
-        protected: list[str] = []
-        if contract := self.birth.contract:
+    async def _commit(self, call: calls.CommitCall) -> str:
+        excluded = list(NEVER_COMMITTED)
+        contract = self.birth.contract
+        if contract:
             script = f"{KEIYAKU} --json region {shlex.quote(contract)}"
-            code, said = self.hands.run(script, data=True)
-            if code:
-                return f"The Protected paths of {contract} are unknown: {said.decode()}"
-            for row in msgspec.json.decode(said)["rows"]:
-                protected += [pattern.rstrip("/") for pattern in row["protected"]]
-        now = self.dirty((*NEVER_COMMITTED, *protected))
-        own = [path for path, sum in now.items() if self.memory.dirty_before.get(path) != sum]
-        if not own:
+            region = await self.actions.run_script(script, data=True)
+            if region.exit_code != 0:
+                return f"The Protected paths of {contract} are unknown: {region.text}"
+            for row in msgspec.json.decode(region.output)["rows"]:
+                excluded += [pattern.rstrip("/") for pattern in row["protected"]]
+        now = await self.uncommitted_files(tuple(excluded))
+        before = self.memory.dirty_before
+        changed = [path for path, checksum in now.items() if before.get(path) != checksum]
+        if not changed:
             return "This goal has changed no file that may be committed."
-        paths, message = shlex.join(own), shlex.quote(call.message)
-        top = 'cd "$(git rev-parse --show-toplevel)"'
+        paths = shlex.join(changed)
         stage = f"git update-index --add --remove -- {paths}"
-        command = f"{top} && {stage} && git --literal-pathspecs commit -q -m {message} -- {paths}"
-        return self._record(command, *self._act(command, command))
+        commit = f"git --literal-pathspecs commit -q -m {shlex.quote(call.message)} -- {paths}"
+        command = f"{GO_TO_TOP} && {stage} && {commit}"
+        return self._record(command, await self._run_with_permission(command, command))
+
+
+def _hit_sandbox(result: ScriptResult) -> bool:
+    """Whether a script failed because it wrote where the sandbox forbids it."""
+    last_line = result.output.rstrip().rpartition(b"\n")[2]
+    return result.exit_code != 0 and b"Read-only file system" in last_line

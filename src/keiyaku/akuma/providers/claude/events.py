@@ -20,6 +20,7 @@ from claude_agent_sdk import (
 
 from keiyaku.akuma.model import events
 from keiyaku.akuma.model.events import Conversation, Event, Failure, Outcome
+from keiyaku.akuma.providers.loose_json import first_text
 
 EDITORS = {"Edit", "MultiEdit", "Write", "NotebookEdit"}
 SUBJECTS = ("file_path", "notebook_path", "pattern", "url", "query", "description")
@@ -40,11 +41,15 @@ FIXES = {
 
 class Translator:
     def __init__(self, conversation: Conversation | None, fork_point: str | None) -> None:
-        # Killed before it took any prompt, Claude Code may have saved nothing to resume.
-        self.conversation = conversation if conversation and conversation.notes else None
-        self.fork_point = fork_point  # until the fork has a conversation of its own
-        self.hopeless: Outcome | None = None  # set when Claude Code retries and should not
-        self.awaited: set[str] = set()  # prompts that the agent has not echoed yet
+        self.conversation: Conversation | None = None
+        # A conversation gets notes once Claude Code has taken a prompt. If it was killed before
+        # that, it may have saved nothing to resume.
+        if conversation and conversation.notes:
+            self.conversation = conversation
+        self.fork_point = fork_point  # This is cleared once the fork has its own conversation.
+        # The failure to report when Claude Code is retrying a call that cannot succeed.
+        self.futile_retry: Outcome | None = None
+        self.unacknowledged: set[str] = set()  # The ids of prompts that it has not echoed yet.
         self.started = False
         self.interrupted = False
         self._prompted = False
@@ -52,14 +57,15 @@ class Translator:
         self._session = ""
         self._resets_at: float | None = None
         self._call_usage: dict[str, Any] = {}
-        self._counted = (0, 0)  # this turn's tokens that have been reported
+        self._reported = events.Usage(0, 0)  # The tokens reported so far in this turn.
         self._calls: dict[str, ToolUseBlock] = {}
         self._last: AssistantMessage | None = None
 
     def translate(self, message: Message) -> Iterator[Event]:
         match message:
             case SystemMessage(subtype="init"):
-                self.started, self._session = True, message.data["session_id"]
+                self.started = True
+                self._session = message.data["session_id"]
                 if not self.fork_point:
                     yield self._note({})
             case SystemMessage(subtype="api_retry"):
@@ -68,11 +74,13 @@ class Translator:
                 words = f"a hook of Claude Code's blocked the prompt: {said.get('reason', '')}"
                 self._blocked = Outcome("failed", words, "start")
             case RateLimitEvent(rate_limit_info=limit):
-                self._resets_at = limit.resets_at if limit.status == "rejected" else None
+                self._resets_at = None
+                if limit.status == "rejected":
+                    self._resets_at = limit.resets_at
             case StreamEvent(parent_tool_use_id=None):
                 yield from self._streamed(message.event)
-            case UserMessage(uuid=str(prompt)) if prompt in self.awaited:
-                self.awaited.remove(prompt)
+            case UserMessage(uuid=str(prompt)) if prompt in self.unacknowledged:
+                self.unacknowledged.remove(prompt)
                 self._prompted = True
                 if self.fork_point or not self._notes:
                     self.fork_point = None
@@ -85,15 +93,22 @@ class Translator:
             case AssistantMessage():
                 yield from self._said(message)
             case ResultMessage():
-                yield from self._spent(message)
-                # A finished background task starts a turn of its own, which answers no prompt.
-                if self._prompted or message.is_error:
-                    yield self._outcome(message)
-                if self._blocked:  # Its prompt is never echoed, and no turn of its own follows.
-                    yield self._blocked
-                    self._blocked = None
-                self.interrupted, self._prompted, self._last = False, False, None
-                self.hopeless, self._counted = None, (0, 0)
+                yield from self._ended(message)
+
+    def _ended(self, result: ResultMessage) -> Iterator[Event]:
+        yield from self._spent(result)
+        # A finished background task starts a turn of its own, which answers no prompt.
+        if self._prompted or result.is_error:
+            yield self._outcome(result)
+        # A prompt that a hook blocked is never echoed, and gets no turn, so it fails here.
+        if self._blocked:
+            yield self._blocked
+            self._blocked = None
+        self.interrupted = False
+        self.futile_retry = None
+        self._prompted = False
+        self._last = None
+        self._reported = events.Usage(0, 0)
 
     def false_start(self, words: str) -> Outcome:
         if self.conversation is None:
@@ -103,32 +118,39 @@ class Translator:
 
     @property
     def _notes(self) -> dict[str, Any]:
-        return self.conversation.notes if self.conversation else {}
+        if self.conversation is None:
+            return {}
+        return self.conversation.notes
 
     def _note(self, notes: dict[str, Any]) -> Conversation:
         self.conversation = Conversation(self._session, self._notes | notes)
         return self.conversation
 
     def _retried(self, retry: dict[str, Any]) -> None:
-        """The first retry stands: that is how Claude Code takes up a refreshed login."""
-        status, error = retry.get("error_status"), retry.get("error")
+        """Allow the first retry, because that is how Claude Code takes up a refreshed login."""
+        status = retry.get("error_status")
+        error = retry.get("error")
         failure = FAILURES.get(error) or FAILURES.get(status)
         if failure in FIXES and retry["attempt"] > 1:
-            self.hopeless = self._failed(f"API Error: {status} {error}", failure)
+            self.futile_retry = self._failed(f"API Error: {status} {error}", failure)
 
     def _streamed(self, event: dict[str, Any]) -> Iterator[Event]:
-        """Tokens as each model call ends. Their cost is told only at the end of the turn."""
+        """Report tokens as each model call ends. Their cost comes only at the end of the turn."""
         if event["type"] == "message_start":
             self._call_usage = event["message"].get("usage") or {}
         elif event["type"] == "message_delta":
-            self._call_usage |= {k: n for k, n in (event.get("usage") or {}).items() if n}
+            counts = event.get("usage") or {}
+            self._call_usage |= {name: count for name, count in counts.items() if count}
         elif event["type"] == "message_stop":
-            read, written = _tokens(self._call_usage)
-            self._counted = (self._counted[0] + read, self._counted[1] + written)
-            yield events.Usage(read, written)
+            usage = _tokens(self._call_usage)
+            self._reported = events.Usage(
+                self._reported.input_tokens + usage.input_tokens,
+                self._reported.output_tokens + usage.output_tokens,
+            )
+            yield usage
 
     def _said(self, message: AssistantMessage) -> Iterator[Event]:
-        own = message.parent_tool_use_id is None  # not a subagent's
+        own = message.parent_tool_use_id is None  # Otherwise a subagent said it.
         if own:
             self._last = message
         for block in message.content:
@@ -145,34 +167,45 @@ class Translator:
             # The total runs on across resumes. It starts again if the agent died unsaved.
             before = self._notes.get("cost_usd", 0.0)
             yield self._note({"cost_usd": cost})
-            cost = cost - before if cost >= before else cost
-        read, written = _tokens(result.usage or {})
+            if cost >= before:
+                cost -= before
+        total = _tokens(result.usage or {})
         yield events.Usage(
-            max(0, read - self._counted[0]), max(0, written - self._counted[1]), cost
+            max(0, total.input_tokens - self._reported.input_tokens),
+            max(0, total.output_tokens - self._reported.output_tokens),
+            cost,
         )
 
     def _outcome(self, result: ResultMessage) -> Outcome:
-        point = self._last.uuid if self._last else None
-        if not result.is_error:  # `subtype` is "success" even when the model call failed
-            value = result.structured_output
-            text = result.result if value is None else json.dumps(value, ensure_ascii=False)
-            return Outcome("answered", text or "", fork_point=point)
-        if self.hopeless:
-            return self.hopeless
+        point = None
+        last_error = None
+        if self._last:
+            point = self._last.uuid
+            last_error = self._last.error
+        if not result.is_error:  # `subtype` is "success" even when the model call failed.
+            text = result.result or ""
+            if result.structured_output is not None:
+                text = json.dumps(result.structured_output, ensure_ascii=False)
+            return Outcome("answered", text, fork_point=point)
+        if self.futile_retry:
+            return self.futile_retry
         if result.subtype == "error_max_budget_usd":
             return Outcome("failed", "\n".join(result.errors or []), "budget", point)
         if self.interrupted:
             return Outcome("interrupted", fork_point=point)
         if result.subtype == "error_max_structured_output_retries":
-            return Outcome("answered", fork_point=point)  # with nothing: the validator's matter
+            # The answer is empty, and the supervisor's check of the schema will reject it.
+            return Outcome("answered", fork_point=point)
         words = result.result or "\n".join(result.errors or [result.subtype])
         if not self.started:
             return self.false_start(words)
-        named = FAILURES.get(self._last.error if self._last else None)
-        return self._failed(words, named or FAILURES.get(result.api_error_status, "model"))
+        failure = FAILURES.get(last_error) or FAILURES.get(result.api_error_status, "model")
+        return self._failed(words, failure)
 
     def _failed(self, words: str, failure: Failure) -> Outcome:
-        resets_at = self._resets_at if failure == "usage-limit" else None
+        resets_at = None
+        if failure == "usage-limit":
+            resets_at = self._resets_at
         words = f"{words}\n{FIXES.get(failure, '')}".strip()
         return Outcome("failed", words, failure, resets_at=resets_at)
 
@@ -187,11 +220,12 @@ def action(tool: str, arguments: dict[str, Any]) -> str:
 
 
 def _subject(arguments: dict[str, Any]) -> str:
-    return next((str(arguments[key]) for key in SUBJECTS if key in arguments), "")
+    return first_text(arguments, SUBJECTS)
 
 
-def _tokens(usage: dict[str, Any]) -> tuple[int, int]:
-    return sum(usage.get(name) or 0 for name in INPUT_TOKENS), usage.get("output_tokens") or 0
+def _tokens(usage: dict[str, Any]) -> events.Usage:
+    read = sum(usage.get(name) or 0 for name in INPUT_TOKENS)
+    return events.Usage(read, usage.get("output_tokens") or 0)
 
 
 def _tool_event(call: ToolUseBlock, result: ToolResultBlock, message: UserMessage) -> Event:
@@ -208,10 +242,15 @@ def _tool_event(call: ToolUseBlock, result: ToolResultBlock, message: UserMessag
 def _exit_code(output: str, failed: bool, details: object) -> int | None:
     if failed:
         found = re.match(r"Exit code (\d+)", output)
-        return int(found[1]) if found else None
-    # No error is not always 0: the command may still run, or be a `grep` that found nothing.
+        if found is None:
+            return None
+        return int(found[1])
+    # Success is not always exit code 0: the command may still be running, or it may be a `grep`
+    # that found nothing.
     doubts = ("backgroundTaskId", "interrupted", "returnCodeInterpretation")
-    return 0 if isinstance(details, dict) and not any(map(details.get, doubts)) else None
+    if not isinstance(details, dict) or any(details.get(doubt) for doubt in doubts):
+        return None
+    return 0
 
 
 def _text(result: ToolResultBlock) -> str:

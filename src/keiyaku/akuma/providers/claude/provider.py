@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from keiyaku.akuma.model.records import Archetype
-from keiyaku.akuma.providers import vendors
+from keiyaku.akuma.providers import loose_json
 from keiyaku.akuma.providers.base import Agent, Capabilities, Emit, Footprint, Launcher, Setup
-from keiyaku.akuma.providers.programs import find_agent, require_library
+from keiyaku.akuma.providers.programs import find_agent, home_directory, require_library
 
 SETTINGS = (
     *("settings.json", "settings.local.json", "CLAUDE.md", ".claude.json"),
@@ -38,23 +38,26 @@ class ClaudeProvider:
         return find_agent(archetype, workdir, "claude", install, "claude_agent_sdk/_bundled/claude")
 
     def footprint(self, archetype: Archetype, env: Mapping[str, str]) -> Footprint:
-        home, env = directory(env), {**env, **_settings(env).get("env", {})}
+        home = directory(env)
+        env = {**env, **_settings(env).get("env", {})}
         clouds = (keys for switch, _, keys in CLOUDS if _is_on(env, switch))
         return Footprint(
             variables=("ANTHROPIC_*", "CLAUDE_*", *clouds),
             private=(home,),
             readonly=(*(home / name for name in SETTINGS), state_file(env)),
-            # It saves by rename, and writes in place when that fails on a mount point.
+            # Claude Code saves this by rename. That fails on a mount point, and it then writes
+            # in place.
             shared=(home / ".credentials.json",),
             in_project=(".claude", ".mcp.json"),
         )
 
     def payer(self, archetype: Archetype, env: Mapping[str, str]) -> str:
-        """In the order in which Claude Code chooses."""
+        """Look for a way to pay in the same order as Claude Code does."""
         settings = _settings(env)
         env = {**env, **settings.get("env", {})}
-        if cloud := next((name for switch, name, _ in CLOUDS if _is_on(env, switch)), None):
-            return cloud
+        for switch, cloud, _ in CLOUDS:
+            if _is_on(env, switch):
+                return cloud
         for name in archetype.api_key_env, "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY":
             if name and env.get(name):
                 return f"API key in ${name}"
@@ -62,9 +65,9 @@ class ClaudeProvider:
             return "API key from apiKeyHelper"
         if env.get("CLAUDE_CODE_OAUTH_TOKEN"):
             return "subscription token in $CLAUDE_CODE_OAUTH_TOKEN"
-        if vendors.read(directory(env) / ".credentials.json").get("claudeAiOauth"):
+        if loose_json.read(directory(env) / ".credentials.json").get("claudeAiOauth"):
             return "subscription login"
-        if vendors.read(state_file(env)).get("primaryApiKey"):
+        if loose_json.read(state_file(env)).get("primaryApiKey"):
             return "API key saved by `claude auth login`"
         return "Claude Code's own login, if it has one"
 
@@ -75,16 +78,18 @@ class ClaudeProvider:
 
 
 def directory(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CLAUDE_CONFIG_DIR") or vendors.home(env) / ".claude")
+    return Path(env.get("CLAUDE_CONFIG_DIR") or home_directory(env) / ".claude")
 
 
 def state_file(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CLAUDE_CONFIG_DIR") or vendors.home(env), ".claude.json")
+    return Path(env.get("CLAUDE_CONFIG_DIR") or home_directory(env), ".claude.json")
 
 
 def _settings(env: Mapping[str, str]) -> dict[str, Any]:
-    settings = vendors.read(directory(env) / "settings.json")
-    return settings if isinstance(settings.get("env", {}), dict) else {}
+    settings = loose_json.read(directory(env) / "settings.json")
+    if not isinstance(settings.get("env", {}), dict):
+        return {}
+    return settings
 
 
 def _is_on(env: Mapping[str, str], name: str) -> bool:

@@ -4,12 +4,10 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from keiyaku.akuma.model import events
 from keiyaku.akuma.model.events import Conversation, Event, Failure, Outcome
-
-Json = dict[str, Any]
+from keiyaku.akuma.providers.loose_json import Json
 
 FAILURES: dict[str | int | None, Failure] = {
     "unauthorized": "login",
@@ -33,9 +31,10 @@ FIXES = {
 class Translator:
     def __init__(self, conversation: Conversation | None) -> None:
         self.thread = ""
-        self.awaited: set[str] = set()  # prompts that the agent has not echoed yet
-        self.hopeless: Outcome | None = None  # set when Codex retries and should not
-        self._totals: dict[str, int] = {}  # tokens, by thread
+        self.unacknowledged: set[str] = set()  # The ids of prompts that it has not echoed yet.
+        # The failure to report when Codex is retrying a call that cannot succeed.
+        self.futile_retry: Outcome | None = None
+        self._totals: dict[str, int] = {}  # The tokens that each thread has used.
         if conversation:
             self._totals[conversation.id] = conversation.notes["tokens"]
         self._running: dict[str, Json] = {}
@@ -44,7 +43,7 @@ class Translator:
         self._resets_at: float | None = None
 
     def translate(self, method: str, params: Json) -> Iterator[Event]:
-        own = params.get("threadId") == self.thread  # not a subagent's
+        own = params.get("threadId") == self.thread  # Otherwise it is about a subagent.
         match method:
             case "turn/started":
                 self._turns.add(params["turn"]["id"])
@@ -59,24 +58,26 @@ class Translator:
             case "error" if own and params["willRetry"]:
                 failed = self._failure(params["error"])
                 if failed.failure in FIXES:
-                    self.hopeless = failed
+                    self.futile_retry = failed
             case "turn/completed" if own:
                 yield from self._ended(params["turn"])
 
     def action(self, request: Json) -> str:
         """What a request for approval would let Codex do."""
-        if command := request.get("command"):
+        command = request.get("command")
+        if command:
             return f"run {_script(command)}"
-        if paths := _paths(self._running.get(request["itemId"], {})):
+        paths = _paths(self._running.get(request["itemId"], {}))
+        if paths:
             return f"edit {', '.join(paths)}"
         return str(request.get("reason") or "act outside its sandbox")
 
     def _completed(self, item: Json, own: bool) -> Iterator[Event]:
         self._running.pop(item["id"], None)
         match item:
-            case {"type": "userMessage", "clientId": prompt} if prompt in self.awaited:
-                self.awaited.remove(prompt)
-                # Only now: a thread that has had no turn cannot be resumed.
+            case {"type": "userMessage", "clientId": prompt} if prompt in self.unacknowledged:
+                self.unacknowledged.remove(prompt)
+                # The thread is reported only now, because Codex cannot resume one with no turn.
                 yield self._conversation()
                 yield events.Acknowledged(prompt)
             case {"type": "agentMessage", "text": text} if own:
@@ -93,8 +94,9 @@ class Translator:
                 yield events.Tool(kind, item.get("query") or item.get("path") or "")
 
     def _spent(self, params: Json, own: bool) -> Iterator[Event]:
-        """Codex repeats its last figures on a resume, and when a model call fails."""
-        thread, usage = params["threadId"], params["tokenUsage"]
+        """Report new tokens. Codex repeats its last figures on a resume, and after a failure."""
+        thread = params["threadId"]
+        usage = params["tokenUsage"]
         total = usage["total"]["totalTokens"]
         before = self._totals.get(thread)
         self._totals[thread] = total
@@ -108,38 +110,51 @@ class Translator:
         return Conversation(self.thread, {"tokens": self._totals.get(self.thread, 0)})
 
     def _ended(self, turn: Json) -> Iterator[Event]:
-        # A command yields after some seconds, so a turn can end while one runs.
-        yield from (_command(item) for item in self._running.values() if "command" in item)
+        # Codex stops waiting for a command after some seconds, so a turn can end while one runs.
+        for item in self._running.values():
+            if "command" in item:
+                yield _command(item)
         if turn["status"] == "completed":
             outcome = Outcome("answered", self._answer, fork_point=turn["id"])
         elif turn["status"] == "interrupted":
-            outcome = self.hopeless or Outcome("interrupted", fork_point=turn["id"])
+            outcome = self.futile_retry or Outcome("interrupted", fork_point=turn["id"])
         else:
             outcome = self._failure(turn["error"] or {"message": "Codex gave no reason"})
         self._running.clear()
-        self._answer, self.hopeless = "", None
+        self._answer = ""
+        self.futile_retry = None
         yield outcome
 
     def _failure(self, error: Json) -> Outcome:
-        words = "\n".join(filter(None, [error["message"], error.get("additionalDetails")]))
-        match error.get("codexErrorInfo"):
-            case dict(info):
-                cause = next((about.get("httpStatusCode") for about in info.values()), None)
-            case name:
-                cause = name
-        failure = FAILURES.get(cause, "model")
+        parts = [error["message"], error.get("additionalDetails")]
+        words = "\n".join(part for part in parts if part)
+        failure = FAILURES.get(_cause(error), "model")
         if failure == "usage-limit" and any(sign in words.lower() for sign in UNPAID):
             failure = "billing"
-        resets_at = self._resets_at if failure == "usage-limit" else None
+        resets_at = None
+        if failure == "usage-limit":
+            resets_at = self._resets_at
         words = f"{words}\n{FIXES.get(failure, '')}".strip()
         return Outcome("failed", words, failure, resets_at=resets_at)
 
 
+def _cause(error: Json) -> str | int | None:
+    """Codex gives either the error's name, or an object with one entry that holds a status."""
+    info: Json | str | None = error.get("codexErrorInfo")
+    if not isinstance(info, dict):
+        return info
+    details: Json = next(iter(info.values()), {})
+    return details.get("httpStatusCode")
+
+
 def _reset(limits: Json) -> float | None:
     """When the last of the windows that are used up opens again."""
-    windows = filter(None, [limits.get("primary"), limits.get("secondary")])
-    spent = [w["resetsAt"] for w in windows if w["usedPercent"] >= 100 and w.get("resetsAt")]
-    return float(max(spent)) if spent else None
+    times = []
+    for name in ("primary", "secondary"):
+        window = limits.get(name)
+        if window and window["usedPercent"] >= 100 and window.get("resetsAt"):
+            times.append(float(window["resetsAt"]))
+    return max(times, default=None)
 
 
 def _command(item: Json) -> Event:
@@ -157,5 +172,7 @@ def _script(command: str) -> str:
 
 
 def _paths(item: Json) -> list[str]:
-    changes = item.get("changes", [])
-    return [path for c in changes for path in (c["path"], c["kind"].get("move_path")) if path]
+    paths = []
+    for change in item.get("changes", []):
+        paths += [change["path"], change["kind"].get("move_path")]
+    return [path for path in paths if path]

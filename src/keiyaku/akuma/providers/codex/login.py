@@ -15,7 +15,7 @@ import msgspec
 from keiyaku.system.files import write_atomically
 
 NAME = "auth.json"
-LOOK_SECONDS = 0.1
+POLL_SECONDS = 0.1
 MAX_BYTES = 1 << 20
 
 
@@ -30,13 +30,16 @@ class Login(msgspec.Struct):
 
 def is_refresh(new: bytes, old: bytes) -> bool:
     """Whether `new` is the same account as `old`, refreshed later."""
-    with suppress(msgspec.DecodeError, TypeError):  # TypeError: a time with no zone
-        after, before = (msgspec.json.decode(text, type=Login) for text in (new, old))
+    with suppress(msgspec.DecodeError, TypeError):  # A time with no zone raises TypeError.
+        after = msgspec.json.decode(new, type=Login)
+        before = msgspec.json.decode(old, type=Login)
         return after.tokens == before.tokens and after.last_refresh > before.last_refresh
     return False
 
 
-class Mirror:
+class LoginMirror:
+    """Copies the user's login into the worker's directory, and a refreshed one back out."""
+
     def __init__(self, home: Path, own: Path) -> None:
         self._real = (home / NAME).resolve()
         # The worker can write there, so no link in it is followed.
@@ -53,8 +56,8 @@ class Mirror:
     def _watch(self) -> None:
         closed = False
         while not closed:
-            closed = self._closed.wait(LOOK_SECONDS)
-            with suppress(OSError):  # the next look tries again
+            closed = self._closed.wait(POLL_SECONDS)
+            with suppress(OSError):  # The next round tries again.
                 self._reconcile()
         os.close(self._own)
 
@@ -63,7 +66,8 @@ class Mirror:
             with suppress(FileNotFoundError):
                 os.unlink(NAME, dir_fd=self._own)
             return
-        real, copy = self._real.read_bytes(), b""
+        real = self._real.read_bytes()
+        copy = b""
         with suppress(OSError), open(NAME, "rb", opener=self._open) as file:
             copy = file.read(MAX_BYTES)
         if is_refresh(copy, real):

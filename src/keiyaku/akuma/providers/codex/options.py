@@ -7,7 +7,7 @@ from keiyaku.akuma.model import schemas
 from keiyaku.akuma.model.records import Archetype, Birth
 from keiyaku.akuma.model.variables import MAILBOX_VARIABLE
 from keiyaku.akuma.providers.base import Launcher, Prompt, Setup
-from keiyaku.akuma.providers.codex.events import Json
+from keiyaku.akuma.providers.loose_json import Json
 from keiyaku.errors import Refused
 from keiyaku.git.discover import discover, linked_worktrees
 
@@ -23,38 +23,44 @@ def needs_own_sandbox(birth: Birth) -> bool:
 
 
 def thread(setup: Setup, launcher: Launcher, *, sandboxed: bool) -> Json:
-    """`sandboxed` says that Codex's own sandbox is needed, and works."""
-    birth, archetype = setup.birth, setup.birth.archetype
-    sandbox, approval = _guard(birth, sandboxed)
-    config = _endpoint(archetype, launcher)
-    config["features.unbounded_connection_retries"] = False
+    """A thread's settings. `sandboxed` says that Codex's own sandbox is needed, and works."""
+    birth = setup.birth
+    archetype = birth.archetype
+    sandbox, approval = _sandbox_and_approval(birth, sandboxed)
+    config: Json = {"features.unbounded_connection_retries": False}
+    model_provider = None
+    if archetype.base_url or archetype.api_key_env:
+        model_provider = "keiyaku"
+        config["model_providers.keiyaku"] = _endpoint(archetype, launcher)
     if sandbox == "workspace-write":
         config["sandbox_workspace_write.writable_roots"] = _roots(birth, launcher)
     if archetype.effort:
         config["model_reasoning_effort"] = archetype.effort
-    replace = archetype.system_prompt_mode == "replace"
+    instructions = "developerInstructions"
+    if archetype.system_prompt_mode == "replace":
+        instructions = "baseInstructions"
     return {
         "cwd": birth.workdir,
         "model": archetype.model,
-        "modelProvider": "keiyaku" if "model_providers.keiyaku" in config else None,
+        "modelProvider": model_provider,
         "sandbox": sandbox,
         "approvalPolicy": approval,
         "approvalsReviewer": "user",
         "config": config,
-        "baseInstructions" if replace else "developerInstructions": setup.system_prompt or None,
+        instructions: setup.system_prompt or None,
     }
 
 
-def reintroduction(setup: Setup) -> Json:
-    """A fork's history holds its parent's instructions, which name the parent's directory."""
+def new_instructions(setup: Setup) -> Json:
+    """A message for a fork, whose history holds instructions that name its parent's directory."""
     text = f"These instructions replace the earlier ones.\n\n{setup.system_prompt}"
     content = [{"type": "input_text", "text": text}]
     return {"items": [{"type": "message", "role": "developer", "content": content}]}
 
 
-def _guard(birth: Birth, sandboxed: bool) -> tuple[str, str]:
+def _sandbox_and_approval(birth: Birth, sandboxed: bool) -> tuple[str, str]:
     if not needs_own_sandbox(birth):
-        return "danger-full-access", "never"  # its sandbox cannot start inside ours
+        return "danger-full-access", "never"  # Codex's sandbox cannot start inside ours.
     if not birth.readonly and sandboxed:
         return "workspace-write", "on-request"
     if not birth.readonly:
@@ -74,43 +80,50 @@ def _roots(birth: Birth, launcher: Launcher) -> list[str]:
 
 def _for_commits(workdir: Path) -> list[Path]:
     """What a commit writes in a contract's worktree. Its own branch has a directory to itself."""
-    if not (found := discover(workdir)):
+    found = discover(workdir)
+    if not found:
         return []
     git_dir = found[1]
     for admin, worktree in linked_worktrees(git_dir):
-        branch = [git_dir / top / "heads/kei" / worktree.name for top in ("refs", "logs/refs")]
-        if worktree == workdir and branch[1].is_dir():
-            branch[0].mkdir(parents=True, exist_ok=True)  # `git pack-refs` removes it
-            return [git_dir / "objects", admin, *branch]
+        refs = git_dir / "refs/heads/kei" / worktree.name
+        logs = git_dir / "logs/refs/heads/kei" / worktree.name
+        if worktree == workdir and logs.is_dir():
+            refs.mkdir(parents=True, exist_ok=True)  # `git pack-refs` removes this directory.
+            return [git_dir / "objects", admin, refs, logs]
     return []
 
 
 def _endpoint(archetype: Archetype, launcher: Launcher) -> Json:
-    if not (archetype.base_url or archetype.api_key_env):
-        return {}
     endpoint = {"name": "keiyaku", "base_url": archetype.base_url or "https://api.openai.com/v1"}
-    if launcher.env.get(key := archetype.api_key_env or "OPENAI_API_KEY"):
+    key = archetype.api_key_env or "OPENAI_API_KEY"
+    if launcher.env.get(key):
         endpoint["env_key"] = key
-    return {"model_providers.keiyaku": endpoint}
+    return endpoint
 
 
 def turn(prompt: Prompt) -> Json:
     """Codex always asks for strict mode, so a schema that does not fit it goes in the text."""
-    text, schema = prompt.text, None
+    text = prompt.text
+    params: Json = {"clientUserMessageId": prompt.id}
     if prompt.schema is not None:
         try:
-            schema = _strict(prompt.schema)
+            params["outputSchema"] = _strict(prompt.schema)
         except ValueError:
             text = schemas.request(text, prompt.schema)
-    message = {"input": [{"type": "text", "text": text}], "clientUserMessageId": prompt.id}
-    return message | ({"outputSchema": schema} if schema else {})
+    params["input"] = [{"type": "text", "text": text}]
+    return params
 
 
 def _strict(schema: Any) -> Json:
-    """`schema` with every object closed, which only narrows it; or ValueError."""
+    """Close every object in a schema, which only narrows it.
+
+    Raises ValueError if strict mode cannot express the schema.
+    """
     if not isinstance(schema, dict) or schema.keys() - STRICT_KEYWORDS:
         raise ValueError
-    if not schema.keys() & {"type", "anyOf", "$ref"} or ("$ref" in schema and len(schema) > 1):
+    if not schema.keys() & {"type", "anyOf", "$ref"}:
+        raise ValueError
+    if "$ref" in schema and len(schema) > 1:
         raise ValueError
     closed = dict(schema)
     kinds = schema.get("type", "")

@@ -1,46 +1,56 @@
-"""A live Codex. One thread makes the requests, which block; the SDK's own reads the replies."""
+"""A live Codex. Its SDK blocks on each request, and reads the replies on a thread of its own."""
 
-import threading
+import asyncio
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextlib import suppress
-from queue import SimpleQueue
-from typing import Any, Literal
-from uuid import uuid4
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 from openai_codex.client import CodexClient, CodexConfig
 from openai_codex.errors import CodexError, JsonRpcError
 from openai_codex.models import Notification, UnknownNotification
 
-from keiyaku.akuma.model.events import Failure, Outcome, PermissionRequest
+from keiyaku.akuma.model.events import Failure, Outcome
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
-from keiyaku.akuma.providers.codex import options as options
-from keiyaku.akuma.providers.codex import provider
-from keiyaku.akuma.providers.codex.events import FIXES, Json, Translator
-from keiyaku.akuma.providers.codex.login import Mirror
+from keiyaku.akuma.providers.codex import options
+from keiyaku.akuma.providers.codex.events import FIXES, Translator
+from keiyaku.akuma.providers.codex.login import LoginMirror
+from keiyaku.akuma.providers.loose_json import Json
+from keiyaku.akuma.providers.threaded_agent import ThreadedAgent
 from keiyaku.errors import Refused
 
 START_SECONDS = 45
 APPROVALS = ("item/commandExecution/requestApproval", "item/fileChange/requestApproval")
-REFUSALS: dict[str, Json] = {  # for questions that nobody is there to answer
+DECISIONS = {True: "accept", False: "decline", None: "cancel"}
+# The replies to questions that nobody is there to answer.
+REFUSALS: dict[str, Json] = {
     "item/permissions/requestApproval": {"permissions": {}, "scope": "turn"},
     "item/tool/requestUserInput": {"answers": {}},
     "mcpServer/elicitation/request": {"action": "decline"},
 }
 
-Order = Prompt | Outcome | Exception | Literal["interrupt", "close"]
-
 
 class Client(CodexClient):
-    """Hands on notifications in their order. The SDK would deal them into a queue for each turn."""
+    """Passes on notifications in their order. The SDK would sort them into a queue per turn."""
 
-    notified: Callable[[str, Json], None]
+    on_notification: Callable[[str, Json], None]
 
     def _coerce_notification(self, method: str, params: object) -> Notification:
-        self.notified(method, params if isinstance(params, dict) else {})
+        if not isinstance(params, dict):
+            params = {}
+        self.on_notification(method, params)
         return Notification(method, UnknownNotification({}))
 
     def call(self, method: str, params: Json) -> Any:
         return self._request_raw(method, params)
+
+    def raise_when_gone(self) -> None:
+        """Block until the SDK's reader ends, and raise whatever ended it."""
+        while True:
+            self.next_notification()
 
     def last_words(self) -> str:
         if self._stderr_thread:
@@ -48,17 +58,17 @@ class Client(CodexClient):
         return self._stderr_tail(20)
 
 
-class CodexAgent:
-    def __init__(self, setup: Setup, launcher: Launcher, emit: Emit) -> None:
-        self._setup, self._launcher, self._emit = setup, launcher, emit
+class CodexAgent(ThreadedAgent):
+    def __init__(self, setup: Setup, launcher: Launcher, emit: Emit, home: Path) -> None:
         self._translator = Translator(setup.conversation)
-        self._orders: SimpleQueue[Order] = SimpleQueue()
-        self._decisions: dict[str, SimpleQueue[str]] = {}
+        self._outcomes: deque[Outcome] = deque()  # These have not been reported yet.
         self._sent: dict[str, Prompt] = {}
         self._turn: str | None = None
-        self._stage: Failure = "start"  # what it would be, to fail now
-        home = provider.directory(launcher.env)
-        self._login = Mirror(home, launcher.own(home)) if setup.birth.mode == "confined" else None
+        self._interrupt_sent = False
+        self._stage: Failure = "start"  # The kind of failure that an error would be now.
+        self._login: LoginMirror | None = None
+        if setup.birth.mode == "confined":
+            self._login = LoginMirror(home, launcher.own(home))
         config = CodexConfig(
             launch_args_override=(str(launcher.executable(setup.argv)), "app-server"),
             cwd=setup.birth.workdir,
@@ -66,155 +76,157 @@ class CodexAgent:
             client_name="keiyaku",
             client_title="Keiyaku",
         )
-        self._client = Client(config, self._asked)
-        self._client.notified = self._notified
+        self._client = Client(config, self._on_request)
+        self._client.on_notification = self._on_notification
         self._client.start()
-        for work in self._serve, self._watch:
-            threading.Thread(target=work, daemon=True).start()
-
-    def send(self, prompt: Prompt) -> None:
-        self._orders.put(prompt)
-
-    def interrupt(self) -> None:
-        self._cancel_requests()
-        self._orders.put("interrupt")
-
-    def permit(self, request: str, allowed: bool) -> None:
-        if decision := self._decisions.get(request):
-            decision.put("accept" if allowed else "decline")
+        super().__init__(setup, launcher, emit)
 
     def close(self) -> None:
-        self._orders.put("close")
-        self._cancel_requests()
-        with suppress(OSError):  # it has gone already
+        super().close()
+        with suppress(OSError):  # Codex has gone already.
             self._client.close()
         if self._login:
             self._login.close()
 
-    def _cancel_requests(self) -> None:
-        """The SDK reads nothing, replies included, while a request waits for its decision."""
-        for decision in list(self._decisions.values()):
-            decision.put("cancel")
+    def _on_request(self, method: str, params: Json | None) -> Json:
+        """Answer a question from Codex, on the SDK's reader thread.
 
-    def _asked(self, method: str, params: Json | None) -> Json:
+        The SDK reads nothing until this returns, not even the reply to an interrupt. So both an
+        interrupt and the end of the loop cancel the question.
+        """
         if method not in APPROVALS or params is None:
             return REFUSALS.get(method, {})
-        request = str(uuid4())
-        self._decisions[request] = SimpleQueue()
-        self._emit(PermissionRequest(request, self._translator.action(params)))
-        decision = self._decisions[request].get()
-        del self._decisions[request]
-        return {"decision": decision}
+        question = self.ask_permission(self._translator.action(params))
+        try:
+            allowed = asyncio.run_coroutine_threadsafe(question, self.loop).result()
+        except (CancelledError, RuntimeError):  # The loop is closing, or has closed.
+            allowed = None
+        return {"decision": DECISIONS[allowed]}
 
-    def _notified(self, method: str, params: Json) -> None:
+    def _on_notification(self, method: str, params: Json) -> None:
+        """Report what Codex did, on the SDK's reader thread."""
         for event in self._translator.translate(method, params):
             if isinstance(event, Outcome):
-                self._orders.put(event)
+                self.call_soon(partial(self._outcomes.append, event))
             else:
-                self._emit(event)
-        if method == "error" and self._translator.hopeless:
-            self._orders.put("interrupt")
+                self.emit(event)
+        if method == "error" and self._translator.futile_retry:
+            self.call_soon(self.wake)
 
-    def _watch(self) -> None:
-        try:
-            while True:
-                self._client.next_notification()
-        except Exception as error:  # whatever ended the SDK's reader
-            self._orders.put(error)
+    async def serve(self) -> None:
+        gone = self.start_in_thread(self._client.raise_when_gone)
+        await asyncio.wait_for(self.run_in_thread(self._client.initialize), START_SECONDS)
+        await self._open_thread()
+        self._stage = "agent"
+        while True:
+            await self.wait_until(
+                lambda: self._outcomes or self.prompts or self._must_interrupt() or gone.done()
+            )
+            if self._outcomes:
+                await self._conclude(self._outcomes.popleft())
+            elif self.prompts:
+                prompt = self.prompts.popleft()
+                self._sent[prompt.id] = prompt
+                self._translator.unacknowledged.add(prompt.id)
+                await self._offer(prompt)
+            elif gone.done():
+                gone.result()
+            else:
+                await self._send_interrupt()
 
-    def _serve(self) -> None:
-        try:
-            self._begin()
-            while (order := self._orders.get()) != "close":
-                self._obey(order)
-        except Exception as error:  # every turn must have its outcome
-            self._emit(self._death(error))
-
-    def _begin(self) -> None:
-        setup, client = self._setup, self._client
-        self._initialize()
-        sandboxed = options.needs_own_sandbox(setup.birth) and self._sandbox_works()
-        params = options.thread(setup, self._launcher, sandboxed=sandboxed)
-        if not params["modelProvider"] and self._lacks_login():
+    async def _open_thread(self) -> None:
+        """Start, resume or fork a thread, which is what Codex calls a conversation."""
+        setup = self.setup
+        sandboxed = options.needs_own_sandbox(setup.birth) and await self._sandbox_works()
+        params = options.thread(setup, self.launcher, sandboxed=sandboxed)
+        if not params["modelProvider"] and await self._lacks_login():
             self._stage = "login"
             raise Refused("no-login", f"Codex is not logged in.\n{FIXES['login']}")
         method = "thread/start"
         if setup.conversation:
-            self._stage, method = "resume", "thread/resume"
+            self._stage = "resume"
+            method = "thread/resume"
             params |= {"threadId": setup.conversation.id, "excludeTurns": True}
         if setup.fork_point:
-            method, params = "thread/fork", params | {"lastTurnId": setup.fork_point}
-        self._translator.thread = client.call(method, params)["thread"]["id"]
+            method = "thread/fork"
+            params["lastTurnId"] = setup.fork_point
+        opened = await self._request(method, params)
+        self._translator.thread = opened["thread"]["id"]
         if setup.fork_point and not setup.birth.bare:
-            self._call("thread/inject_items", options.reintroduction(setup))
-        self._stage = "agent"
+            await self._request_on_thread("thread/inject_items", options.new_instructions(setup))
 
-    def _initialize(self) -> None:
-        words = f"it said nothing in {START_SECONDS}s. Try `codex` by hand."
-        silence = Outcome("failed", f"Codex did not start: {words}", "start")
-        timer = threading.Timer(START_SECONDS, self._emit, [silence])
-        timer.start()
+    async def _lacks_login(self) -> bool:
         try:
-            self._client.initialize()
-        finally:
-            timer.cancel()
+            found = await self._request("account/read", {})
+        except JsonRpcError:  # The turn will show whether a login is missing.
+            return False
+        return bool(found["requiresOpenaiAuth"] and not found["account"])
 
-    def _lacks_login(self) -> bool:
-        with suppress(JsonRpcError):  # the turn will show whether that matters
-            found = self._client.call("account/read", {})
-            return bool(found["requiresOpenaiAuth"] and not found["account"])
-        return False
+    async def _sandbox_works(self) -> bool:
+        probe = {"command": ["true"], "sandboxPolicy": {"type": "readOnly"}}
+        try:
+            result = await self._request("command/exec", probe)
+        except JsonRpcError:
+            return False
+        return bool(result["exitCode"] == 0)
 
-    def _sandbox_works(self) -> bool:
-        with suppress(JsonRpcError):
-            probe = {"command": ["true"], "sandboxPolicy": {"type": "readOnly"}}
-            return bool(self._client.call("command/exec", probe)["exitCode"] == 0)
-        return False
-
-    def _obey(self, order: Order) -> None:
-        match order:
-            case Exception():
-                raise order
-            case Prompt():
-                self._sent[order.id] = order
-                self._translator.awaited.add(order.id)
-                self._offer(order)
-            case Outcome():
-                self._conclude(order)
-            case "interrupt" if self._turn:
-                with suppress(JsonRpcError):  # the turn has just ended
-                    self._call("turn/interrupt", {"turnId": self._turn})
-
-    def _offer(self, prompt: Prompt) -> None:
+    async def _offer(self, prompt: Prompt) -> None:
+        """Start a turn with the prompt, or add it to the turn that is running."""
+        self.in_turn = True
+        params = options.turn(prompt)
         if self._turn is None:
-            self._turn = self._call("turn/start", options.turn(prompt))["turn"]["id"]
+            started = await self._request_on_thread("turn/start", params)
+            self._turn = started["turn"]["id"]
             return
-        with suppress(JsonRpcError):  # the turn has just ended: `_conclude` offers it again
-            self._call("turn/steer", options.turn(prompt) | {"expectedTurnId": self._turn})
+        with suppress(JsonRpcError):  # The turn has just ended, so `_conclude` offers it again.
+            await self._request_on_thread("turn/steer", params | {"expectedTurnId": self._turn})
 
-    def _conclude(self, outcome: Outcome) -> None:
+    def _must_interrupt(self) -> bool:
+        if self._turn is None or self._interrupt_sent:
+            return False
+        return self.interrupted or self._translator.futile_retry is not None
+
+    async def _send_interrupt(self) -> None:
+        self._interrupt_sent = True
+        with suppress(JsonRpcError):  # The turn has just ended.
+            await self._request_on_thread("turn/interrupt", {"turnId": self._turn})
+
+    async def _conclude(self, outcome: Outcome) -> None:
+        """Report a turn's end, and start another turn for the prompts that it never took."""
         self._turn = None
-        if outcome.status == "interrupted":  # which leaves its commands running
-            self._call("thread/backgroundTerminals/clean", {})
-        self._emit(outcome)
-        self._sent = {id: p for id, p in self._sent.items() if id in self._translator.awaited}
+        self._interrupt_sent = False
+        if outcome.status == "interrupted":  # An interrupt leaves Codex's commands running.
+            await self._request_on_thread("thread/backgroundTerminals/clean", {})
+        self.end_turn(outcome)
+        unacknowledged = self._translator.unacknowledged
+        self._sent = {key: sent for key, sent in self._sent.items() if key in unacknowledged}
         if outcome.status != "failed":
             for prompt in self._sent.values():
-                self._offer(prompt)
+                await self._offer(prompt)
 
-    def _call(self, method: str, params: Json) -> Any:
-        return self._client.call(method, params | {"threadId": self._translator.thread})
+    async def _request(self, method: str, params: Json) -> Any:
+        return await self.run_in_thread(partial(self._client.call, method, params))
 
-    def _death(self, error: Exception) -> Outcome:
+    async def _request_on_thread(self, method: str, params: Json) -> Any:
+        return await self._request(method, params | {"threadId": self._translator.thread})
+
+    def explain(self, error: Exception) -> Outcome:
         if isinstance(error, Refused):
             return Outcome("failed", str(error), self._stage)
-        if isinstance(error, JsonRpcError):
-            words = error.message
+        words = self._describe(error)
+        if self._stage == "start":
+            text = f"Codex did not start: {words}"
+        elif self._stage == "resume":
+            text = f"Codex could not resume: {words}\nIf its thread is lost, call a new worker."
         else:
-            gone = isinstance(error, CodexError | OSError)
-            words = (gone and self._client.last_words()) or repr(error)
-        text = {
-            "start": f"Codex did not start: {words}",
-            "resume": f"Codex could not resume: {words}\nIf its thread is lost, call a new worker.",
-        }.get(self._stage, f"Codex stopped: {words}")
+            text = f"Codex stopped: {words}"
         return Outcome("failed", text, self._stage)
+
+    def _describe(self, error: Exception) -> str:
+        if isinstance(error, TimeoutError):
+            return f"it said nothing in {START_SECONDS}s. Try `codex` by hand."
+        if isinstance(error, JsonRpcError):
+            return error.message
+        if isinstance(error, CodexError | OSError):  # The process has gone.
+            return self._client.last_words() or repr(error)
+        return repr(error)

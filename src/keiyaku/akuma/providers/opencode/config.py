@@ -6,8 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from keiyaku.akuma.model.records import Birth
-from keiyaku.akuma.providers import vendors
-from keiyaku.akuma.providers.stdio_agent import Json, Rebuff
+from keiyaku.akuma.providers import loose_json, vendors
+from keiyaku.akuma.providers.loose_json import Json
+from keiyaku.akuma.providers.programs import home_directory
+from keiyaku.akuma.providers.stdio_agent import AgentError
 
 VARIABLE = "OPENCODE_CONFIG_CONTENT"
 IGNORED = ("node_modules", "package.json", "package-lock.json", "bun.lock", ".gitignore")
@@ -16,43 +18,60 @@ HARMLESS = ("read", "grep", "glob", "list", "todowrite", "skill")
 
 def variables(birth: Birth, instructions: Path, env: Mapping[str, str]) -> dict[str, str]:
     try:
-        theirs = vendors.table(vendors.loads(env.get(VARIABLE) or "{}"))
+        theirs = loose_json.table(loose_json.loads(env.get(VARIABLE) or "{}"))
     except ValueError as error:
-        raise Rebuff(f"${VARIABLE} is not JSON: {error}") from error
+        raise AgentError(f"${VARIABLE} is not JSON: {error}") from error
     return {VARIABLE: json.dumps(_merged(theirs, _ours(birth, instructions)))}
 
 
 def prepare(workdir: Path, env: Mapping[str, str]) -> None:
-    """Write the file that OpenCode puts in each directory of settings, and that hides itself
-    from git. Where it is missing and the directory is read-only, OpenCode dies."""
-    chain = [workdir, *workdir.parents]
-    top = next((path for path in chain if (path / ".git").exists()), chain[-1])
-    found = [path / ".opencode" for path in (*chain[: chain.index(top) + 1], vendors.home(env))]
-    found += map(Path, filter(None, [env.get("OPENCODE_CONFIG_DIR")]))
-    for directory in found:
+    """Write the .gitignore that OpenCode wants in each directory of settings.
+
+    OpenCode dies if that file is missing and the directory is read-only, as it is in the sandbox.
+    The file hides itself from git.
+    """
+    for directory in _settings_directories(workdir, env):
         if not directory.is_symlink():  # A worker could have aimed it anywhere.
             with suppress(OSError), (directory / ".gitignore").open("x") as file:
                 file.write("\n".join(IGNORED))
 
 
+def _settings_directories(workdir: Path, env: Mapping[str, str]) -> list[Path]:
+    directories = []
+    for path in (workdir, *workdir.parents):
+        directories.append(path / ".opencode")
+        if (path / ".git").exists():
+            break
+    directories.append(home_directory(env) / ".opencode")
+    if env.get("OPENCODE_CONFIG_DIR"):
+        directories.append(Path(env["OPENCODE_CONFIG_DIR"]))
+    return directories
+
+
 def _ours(birth: Birth, instructions: Path) -> Json:
-    archetype, agent = birth.archetype, {}
+    archetype = birth.archetype
+    agent = {}
     config: Json = {
         "autoupdate": False,
-        "snapshot": False,  # a copy of the working tree for each worker, only to serve its undo
-        "experimental": {"continue_loop_on_deny": True},  # or a denial ends the turn unanswered
+        # Snapshots would copy the working tree for each worker, only to serve OpenCode's undo.
+        "snapshot": False,
+        # Without this, a denial ends the turn with no answer.
+        "experimental": {"continue_loop_on_deny": True},
     }
     if archetype.system_prompt_mode == "replace":
         agent["prompt"] = f"{{file:{instructions}}}"
     else:
         config["instructions"] = [str(instructions)]
-    if rules := _rules(birth):
-        config["permission"] = rules  # for its subagents
+    rules = _rules(birth)
+    if rules:
+        config["permission"] = rules  # These hold for its subagents.
     if agent or rules:
         # An agent's own rules come last, and the last match wins.
         config["agent"] = {"keiyaku": {"mode": "primary", "permission": rules, **agent}}
         config["default_agent"] = "keiyaku"
-    options = {"baseURL": archetype.base_url} if archetype.base_url else {}
+    options = {}
+    if archetype.base_url:
+        options["baseURL"] = archetype.base_url
     if archetype.api_key_env:
         options["apiKey"] = f"{{env:{archetype.api_key_env}}}"
     if options:
@@ -61,10 +80,18 @@ def _ours(birth: Birth, instructions: Path) -> Json:
 
 
 def _rules(birth: Birth) -> Json:
-    """Its `plan` mode is no read-only mode: that still runs any command."""
-    if birth.mode == "confined" or not (birth.readonly or birth.mode == "guarded"):
+    """The permissions of an unconfined worker.
+
+    OpenCode's `plan` mode cannot serve for a read-only worker, because it still runs any command.
+    """
+    if birth.mode == "confined":
         return {}
-    rest = "deny" if birth.readonly else "ask"
+    if birth.readonly:
+        rest = "deny"
+    elif birth.mode == "guarded":
+        rest = "ask"
+    else:
+        return {}
     secrets = {"*": "allow", "*.env": rest, "*.env.*": rest, "*.env.example": "allow"}
     return {"*": rest, **dict.fromkeys(HARMLESS, "allow"), "read": secrets, "question": "deny"}
 

@@ -11,9 +11,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from keiyaku.akuma.providers.base import Launcher
-from keiyaku.akuma.providers.stdio_agent import Json, Rebuff
+from keiyaku.akuma.providers.loose_json import Json
+from keiyaku.akuma.providers.stdio_agent import AgentError
 
-STEM = 16  # An id is a kind and a time, by which it sorts, and then random characters.
+# An id starts with a stem of this length: a kind, and a time by which ids sort. The rest is random.
+STEM = 16
 
 
 def fork(
@@ -28,7 +30,7 @@ def fork(
             )
             _, words = process.communicate()
             if process.returncode:
-                raise Rebuff(words.decode(errors="replace").strip())
+                raise AgentError(words.decode(errors="replace").strip())
             output.seek(0)
             return output.read()
 
@@ -40,12 +42,15 @@ def fork(
 
 
 def branch(export: Json, point: str) -> Json:
-    """The export up to `point`, under new ids: an import passes over those that it has."""
+    """The export up to `point`, under new ids, because an import skips the ids that it knows."""
     stems = [message["info"]["id"][:STEM] for message in export["messages"]]
     if point[:STEM] not in stems:  # Stems outlast a fork, so a fork can be forked anywhere.
-        raise Rebuff(f"the conversation has no message {point}")
+        raise AgentError(f"the conversation has no message {point}")
     messages = export["messages"][: stems.index(point[:STEM]) + 1]
-    records = [export["info"], *(r for m in messages for r in (m["info"], *m["parts"]))]
+    records = [export["info"]]
+    for message in messages:
+        records.append(message["info"])
+        records.extend(message["parts"])
     ids = {record["id"]: record["id"][:STEM] + secrets.token_hex(7) for record in records}
 
     def renamed(value: Any) -> Any:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from keiyaku.akuma.model.records import Archetype
-from keiyaku.akuma.providers import vendors
+from keiyaku.akuma.providers import loose_json, vendors
 from keiyaku.akuma.providers.base import Agent, Capabilities, Emit, Footprint, Launcher, Setup
-from keiyaku.akuma.providers.programs import find_agent, require_library
+from keiyaku.akuma.providers.programs import find_agent, home_directory, require_library
 
 SETTINGS = ("config.json", "opencode.json", "opencode.jsonc")
 XDG = {"CONFIG": ".config", "DATA": ".local/share", "STATE": ".local/state"}
@@ -26,11 +26,13 @@ class OpenCodeProvider:
 
     def footprint(self, archetype: Archetype, env: Mapping[str, str]) -> Footprint:
         config, data, state = directories(env)
-        extra = [Path(env["OPENCODE_CONFIG"])] if env.get("OPENCODE_CONFIG") else []
+        readonly = [*config.glob("*"), state / "model.json"]
+        if env.get("OPENCODE_CONFIG"):
+            readonly.append(Path(env["OPENCODE_CONFIG"]))
         return Footprint(
             variables=("OPENCODE_CONFIG_CONTENT", *_account(archetype, env).variables),
             private=(config, data, state),  # It writes in all three as it starts.
-            readonly=(*config.glob("*"), state / "model.json", *extra),
+            readonly=tuple(readonly),
             shared=(data / "auth.json", data / "mcp-auth.json"),  # Rewritten in place, unlocked.
             in_project=(".opencode", "opencode.json", "opencode.jsonc"),
         )
@@ -48,23 +50,28 @@ class OpenCodeProvider:
 
 
 def directories(env: Mapping[str, str]) -> list[Path]:
+    """OpenCode's directories for settings, data and state, in that order."""
     return [
-        Path(env.get(f"XDG_{kind}_HOME") or vendors.home(env) / default, "opencode")
+        Path(env.get(f"XDG_{kind}_HOME") or home_directory(env) / default, "opencode")
         for kind, default in XDG.items()
     ]
 
 
 def _account(archetype: Archetype, env: Mapping[str, str]) -> vendors.Account:
-    """By the user's settings alone: a project's files must not choose which secrets go in."""
+    """Read only the user's settings, because a project must not choose which secrets go in."""
     config, data, _ = directories(env)
-    files = [*(config / name for name in SETTINGS), Path(env.get("OPENCODE_CONFIG", ""))]
-    layers = [*map(vendors.read, files), vendors.read(env.get("OPENCODE_CONFIG_CONTENT", ""))]
-    models = [archetype.model, *(layer.get("model") for layer in reversed(layers))]
-    vendor = vendors.of_model(next(filter(None, models), None))
-    entries = [vendors.table(layer, "provider", vendor) for layer in layers]
+    layers = [loose_json.read(config / name) for name in SETTINGS]
+    layers.append(loose_json.read(Path(env.get("OPENCODE_CONFIG", ""))))
+    layers.append(loose_json.read(env.get("OPENCODE_CONFIG_CONTENT", "")))
+    model = None
+    for layer in layers:  # A later layer overrides an earlier one.
+        model = layer.get("model") or model
+    vendor = vendors.of_model(archetype.model or model)
+    entries = [loose_json.table(layer, "provider", vendor) for layer in layers]
     named = re.findall(r"\{env:(\w+)\}", json.dumps(entries))
-    named += [name for entry in entries for name in entry.get("env") or ()]
-    return vendors.account(archetype, env, vendor, vendors.read(data / "auth.json"), named)
+    for entry in entries:
+        named.extend(entry.get("env") or ())
+    return vendors.account(archetype, env, vendor, loose_json.read(data / "auth.json"), named)
 
 
 provider = OpenCodeProvider()

@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 
-from keiyaku.akuma.providers.stdio_agent import Json, Rebuff
+from keiyaku.akuma.providers.loose_json import Json
+from keiyaku.akuma.providers.stdio_agent import AgentError
 
-HOST, USER = "127.0.0.1", "opencode"
+HOST = "127.0.0.1"
+USER = "opencode"
 
 
 class Server:
@@ -25,22 +27,24 @@ class Server:
 
     def events(self) -> Iterator[Json]:
         """Its events, from `server.connected` until it exits."""
-        with suppress(OSError, HTTPException, Rebuff), closing(self._call("/event")) as stream:
+        with suppress(OSError, HTTPException, AgentError), closing(self._call("/event")) as stream:
             for line in stream:
                 if line.startswith(b"data:") and line.endswith(b"\n"):
                     yield json.loads(line.removeprefix(b"data:"))
 
     def permit(self, request: str, allowed: bool) -> None:
-        with suppress(OSError, HTTPException, Rebuff):  # The request went with its turn.
+        with suppress(OSError, HTTPException, AgentError):  # The request went with its turn.
             reply = {"reply": "once" if allowed else "reject"}
             self._call(f"/permission/{request}/reply", reply).close()
 
     def _call(self, path: str, body: Json | None = None) -> HTTPResponse:
         connection = HTTPConnection(HOST, self._port)
         headers = {"Authorization": self._login, "Content-Type": "application/json"}
-        method, content = ("POST", json.dumps(body)) if body else ("GET", None)
-        connection.request(method, path, content, headers)
+        if body:
+            connection.request("POST", path, json.dumps(body), headers)
+        else:
+            connection.request("GET", path, headers=headers)
         response = connection.getresponse()
         if response.status != 200:
-            raise Rebuff(f"its HTTP API answered {path} with {response.status}")
+            raise AgentError(f"its HTTP API answered {path} with {response.status}")
         return response

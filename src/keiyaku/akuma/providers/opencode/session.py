@@ -1,7 +1,7 @@
 """A live OpenCode: ACP to drive it, and its own event stream for what ACP leaves out.
 
-That is when a prompt is taken, what each model call costs, why one failed, how long a retry will
-wait, and all that a subagent does or asks.
+The stream tells when a prompt is taken, what each model call costs, why one failed, how long a
+retry will wait, and all that a subagent does or asks.
 """
 
 import asyncio
@@ -19,11 +19,11 @@ from keiyaku.akuma.providers import classify_failure
 from keiyaku.akuma.providers.acp.events import tool_events
 from keiyaku.akuma.providers.acp.session import AcpAgent
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
+from keiyaku.akuma.providers.loose_json import Json, table
 from keiyaku.akuma.providers.opencode import config
 from keiyaku.akuma.providers.opencode.fork import fork
 from keiyaku.akuma.providers.opencode.server import Server
-from keiyaku.akuma.providers.stdio_agent import PATIENCE_SECONDS, Json, Rebuff, as_text
-from keiyaku.akuma.providers.vendors import table
+from keiyaku.akuma.providers.stdio_agent import LONGEST_RETRY_SECONDS, AgentError, as_text
 
 CATCH_UP_SECONDS = 2
 KINDS = {"bash": "execute", "edit": "edit", "write": "edit", "apply_patch": "edit"}
@@ -35,18 +35,24 @@ class OpenCodeAgent(AcpAgent):
 
     def __init__(self, setup: Setup, launcher: Launcher, emit: Emit) -> None:
         self._server = Server()
-        self._listening: bool | None = None  # None until the stream opens
-        self._busy = self._idle = False
+        self._listening: bool | None = None  # This is None until the stream opens or fails to.
+        self._busy = False
+        self._idle = False
         self._point: str | None = None
-        self._heard = self._answered = ""  # The ids, which sort by time, of the user's messages.
-        self._error: Outcome | None = None  # as the stream told it
-        self._given_up: Outcome | None = None
+        # The ids of the user's last message that OpenCode stored, and of the last that a model
+        # answered. Ids sort by time.
+        self._last_stored = ""
+        self._last_answered = ""
+        self._error: Outcome | None = None  # The turn's failure, as the stream described it.
+        # The failure to report when OpenCode is retrying a call that cannot succeed soon.
+        self._futile_retry: Outcome | None = None
         self._reported: set[str] = set()  # A part can be announced more than once.
         self._questions: set[asyncio.Task[None]] = set()
         super().__init__(setup, launcher, emit)
 
     async def start(self) -> None:
-        setup, launcher = self.setup, self.launcher
+        setup = self.setup
+        launcher = self.launcher
         instructions = launcher.scratch / "system-prompt.md"
         instructions.write_text(setup.system_prompt, encoding="utf-8")
         config.prepare(Path(setup.birth.workdir), launcher.env)
@@ -58,92 +64,102 @@ class OpenCodeAgent(AcpAgent):
             )
         await self.connect([*setup.argv, "acp", *self._server.flags], env | self._server.env)
         threading.Thread(target=self._listen, daemon=True).start()
-        await self.until(lambda: self._listening is not None)
+        await self.wait_until(lambda: self._listening is not None)
         if not self._listening:
-            raise Rebuff("its event stream would not open")
+            raise AgentError("its event stream would not open")
 
     async def turn(self) -> Outcome:
-        self._point = self._error = self._given_up = None
+        self._point = None
+        self._error = None
+        self._futile_retry = None
         outcome = await super().turn()
-        if self._given_up:
-            outcome = self._given_up
+        if self._futile_retry:
+            outcome = self._futile_retry
         elif outcome.status == "failed":
             outcome = self._error or outcome
         return replace(outcome, fork_point=self._point)
 
     async def converse(self) -> Json:
         """A prompt sent during a turn joins it, and all are answered together at its end."""
-        self._busy = self._idle = False
-        calls = [self.prompt()]
+        self._busy = False
+        self._idle = False
+        calls = [self.send_prompt()]
 
-        def over() -> bool:
+        def all_answered() -> bool:
             return all(call.done() for call in calls)
 
-        def stopping() -> bool:
-            return self.interrupted or self._given_up is not None
-
-        def steered() -> bool:  # One at a time, or they could be stored out of order.
-            return bool(self.prompts) and self.awaited is None and not stopping()
-
-        while not over():
-            if steered():
+        while not all_answered():
+            if self._can_steer():
                 self._idle = False
-                calls.append(self.prompt())
-            elif stopping() and self._busy:  # Before it is busy, a cancel finds nothing to end.
+                calls.append(self.send_prompt())
+            elif self._can_cancel():
                 self._busy = False
                 await self.cancel()
-            await self.until(lambda: over() or steered() or (stopping() and self._busy))
+            await self.wait_until(lambda: all_answered() or self._can_steer() or self._can_cancel())
         with suppress(TimeoutError):  # A prompt refused outright leaves no mark on the stream.
-            caught_up = self.until(lambda: self._idle or not self._listening)
+            caught_up = self.wait_until(lambda: self._idle or not self._listening)
             await asyncio.wait_for(caught_up, CATCH_UP_SECONDS)
-        response = (await asyncio.gather(*calls))[-1]
-        missed = len(calls) > 1 and self._heard > self._answered
-        if missed and response.get("stopReason") == "end_turn" and not stopping():
-            # It came after OpenCode's last look: stored, but shown to no model.
+        responses = await asyncio.gather(*calls)
+        response = responses[-1]
+        missed = len(calls) > 1 and self._last_stored > self._last_answered
+        if missed and response.get("stopReason") == "end_turn" and not self._must_stop():
+            # The last prompt came as the turn ended. OpenCode stored it, but no model has seen it.
             self.prompts.appendleft(Prompt(str(uuid4()), "Attend to my last message."))
             return await self.converse()
         return response
 
-    def notice(self, update: Json) -> None:
-        """The stream tells both sooner and more exactly."""
+    def _must_stop(self) -> bool:
+        return self.interrupted or self._futile_retry is not None
+
+    def _can_steer(self) -> bool:
+        # Prompts go one at a time, or OpenCode could store them out of order.
+        return bool(self.prompts) and self.unacknowledged is None and not self._must_stop()
+
+    def _can_cancel(self) -> bool:
+        # A cancel that comes before OpenCode is busy finds nothing to end.
+        return self._must_stop() and self._busy
+
+    def track_progress(self, update: Json) -> None:
+        """Do nothing: the event stream tells the same sooner, and more exactly."""
 
     def _listen(self) -> None:
         try:
             for event in self._server.events():
-                self.soon(partial(self._hear, event["type"], table(event, "properties")))
+                self.call_soon(partial(self._on_event, event["type"], table(event, "properties")))
         finally:
-            self.soon(partial(self._hear, "end", {}))
+            self.call_soon(partial(self._on_event, "end", {}))
 
-    def _hear(self, kind: str, about: Json) -> None:
+    def _on_event(self, kind: str, about: Json) -> None:
         own = about.get("sessionID") == self.session
         match kind, about:
             case "server.connected" | "end", _:
                 self._listening = kind != "end"
             case "message.part.updated", {"part": part}:
-                self._hear_part(part, own)
+                self._on_part(part, own)
             case "message.updated", {"info": {"role": "assistant"} as message} if own:
                 self._point = message["id"]
-                self._answered = max(self._answered, message["parentID"])
+                self._last_answered = max(self._last_answered, message["parentID"])
             case "session.status", {"status": {"type": "retry"} as retry}:
-                self._consider(retry["message"], retry["next"] / 1000)
+                self._on_retry(retry["message"], retry["next"] / 1000)
             case "session.status", {"status": {"type": state}} if own:
                 self._busy = state == "busy"
-                self._idle = state == "idle" and self.awaited is None
+                self._idle = state == "idle" and self.unacknowledged is None
             case "session.error", {"error": {"data": {"message": words} as data}} if own:
                 self._error = self.failed(words, data.get("statusCode"))
-            case "permission.asked", _ if not own:  # Over ACP, it would wait for ever.
+            case "permission.asked", _ if not own:
+                # A subagent's question never comes over ACP, so it would wait for ever.
                 question = asyncio.create_task(self._answer_subagent(about))
                 self._questions.add(question)
                 question.add_done_callback(self._questions.discard)
 
-    def _hear_part(self, part: Json, own: bool) -> None:
+    def _on_part(self, part: Json, own: bool) -> None:
         if part["id"] in self._reported:
             return
         match part:
-            case {"type": "text"} if own and self.awaited:
-                if part["text"] != as_text(self.awaited.text):
+            case {"type": "text"} if own and self.unacknowledged:
+                if part["text"] != as_text(self.unacknowledged.text):
                     return
-                self._heard = part["messageID"]
+                self._last_stored = part["messageID"]
                 self.acknowledge()
             case {"type": "step-finish", "tokens": tokens}:
                 read = tokens["input"] + sum(tokens["cache"].values())
@@ -154,12 +170,12 @@ class OpenCodeAgent(AcpAgent):
                 return
         self._reported.add(part["id"])
 
-    def _consider(self, words: str, next_try: float) -> None:
+    def _on_retry(self, words: str, next_try: float) -> None:
         """OpenCode retries an empty account, and sleeps through a limit of any length."""
         if classify_failure.kind(words) in ("billing", "login"):
-            self._given_up = self.failed(words)
-        elif next_try - time.time() > PATIENCE_SECONDS:
-            self._given_up = Outcome("failed", words, "usage-limit", resets_at=next_try)
+            self._futile_retry = self.failed(words)
+        elif next_try - time.time() > LONGEST_RETRY_SECONDS:
+            self._futile_retry = Outcome("failed", words, "usage-limit", resets_at=next_try)
 
     async def _answer_subagent(self, request: Json) -> None:
         subject = table(request, "metadata").get("command") or ", ".join(request["patterns"])

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from uuid import uuid4
 
 from keiyaku.akuma.model.events import Command, Event, FileChange, Text, Tool, Usage
-from keiyaku.akuma.providers.stdio_agent import Json, Rebuff
-from keiyaku.akuma.providers.vendors import table
+from keiyaku.akuma.providers.loose_json import Json, first_text, table
+from keiyaku.akuma.providers.stdio_agent import AgentError
 
 SUBJECTS = ("pattern", "path", "url", "query")
 
@@ -17,14 +17,15 @@ class Translator:
 
     def __init__(self, workdir: str) -> None:
         self._workdir = workdir
-        self.last: Json = {}  # the model's last message
+        self.last: Json = {}  # The model's last message.
         self._arguments: dict[str, Json] = {}
 
     def translate(self, event: Json) -> Iterator[Event]:
         match event:
             case {"type": "message_end", "message": {"role": "assistant"} as message}:
                 self.last = message
-                if text := text_of(message):
+                text = text_of(message)
+                if text:
                     yield Text(text)
                 yield from _spent(message["usage"])
             case (
@@ -40,7 +41,9 @@ class Translator:
 
     @property
     def fork_point(self) -> str | None:
-        return str(self.last["timestamp"]) if self.last else None
+        if not self.last:
+            return None
+        return str(self.last["timestamp"])
 
 
 def text_of(message: Json) -> str:
@@ -54,12 +57,13 @@ def _spent(usage: Json) -> Iterator[Usage]:
 
 
 def _tool_event(event: Json, arguments: Json, workdir: str) -> Event:
-    name, result = event["toolName"], table(event, "result")
+    name = event["toolName"]
+    result = table(event, "result")
     if name == "bash":
         details = table(result, "structuredContent")
         output = details.get("output", text_of(result))
         return Command(str(arguments.get("command", "")), details.get("exit_code"), output)
-    subject = next((str(arguments[key]) for key in SUBJECTS if key in arguments), "")
+    subject = first_text(arguments, SUBJECTS)
     if name in ("edit", "write") and not event["isError"]:
         return FileChange(os.path.normpath(os.path.join(workdir, subject)))
     return Tool(name, subject)
@@ -71,14 +75,16 @@ def branch(transcript: bytes, point: str, workdir: str) -> bytes:
     Pi works in the directory that the header names, wherever its process starts.
     """
     header, *lines = transcript.split(b"\n")[:-1]  # A last line may be half written.
-    kept = [json.dumps(json.loads(header) | {"id": str(uuid4()), "cwd": workdir}).encode()]
+    new_header = json.loads(header) | {"id": str(uuid4()), "cwd": workdir}
+    kept = [json.dumps(new_header).encode()]
     reached = False
     for line in lines:
         message = table(json.loads(line), "message")
         if reached and message.get("role") != "toolResult":
             break
         kept.append(line)
-        reached |= message.get("role") == "assistant" and str(message["timestamp"]) == point
+        if message.get("role") == "assistant" and str(message["timestamp"]) == point:
+            reached = True
     if not reached:
-        raise Rebuff("the conversation does not hold that turn")
+        raise AgentError("the conversation does not hold that turn")
     return b"".join(line + b"\n" for line in kept)

@@ -8,9 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from keiyaku.akuma.model.records import Archetype
-from keiyaku.akuma.providers import vendors
+from keiyaku.akuma.providers import loose_json, vendors
 from keiyaku.akuma.providers.base import Agent, Capabilities, Emit, Footprint, Launcher, Setup
-from keiyaku.akuma.providers.programs import find_agent
+from keiyaku.akuma.providers.programs import find_agent, home_directory
 
 SETTINGS = (
     *("settings.json", "models.json", "mcp.json", "trust.json"),
@@ -44,24 +44,24 @@ class PiProvider:
     def open(self, setup: Setup, launcher: Launcher, emit: Emit) -> Agent:
         from keiyaku.akuma.providers.pi.session import PiAgent
 
-        return PiAgent(setup, launcher, emit)
+        return PiAgent(setup, launcher, emit, directory(launcher.env))
 
 
 def directory(env: Mapping[str, str]) -> Path:
     path = Path(env.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
     if path.is_relative_to("~"):
-        return vendors.home(env) / path.relative_to("~")
+        return home_directory(env) / path.relative_to("~")
     return path.absolute()
 
 
 def _account(archetype: Archetype, env: Mapping[str, str]) -> vendors.Account:
     root = directory(env)
-    default = vendors.read(root / "settings.json").get("defaultProvider")
+    default = loose_json.read(root / "settings.json").get("defaultProvider")
     vendor = vendors.of_model(archetype.model) or default
-    logins = vendors.read(root / "auth.json")
+    logins = loose_json.read(root / "auth.json")
     entries = [
-        vendors.table(logins, vendor),
-        vendors.table(vendors.read(root / "models.json"), "providers", vendor),
+        loose_json.table(logins, vendor),
+        loose_json.table(loose_json.read(root / "models.json"), "providers", vendor),
     ]
     named = re.findall(r"\$\{?(\w+)", json.dumps(entries))
     if vendor in logins:  # Pi puts a login before any key, even one that the archetype names.

@@ -4,8 +4,8 @@ import asyncio
 import json
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
+from pathlib import Path
 from uuid import uuid4
 
 from msgspec.structs import replace
@@ -13,80 +13,99 @@ from msgspec.structs import replace
 from keiyaku.akuma.model.events import Acknowledged, Outcome
 from keiyaku.akuma.providers import vendors
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
-from keiyaku.akuma.providers.pi import provider
+from keiyaku.akuma.providers.loose_json import Json, table
 from keiyaku.akuma.providers.pi.events import Translator, branch, text_of
-from keiyaku.akuma.providers.stdio_agent import PATIENCE_SECONDS, Dialogue, Json, Rebuff, as_text
+from keiyaku.akuma.providers.stdio_agent import (
+    LONGEST_RETRY_SECONDS,
+    AgentError,
+    StdioAgent,
+    as_text,
+)
 from keiyaku.system.files import write_atomically
 
 DIALOGS = ("select", "confirm", "input", "editor")
 
 
-class PiAgent(Dialogue):
+class PiAgent(StdioAgent):
     name = "Pi"
     login_hint = "Run `pi` and use /login, or set the API key of the model's vendor."
 
-    def __init__(self, setup: Setup, launcher: Launcher, emit: Emit) -> None:
+    def __init__(self, setup: Setup, launcher: Launcher, emit: Emit, home: Path) -> None:
+        self._home = home
         self._transcript = launcher.state / "pi-conversation.jsonl"
         self._translator = Translator(setup.birth.workdir)
         self._responses: dict[str, Json] = {}
-        self._awaited: deque[Prompt] = deque()  # sent, and not yet in the conversation
+        # These prompts have been sent, but Pi has not yet put them in the conversation.
+        self._unacknowledged: deque[Prompt] = deque()
         self._running = False
-        self._given_up: Outcome | None = None
+        # The failure to report when Pi is retrying a call that cannot succeed soon.
+        self._futile_retry: Outcome | None = None
         super().__init__(setup, launcher, emit)
 
-    def permit(self, request: str, allowed: bool) -> None:
-        """Pi never asks."""
-
     async def start(self) -> None:
-        setup, path = self.setup, self._transcript
-        # Given a file that is missing or empty, Pi would begin afresh.
-        is_there = path.is_file() and not path.is_symlink() and path.stat().st_size
-        if self.conversation and not is_there:
-            raise Rebuff(f"{path} is gone")
-        if self.conversation and setup.fork_point:
-            write_atomically(path, branch(path.read_bytes(), setup.fork_point, setup.birth.workdir))
-        reader, self._writer = await self.spawn([*setup.argv, *self._flags()])
+        if self.conversation:
+            self._prepare_transcript()
+        reader, self._writer = await self.spawn([*self.setup.argv, *self._flags()])
         self._reading = asyncio.create_task(self._read(reader))
-        self._reading.add_done_callback(lambda _: self.stir())
-        self._session = (await self._ask("get_state"))["sessionId"]
+        self._reading.add_done_callback(lambda _: self.wake())
+        state = await self._ask("get_state")
+        self._session = state["sessionId"]
         self.remember(self._session)
 
+    def _prepare_transcript(self) -> None:
+        path = self._transcript
+        # Given a file that is missing or empty, Pi would begin afresh.
+        if not path.is_file() or path.is_symlink() or path.stat().st_size == 0:
+            raise AgentError(f"{path} is gone")
+        if self.setup.fork_point:
+            forked = branch(path.read_bytes(), self.setup.fork_point, self.setup.birth.workdir)
+            write_atomically(path, forked)
+
     async def turn(self) -> Outcome:
-        self._translator, self._given_up = Translator(self.setup.birth.workdir), None
+        self._translator = Translator(self.setup.birth.workdir)
+        self._futile_retry = None
         try:
-            await self._hand_over()
-            while self._running:
-                await self._until(
-                    lambda: not self._running or self.prompts or self.interrupted or self._given_up
-                )
-                if self._running and (self.interrupted or self._given_up):
-                    await self._ask("clear_queue")  # or it would go on with what is queued
-                    await self._ask("abort")
-                    break
-                if self._running:
-                    await self._hand_over()
-        except Rebuff as error:
+            await self._send_prompt()
+            await self._steer_until_settled()
+        except AgentError as error:
             return self.failed(str(error))
-        if self._awaited:  # Steers that it never took begin the next turn.
+        if self._unacknowledged:  # Prompts that Pi never took begin the next turn.
             await self._ask("clear_queue")
-            self.prompts.extendleft(reversed(self._awaited))
-            self._awaited.clear()
+            self.prompts.extendleft(reversed(self._unacknowledged))
+            self._unacknowledged.clear()
         return replace(self._outcome(), fork_point=self._translator.fork_point)
 
-    async def _hand_over(self) -> None:
+    async def _steer_until_settled(self) -> None:
+        while True:
+            await self._wait_while_alive(
+                lambda: not self._running or self.prompts or self._must_stop()
+            )
+            if not self._running:
+                return
+            if self._must_stop():
+                await self._ask("clear_queue")  # Otherwise Pi would go on with what is queued.
+                await self._ask("abort")
+                return
+            await self._send_prompt()
+
+    def _must_stop(self) -> bool:
+        return self.interrupted or self._futile_retry is not None
+
+    async def _send_prompt(self) -> None:
         prompt = self.prompts.popleft()
-        self._awaited.append(prompt)
+        self._unacknowledged.append(prompt)
         taken = await self._ask("prompt", message=as_text(prompt.text), streamingBehavior="steer")
-        if taken.get("disposition") == "handled":  # by an extension: no model sees it
-            self._awaited.remove(prompt)
+        if taken.get("disposition") == "handled":  # An extension took it, and no model sees it.
+            self._unacknowledged.remove(prompt)
             self.emit(Acknowledged(prompt.id))
 
     def _outcome(self) -> Outcome:
         last = self._translator.last
         stop = last.get("stopReason", "stop")
-        if self._given_up:
-            return self._given_up
-        if stop == "aborted" or (self.interrupted and not (last and stop == "stop")):
+        if self._futile_retry:
+            return self._futile_retry
+        finished = bool(last) and stop == "stop"
+        if stop == "aborted" or (self.interrupted and not finished):
             return Outcome("interrupted")
         if stop == "error":
             return self.failed(last.get("errorMessage", "the model call failed"))
@@ -97,72 +116,87 @@ class PiAgent(Dialogue):
     async def _ask(self, command: str, **fields: object) -> Json:
         key = str(uuid4())
         self._write({"id": key, "type": command, **fields})
-        await self._until(lambda: key in self._responses)
+        await self._wait_while_alive(lambda: key in self._responses)
         response = self._responses.pop(key)
         if not response["success"]:
-            raise Rebuff(response["error"])
-        return vendors.table(response, "data")
+            raise AgentError(response["error"])
+        return table(response, "data")
 
     def _write(self, record: Json) -> None:
         self._writer.write(json.dumps(record).encode() + b"\n")
 
-    async def _until(self, condition: Callable[[], object]) -> None:
-        await self.until(lambda: condition() or self._reading.done())
+    async def _wait_while_alive(self, condition: Callable[[], object]) -> None:
+        await self.wait_until(lambda: condition() or self._reading.done())
         if not condition():
             raise self._reading.exception() or ConnectionError
 
     async def _read(self, reader: asyncio.StreamReader) -> None:
         async for line in reader:
-            record = None
-            with suppress(ValueError):  # A wrapper script may print what it likes.
+            try:
                 record = json.loads(line)
-            self._hear(vendors.table(record))
-            self.stir()
+            except ValueError:  # A wrapper script may print what it likes.
+                continue
+            self._on_record(table(record))
+            self.wake()
 
-    def _hear(self, record: Json) -> None:
+    def _on_record(self, record: Json) -> None:
         match record:
             case {"type": "response", "id": key}:
                 self._responses[key] = record
-                self._running |= vendors.table(record, "data").get("disposition") == "started"
+                if table(record, "data").get("disposition") == "started":
+                    self._running = True
             case {"type": "agent_start" | "agent_settled" as kind}:
                 self._running = kind == "agent_start"
-            case {"type": "message_end", "message": {"role": "user"}} if self._awaited:
-                self.emit(Acknowledged(self._awaited.popleft().id))
+            case {"type": "message_end", "message": {"role": "user"}} if self._unacknowledged:
+                self.emit(Acknowledged(self._unacknowledged.popleft().id))
             case {"type": "turn_end"}:  # By now the file is written.
                 self.remember(self._session, saved=True)
             case {"type": "auto_retry_start", "errorMessage": words}:
                 outcome = self.failed(words)
                 wait = (outcome.resets_at or 0) - time.time()
-                if outcome.failure in ("login", "billing") or wait > PATIENCE_SECONDS:
-                    self._given_up = outcome
+                if outcome.failure in ("login", "billing") or wait > LONGEST_RETRY_SECONDS:
+                    self._futile_retry = outcome
             case {"type": "extension_ui_request", "id": key} if record["method"] in DIALOGS:
                 self._write({"type": "extension_ui_response", "id": key, "cancelled": True})
         for event in self._translator.translate(record):
             self.emit(event)
 
-    def _flags(self) -> Iterator[str]:
-        birth, scratch = self.setup.birth, self.launcher.scratch
+    def _flags(self) -> list[str]:
+        birth = self.setup.birth
         archetype = birth.archetype
-        yield from ("--mode", "rpc", "--session", str(self._transcript))
+        flags = ["--mode", "rpc", "--session", str(self._transcript)]
         if archetype.model:
-            yield from ("--model", archetype.model)
+            flags += ["--model", archetype.model]
         if archetype.effort:
-            yield from ("--thinking", archetype.effort)
+            flags += ["--thinking", archetype.effort]
         if birth.readonly and birth.mode != "confined":
-            yield from ("--tools", "read,grep,find,ls", "--no-mcp")
+            flags += ["--tools", "read,grep,find,ls", "--no-mcp"]
         if self.setup.system_prompt:
-            path = scratch / "system-prompt.md"
-            path.write_text(self.setup.system_prompt, encoding="utf-8")
-            appends = archetype.system_prompt_mode == "append"
-            users = provider.directory(self.launcher.env) / "APPEND_SYSTEM.md"
-            if appends and users.is_file():  # The flag would take its place.
-                yield from ("--append-system-prompt", str(users))
-            yield from ("--append-system-prompt" if appends else "--system-prompt", str(path))
-        endpoint = {"baseUrl": archetype.base_url} if archetype.base_url else {}
+            flags += self._system_prompt_flags()
+        if archetype.base_url or archetype.api_key_env:
+            flags += ["--extension", str(self._write_endpoint_extension())]
+        return flags
+
+    def _system_prompt_flags(self) -> list[str]:
+        path = self.launcher.scratch / "system-prompt.md"
+        path.write_text(self.setup.system_prompt, encoding="utf-8")
+        if self.setup.birth.archetype.system_prompt_mode != "append":
+            return ["--system-prompt", str(path)]
+        flags = []
+        users_file = self._home / "APPEND_SYSTEM.md"
+        if users_file.is_file():  # Pi ignores this file once the flag is given, so name it too.
+            flags += ["--append-system-prompt", str(users_file)]
+        return [*flags, "--append-system-prompt", str(path)]
+
+    def _write_endpoint_extension(self) -> Path:
+        """Pi has no flag for an address, and a key in a flag would show in `ps`."""
+        archetype = self.setup.birth.archetype
+        endpoint = {}
+        if archetype.base_url:
+            endpoint["baseUrl"] = archetype.base_url
         if archetype.api_key_env:
             endpoint["apiKey"] = f"${archetype.api_key_env}"
-        if endpoint:  # It has no flag for an address, and a key in a flag shows in `ps`.
-            arguments = f"{json.dumps(vendors.of_model(archetype.model))}, {json.dumps(endpoint)}"
-            path = scratch / "endpoint.js"
-            path.write_text(f"export default (pi) => pi.registerProvider({arguments});\n")
-            yield from ("--extension", str(path))
+        arguments = f"{json.dumps(vendors.of_model(archetype.model))}, {json.dumps(endpoint)}"
+        path = self.launcher.scratch / "endpoint.js"
+        path.write_text(f"export default (pi) => pi.registerProvider({arguments});\n")
+        return path
