@@ -35,7 +35,7 @@ def assert_parses(line):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.parent.name + "/" + page.name)
-def test_a_page(page):
+def test_a_pages_commands_parse_and_its_links_lead_somewhere(page):
     text = page.read_text()
     lines = re.findall(r"(?m)^keiyaku .*", text.replace("\\\n", ""))
     if page.name == "SKILL.md":
@@ -57,7 +57,7 @@ def test_every_help_has_an_example_that_parses():
             assert_parses(line)
 
 
-def test_completion_and_version(project):
+def test_the_shell_gets_completions_and_a_version(project):
     env = {
         "_KEIYAKU_COMPLETE": "bash_complete",
         "COMP_WORDS": "keiyaku task rea",

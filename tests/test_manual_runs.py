@@ -65,7 +65,7 @@ def answer(request):
 @pytest.mark.agent
 @pytest.mark.confined
 @pytest.mark.parametrize(("language", "script"), [*examples("sh"), *examples("python")])
-def test_a_page_runs(project, language, script):
+def test_a_pages_examples_run_as_printed(project, language, script):
     project.commit(FILES | ({"durations.py": "parse = lambda _: 5400"} if "goal" in script else {}))
     write(project.root, UNTRACKED)
     with Model(*[answer] * 100) as model:

@@ -31,7 +31,7 @@ def test_a_job_is_found_again_and_verified(project, signals):
 
 @pytest.mark.parametrize("env", [{}, {"KEIYAKU_BWRAP": "/nonexistent"}])
 @pytest.mark.parametrize("ending", ["killed", "lost"])
-def test_it_leaves_no_process(project, env, ending):
+def test_a_job_that_is_killed_or_lost_leaves_no_process(project, env, ending):
     id = project.json(
         "job", "start", "--", "bash", "-c", "trap '' TERM; setsid sleep 9999 & wait", env=env
     )["id"]
@@ -49,7 +49,7 @@ def test_it_leaves_no_process(project, env, ending):
 
 
 @pytest.mark.confined
-def test_a_worker_s_job_outlives_it_and_is_confined_as_it_is(project, signals):
+def test_a_workers_job_outlives_it_and_is_confined_as_it_is(project, signals):
     project.run("job", "start", "--key", "theirs", "--", "true")
     shell = Shell(project, "--readonly")
     shell(
@@ -68,3 +68,8 @@ def test_logs_say_when_lines_are_left_out(project):
     project.run("job", "wait", "k")
     cut, whole = (project.run("job", "logs", "k", "--lines", count) for count in "23")
     assert (cut.stdout, "not shown" in cut.stderr, whole.stderr) == ("2\n3\n", True, "")
+
+
+def test_a_workers_wait_for_a_failed_job_fails_as_the_users_does(project):
+    said = Shell(project)("keiyaku job start --key k -- false; keiyaku job wait k; echo exit $?")
+    assert said.endswith("exit 1")

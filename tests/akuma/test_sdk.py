@@ -25,13 +25,13 @@ def printed(process):
     return lines
 
 
-def test_the_public_names():
+def test_the_sdk_offers_its_public_names():
     def public(kind):
         return " ".join(sorted(name for name in vars(kind) if not name.startswith("_")))
 
     names = " ".join(getattr(keiyaku, name).__name__ for name in keiyaku.__all__)
     assert names == "Akuma Akumas Contracts Host KeiyakuError Mapped Result Status Tasks World"
-    assert public(Akumas) == "call map select"
+    assert public(Akumas) == "call map require_archetypes select stop_turn"
     assert public(Akuma) == "approve ask deny fork fund history idle kill select status tell"
 
 
@@ -107,7 +107,7 @@ def test_a_confined_workers_script_has_map_and_hosts_too(project, akumas):
     wait_until(lambda: akumas.status("@child").life == "killed")
 
 
-def test_the_claims_example(project, akumas):
+def test_the_claims_example_sorts_claims_and_repeats_no_turn(project, akumas):
     model = """case $(cat) in
         List*) echo '{"claims": ["true", "false", "shaky", "odd"]}';;
         Check*": false"*) echo '{"supported": false, "evidence": ""}';;
@@ -122,7 +122,7 @@ def test_the_claims_example(project, akumas):
         assert akumas.ls().total == 1 + 4 + 2
 
 
-def test_the_tournament_example(project, akumas):
+def test_the_tournament_example_ranks_entrants_that_the_judge_cannot_name(project, akumas):
     entrants = {"bronze": "1", "gold": "3", "silver": "2"}
     for name, answer in entrants.items():
         project.archetype(name, provider="command", command=["echo", answer])

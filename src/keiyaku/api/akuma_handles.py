@@ -1,8 +1,11 @@
 """Workers, for Python: call one, keep its handle, ask it things."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from hashlib import sha256
 from typing import Any
 
 from msgspec import Struct, json
@@ -14,7 +17,7 @@ from keiyaku.akuma.supervisor.waiting import Result
 from keiyaku.akuma.views import Status
 from keiyaku.api.akuma_operations import AkumaOperations, Decision, Receipt
 from keiyaku.api.akuma_queries import DEFAULT_TURNS, History
-from keiyaku.api.operation import several
+from keiyaku.api.arguments import checked
 from keiyaku.api.owner import Host
 from keiyaku.errors import KeiyakuError, Usage
 from keiyaku.world import World
@@ -34,6 +37,7 @@ class Mapped(Struct, frozen=True):
 class Akumas(AkumaOperations):
     """The workers of one World."""
 
+    @checked
     def call(
         self,
         archetype: str,
@@ -60,9 +64,9 @@ class Akumas(AkumaOperations):
                 prompt,
                 alias=alias,
                 contract=contract,
-                workdir=None if workdir is None else os.fspath(workdir),
+                workdir=_as_text(workdir),
                 allowed=allowed,
-                writable=[os.fspath(path) for path in several(writable, "writable")],
+                writable=[os.fspath(path) for path in writable],
                 readonly=readonly,
                 bare=bare,
                 budget=budget,
@@ -71,6 +75,7 @@ class Akumas(AkumaOperations):
             )
         return Akuma(self, receipt.id, host)
 
+    @checked
     def map(
         self,
         archetype: str,
@@ -91,19 +96,18 @@ class Akumas(AkumaOperations):
         `timeout` and `budget` are each worker's own. With `key`, a prompt that was given before
         gets its first result, wherever it now stands in the list.
         """
-        from concurrent.futures import ThreadPoolExecutor
-
-        if isinstance(prompts, str) or concurrency < 1 or key == "":
-            raise Usage("usage", "map takes a list of prompts, a concurrency from 1, no empty key")
-        inputs, shape = list(prompts), None if schema is None else schemas.of(schema)
+        if concurrency < 1 or key == "":
+            raise Usage("usage", "map takes a concurrency from 1, and no empty key")
+        inputs = list(prompts)
+        json_schema = _json_schema(schema)
         for prompt in inputs:  # A bad one is refused before any is paid for.
             inbox.check(prompt, None, None)
-        if shape is not None:
-            schemas.check(shape)
+        if json_schema is not None:
+            schemas.check(json_schema)
         self.archetype(archetype)
 
-        def one(prompt: str, own_key: str | None) -> Mapped:
-            worker = None
+        def ask_fresh_worker(prompt: str, own_key: str | None) -> Mapped:
+            worker_id = ""
             try:
                 worker = self.call(
                     archetype,
@@ -114,18 +118,22 @@ class Akumas(AkumaOperations):
                     key=own_key,
                     host=host,
                 )
-                return Mapped(prompt, worker.ask(prompt, schema=schema, timeout=timeout, key="map"))
+                worker_id = worker.id
+                result = worker.ask(prompt, schema=schema, timeout=timeout, key="map")
             except KeiyakuError as error:  # It must not cost the caller the other answers.
-                id = worker.id if worker else ""
-                result = Result(id, "stranded", "failed", error=str(error), failure=error.code)
-                return Mapped(prompt, result)
+                result = Result(
+                    worker_id, "stranded", "failed", error=str(error), failure=error.code
+                )
+            return Mapped(prompt, result)
 
+        keys = _keys(key, archetype, inputs, json_schema)
         pool = ThreadPoolExecutor(concurrency)
         try:
-            return list(pool.map(one, inputs, _keys(key, archetype, inputs, shape)))
+            return list(pool.map(ask_fresh_worker, inputs, keys))
         finally:  # After Ctrl-C, start no more, and let a host close at once.
             pool.shutdown(wait=False, cancel_futures=True)
 
+    @checked
     def require_archetypes(self, names: Iterable[str], budget: float | None) -> None:
         """Refuse unless a worker of each archetype could start, and be held to the budget."""
         for name in names:
@@ -185,13 +193,13 @@ class Akuma:
 
         `schema` is a dataclass, a msgspec or pydantic type, or a JSON Schema.
         """
-        shape = None if schema is None else schemas.of(schema)
+        json_schema = _json_schema(schema)
         with _owned(self._akumas, host or self._host) as owner:
             receipt = self._akumas.send(
                 self.id,
                 prompt,
                 own_turn=True,
-                schema=shape,
+                schema=json_schema,
                 interrupt=interrupt,
                 key=key,
                 host=owner,
@@ -219,8 +227,8 @@ class Akuma:
 
     def fork(self, at: int, *, workdir: Directory | None = None) -> "Akuma":
         """A new worker that remembers this one's turns up to number `at`."""
-        where = None if workdir is None else os.fspath(workdir)
-        return Akuma(self._akumas, self._akumas.branch(self.id, at, workdir=where).id, self._host)
+        new = self._akumas.branch(self.id, at, workdir=_as_text(workdir))
+        return Akuma(self._akumas, new.id, self._host)
 
     def approve(self, request: int | None = None) -> Decision:
         return self._akumas.approve(self.id, request=request)
@@ -237,18 +245,34 @@ class Akuma:
 
 
 def _owned(akumas: Akumas, host: Host | None) -> AbstractContextManager[str | None]:
-    return host.owning(akumas) if host else nullcontext()
+    if host is None:
+        return nullcontext()
+    return host.owning(akumas.session)
 
 
-def _keys(key: str | None, archetype: str, prompts: list[str], shape: object) -> list[str | None]:
-    """By what is asked, so that a changed prompt never gets an old answer. Repeats count."""
-    from collections import Counter
-    from hashlib import sha256
+def _as_text(directory: Directory | None) -> str | None:
+    if directory is None:
+        return None
+    return os.fspath(directory)
 
+
+def _json_schema(schema: Any) -> schemas.JsonSchema | None:
+    if schema is None:
+        return None
+    return schemas.of(schema)
+
+
+def _keys(key: str | None, archetype: str, prompts: list[str], schema: object) -> list[str | None]:
+    """A key for each prompt, made from what is asked, so a changed prompt gets no old answer.
+
+    A prompt that is repeated gets a new key each time, and so a worker of its own.
+    """
+    if key is None:
+        return [None] * len(prompts)
     seen: Counter[str] = Counter()
     keys: list[str | None] = []
     for prompt in prompts:
         seen[prompt] += 1
-        asked = json.encode([archetype, prompt, shape, seen[prompt]], order="sorted")
-        keys.append(key and f"{key} {sha256(asked).hexdigest()}")
+        asked = json.encode([archetype, prompt, schema, seen[prompt]], order="sorted")
+        keys.append(f"{key} {sha256(asked).hexdigest()}")
     return keys

@@ -3,15 +3,17 @@
 import sys
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from keiyaku import sandbox, task_link
+from keiyaku.api.contract_results import GivenUp, HandedIn, Rehearsal
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, Session, operation
 from keiyaku.contract.commands import bind, deliver
 from keiyaku.contract.commands.abandon import abandon
 from keiyaku.contract.commands.amend import amend
-from keiyaku.contract.commands.audit import Audit, audit
+from keiyaku.contract.commands.audit import audit
 from keiyaku.contract.commands.change import change, require_open
 from keiyaku.contract.commands.heal import heal
 from keiyaku.contract.commands.judge import judge
@@ -21,11 +23,14 @@ from keiyaku.contract.record.entries import ANY_CHANGE, Actor, ArcOpened
 from keiyaku.contract.record.gates import REVIEWED, VERIFIED, choose
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository, id_of
+from keiyaku.contract.record.targets import Target
+from keiyaku.contract.terms.model import Terms
 from keiyaku.contract.terms.paths import covers
 from keiyaku.contract.views import history
 from keiyaku.contract.views.status import ContractView, Diff, Overlap, Region, overlaps, views
-from keiyaku.contract.worktree import hidden_files
+from keiyaku.contract.worktree import hidden_files, snapshot
 from keiyaku.errors import Refused, Usage
+from keiyaku.git.commits import patch
 
 
 class Contracts(Operations):
@@ -57,34 +62,23 @@ class Contracts(Operations):
         Of a fork that is a `rival` and its original, only one can land. A later `run` takes up an
         `unattended` contract.
         """
-        from keiyaku.contract.terms.parse import parse
-
         if (document is None) == (fork_of is None):
             raise Usage("usage", "bind takes a document or --fork-of, and not both")
-        repo, chosen = self._repo(), choose(gates, self._repository.settings())
-        original = repo.find(fork_of, self.session.cwd) if fork_of else None
-        if original:
-            chosen = original.gates if gates is None else chosen
-            after, target = after or original.after, target or original.target
-            pull_request |= original.aim.pull_request
-        here = self.session.cwd
-        elsewhere = self.session.repo != self.session.world
-        if elsewhere or (self.session.worker and not repo.containing(here)):
-            here = repo.world.root
-        name = target or bind.default_target(repo, here)
-        aim = targets.choose(repo.git, name, pull_request, repo.settings())
-        if (
-            aim.shared
-            and self.session.worker
-            and name not in dict(repo.journal.targets(DEFAULT_ROWS))
-        ):
-            raise Refused("not-allowed", f"only the user can first choose to push to {aim.name}")
-        terms = original.terms if original else parse(document or "")
-        if hidden_dir is not None:
-            if self.session.worker:
-                raise Refused("not-allowed", "a worker cannot name a directory of hidden files")
-            terms = hidden_files.attach(repo, terms, (self.session.cwd / hidden_dir).resolve())
-        link = original.bound.task if original and not original.landed else None
+        repo = self._healed()
+        chosen_gates = choose(gates, repo.settings())
+        original = None
+        link = None
+        if fork_of:
+            original = repo.find(fork_of, self.session.cwd)
+            after = after or original.after
+            target = target or original.target
+            pull_request = pull_request or original.aim.pull_request
+            if gates is None:
+                chosen_gates = original.gates
+            if not original.landed:
+                link = original.bound.task
+        aim = self._target(target, pull_request)
+        terms = self._terms(document, original, hidden_dir)
         if task:
             self.session.require("task.start")
             link = task_link.link(repo, self.session.world, task, beside_others=bool(original))
@@ -92,7 +86,7 @@ class Contracts(Operations):
             repo,
             terms,
             target=aim,
-            chosen_gates=chosen,
+            chosen_gates=chosen_gates,
             after=after,
             fork_of=original,
             rival=rival,
@@ -102,10 +96,14 @@ class Contracts(Operations):
             progress=self.session.progress,
         )
         self.session.effects.append(f"bound {contract.id}")
-        if link and not task_link.start(repo, link) and unattended and task:
-            # Somebody claimed it meanwhile, so it must not be opened again when this closes.
-            abandon(Repository(repo.world), contract, "claimed", Actor(), self.session.progress)
-            raise Refused("claimed", f"{link.id} was taken by somebody else")
+        if link:
+            started = task_link.start(repo, link)
+            if not started and unattended and task:
+                # Somebody else claimed the task meanwhile. A plain `Repository` knows nothing of
+                # tasks, so abandoning through it does not open their task again.
+                plain = Repository(repo.world)
+                abandon(plain, contract, "claimed", Actor(), self.session.progress)
+                raise Refused("claimed", f"{link.id} was taken by somebody else")
         notes = self._conceal(contract, source, hidden_dir)
         view = self._view(contract)
         return replace(
@@ -145,7 +143,7 @@ class Contracts(Operations):
         self, contract: str | None = None, *, document: str, actor: str | None = None
     ) -> ContractView:
         """Begin a named chapter of the work: a title, an Objective and a Brief."""
-        from keiyaku.contract.terms.parse import parse_arc
+        from keiyaku.contract.terms.parse import parse_arc  # It loads markdown-it.
 
         entry = ArcOpened(parse_arc(document), by=self._actor(actor))
         return self._view(change(self._repository, self._find(contract).id, lambda _: entry))
@@ -153,10 +151,11 @@ class Contracts(Operations):
     @operation("contract.audit", needs="contract.deliver")
     def audit(
         self, contract: str | None = None, *, diff: bool = False, include_dirty: bool = False
-    ) -> Audit:
+    ) -> Rehearsal:
         """Preview a delivery and run its checks. Nothing is delivered."""
         found = require_open(self._find(contract))
-        return audit(self._repository, found, include_dirty, diff, self.session.progress)
+        audited = audit(self._repository, found, include_dirty, diff, self.session.progress)
+        return Rehearsal(**asdict(audited))
 
     @operation("contract.deliver", needs="contract.deliver")
     def deliver(
@@ -167,18 +166,21 @@ class Contracts(Operations):
         materialize_conflict: bool = False,
         wait: float | None = None,
         actor: str | None = None,
-    ) -> ContractView:
-        """Hand in the worktree, and watch until it lands, fails, or waits for somebody."""
-        repo, by = self._repository, self._actor(actor)
+    ) -> HandedIn:
+        """Hand in the worktree, and watch until it lands, fails, or waits for somebody.
+
+        After `wait` seconds the watching ends, and the queue goes on.
+        """
+        repo = self._repository
+        by = self._actor(actor)
         found, since = self._watch(contract)
         found = deliver.notice_merge(repo, found)
         if not found.landed:
-            include_dirty |= materialize_conflict
-            found = deliver.deliver(repo, found, include_dirty, by)
+            found = deliver.deliver(repo, found, include_dirty or materialize_conflict, by)
         view = self._outcome(found, since, f"delivered {found.id}; the queue goes on", wait)
         if materialize_conflict and view.setback and view.setback.cause == "conflict":
-            return self._view(deliver.bring_in_conflict(repo, repo.journal.get(found.id), by))
-        return view
+            view = self._view(deliver.bring_in_conflict(repo, repo.journal.get(found.id), by))
+        return HandedIn(**asdict(view))
 
     @operation("contract.review", needs="contract.review")
     def review(
@@ -189,14 +191,18 @@ class Contracts(Operations):
         summary: str = "",
         accept_test_changes: bool = False,
         actor: str | None = None,
-    ) -> ContractView:
+    ) -> HandedIn | ContractView:
         """Judge the worktree as it is. The verdict holds for these terms and this exact change."""
         if accept_test_changes and not satisfied:
             raise Usage("usage", "--accept-test-changes goes with --satisfied")
         found, since = self._watch(contract)
-        by, accepts = self._actor(actor), [ANY_CHANGE] if accept_test_changes else []
+        by = self._actor(actor)
+        accepts = []
+        if accept_test_changes:
+            accepts.append(ANY_CHANGE)
         found = judge(self._repository, found, REVIEWED, satisfied, summary, by, accepts=accepts)
-        return self._outcome(found, since, f"reviewed {found.id}; the queue goes on")
+        view = self._outcome(found, since, f"reviewed {found.id}; the queue goes on")
+        return _after_verdict(view, satisfied)
 
     @operation("contract.attest", needs="contract.attest")
     def attest(
@@ -207,7 +213,7 @@ class Contracts(Operations):
         satisfied: bool,
         summary: str = "",
         actor: str | None = None,
-    ) -> ContractView:
+    ) -> HandedIn | ContractView:
         """Give evidence for a custom gate. Like a review, it holds for this exact change."""
         found, since = self._watch(contract)
         custom = [name for name in found.gates or () if name not in (REVIEWED, VERIFIED)]
@@ -215,51 +221,45 @@ class Contracts(Operations):
             hint = f"its custom gates are: {', '.join(custom) or 'none'}"
             raise Refused("bad-gate", f"{gate!r} is not a gate of {found.id} to attest", hint)
         found = judge(self._repository, found, gate, satisfied, summary, self._actor(actor))
-        return self._outcome(found, since, f"attested {found.id}; the queue goes on")
+        view = self._outcome(found, since, f"attested {found.id}; the queue goes on")
+        return _after_verdict(view, satisfied)
 
     @operation("contract.abandon", needs="contract.abandon")
     def abandon(
         self, contract: str | None = None, *, note: str = "", actor: str | None = None
-    ) -> ContractView:
+    ) -> GivenUp:
         """Give a contract up. All its work is saved on a ref, and its worktree is removed."""
-        from keiyaku.api.akuma_handles import Akumas
+        found = require_open(self._find(contract))
+        by = self._actor(actor)
+        self._stop_work_on(found, apart_from=by.worker)
+        abandoned = abandon(self._repository, found, note, by, self.session.progress)
+        return GivenUp(**asdict(self._view(abandoned)))
 
-        found, by = require_open(self._find(contract)), self._actor(actor)
-        # Whoever may end the contract may stop the work on it, its own apart.
-        akumas = Akumas(Session(self.session.world))
-        # After a move, a worker has the old place until `reconcile` gives it the new one.
-        places = (found.bound.worktree, str(self._repository.worktree(found).path))
-        for worker in akumas.ls(found.id, limit=sys.maxsize).rows:
-            if worker.id != by.worker and worker.workdir in places:
-                akumas.stop_turn(worker.id)
-        return self._view(abandon(self._repository, found, note, by, self.session.progress))
-
-    @operation("contract.show", needs=None)
+    @operation("contract.show", needs=None, reads=True)
     def show(self, contract: str | None = None) -> ContractView:
         """One contract: its state, its gates and its terms."""
         found = self._find(contract)
-        document = found.terms.public if self.session.worker else found.terms.document
+        document = found.terms.document
+        if self.session.worker:
+            document = found.terms.public
         return replace(self._view(found), document=document)
 
-    @operation("contract.status", needs=None)
+    @operation("contract.status", needs=None, reads=True)
     def status(self, contract: str | None = None) -> ContractView:
         """One contract's state and gates."""
         return self._view(self._find(contract))
 
-    @operation("contract.exists", needs=None)
+    @operation("contract.exists", needs=None, reads=True)
     def exists(self, contract: str) -> bool:
         return bool(self._repository.journal.states([id_of(contract)]))
 
-    @operation("contract.diff", needs=None)
+    @operation("contract.diff", needs=None, reads=True)
     def diff(self, contract: str | None = None) -> Diff:
         """The change in a contract's worktree, as a review would judge it."""
-        from keiyaku.contract.worktree.snapshot import take
-        from keiyaku.git.commits import patch
-
-        offered = take(self._repository, self._find(contract))
+        offered = snapshot.take(self._repository, self._find(contract))
         return Diff(patch(self._repository.git, offered.base, offered.head), offered.change)
 
-    @operation("contract.history", needs=None)
+    @operation("contract.history", needs=None, reads=True)
     def history(
         self, contract: str | None = None, *, limit: int = DEFAULT_ROWS
     ) -> Listing[history.Event]:
@@ -268,39 +268,86 @@ class Contracts(Operations):
         events = history.events(self._repository, id, show_hidden=not self.session.worker)
         return Listing(events[-limit:], len(events))
 
-    @operation("contract.list", needs=None)
+    @operation("contract.list", needs=None, reads=True)
     def list(self, *, limit: int = DEFAULT_ROWS) -> Listing[ContractView]:
         """Contracts, the open ones first."""
-        repo = self._repo()
+        repo = self._healed()
         return Listing(views(repo, repo.journal.recent(limit)), repo.journal.count())
 
-    @operation("contract.region", needs=None)
+    @operation("contract.region", needs=None, reads=True)
     def region(self, contract: str | None = None, *, path: str | None = None) -> Listing[Region]:
         """The Regions of open contracts and their overlaps; with `path`, those that cover it."""
-        live = [found for found in self._repo().journal.live() if not found.closed]
-        chosen = [self._find(contract)] if contract else live
+        live = [found for found in self._healed().journal.live() if not found.closed]
+        chosen = live
+        if contract:
+            chosen = [self._find(contract)]
         if path is not None:
             inside = path.removeprefix("./").rstrip("/")
-            chosen = [c for c in chosen if covers(c.terms.region, inside)]
-        rows = [
-            Region(c.id, c.state, c.terms.region, c.terms.protected, overlaps(c, live))
-            for c in chosen[:DEFAULT_ROWS]
-        ]
+            chosen = [found for found in chosen if covers(found.terms.region, inside)]
+        rows = []
+        for found in chosen[:DEFAULT_ROWS]:
+            terms = found.terms
+            shared = overlaps(found, live)
+            rows.append(Region(found.id, found.state, terms.region, terms.protected, shared))
         return Listing(rows, len(chosen))
+
+    def _target(self, name: str | None, pull_request: bool) -> Target:
+        """Where a new contract lands. By default, that is the branch that the caller is on."""
+        repo = self._repository
+        session = self.session
+        here = session.cwd
+        if session.repo != session.world or (session.worker and not repo.containing(here)):
+            here = repo.world.root
+        name = name or bind.default_target(repo, here)
+        target = targets.choose(repo.git, name, pull_request, repo.settings())
+        # The target's own name counts, since a pull request turns `main` into `origin/main`.
+        if target.shared and session.worker:
+            used_before = dict(repo.journal.targets(DEFAULT_ROWS))
+            if target.name not in used_before:
+                message = f"only the user can first choose to push to {target.name}"
+                raise Refused("not-allowed", message)
+        return target
+
+    def _terms(
+        self, document: str | None, original: Contract | None, hidden_dir: str | None
+    ) -> Terms:
+        from keiyaku.contract.terms.parse import parse  # It loads markdown-it.
+
+        terms = original.terms if original else parse(document or "")
+        if hidden_dir is None:
+            return terms
+        if self.session.worker:
+            raise Refused("not-allowed", "a worker cannot name a directory of hidden files")
+        return hidden_files.attach(self._repository, terms, self._path(hidden_dir))
+
+    def _stop_work_on(self, contract: Contract, apart_from: str | None) -> None:
+        from keiyaku.api.akuma_handles import Akumas  # Other verbs start faster without workers.
+
+        # The session has no worker, since whoever may end a contract may stop all work on it.
+        akumas = Akumas(Session(self.session.world, repo=self.session.repo))
+        # After a move, a worker has the old place until `reconcile` gives it the new one.
+        places = (contract.bound.worktree, str(self._repository.worktree(contract).path))
+        for worker in akumas.ls(contract.id, limit=sys.maxsize).rows:
+            if worker.id != apart_from and worker.workdir in places:
+                akumas.stop_turn(worker.id)
+
+    def _path(self, typed: str) -> Path:
+        return (self.session.cwd / typed).resolve()
 
     @cached_property
     def _repository(self) -> Repository:
         return task_link.repository(self.session.repo)
 
-    def _repo(self) -> Repository:
+    def _healed(self) -> Repository:
         """The repository, with whatever a crash left half done put right."""
         heal(self._repository)
         return self._repository
 
     def _find(self, name: str | None) -> Contract:
-        return self._repo().find(name, self.session.cwd)
+        return self._healed().find(name, self.session.cwd)
 
     def _watch(self, name: str | None) -> tuple[Contract, int]:
+        """The contract, and where its progress lines end, so that only new ones are shown."""
         found = self._find(name)
         return found, watch.progress_so_far(self._repository, found.id)
 
@@ -314,7 +361,9 @@ class Contracts(Operations):
             self._repository, contract, wait, progress, since, meanwhile=self._confinement
         )
         view = self._view(contract)
-        return replace(view, confinement=self._confinement()) if view.checks else view
+        if not view.checks:
+            return view
+        return replace(view, confinement=self._confinement())
 
     def _view(self, contract: Contract) -> ContractView:
         return views(self._repository, [contract])[0]
@@ -323,7 +372,7 @@ class Contracts(Operations):
         """Mask the user's own copies of hidden checks, and say if that cannot be enough."""
         if self.session.worker or not any(check.hidden for check in contract.terms.checks):
             return ()
-        paths = [(self.session.cwd / path).resolve() for path in originals if path]
+        paths = [self._path(path) for path in originals if path]
         hidden_files.conceal(self._repository, contract.slug, paths)
         tracked = [path for path in paths if hidden_files.is_tracked(self._repository, path)]
         return tuple(
@@ -334,9 +383,19 @@ class Contracts(Operations):
         return sandbox.label(sandbox.mode(self.session.repo))
 
     def _overlaps(self, contract: Contract) -> tuple[Overlap, ...]:
-        return overlaps(contract, self._repository.journal.live() if contract.terms.region else [])
+        if not contract.terms.region:
+            return ()
+        return overlaps(contract, self._repository.journal.live())
 
     def _actor(self, name: str | None) -> Actor:
-        if worker := self.session.worker:
+        worker = self.session.worker
+        if worker:
             return Actor(name or None, worker.id, worker.forked_from, worker.parent)
         return Actor(name or None)
+
+
+def _after_verdict(view: ContractView, satisfied: bool) -> HandedIn | ContractView:
+    """An objection that was recorded is a command done as asked, whatever the contract's state."""
+    if satisfied:
+        return HandedIn(**asdict(view))
+    return view

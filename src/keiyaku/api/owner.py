@@ -4,13 +4,22 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Self
 
+from msgspec import Struct
+
 from keiyaku.api.akuma_operations import AkumaOperations
+from keiyaku.api.operation import Session
 from keiyaku.errors import Refused
 from keiyaku.system.locks import Lock
 from keiyaku.world import World
+
+
+class _Ownership(Struct, frozen=True):
+    """A Host's lock in one World, and the session through which its runs there are stopped."""
+
+    lock: Lock
+    session: Session
 
 
 class Host:
@@ -19,7 +28,7 @@ class Host:
     def __init__(self) -> None:
         self._guard = threading.Lock()
         self._closed = False
-        self._held: dict[World, tuple[Lock, AkumaOperations]] = {}
+        self._worlds: dict[World, _Ownership] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -31,23 +40,27 @@ class Host:
         """Stop its runs, and return once their processes are gone."""
         with self._guard:
             self._closed = True
-            held, self._held = self._held.values(), {}
-        for lock, _ in held:
-            lock.path.unlink(missing_ok=True)
-            lock.release()
-        for lock, akumas in held:
-            akumas.close_host(str(lock.path))
+            ownerships = list(self._worlds.values())
+            self._worlds.clear()
+        # Every lock goes first, so that the runs of all Worlds begin to stop at once.
+        for ownership in ownerships:
+            ownership.lock.path.unlink(missing_ok=True)
+            ownership.lock.release()
+        for ownership in ownerships:
+            AkumaOperations(ownership.session).close_host(str(ownership.lock.path))
 
     @contextmanager
-    def owning(self, akumas: AkumaOperations) -> Iterator[str]:
-        """The name to send with a message. The host does not close while that is being stored."""
-        session = akumas.session
+    def owning(self, session: Session) -> Iterator[str]:
+        """The name to send with a message. The Host does not close while that is being stored."""
         with self._guard:
             if self._closed:
                 raise Refused("host-closed", "this host has closed", "open another Host")
-            if session.world not in self._held:
-                # The mailbox is the one directory that a worker and supervisors both see.
-                directory = (session.mailbox or session.world.state / "akuma" / "hosts").resolve()
-                lock = Lock(Path(directory, f"{os.urandom(8).hex()}.host")).__enter__()
-                self._held[session.world] = lock, akumas
-            yield str(self._held[session.world][0].path)
+            if session.world not in self._worlds:
+                self._worlds[session.world] = _Ownership(_take_lock(session), session)
+            yield str(self._worlds[session.world].lock.path)
+
+
+def _take_lock(session: Session) -> Lock:
+    # Inside a worker, the mailbox is the one directory that supervisors see too.
+    directory = session.mailbox or session.world.state / "akuma" / "hosts"
+    return Lock(directory.resolve() / f"{os.urandom(8).hex()}.host").__enter__()

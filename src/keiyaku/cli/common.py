@@ -1,5 +1,6 @@
 """What every command shares: the common options, reading arguments, and printing one result."""
 
+import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -8,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
-from keiyaku.api.operation import Session
+from keiyaku.api.operation import Session, failure_of, json_of
 from keiyaku.errors import Fault, KeiyakuError, Usage, did_you_mean
 from keiyaku.system.text import DOCUMENT_LIMIT, printable, read_file, read_stream
 from keiyaku.system.units import parse_duration
 from keiyaku.world import World
 
+# What the system and SQLite say when a sandbox keeps a command from writing Keiyaku's state.
 UNWRITABLE = (
     "Read-only file system",
     "not permitted",
@@ -35,7 +36,9 @@ class Face:
 
     @cached_property
     def session(self) -> Session:
-        repo = World.at(self.repo) if self.repo else None
+        repo = None
+        if self.repo:
+            repo = World.at(self.repo)
         return Session(World.at("."), cwd=Path.cwd(), repo=repo, progress=self.progress)
 
     def progress(self, line: str) -> None:
@@ -44,13 +47,22 @@ class Face:
     def emit(
         self, result: object, text: str | Iterable[str], failure: KeiyakuError | None = None
     ) -> None:
-        """Print the result. With `failure` the verdict was no, and `text` should say why."""
-        self.exit_code = failure.exit_code if failure else 0
+        """Print the result. If it is a failure, `text` should say why.
+
+        The result itself says whether it is one. A verb that prints other keys than its
+        operation's passes that operation's `failure_of` along with them.
+        """
+        failure = failure or failure_of(result)
+        self.exit_code = 0
+        if failure:
+            self.exit_code = failure.exit_code
         if self.json:
-            keys = {"ok": True, **msgspec.to_builtins(result, enc_hook=str)}
-            print_json(keys | failure.as_json if failure else keys)
-        elif shown := text if isinstance(text, str) else "\n".join(text):
-            print(printable(shown))
+            print_json(json_of(result, failure))
+            return
+        if not isinstance(text, str):
+            text = "\n".join(text)
+        if text:
+            print(printable(text))
 
     def fail(self, error: KeiyakuError) -> None:
         if isinstance(error, Fault) and any(words in error.message for words in UNWRITABLE):
@@ -62,8 +74,6 @@ class Face:
 
 
 def print_json(keys: dict[str, Any]) -> None:
-    import json
-
     # As ASCII, every control character is escaped, and so is a file name that is not UTF-8.
     print(json.dumps(keys, default=str).replace("\x7f", "\\u007f"))
 
@@ -93,11 +103,13 @@ def table(rows: Sequence[Sequence[str]], total: int | None = None) -> list[str]:
 
 def duration(text: str | float) -> float:
     """The type of an option such as `--wait 10m`."""
-    return parse_duration(text) if isinstance(text, str) else text
+    if isinstance(text, str):
+        return parse_duration(text)
+    return text
 
 
 def option(*names: str, store: Callable[[Face, Any], object], **more: Any) -> click.Option:
-    """One that goes before or after the verb, and so is kept on the Face."""
+    """An option that may stand before or after the verb, and whose value is kept on the Face."""
 
     def callback(context: click.Context, _: click.Parameter, value: Any) -> None:
         if value:
@@ -157,10 +169,10 @@ def command(
 
     def declare(function: Any) -> click.Command:
         made = click.command(name, epilog=as_epilog(example))(click.pass_obj(function))
-        own = [parameter.opts for parameter in made.params]  # A fix has a --repo of its own.
-        made.params += [
-            p for p in (group.params if group else common_options()) if p.opts not in own
-        ]
+        shared = group.params if group else common_options()
+        # A verb's own option wins: `campaign fix` has a --repo that means something else.
+        own = [parameter.opts for parameter in made.params]
+        made.params += [parameter for parameter in shared if parameter.opts not in own]
         if group:
             group.add_command(made)
             group.epilog = group.epilog or made.epilog

@@ -12,7 +12,7 @@ from keiyaku.api.contracts import Contracts
 from keiyaku.cli import receipts
 from keiyaku.cli.common import Face, command, duration, read_document, read_words
 from keiyaku.contract.views.status import ContractView
-from keiyaku.errors import Fault, KeiyakuError, Usage
+from keiyaku.errors import KeiyakuError, Usage
 from keiyaku.system.files import write_atomically
 from keiyaku.system.text import counted, first_few
 
@@ -34,35 +34,53 @@ dirty_option = click.option("--include-dirty", is_flag=True, help="Take uncommit
 @contextmanager
 def document_from(face: Face, argument: str | None) -> Iterator[str | None]:
     """A FILE|- argument. What came from stdin is saved if the command is refused."""
-    text = None if argument is None else read_document(argument)
+    if argument is None:
+        yield None
+        return
+    text = read_document(argument)
     try:
         yield text
     except KeiyakuError as error:
-        if argument == "-" and text and text.strip():
-            # A worker cannot write our state, but has a /tmp of its own.
-            inside = face.session.mailbox
-            drafts = Path("/tmp") if inside else face.session.world.state / "drafts"
-            draft = drafts / f"contract-{os.urandom(4).hex()}.md"
-            write_atomically(draft, text.encode(), 0o600)
+        if argument == "-" and text.strip():
+            draft = _save_draft(face, text)
             error.hint = f"{error.hint}\nyour document is saved in {draft}".lstrip()
             error.details["draft"] = str(draft)
         raise
 
 
+def _save_draft(face: Face, text: str) -> Path:
+    drafts = face.session.world.state / "drafts"
+    if face.session.mailbox:
+        drafts = Path("/tmp")  # A worker cannot write our state, but has a /tmp of its own.
+    draft = drafts / f"contract-{os.urandom(4).hex()}.md"
+    write_atomically(draft, text.encode(), 0o600)
+    return draft
+
+
 def optional_first(words: tuple[str, ...]) -> tuple[str | None, str]:
+    """The two words of `[KEI] WORD`."""
     if len(words) > 2:
         raise click.UsageError(f"unexpected argument {words[2]!r}")
-    return words[0] if len(words) == 2 else None, words[-1]
+    if len(words) == 2:
+        return words[0], words[1]
+    return None, words[0]
 
 
 def source_of(argument: str | None) -> str | None:
     """The file behind a FILE|- argument, which for `- < FILE` is still a file."""
-    path = Path("/dev/stdin" if argument == "-" else argument or "").resolve()
-    return str(path) if path.is_file() else None
+    if argument == "-":
+        argument = "/dev/stdin"
+    if argument is None or not Path(argument).resolve().is_file():
+        return None
+    return str(Path(argument).resolve())
 
 
-def report_outcome(face: Face, view: ContractView) -> None:
-    face.emit(view, receipts.receipt(view), receipts.failure(view))
+def _names_document(word: str) -> bool:
+    return word == "-" or word.endswith(".md") or Path(word).is_file()
+
+
+def _report(face: Face, view: ContractView) -> None:
+    face.emit(view, receipts.receipt(view))
 
 
 @command(example="keiyaku bind contract.md --after kei/add-the-lexer")
@@ -79,7 +97,7 @@ def bind(face: Face, file: str | None, **options: Any) -> None:
     """Make a contract, with a worktree of its own."""
     with document_from(face, file) as document:
         view = Contracts(face.session).bind(document, source=source_of(file), **options)
-    face.emit(view, receipts.receipt(view))
+    _report(face, view)
 
 
 @command(example="keiyaku amend kei/parse-durations amendment.md")
@@ -92,14 +110,12 @@ def bind(face: Face, file: str | None, **options: Any) -> None:
 @actor_option
 def amend(face: Face, contract: str | None, file: str | None, **options: Any) -> None:
     """Change a contract's terms, prerequisites or gates."""
-    names_file = contract and (
-        contract == "-" or contract.endswith(".md") or Path(contract).is_file()
-    )
-    if names_file and not file:
-        contract, file = None, contract
+    if contract and not file and _names_document(contract):
+        file = contract
+        contract = None
     with document_from(face, file) as document:
         view = Contracts(face.session).amend(contract, document, source=source_of(file), **options)
-    face.emit(view, receipts.receipt(view))
+    _report(face, view)
 
 
 @command(example="keiyaku arc kei/parse-durations chapter.md")
@@ -110,7 +126,7 @@ def arc(face: Face, words: tuple[str, ...], actor: str | None) -> None:
     contract, file = optional_first(words)
     with document_from(face, file) as document:
         view = Contracts(face.session).arc(contract, document=document or "", actor=actor)
-    face.emit(view, receipts.receipt(view))
+    _report(face, view)
 
 
 @command(example="keiyaku audit --include-dirty --diff")
@@ -121,16 +137,17 @@ def arc(face: Face, words: tuple[str, ...], actor: str | None) -> None:
 def audit(face: Face, contract: str | None, diff: bool, include_dirty: bool, actor: str) -> None:
     """Preview a delivery and run its checks."""
     found = Contracts(face.session).audit(contract, diff=diff, include_dirty=include_dirty)
-    changed = f"changes {counted(len(found.paths), 'file')}: {first_few(found.paths)}"
-    details = [changed] if found.paths else []
-    if setback := found.setback:
-        headline = f"{found.id} would not land: {setback.reason}"
-        details += receipts.setback_lines(setback)
+    details = []
+    if found.paths:
+        details.append(f"changes {counted(len(found.paths), 'file')}: {first_few(found.paths)}")
+    if found.setback:
+        details += receipts.setback_lines(found.setback)
     else:
-        headline = f"{found.id} is fit to deliver"
-        details += map(receipts.check_line, found.checks)
-    text = [headline, *receipts.indented(details), *filter(None, [found.diff])]
-    face.emit(found, text, receipts.refusal(setback, headline) if setback else None)
+        details += [receipts.check_line(check) for check in found.checks]
+    text = [found.headline(), *receipts.indented(details)]
+    if found.diff:
+        text.append(found.diff)
+    face.emit(found, text)
 
 
 @command(example="keiyaku deliver kei/parse-durations --include-dirty")
@@ -141,7 +158,7 @@ def audit(face: Face, contract: str | None, diff: bool, include_dirty: bool, act
 @actor_option
 def deliver(face: Face, contract: str | None, **options: Any) -> None:
     """Hand in the work. It lands once its gates hold."""
-    report_outcome(face, Contracts(face.session).deliver(contract, **options))
+    _report(face, Contracts(face.session).deliver(contract, **options))
 
 
 def verdict_options(function: Any) -> Any:
@@ -161,11 +178,6 @@ def verdict(satisfied: bool, unsatisfied: bool, summary: str, **rest: Any) -> di
     return {"satisfied": satisfied, "summary": read_words(summary), **rest}
 
 
-def report_verdict(face: Face, view: ContractView, satisfied: bool) -> None:
-    # An objection that was recorded is a command done as asked.
-    face.emit(view, receipts.receipt(view), receipts.failure(view) if satisfied else None)
-
-
 @command(example='keiyaku review kei/parse-durations --satisfied --summary "Read it all"')
 @contract_argument
 @verdict_options
@@ -173,7 +185,7 @@ def report_verdict(face: Face, view: ContractView, satisfied: bool) -> None:
 def review(face: Face, contract: str | None, **options: Any) -> None:
     """Judge the worktree as it is."""
     view = Contracts(face.session).review(contract, **verdict(**options))
-    report_verdict(face, view, options["satisfied"])
+    _report(face, view)
 
 
 @command(example="keiyaku attest kei/parse-durations ci --satisfied")
@@ -183,7 +195,7 @@ def attest(face: Face, words: tuple[str, ...], **options: Any) -> None:
     """Give evidence for a custom gate."""
     contract, gate = optional_first(words)
     view = Contracts(face.session).attest(contract, gate=gate, **verdict(**options))
-    report_verdict(face, view, options["satisfied"])
+    _report(face, view)
 
 
 @command(example='keiyaku abandon kei/parse-durations --note "Not needed"')
@@ -193,8 +205,7 @@ def attest(face: Face, words: tuple[str, ...], **options: Any) -> None:
 def abandon(face: Face, contract: str | None, note: str, actor: str | None) -> None:
     """Give a contract up. Its work is saved on a ref."""
     view = Contracts(face.session).abandon(contract, note=read_words(note), actor=actor)
-    left = Fault("worktree-kept", "\n".join(view.notes)) if view.worktree else None
-    face.emit(view, receipts.receipt(view), left)
+    _report(face, view)
 
 
 @command(example="keiyaku show kei/parse-durations")
@@ -216,11 +227,15 @@ def region(face: Face, contract: str | None, path: str | None) -> None:
     found = Contracts(face.session).region(contract, path=path)
     text = []
     for row in found.rows:
-        protected = [f"protected: {first_few(row.protected)}"] if row.protected else []
         text.append(f"{row.id}: {first_few(row.region, 20) or 'no Region, so anywhere'}")
-        text += receipts.indented([*protected, *receipts.overlap_lines(row.overlaps)])
+        if row.protected:
+            text += receipts.indented([f"protected: {first_few(row.protected)}"])
+        text += receipts.indented(receipts.overlap_lines(row.overlaps))
     if found.total > len(found.rows):
         text.append(f"({found.total - len(found.rows)} more not shown)")
-    face.emit(
-        found, text or ["no open contract's Region covers it" if path else "no open contracts"]
-    )
+    if text:
+        face.emit(found, text)
+    elif path:
+        face.emit(found, "no open contract's Region covers it")
+    else:
+        face.emit(found, "no open contracts")

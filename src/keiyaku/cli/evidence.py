@@ -4,10 +4,10 @@ import click
 
 from keiyaku.api.evidence import Evidence
 from keiyaku.cli.common import Face, command, read_document, read_words, table
-from keiyaku.errors import Refused
 from keiyaku.system.text import MIB, PROMPT_LIMIT
 
 RECORDS_LIMIT = 32 * MIB
+VERDICTS = {True: "met", False: "not met"}
 
 require_option = click.option(
     "--require", multiple=True, metavar="WHAT", help="test, commit, tag, push, pr or file:PATH."
@@ -20,11 +20,12 @@ require_option = click.option(
 @require_option
 def evidence(face: Face, name: str | None, file: str | None, require: tuple[str, ...]) -> None:
     """Say what a worker's commands and edits prove."""
-    records = None if file is None else read_document(file, RECORDS_LIMIT)
+    records = None
+    if file is not None:
+        records = read_document(file, RECORDS_LIMIT)
     proof = Evidence(face.session).judge(name, records=records, require=require)
-    unmet = ", ".join(row.requirement for row in proof.rows if not row.met)
-    rows = [(row.requirement, "met" if row.met else "not met", row.reason) for row in proof.rows]
-    face.emit(proof, table(rows), None if proof.met else Refused("unproven", f"not met: {unmet}"))
+    rows = [(row.requirement, VERDICTS[row.met], row.reason) for row in proof.rows]
+    face.emit(proof, table(rows))
 
 
 @command(example='keiyaku goal @scout "Mend the parser" --require test')

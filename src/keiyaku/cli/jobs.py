@@ -5,10 +5,9 @@ from typing import Any
 
 import click
 
-from keiyaku.api.jobs import Jobs
+from keiyaku.api.jobs import DEFAULT_LINES, Jobs
 from keiyaku.api.operation import DEFAULT_ROWS
 from keiyaku.cli.common import Face, Group, command, common_options, duration, table
-from keiyaku.errors import KeiyakuError, Refused, TimedOut
 from keiyaku.jobs.store import Job
 from keiyaku.system.text import one_line
 
@@ -21,12 +20,14 @@ def _cells(found: Job) -> tuple[str, str, str]:
     facts = [f"{name} {code}" for name, code in codes.items() if code is not None]
     if found.confinement == "unconfined":
         facts.append("unconfined")
-    state = found.state + (f" ({', '.join(facts)})" if facts else "")
+    state: str = found.state
+    if facts:
+        state += f" ({', '.join(facts)})"
     return found.id, state, one_line(shlex.join(found.command))
 
 
-def _report(face: Face, found: Job, failure: KeiyakuError | None = None) -> None:
-    face.emit(found, table([_cells(found)]), failure)
+def _report(face: Face, found: Job) -> None:
+    face.emit(found, table([_cells(found)]))
 
 
 @command(group=job, example='keiyaku job start --key build --verify "test -s out.bin" -- make all')
@@ -51,28 +52,25 @@ def status(face: Face, name: str) -> None:
 @click.option("--timeout", type=duration, metavar="DURATION", help="Stop waiting after this long.")
 def wait(face: Face, name: str, timeout: float | None) -> None:
     """Wait for a job. Exit 0 only if it succeeded."""
-    found = Jobs(face.session).wait(name, timeout=timeout)
-    kind = TimedOut if found.state == "running" else Refused
-    failure = kind(found.state, f"{found.id}: {found.state}", f"keiyaku job logs {found.id}")
-    _report(face, found, None if found.state == "succeeded" else failure)
+    _report(face, Jobs(face.session).wait(name, timeout=timeout))
 
 
 @command(group=job, example="keiyaku job logs build --lines 20")
 @job_argument
-@click.option("--lines", type=click.IntRange(1), default=100, help="How many of the last lines.")
+@click.option(
+    "--lines", type=click.IntRange(1), default=DEFAULT_LINES, help="How many of the last lines."
+)
 def logs(face: Face, name: str, lines: int) -> None:
     """Show the end of a job's output."""
-    found, text = Jobs(face.session).status(name), Jobs(face.session).logs(name, lines=lines)
-    face.emit({"id": found.id, "state": found.state, "log": text}, text)
+    found = Jobs(face.session).logs(name, lines=lines)
+    face.emit(found, found.log)
 
 
 @command(group=job, example="keiyaku job kill build")
 @job_argument
 def kill(face: Face, name: str) -> None:
     """Stop a job, and all that it started."""
-    found = Jobs(face.session).kill(name)
-    hung = Refused("hung", f"{found.id} would not stop")
-    _report(face, found, hung if found.state == "running" else None)
+    _report(face, Jobs(face.session).kill(name))
 
 
 @command(group=job, example="keiyaku job ls")

@@ -24,7 +24,17 @@ MODULES = {
     "upkeep": "reconcile doctor clean settings",
     "status": "status ls history",
 }
-VERBS = {verb: module for module, verbs in MODULES.items() for verb in verbs.split()}
+
+
+def _modules_by_verb() -> dict[str, str]:
+    modules = {}
+    for module, verbs in MODULES.items():
+        for verb in verbs.split():
+            modules[verb] = f"keiyaku.cli.{module}"
+    return modules
+
+
+VERBS = _modules_by_verb()
 
 
 class Interrupted(KeiyakuError):
@@ -36,7 +46,10 @@ class Verbs(Group):
         return list(VERBS)
 
     def find(self, name: str) -> click.Command | None:
-        return getattr(import_module(f"keiyaku.cli.{VERBS[name]}"), name) if name in VERBS else None
+        if name not in VERBS:
+            return None
+        verb: click.Command = getattr(import_module(VERBS[name]), name)
+        return verb
 
 
 @click.group(
@@ -57,8 +70,11 @@ def main() -> int:
     except click.exceptions.NoArgsIsHelpError as error:
         print(error.format_message())
     except click.UsageError as error:
-        face.json |= "--json" in sys.argv  # Parsing may have stopped before it.
-        path = error.ctx.command_path if error.ctx else "keiyaku"
+        if "--json" in sys.argv:  # Parsing may have stopped before it reached this option.
+            face.json = True
+        path = "keiyaku"
+        if error.ctx:
+            path = error.ctx.command_path
         face.fail(Usage("usage", error.format_message(), f"see {path} --help"))
     except (KeyboardInterrupt, click.Abort):
         effects = face.session.effects

@@ -1,11 +1,11 @@
 """Contracts, rendered as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from keiyaku.api.contract_results import headline
 from keiyaku.contract.record.entries import CheckResult, Setback
 from keiyaku.contract.record.gates import VERIFIED
-from keiyaku.contract.views.status import ContractView, Overlap, situation
-from keiyaku.errors import Fault, KeiyakuError, Refused, TimedOut
+from keiyaku.contract.views.status import ContractView, Overlap
 from keiyaku.system.text import first_few, one_line
 
 UNCONFINED = (
@@ -19,35 +19,13 @@ def receipt(view: ContractView) -> list[str]:
     return [headline(view), *indented(_details(view))]
 
 
-def headline(view: ContractView) -> str:
-    if view.commit:
-        return f"{view.id} landed on {view.target} as {view.commit[:12]}"
-    if view.setback:
-        return f"{view.id} did not land: {view.setback.reason}"
-    return f"{view.id} is {situation(view)}"
-
-
-def failure(view: ContractView) -> KeiyakuError | None:
-    """The verdict of a command that was meant to move the contract towards landing."""
-    if view.setback:
-        return refusal(view.setback, headline(view))
-    if view.queued and not view.commit:
-        return TimedOut(
-            "timeout", headline(view), f"see how it ends with: keiyaku status {view.id}"
-        )
-    return None
-
-
-def refusal(setback: Setback, message: str) -> KeiyakuError:
-    return (Fault if setback.cause == "fault" else Refused)(setback.cause, message, setback.hint)
-
-
 def _details(view: ContractView) -> Iterator[str]:
     if view.setback:
         yield from setback_lines(view.setback)
     else:
         yield from map(check_line, view.checks)
-        yield from _gates(view) if view.state != "abandoned" else ()
+        if view.state != "abandoned":
+            yield from _gates(view)
     if view.worktree:
         yield f"worktree: {view.worktree}"
     if view.state == "open":
@@ -58,12 +36,16 @@ def _details(view: ContractView) -> Iterator[str]:
         yield f"task: {view.task}"
     if view.arc and view.worktree:
         yield f"arc: {view.arc.title}"
-    if view.rescued:
-        yield f"{'what did not land' if view.commit else 'its work'} is saved on {view.rescued}"
+    if view.rescued and view.commit:
+        yield f"what did not land is saved on {view.rescued}"
+    elif view.rescued:
+        yield f"its work is saved on {view.rescued}"
     yield from overlap_lines(view.overlaps)
     yield from view.notes
-    if view.confinement == "unconfined":
-        yield UNCONFINED if view.state == "open" else "unconfined"
+    if view.confinement == "unconfined" and view.state == "open":
+        yield UNCONFINED
+    elif view.confinement == "unconfined":
+        yield "unconfined"
 
 
 def _gates(view: ContractView) -> Iterator[str]:
@@ -72,9 +54,11 @@ def _gates(view: ContractView) -> Iterator[str]:
         return
     for gate in view.gates:
         if gate.name == VERIFIED and gate.status == "satisfied":
-            continue  # The checks speak for it.
-        detail = f" ({one_line(gate.detail, 300)})" if gate.detail else ""
-        yield f"{gate.name}: {gate.status}{detail}"
+            continue  # The lines of its checks already say so.
+        if gate.detail:
+            yield f"{gate.name}: {gate.status} ({one_line(gate.detail, 300)})"
+        else:
+            yield f"{gate.name}: {gate.status}"
         awaited = gate.name != VERIFIED and gate.status in ("missing", "stale")
         if awaited and view.state == "delivered":
             yield f"next: {gate.command(view.id)}"
@@ -83,17 +67,26 @@ def _gates(view: ContractView) -> Iterator[str]:
 def setback_lines(setback: Setback) -> Iterator[str]:
     for result in setback.checks:
         if not result.passed and not result.hidden:
-            if result.lapses:
-                yield "with the target's tests:"
-            yield from (f"$ {line}" for line in result.script.splitlines()[:10])
-            yield from result.tail
-            if unseen := [id for id in result.failing if not any(id in x for x in result.tail)]:
-                yield f"also failed: {first_few(unseen)}"
+            yield from _failed_check_lines(result)
     yield from setback.hint.splitlines()
 
 
+def _failed_check_lines(result: CheckResult) -> Iterator[str]:
+    if result.lapses:
+        yield "with the target's tests:"
+    for line in result.script.splitlines()[:10]:
+        yield f"$ {line}"
+    yield from result.tail
+    output = "\n".join(result.tail)
+    not_shown = [test for test in result.failing if test not in output]
+    if not_shown:
+        yield f"also failed: {first_few(not_shown)}"
+
+
 def check_line(result: CheckResult) -> str:
-    return f"{result}: {one_line(result.script)}" if result.script else str(result)
+    if result.script:
+        return f"{result}: {one_line(result.script)}"
+    return str(result)
 
 
 def overlap_lines(overlaps: Sequence[Overlap], most: int = 10) -> Iterator[str]:
@@ -103,5 +96,8 @@ def overlap_lines(overlaps: Sequence[Overlap], most: int = 10) -> Iterator[str]:
         yield f"and overlaps {len(overlaps) - most} more"
 
 
-def indented(lines: Iterator[str] | Sequence[str]) -> list[str]:
-    return [f"  {line}".rstrip() for text in lines for line in text.split("\n")]
+def indented(texts: Iterable[str]) -> list[str]:
+    lines = []
+    for text in texts:
+        lines += [f"  {line}".rstrip() for line in text.split("\n")]
+    return lines

@@ -12,10 +12,12 @@ from keiyaku.system import extras
 @click.option("-j", "--jobs", type=click.IntRange(1), default=2, help="Pieces of work at once.")
 def runner(face: Face, jobs: int) -> None:
     """Take trials and checks from the Temporal server that the settings name."""
-    if not (server := settings.temporal(face.session.world)):
+    server = settings.temporal(face.session.world)
+    if not server:
         hint = 'add "temporal" to your settings.json'
         raise Refused("no-server", "the settings name no Temporal server", hint)
     extras.require("temporal", "temporalio")
+    # `--help` imports this module, and must work without temporalio.
     import asyncio
 
     from keiyaku.campaign import one_trial

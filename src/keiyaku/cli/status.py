@@ -1,13 +1,15 @@
-"""The verbs that serve more than one kind of thing. The name says which is meant."""
+"""The verbs that serve more than one kind of thing. The name says which is meant.
+
+Each kind is a pillar of its own, so it is imported only once it is known to be the one in use.
+"""
 
 from typing import Any
 
 import click
 
 from keiyaku.api.operation import DEFAULT_ROWS
-from keiyaku.cli.common import Face, command, table
+from keiyaku.cli.common import Face, command
 from keiyaku.errors import Usage
-from keiyaku.system.text import one_line
 
 limit_option = click.option("--limit", type=click.IntRange(1), help="At most this many rows.")
 
@@ -15,15 +17,16 @@ limit_option = click.option("--limit", type=click.IntRange(1), help="At most thi
 def _is_worker(face: Face, name: str) -> bool:
     if name.startswith(("aku/", "kei/")):
         return name.startswith("aku/")
-    from keiyaku.api.akuma_handles import Akumas
+    from keiyaku.api.akuma_queries import AkumaQueries
     from keiyaku.api.contracts import Contracts
 
-    contract = face.session.repo.git_dir is not None and Contracts(face.session).exists(name)
-    if Akumas(face.session).exists(name):
-        if contract:
-            raise Usage("ambiguous", f"{name} names a worker and a contract", "give the whole id")
-        return True
-    return name.startswith("@") and not contract
+    in_git = face.session.repo.git_dir is not None
+    is_contract = in_git and Contracts(face.session).exists(name)
+    is_worker = AkumaQueries(face.session).exists(name)
+    if is_worker and is_contract:
+        raise Usage("ambiguous", f"{name} names a worker and a contract", "give the whole id")
+    # An alias that names nothing is refused as an unknown worker, with the hints for workers.
+    return is_worker or (name.startswith("@") and not is_contract)
 
 
 @command(example="keiyaku status\nkeiyaku status kei/parse-durations")
@@ -34,18 +37,17 @@ def status(face: Face, name: str | None, watch: bool) -> None:
     if not name:
         from keiyaku.cli.board import show_board
 
-        return show_board(face, watch)
-    if watch:
+        show_board(face, watch)
+    elif watch:
         raise Usage("usage", "--watch is for the whole board")
-    if _is_worker(face, name):
+    elif _is_worker(face, name):
         from keiyaku.cli.akuma_views import show_status
 
-        return show_status(face, name)
-    from keiyaku.api.contracts import Contracts
-    from keiyaku.cli.receipts import receipt
+        show_status(face, name)
+    else:
+        from keiyaku.cli.contract_views import show_status as show_contract
 
-    view = Contracts(face.session).status(name)
-    return face.emit(view, receipt(view))
+        show_contract(face, name)
 
 
 @command(example='keiyaku ls kei/\nkeiyaku ls "aku/claude/*"')
@@ -53,19 +55,19 @@ def status(face: Face, name: str | None, watch: bool) -> None:
 @limit_option
 def ls(face: Face, pattern: str, limit: int | None) -> None:
     """List contracts or workers."""
-    kind = pattern.partition("/")[0]
-    if kind == "aku":
+    limit = limit or DEFAULT_ROWS
+    if pattern == "aku":
+        pattern = "aku/"
+    if pattern.startswith("aku/"):
         from keiyaku.cli.akuma_views import show_list
 
-        return show_list(face, "aku/" if pattern == kind else pattern, limit)
-    if pattern not in ("kei", "kei/", "kei/*"):
-        raise Usage("usage", f"cannot list {pattern!r}", "list kei/ or aku/")
-    from keiyaku.api.contracts import Contracts
-    from keiyaku.contract.views.status import situation
+        show_list(face, pattern, limit)
+    elif pattern in ("kei", "kei/", "kei/*"):
+        from keiyaku.cli.contract_views import show_list as show_contracts
 
-    found = Contracts(face.session).list(limit=limit or DEFAULT_ROWS)
-    rows = [(view.id, one_line(situation(view))) for view in found.rows]
-    return face.emit(found, table(rows, found.total) or ["no contracts"])
+        show_contracts(face, limit)
+    else:
+        raise Usage("usage", f"cannot list {pattern!r}", "list kei/ or aku/")
 
 
 @command(example="keiyaku history kei/parse-durations\nkeiyaku history @scout --last")
@@ -80,19 +82,10 @@ def history(face: Face, name: str | None, limit: int | None, **of_worker: Any) -
     if name and _is_worker(face, name):
         from keiyaku.cli.akuma_views import show_history
 
-        return show_history(face, name, limit=limit, **of_worker)
-    if any(value is not None and value is not False for value in of_worker.values()):
+        show_history(face, name, limit=limit, **of_worker)
+    elif any(value is not None and value is not False for value in of_worker.values()):
         raise Usage("usage", "--last, --id, --before and --since are for a worker's history")
-    from keiyaku.api.contracts import Contracts
+    else:
+        from keiyaku.cli.contract_views import show_history as show_journal
 
-    found = Contracts(face.session).history(name, limit=limit or DEFAULT_ROWS)
-    rows = [
-        (
-            event.at[:19].replace("T", " "),
-            event.kind,
-            event.summary + (event.by and f" [{event.by}]"),
-        )
-        for event in found.rows
-    ]
-    outputs = [f"\n{event.output}" for event in found.rows if event.output]
-    return face.emit(found, [*table(rows, found.total), *outputs])
+        show_journal(face, name, limit or DEFAULT_ROWS)

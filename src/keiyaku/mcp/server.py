@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 import threading
+from concurrent.futures import Future
 from functools import partial
 from importlib.metadata import version
 from itertools import count
@@ -13,24 +15,30 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from keiyaku.api.operation import Session
 from keiyaku.api.owner import Host
+from keiyaku.mcp.calls import ToolCall
 from keiyaku.mcp.tools import all_tools
-from keiyaku.mcp.workers import WorkerTools
 from keiyaku.system.threads import in_background
 from keiyaku.world import World
 
 INSTRUCTIONS = (
     "Keiyaku hands work to background agents and lets only proven work reach main. Read "
     "board_status between decisions. Bind a contract, call a worker in its worktree, then deliver "
-    "and review. A result with ok false says why, and what to do next."
+    "and review; or have `run` do all that. A result with ok false says why, and what to do next."
 )
 
 
-async def serve(cwd: Path, repo: World | None) -> None:
-    tools, host = all_tools(), Host()
+class Handlers:
+    """Answers a client's requests. Each tool is used on a thread of its own."""
 
-    async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
+    def __init__(self, cwd: Path, repo: World | None, owner: Host) -> None:
+        self._cwd = cwd
+        self._repo = repo
+        self._owner = owner
+        self._tools = all_tools()
+        self.unfinished: set[Future[dict[str, Any]]] = set()
+
+    async def list_tools(self, _context: object, _params: object) -> types.ListToolsResult:
         listed = [
             types.Tool(
                 name=tool.name,
@@ -38,41 +46,50 @@ async def serve(cwd: Path, repo: World | None) -> None:
                 input_schema=tool.schema,
                 annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
             )
-            for tool in tools.values()
+            for tool in self._tools.values()
         ]
         return types.ListToolsResult(tools=listed)
 
     async def call_tool(
-        context: ServerRequestContext[Any, Any], params: types.CallToolRequestParams
+        self, context: ServerRequestContext[Any, Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        loop, steps, cancelled = asyncio.get_running_loop(), count(1), threading.Event()
+        if params.name not in self._tools:
+            raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name}")
+        loop = asyncio.get_running_loop()
+        steps = count(1)
+        cancelled = threading.Event()
 
         def progress(line: str) -> None:
             if not cancelled.is_set():
                 report = context.session.report_progress(next(steps), message=line)
                 asyncio.run_coroutine_threadsafe(report, loop)
 
-        def owner(kind: type) -> object:
-            session = Session(World.at(cwd), cwd=cwd, repo=repo, progress=progress)
-            return WorkerTools(session, host, cancelled) if kind is WorkerTools else kind(session)
-
-        if params.name not in tools:
-            raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name}")
-        use = partial(tools[params.name].use, owner, params.arguments or {})
-        try:  # Not in the loop's own pool, which would hold up the exit behind a long wait.
-            result = await asyncio.wrap_future(in_background(use))
+        call = ToolCall(self._cwd, self._repo, self._owner, progress, cancelled)
+        # The loop's own pool of threads would hold up the exit behind a long wait.
+        work = in_background(partial(self._tools[params.name].use, call, params.arguments or {}))
+        self.unfinished.add(work)
+        work.add_done_callback(self.unfinished.discard)
+        try:
+            result = await asyncio.wrap_future(work)
         finally:
             cancelled.set()
         text = types.TextContent(type="text", text=json.dumps(result))
         return types.CallToolResult(content=[text], structured_content=result)
 
-    server = Server(
-        "keiyaku",
-        version=version("keiyaku"),
-        instructions=INSTRUCTIONS,
-        on_list_tools=list_tools,
-        on_call_tool=call_tool,
-    )
-    with host:
+
+async def serve(cwd: Path, repo: World | None) -> None:
+    with Host() as owner:
+        handlers = Handlers(cwd, repo, owner)
+        server = Server(
+            "keiyaku",
+            version=version("keiyaku"),
+            instructions=INSTRUCTIONS,
+            on_list_tools=handlers.list_tools,
+            on_call_tool=handlers.call_tool,
+        )
         async with stdio_server() as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())
+    if handlers.unfinished:
+        # Python waits for thread pools as it exits, and a campaign's pool would go on paying for
+        # trials that nobody is waiting for. Every operation is safe to cut off at any point.
+        os._exit(0)

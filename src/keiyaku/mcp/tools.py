@@ -2,57 +2,41 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any, get_type_hints
 
 import msgspec
 from msgspec import Struct
 
-from keiyaku.api.board import Boards
-from keiyaku.api.contracts import Contracts
-from keiyaku.api.operation import TABLE
-from keiyaku.api.tasks import Tasks
-from keiyaku.errors import Refused, Usage, as_ours
-from keiyaku.mcp.workers import WorkerTools
-
-GROUPS = {"task": Tasks, "contract": Contracts, "board": Boards}
-LEFT_OUT = ("contract.exists",)
-READ_ONLY = (
-    *("show", "ls", "list", "query", "tree", "doctor", "status", "history", "region"),
-    *("definitions", "wait"),
-)
-HANDS_IN = ("contract_deliver", "contract_review", "contract_attest", "contract_audit")
+from keiyaku import table
+from keiyaku.api.operation import Operation, Session, failure_of, json_of
+from keiyaku.errors import Usage, as_ours
+from keiyaku.mcp.calls import ToolCall
+from keiyaku.mcp.workers import SPELLINGS, WorkerTools
+from keiyaku.world import World
 
 
 class Tool(Struct, frozen=True):
     name: str
-    owner: type
-    method: Callable[..., Any]
+    description: str
+    read_only: bool
     arguments: type[Struct]
-
-    @property
-    def description(self) -> str:
-        return " ".join((self.method.__doc__ or "").split())
+    carry_out: Callable[[ToolCall, dict[str, Any]], object]
 
     @property
     def schema(self) -> dict[str, Any]:
-        schema: dict[str, Any] = msgspec.json.schema(self.arguments)["$defs"][self.name]
+        """The JSON Schema of its arguments, without `$ref`, which not every model can follow."""
+        definitions = msgspec.json.schema(self.arguments)["$defs"]
+        schema: dict[str, Any] = _inlined(definitions[self.name], definitions)
         return schema
 
-    @property
-    def read_only(self) -> bool:
-        return self.name.partition("_")[2] in READ_ONLY
-
-    def use(self, owner: Callable[[type], object], given: dict[str, Any]) -> dict[str, Any]:
+    def use(self, call: ToolCall, given: dict[str, Any]) -> dict[str, Any]:
         """The result, as `--json` gives it. A refusal is data too."""
         try:
-            result = _plain(self.method(owner(self.owner), **self._typed(given)))
+            result = self.carry_out(call, self._typed(given))
+            return json_of(result, failure_of(result))
         except Exception as error:
-            return dict(_plain(as_ours(error).as_json))
-        keys: dict[str, Any] = {"ok": True}
-        keys |= result if isinstance(result, dict) else {"result": result}
-        if self.name in HANDS_IN and (setback := keys["setback"]):
-            keys |= Refused(setback["cause"], setback["reason"], setback["hint"]).as_json
-        return keys
+            return json_of({}, as_ours(error))
 
     def _typed(self, given: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -61,27 +45,80 @@ class Tool(Struct, frozen=True):
             raise Usage("usage", f"{self.name}: {error}") from error
 
 
-def _plain(value: object) -> Any:
-    return msgspec.to_builtins(value, enc_hook=str)
-
-
 def all_tools() -> dict[str, Tool]:
-    tools = [
-        _tool(name.replace(".", "_"), GROUPS[group], operation.method)
-        for name, operation in TABLE.items()
-        if (group := name.partition(".")[0]) in GROUPS and name not in LEFT_OUT
-    ]
-    methods = ((name, method) for name, method in vars(WorkerTools).items() if name[0] != "_")
-    tools += [_tool(f"akuma_{name}", WorkerTools, method) for name, method in methods]
+    """One tool for each operation, except that the worker tools have a spelling of their own."""
+    tools = []
+    spelled: set[str] = set()
+    for method, names in SPELLINGS.items():
+        spelled.update(names)
+        reads = all(table.find(name).reads for name in names)
+        carry_out = partial(_use_worker_tool, method)
+        tools.append(_tool(f"akuma_{method.__name__}", method, reads, carry_out))
+    for operation in table.offered_to_agents():
+        if operation.name not in spelled:
+            carry_out = partial(_use_operation, operation)
+            tools.append(_tool(_tool_name(operation), operation.method, operation.reads, carry_out))
     return {tool.name: tool for tool in tools}
 
 
-def _tool(name: str, owner: type, method: Callable[..., Any]) -> Tool:
+def _tool_name(operation: Operation) -> str:
+    family, _, verb = operation.name.partition(".")
+    if family == verb:
+        return verb
+    return f"{family}_{verb}"
+
+
+def _use_worker_tool(method: Callable[..., Any], call: ToolCall, given: dict[str, Any]) -> object:
+    return method(WorkerTools(call), **given)
+
+
+def _use_operation(operation: Operation, call: ToolCall, given: dict[str, Any]) -> object:
+    session = Session(
+        World.at(call.cwd), cwd=call.cwd, repo=call.repo, progress=call.progress, owner=call.owner
+    )
+    method = partial(operation.method, operation.group(session))
+    if not (operation.reads and "timeout" in given):
+        return method(**given)
+
+    # It only waits, so it can be called again and again.
+    def look(seconds: float) -> object:
+        return method(**given | {"timeout": seconds})
+
+    return call.watch(look, given["timeout"], news=lambda _: "still waiting")
+
+
+def _tool(
+    name: str,
+    method: Callable[..., Any],
+    read_only: bool,
+    carry_out: Callable[[ToolCall, dict[str, Any]], object],
+) -> Tool:
     hints = get_type_hints(method)
-    _, *parameters = inspect.signature(method).parameters.values()
-    fields = [
-        (p.name, hints[p.name], msgspec.NODEFAULT if p.default is p.empty else p.default)
-        for p in parameters
-    ]
+    _self, *parameters = inspect.signature(method).parameters.values()
+    fields = []
+    for parameter in parameters:
+        hint = hints[parameter.name]
+        fields.append((parameter.name, hint, _default(parameter, hint)))
     arguments = msgspec.defstruct(name, fields, kw_only=True, forbid_unknown_fields=True)
-    return Tool(name, owner, method, arguments)
+    description = " ".join((method.__doc__ or "").split())
+    return Tool(name, description, read_only, arguments, carry_out)
+
+
+def _default(parameter: inspect.Parameter, hint: Any) -> Any:
+    if parameter.default is not parameter.empty:
+        return parameter.default
+    # A record whose fields all have defaults, such as a campaign's `book`, may be left out whole.
+    is_record = isinstance(hint, type) and issubclass(hint, Struct)
+    if is_record and not any(field.required for field in msgspec.structs.fields(hint)):
+        return msgspec.field(default_factory=hint)
+    return msgspec.NODEFAULT
+
+
+def _inlined(schema: Any, definitions: dict[str, Any]) -> Any:
+    if isinstance(schema, list):
+        return [_inlined(item, definitions) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if "$ref" in schema:
+        return _inlined(definitions[schema["$ref"].removeprefix("#/$defs/")], definitions)
+    return {key: _inlined(value, definitions) for key, value in schema.items()}

@@ -1,43 +1,62 @@
 """A supervisor: `python -m keiyaku.processes.supervisor LOCK_FD WORKER RUN WORLD...`.
 
-It starts here, above the pillars, so that it can be handed operations that `akuma` cannot import.
+It starts here, above the pillars, because it carries out its worker's own `keiyaku` commands, and
+`akuma` cannot import the operations.
 """
 
 import sys
+from functools import partial
+from pathlib import Path
 
+from msgspec import json
+
+from keiyaku import table
 from keiyaku.akuma.store.database import Store
 from keiyaku.akuma.supervisor import mailbox
 from keiyaku.akuma.supervisor.lifecycle import lock_file
 from keiyaku.akuma.supervisor.loop import supervise
-from keiyaku.api.operation import Caller
-from keiyaku.errors import Refused
+from keiyaku.api import rpc
+from keiyaku.api.operation import Caller, Session
+from keiyaku.errors import Refused, as_ours
 from keiyaku.system import background
 from keiyaku.world import World
 
 
-def _dispatch(store: Store, id: str) -> mailbox.Dispatch:
-    def caller() -> Caller:
-        worker = store.worker(id)
-        if worker.stopping:
-            raise Refused("not-allowed", f"{id} is being stopped")
-        lineage = [id]
-        while origin := store.worker(lineage[-1]).birth.forked_from:
-            lineage.append(origin)
-        return Caller(id, worker.birth.actions, tuple(lineage[1:]), worker.birth.parent)
-
-    def dispatch(request: bytes, reply: mailbox.Reply) -> None:
-        from keiyaku.api.rpc import dispatcher  # Most workers never need it.
-
-        dispatcher(store.world, caller)(request, reply)
-
-    return dispatch
-
-
-def main(lock_fd: str, worker: str, run: str, *world: str) -> None:
+def main(lock_fd: str, worker_id: str, run: str, *world: str) -> None:
     store = Store(World.from_arguments(*world))
-    lock = background.take_over(lock_file(store, worker), lock_fd)
-    mailbox.serve(mailbox.directory(store.world, worker), _dispatch(store, worker))
-    supervise(store, worker, run, lock)
+    lock = background.take_over(lock_file(store, worker_id), lock_fd)
+    box = mailbox.directory(store.world, worker_id)
+    mailbox.serve(box, partial(_answer_request, store, worker_id))
+    supervise(store, worker_id, run, lock)
+
+
+def _answer_request(store: Store, worker_id: str, encoded: bytes, reply: mailbox.Reply) -> None:
+    def progress(line: str) -> None:
+        reply(rpc.encode(rpc.Progress(line)))
+
+    try:
+        request = json.decode(encoded, type=rpc.Request)
+        if request.repo not in (None, str(store.world.git_dir)):
+            raise Refused("not-allowed", "a worker can use only its own World's repository")
+        caller = _caller(store, worker_id)
+        session = Session(store.world, cwd=Path(request.cwd), worker=caller, progress=progress)
+        result = table.find(request.operation).call_with_json(session, request.arguments)
+        reply(rpc.encode(rpc.done(result)))
+    except Exception as raised:
+        reply(rpc.encode(rpc.failed(as_ours(raised))))
+
+
+def _caller(store: Store, worker_id: str) -> Caller:
+    """This is read again for each request, so that a worker loses its rights as it is stopped."""
+    worker = store.worker(worker_id)
+    if worker.stopping:
+        raise Refused("not-allowed", f"{worker_id} is being stopped")
+    origins = []
+    origin = worker.birth.forked_from
+    while origin:
+        origins.append(origin)
+        origin = store.worker(origin).birth.forked_from
+    return Caller(worker_id, worker.birth.actions, tuple(origins), worker.birth.parent)
 
 
 if __name__ == "__main__":
