@@ -17,7 +17,7 @@ from keiyaku.evidence.tests.check_scripts import Machinery
 from keiyaku.system import front_matter
 from keiyaku.system.text import printable
 from keiyaku.task import files, query
-from keiyaku.task.compose import Plan
+from keiyaku.task.compose import Outline
 from support.contracts import ungated
 from support.project import write
 
@@ -35,7 +35,7 @@ PARSERS = {
     "pattern": lambda text: paths.covers([text], "a/b") or paths.overlap([text], ["a/*"]),
     "front matter": lambda text: front_matter.split(f"---\n{text}\n---\n", "f"),
     "task": lambda text: files.parse(f"---\ntitle: T\n{text}\n---\n", "task/t", "f"),
-    "plan": lambda text: Plan(f"+ {text}"),
+    "plan": lambda text: Outline(f"+ {text}"),
     "query": lambda text: query.select(text, [], str),
     "records": _measure_lines,
     "strict shell": lambda text: strict(text, "bash"),

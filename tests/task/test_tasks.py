@@ -6,9 +6,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keiyaku import KeiyakuError, Tasks, World, graph
+from keiyaku import KeiyakuError, Tasks, World
 from keiyaku.task import files
 from keiyaku.task.model import Task
+from keiyaku.task.store import TaskStore
 from support.project import Project, write
 from support.workers import Shell
 
@@ -69,7 +70,7 @@ def test_a_faulty_plan_writes_nothing_and_names_every_fault(project):
     assert project.git("status", "--short") == ""
 
 
-def test_t1_thirty_two_processes_at_once(project, tasks):
+def test_thirty_two_processes_at_once_lose_no_edit_and_share_no_task(project, tasks):
     tasks.add("Shared", needs=[], priority=3)
     tasks.move("hold", ["shared"])
 
@@ -96,7 +97,7 @@ def test_t1_thirty_two_processes_at_once(project, tasks):
         ("---\ntitle: a: b\n---\n", 2),
     ],
 )
-def test_t2_a_bad_file_is_named_and_holds_up_only_its_dependents(project, tasks, text, line):
+def test_a_bad_file_is_named_and_holds_up_only_its_dependents(project, tasks, text, line):
     tasks.compose("+ A\n+ B needs=a\n+ C")
     tasks.move("done", ["a"])
     write(project.root, {".keiyaku/tasks/a.md": text})
@@ -106,7 +107,7 @@ def test_t2_a_bad_file_is_named_and_holds_up_only_its_dependents(project, tasks,
     assert f"a.md, line {line}" in project.run("task", "doctor", exit=1).stdout
 
 
-def test_t3_an_edit_that_keeps_the_size_and_the_time_is_seen(project, tasks):
+def test_an_edit_that_keeps_the_size_and_the_time_is_seen(project, tasks):
     tasks.add("A")
     path = project.root / ".keiyaku/tasks/a.md"
     for was, state in [("open", "done"), ("done", "open")] * 20:
@@ -116,7 +117,7 @@ def test_t3_an_edit_that_keeps_the_size_and_the_time_is_seen(project, tasks):
         assert tasks.ls("all").rows[0].state == state
 
 
-def test_t4_a_cycle_is_refused_and_shown(tasks):
+def test_a_cycle_is_refused_and_shown(tasks):
     tasks.compose("+ A\n  + B needs=a\n+ C needs=b")
     with pytest.raises(KeiyakuError, match="task/a needs task/c needs task/b needs task/a"):
         tasks.update(["a"], needs=["c"])
@@ -125,7 +126,7 @@ def test_t4_a_cycle_is_refused_and_shown(tasks):
 
 
 @pytest.mark.parametrize("title", ["no", "1.10", "a: b", "../x", "解析", "null", "# ?"])
-def test_t6_a_title_comes_back_as_typed(project, tasks, title):
+def test_a_title_comes_back_as_typed(project, tasks, title):
     id = tasks.add(title).id
     (path,) = (project.root / ".keiyaku/tasks").iterdir()
     assert (
@@ -165,7 +166,7 @@ def test_a_task_from_stdin_keeps_its_other_keys(project):
         ("parent = none and needs != parser and created > 2020", ["write-docs"]),
     ],
 )
-def test_query(tasks, where, expected):
+def test_a_query_selects_the_tasks_that_match(tasks, where, expected):
     tasks.compose(PLAN)
     assert ids(tasks.query(where)) == expected
 
@@ -178,7 +179,7 @@ def test_a_bad_query_is_refused(tasks, where):
         tasks.query(where)
 
 
-def test_namespaces(tasks):
+def test_a_list_shows_the_current_namespace_and_a_need_can_leave_it(tasks):
     tasks.add("Outer")
     tasks.namespace("lang")
     assert tasks.add("Inner", needs=["outer"]).id == "task/lang/inner"
@@ -194,7 +195,7 @@ def test_the_index_is_disposable(project):
 
 
 @pytest.mark.confined
-def test_f14_a_worker_only_proposes_tasks(project, tasks):
+def test_a_worker_only_proposes_tasks(project, tasks):
     tasks.add("Mine")
     shell = Shell(project)
     shell("keiyaku task add Idea")
@@ -202,17 +203,6 @@ def test_f14_a_worker_only_proposes_tasks(project, tasks):
     assert '"not-allowed"' in shell("keiyaku --json task done mine")
     assert not shell.succeeds("sed -i s/open/done/ .keiyaku/tasks/mine.md")
     assert "task/mine" in shell("keiyaku status")
-
-
-@given(st.dictionaries(st.sampled_from("abcdef"), st.sets(st.sampled_from("abcdef"))))
-def test_cycles_and_counts_agree_with_paths(edges):
-    assert bool(graph.cycles(edges)) == any(graph.path(edges, node, node) for node in edges)
-    if not graph.cycles(edges):
-        counts = graph.waiting_counts(edges)
-        for node in "abcdef":
-            assert counts.get(node, 0) == sum(
-                bool(graph.path(edges, other, node)) for other in edges
-            )
 
 
 def test_a_file_that_goes_at_once_leaves_no_ghost_and_a_whole_id_is_exact(project, tasks):
@@ -251,3 +241,57 @@ def test_a_task_file_that_is_a_link_stays_one(project, tasks):
     path.with_name("b.md").symlink_to(project.root / "elsewhere")
     tasks.add("B")
     assert not (project.root / "elsewhere").exists()
+
+
+def test_the_doctor_s_result_says_whether_it_is_a_failure(project, tasks):
+    tasks.compose("+ A\n+ B needs=a")
+    assert tasks.doctor().failure() is None
+    (project.root / ".keiyaku/tasks/a.md").unlink()
+    failure = tasks.doctor().failure()
+    assert failure.code == "unsound"
+    assert failure.message == "task/b needs task/a, which does not exist"
+
+
+def test_a_name_is_the_end_of_exactly_one_id(tasks):
+    tasks.add("C", namespace="a/b")
+    tasks.add("C", namespace="x")
+    assert tasks.show("b/c").id == "task/a/b/c"
+    with pytest.raises(KeiyakuError, match="could be"):
+        tasks.show("c")
+    with pytest.raises(KeiyakuError, match="did you mean task/a/b/c"):
+        tasks.move("done", ["a/b/d"])
+
+
+def test_each_cycle_of_a_plan_is_reported_once(tasks):
+    with pytest.raises(KeiyakuError) as refusal:
+        tasks.compose("+ A needs=b\n+ B needs=a\n+ C needs=c,a\n+ D needs=a")
+    assert refusal.value.details["faults"] == [
+        "that would close a cycle: task/b needs task/a needs task/b",
+        "that would close a cycle: task/c needs task/c",
+    ]
+
+
+def test_needs_are_replaced_and_added_in_the_order_of_the_plan(tasks):
+    tasks.compose("+ A\n+ B\n+ C\n+ D needs=a")
+    assert tasks.compose("@d needs+=b\n@d needs+=a").rows[0].needs == ("task/a", "task/b")
+    assert tasks.compose("@d needs+=a needs=c\nneeds+=b").rows[0].needs == ("task/c", "task/b")
+
+
+def test_a_very_long_list_of_needs_does_not_become_the_title(tasks):
+    last = tasks.compose("+ A\n+ B needs=" + "a," * 3000).rows[-1]
+    assert (last.title, last.needs) == ("B", ("task/a",))
+
+
+@pytest.mark.parametrize(
+    ("plan", "waits"),
+    [
+        ("+ Whole", False),
+        ("+ Whole\n  + Part", True),
+        ("+ Whole\n  + Part needs=whole", False),
+        ("+ Whole\n  + Part\n    + Detail needs=whole", False),
+        ("+ Whole\n  + Part needs=whole\n  + Free", True),
+    ],
+)
+def test_a_parent_waits_only_for_parts_that_do_not_wait_for_it(project, tasks, plan, waits):
+    tasks.compose(plan)
+    assert TaskStore(World.at(project.root)).waits_for_parts("task/whole") == waits

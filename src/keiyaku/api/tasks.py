@@ -1,7 +1,7 @@
 """The operations on tasks."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -13,19 +13,28 @@ from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
 from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.task import files
 from keiyaku.task.model import Row, State, Task, Which, id_of
-from keiyaku.task.store import TaskStore
+from keiyaku.task.store import TaskEdit, TaskStore
 
 Verb = Literal["start", "stop", "hold", "resume", "done", "drop", "reopen"]
 
-MOVES: dict[Verb, tuple[State, tuple[State, ...]]] = {
-    "start": ("in_progress", ("open",)),
-    "stop": ("open", ("in_progress",)),
-    "hold": ("on_hold", ("open", "in_progress")),
-    "resume": ("open", ("on_hold",)),
-    "done": ("done", ("open", "in_progress", "on_hold")),
-    "drop": ("drop", ("open", "in_progress", "on_hold")),
-    "reopen": ("open", ("done", "drop")),
+
+class Move(Struct, frozen=True):
+    """The state that a verb gives a task, and the states that it takes a task from."""
+
+    to: State
+    sources: tuple[State, ...]
+
+
+MOVES: dict[Verb, Move] = {
+    "start": Move("in_progress", ("open",)),
+    "stop": Move("open", ("in_progress",)),
+    "hold": Move("on_hold", ("open", "in_progress")),
+    "resume": Move("open", ("on_hold",)),
+    "done": Move("done", ("open", "in_progress", "on_hold")),
+    "drop": Move("drop", ("open", "in_progress", "on_hold")),
+    "reopen": Move("open", ("done", "drop")),
 }
+MOST_CYCLES = 20  # How many of each kind `doctor` looks for.
 
 
 class Rows(Struct, frozen=True):
@@ -65,23 +74,27 @@ class Tasks(Operations):
         """Add a task, from a title or from the text of a task file without id and times."""
         if (title is None) == (document is None):
             raise Usage("usage", "a task needs a title or a document, and not both")
-        draft = (
-            files.parse(document, "", "the document")
-            if document
-            else Task(id="", title=title or "")
-        )
-        own = self._template()
+        if document:
+            draft = files.parse(document, "", "the document")
+        else:
+            draft = Task(id="", title=title or "")
+        if priority is not None:
+            draft = replace(draft, priority=priority)
+        if body is not None:
+            draft = replace(draft, body=body)
+        template = self._template()
+        if self.session.worker:
+            draft = replace(draft, state=template.state)
+        # Parsing made whole ids of the document's needs, but they may have been typed as endings.
+        need_names = [need.removeprefix("task/") for need in draft.needs]
+        need_names += needs
         with self._store.editing() as edit:
-            named = [*(need.removeprefix("task/") for need in draft.needs), *needs]
             task = replace(
                 draft,
                 id=edit.new_id(draft.title, namespace),
-                state=own.state if self.session.worker else draft.state,
-                priority=draft.priority if priority is None else priority,
-                needs=tuple(dict.fromkeys(map(edit.resolve, named))),
-                parent=edit.resolve(above) if (above := parent or draft.parent) else None,
-                body=draft.body if body is None else body,
-                created_by=own.created_by,
+                needs=tuple(dict.fromkeys(edit.resolve(name) for name in need_names)),
+                parent=_parent_id(edit, parent or draft.parent),
+                created_by=template.created_by,
                 created_at="",
             )
             return edit.put(task, source=document)
@@ -101,32 +114,34 @@ class Tasks(Operations):
     ) -> Listing[Task]:
         """Change tasks. `needs` are added, and an empty `parent` is none. Ids never change."""
         given = {"title": title, "priority": priority, "parent": parent, "body": body, "note": note}
-        fields = {key: value for key, value in given.items() if value is not None}
+        fields: dict[str, object] = {
+            key: value for key, value in given.items() if value is not None
+        }
         if not (fields or needs or drop_needs):
             raise Usage("usage", "say what to change", "see keiyaku task update --help")
         with self._store.editing() as edit:
             if parent is not None:
-                fields["parent"] = parent and edit.resolve(parent)
-            for task in map(edit.get, tasks):
-                # One that is dropped may no longer exist.
-                gone = {id_of(n) if id_of(n) in task.needs else edit.resolve(n) for n in drop_needs}
-                wanted = dict.fromkeys([*task.needs, *map(edit.resolve, needs)])
-                task = replace(task, **fields, needs=tuple(id for id in wanted if id not in gone))
-                edit.put(replace(task, parent=task.parent or None))
-        return Listing(list(edit.tasks.values()), len(edit.tasks))
+                fields["parent"] = _parent_id(edit, parent)
+            for name in tasks:
+                task = edit.get(name)
+                edit.put(replace(task, **fields, needs=_new_needs(edit, task, needs, drop_needs)))
+        return _changed(edit)
 
     @operation("task.move", needs=None)
     def move(self, verb: Verb, tasks: Sequence[str], *, note: str | None = None) -> Listing[Task]:
         """Start, stop, hold, resume, finish, drop or reopen tasks: all of them, or none."""
         self.session.require(f"task.{verb}")
-        state, sources = MOVES[verb]
+        move = MOVES[verb]
         with self._store.editing() as edit:
             found = [edit.get(name) for name in tasks]
             for task in found:
-                if task.state in sources:
-                    edit.put(replace(task, state=state, note=task.note if note is None else note))
-                elif task.state != state or verb == "start":  # Only one caller starts a task.
-                    hint = f"`{verb}` is for a task that is {' or '.join(sources)}"
+                if task.state in move.sources:
+                    if note is not None:
+                        task = replace(task, note=note)
+                    edit.put(replace(task, state=move.to))
+                # To repeat a move is harmless, except that only one caller may start a task.
+                elif task.state != move.to or verb == "start":
+                    hint = f"`{verb}` is for a task that is {' or '.join(move.sources)}"
                     raise Refused("wrong-state", f"{task.id} is {task.state}", hint)
             moved = [edit.get(task.id) for task in found]
         if verb in ("drop", "hold", "done"):
@@ -137,22 +152,26 @@ class Tasks(Operations):
     def claim(self, *, world: bool = False) -> Task:
         """Start the best ready task. Among racing callers each task has one winner."""
         with self._store.editing() as edit:
-            for row in self._store.rows("ready", prefix=self._prefix(world), limit=1):
-                return edit.put(replace(edit.get(row.id), state="in_progress"))
+            best = self._store.rows("ready", prefix=self._prefix(world), limit=1)
+            if best:
+                return edit.put(replace(edit.get(best[0].id), state="in_progress"))
         raise Refused("none-ready", "no task is ready", "see why with: keiyaku task blocked")
 
     @operation("task.compose", needs="task.compose")
     def compose(self, outline: str, *, namespace: str | None = None) -> Listing[Task]:
         """Add and edit many tasks. `+ Title` adds, `@task/id` edits, two spaces of indentation set
         the parent, and `pri=`, `needs=`, `needs+=` and `as=` end a line."""
-        from keiyaku.task.compose import Plan
+        from keiyaku.task.compose import Outline  # The quick task commands start without it.
 
-        plan = Plan(outline)
-        for node in plan.nodes:
-            self.session.require("task.update" if node.head.startswith("@") else "task.add")
-        with self._store.editing() as edit:
-            plan.apply(edit, self._template(), namespace)
-        return Listing(list(edit.tasks.values()), len(edit.tasks))
+        parsed = Outline(outline)
+        for item in parsed.items:
+            if item.is_new:
+                self.session.require("task.add")
+            else:
+                self.session.require("task.update")
+        with self._store.editing(hints=False) as edit:
+            parsed.apply(edit, self._template(), namespace)
+        return _changed(edit)
 
     @operation("task.show", needs=None, reads=True)
     def show(self, task: str) -> Task:
@@ -176,11 +195,11 @@ class Tasks(Operations):
     @operation("task.query", needs=None, reads=True)
     def query(self, where: str, *, world: bool = False, limit: int = DEFAULT_ROWS) -> Rows:
         """Tasks that match, as in `priority <= 1 and not blocked and title ~ parser`."""
-        from keiyaku.task.query import select
+        from keiyaku.task.query import select  # The quick task commands start without it.
 
         everything = self._everything()
         prefix = self._prefix(world)
-        rows = select(where, everything.rows, self._store.resolve)
+        rows = select(where, everything.rows, self._store.names().resolve)
         rows = [row for row in rows if row.id.startswith(prefix)]
         return Rows(rows[:limit], len(rows), everything.unreadable)
 
@@ -190,18 +209,13 @@ class Tasks(Operations):
     ) -> Listing[tuple[int, Row]]:
         """Tasks with all that is under them, each with its depth. By default, from every root."""
         rows = {row.id: row for row in self._everything().rows}
-        children: dict[str | None, list[Row]] = {}
-        for row in rows.values():
-            children.setdefault(row.parent if row.parent in rows else None, []).append(row)
-        roots = [rows[self._store.find(name).id] for name in tasks] or children.get(None, [])
-        found: dict[str, tuple[int, Row]] = {}
-        pending = [(0, root) for root in reversed(roots)]
-        while pending:
-            depth, row = pending.pop()
-            if row.id not in found:
-                found[row.id] = depth, row
-                pending += [(depth + 1, child) for child in reversed(children.get(row.id, []))]
-        return Listing(list(found.values())[:limit], len(found))
+        names = self._store.names()
+        # Reading the file refuses a task that is unreadable, and so has no row.
+        roots = [rows[self._store.read(names.resolve(name)).id] for name in tasks]
+        if not roots:
+            roots = [row for row in rows.values() if row.parent not in rows]
+        found = _with_descendants(roots, rows)
+        return Listing(found[:limit], len(found))
 
     @operation("task.namespace", needs=None)
     def namespace(self, name: str | None = None) -> str:
@@ -215,18 +229,24 @@ class Tasks(Operations):
     def doctor(self) -> TaskProblems:
         """Unreadable files, references to nothing, and cycles."""
         everything = self._everything()
-        found, rows = everything.unreadable, everything.rows
-        relations: dict[str, graph.Edges] = {
-            "needs": {row.id: row.needs for row in rows},
-            "is under": {row.id: (row.parent,) for row in rows if row.parent},
-        }
-        for relation, edges in relations.items():
-            for id, others in edges.items():
-                unread = (other for other in others if other not in relations["needs"])
-                unknown = (other for other in unread if not self._store.exists(other))
-                found += [f"{id} {relation} {other}, which does not exist" for other in unknown]
-            found += [f"a cycle: {f' {relation} '.join(way)}" for way in graph.cycles(edges, 20)]
+        needs = {row.id: row.needs for row in everything.rows}
+        parents = {row.id: (row.parent,) for row in everything.rows if row.parent}
+        found = [
+            *everything.unreadable,
+            *self._problems("needs", needs, readable=needs),
+            *self._problems("is under", parents, readable=needs),
+        ]
         return TaskProblems(found[:DEFAULT_ROWS], len(found))
+
+    def _problems(self, relation: str, edges: graph.Edges, readable: Container[str]) -> list[str]:
+        found = []
+        for id, others in edges.items():
+            for other in others:
+                if other not in readable and not self._store.exists(other):
+                    found.append(f"{id} {relation} {other}, which does not exist")
+        for way in graph.cycles(edges, MOST_CYCLES):
+            found.append("a cycle: " + f" {relation} ".join(way))
+        return found
 
     def _everything(self) -> Rows:
         return self.ls("all", world=True, limit=sys.maxsize)
@@ -237,23 +257,64 @@ class Tasks(Operations):
         return self._store.prefix
 
     def _mention_contracts(self, tasks: Sequence[Task]) -> None:
-        """Closing a task does not end the work on it."""
-        if (self.session.repo.state / "contracts").exists():
-            from keiyaku import task_link
+        """Closing or holding a task does not end its contract, so tell the user of any."""
+        if not (self.session.repo.state / "contracts").exists():
+            return
+        from keiyaku import task_link  # It loads all that contracts need.
 
-            for contract in task_link.repository(self.session.repo).journal.live():
-                linked = contract.bound.task
-                if linked and not contract.closed and any(task.id == linked.id for task in tasks):
-                    words = f"{linked.id} has an open contract, which can still land"
-                    self.session.progress(f"{words}; end it with: keiyaku abandon {contract.id}")
+        ids = {task.id for task in tasks}
+        for contract in task_link.repository(self.session.repo).journal.live():
+            linked = contract.bound.task
+            if linked and linked.id in ids and not contract.closed:
+                words = f"{linked.id} has an open contract, which can still land"
+                self.session.progress(f"{words}; end it with: keiyaku abandon {contract.id}")
 
     def _template(self) -> Task:
-        """Work that a worker thinks of waits for somebody's say, unless it has that say."""
+        """What a new task starts from. A worker's is on hold, unless the worker could resume it."""
         worker = self.session.worker
-        held = worker and not worker.may("task.resume")
-        return Task(
-            id="",
-            title="",
-            state="on_hold" if held else "open",
-            created_by=worker.id if worker else None,
-        )
+        if not worker:
+            return Task(id="", title="")
+        if worker.may("task.resume"):
+            return Task(id="", title="", created_by=worker.id)
+        return Task(id="", title="", created_by=worker.id, state="on_hold")
+
+
+def _changed(edit: TaskEdit) -> Listing[Task]:
+    return Listing(list(edit.tasks.values()), len(edit.tasks))
+
+
+def _parent_id(edit: TaskEdit, name: str | None) -> str | None:
+    if not name:
+        return None
+    return edit.resolve(name)
+
+
+def _new_needs(
+    edit: TaskEdit, task: Task, added: Sequence[str], dropped: Sequence[str]
+) -> tuple[str, ...]:
+    needs = dict.fromkeys(task.needs)
+    gone = set()
+    for name in dropped:
+        # A need can be dropped even when its task no longer exists.
+        if id_of(name) in needs:
+            gone.add(id_of(name))
+        else:
+            gone.add(edit.resolve(name))
+    for name in added:
+        needs[edit.resolve(name)] = None
+    return tuple(id for id in needs if id not in gone)
+
+
+def _with_descendants(roots: list[Row], rows: dict[str, Row]) -> list[tuple[int, Row]]:
+    """Each root and then all that is under it, with depths. No task comes twice."""
+    children = graph.reverse({row.id: [row.parent] for row in rows.values() if row.parent})
+    found: dict[str, tuple[int, Row]] = {}
+    pending = [(0, root) for root in reversed(roots)]
+    while pending:
+        depth, row = pending.pop()
+        if row.id in found:
+            continue
+        found[row.id] = (depth, row)
+        for child in reversed(children.get(row.id, [])):
+            pending.append((depth + 1, rows[child]))
+    return list(found.values())

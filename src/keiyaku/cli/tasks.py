@@ -41,20 +41,60 @@ actor_option = click.option("--actor", hidden=True, expose_value=False)
 
 
 def _report(face: Face, changed: Listing[Task], text: list[str] | None = None) -> None:
-    """One task's keys also stand at the top."""
-    only = msgspec.to_builtins(changed.rows[0]) if changed.total == 1 else {}
+    """Print tasks. When there is only one, JSON also has its keys at the top level."""
+    keys = msgspec.structs.asdict(changed)
+    if changed.total == 1:
+        keys = msgspec.to_builtins(changed.rows[0]) | keys
     rows = [(row.id, row.state, one_line(row.title)) for row in changed.rows[:DEFAULT_ROWS]]
-    face.emit(only | msgspec.structs.asdict(changed), text or table(rows, changed.total))
+    face.emit(keys, text or table(rows, changed.total))
 
 
 def _cells(row: Row, depth: int = 0) -> tuple[str, ...]:
-    waits = f" (waits for {first_few(row.waits_for, 3)})" if row.blocked else ""
-    return "  " * depth + row.id, f"P{row.priority}", row.state, one_line(row.title) + waits
+    title = one_line(row.title)
+    if row.blocked:
+        title += f" (waits for {first_few(row.waits_for, 3)})"
+    return "  " * depth + row.id, f"P{row.priority}", row.state, title
 
 
-def _list(face: Face, found: Rows, none: str) -> None:
-    text = table([_cells(row) for row in found.rows], found.total) or [none]
+def _list(face: Face, found: Rows, when_empty: str) -> None:
+    text = table([_cells(row) for row in found.rows], found.total) or [when_empty]
     face.emit(found, text + [f"could not be read: {fault}" for fault in found.unreadable])
+
+
+def _describe(shown: Task) -> list[str]:
+    lines = [f"{shown.id} is {shown.state}, priority {shown.priority}: {shown.title}"]
+    facts = {
+        "needs": first_few(shown.needs, 50),
+        "parent": shown.parent,
+        "note": shown.note,
+        "by": shown.created_by,
+    }
+    lines += [f"  {key}: {value}" for key, value in facts.items() if value]
+    if shown.body:
+        lines += ["", shown.body]
+    return lines
+
+
+def _mermaid(found: Rows) -> list[str]:
+    nodes = {row.id: f"t{number}" for number, row in enumerate(found.rows)}
+    lines = ["flowchart LR"]
+    for row in found.rows:
+        node = nodes[row.id]
+        label = "".join(_mermaid_character(character) for character in row.title)
+        lines.append(f'  {node}["{label} ({row.state})"]')
+        lines += [f"  {nodes[need]} --> {node}" for need in row.needs if need in nodes]
+        if row.parent in nodes:
+            lines.append(f"  {node} -.- {nodes[row.parent]}")
+    if found.total > len(nodes):
+        lines.append(f"  %% {found.total - len(nodes)} more not shown; raise --limit")
+    return lines
+
+
+def _mermaid_character(character: str) -> str:
+    """Whatever Mermaid might read as syntax is written as an entity."""
+    if character.isalnum() or character in " ,.-":
+        return character
+    return f"#{ord(character)};"
 
 
 @command(group=task, example='keiyaku task add "Parse hours" --needs write-the-lexer')
@@ -67,7 +107,10 @@ def _list(face: Face, found: Rows, none: str) -> None:
 @actor_option
 def add(face: Face, title: str, **options: Any) -> None:
     """Add a task. With -, from a task file on stdin."""
-    options |= {"document": read_document("-")} if title == "-" else {"title": read_words(title)}
+    if title == "-":
+        options["document"] = read_document("-")
+    else:
+        options["title"] = read_words(title)
     _report(face, Listing([Tasks(face.session).add(**options)], 1))
 
 
@@ -93,7 +136,7 @@ def _declare_move(verb: Verb) -> None:
     def move(face: Face, tasks: tuple[str, ...], note: str | None) -> None:
         _report(face, Tasks(face.session).move(verb, tasks, note=note))
 
-    move.__doc__ = f"From {' or '.join(MOVES[verb][1])} to {MOVES[verb][0]}."
+    move.__doc__ = f"From {' or '.join(MOVES[verb].sources)} to {MOVES[verb].to}."
     command(verb, group=task, example=f"keiyaku task {verb} parse-hours")(move)
 
 
@@ -134,17 +177,10 @@ def compose(face: Face, file: str, namespace: str | None) -> None:
 @tasks_argument
 def show(face: Face, tasks: tuple[str, ...]) -> None:
     """Show tasks whole."""
-    found, text = [Tasks(face.session).show(name) for name in tasks], []
-    for row in found:
-        facts = {
-            "needs": first_few(row.needs, 50),
-            "parent": row.parent,
-            "note": row.note,
-            "by": row.created_by,
-        }
-        text += [f"{row.id} is {row.state}, priority {row.priority}: {row.title}"]
-        text += [f"  {key}: {value}" for key, value in facts.items() if value]
-        text += ["", row.body] if row.body else []
+    found = [Tasks(face.session).show(name) for name in tasks]
+    text = []
+    for shown in found:
+        text += _describe(shown)
     _report(face, Listing(found, len(found)), text)
 
 
@@ -183,16 +219,7 @@ def tree(face: Face, tasks: tuple[str, ...], limit: int) -> None:
 @click.option("--limit", type=click.IntRange(1), default=500, help="Tasks to show.")
 def graph(face: Face, **options: Any) -> None:
     """Print the tasks and their needs as a Mermaid flowchart."""
-    found = Tasks(face.session).ls("all", **options)
-    nodes = {row.id: f"t{number}" for number, row in enumerate(found.rows)}
-    lines = ["flowchart LR"]
-    for row in found.rows:
-        label = "".join(c if c.isalnum() or c in " ,.-" else f"#{ord(c)};" for c in row.title)
-        lines.append(f'  {nodes[row.id]}["{label} ({row.state})"]')
-        lines += [f"  {nodes[need]} --> {nodes[row.id]}" for need in row.needs if need in nodes]
-        lines += [f"  {nodes[row.id]} -.- {nodes[row.parent]}"] if row.parent in nodes else []
-    if found.total > len(nodes):
-        lines.append(f"  %% {found.total - len(nodes)} more not shown; raise --limit")
+    lines = _mermaid(Tasks(face.session).ls("all", **options))
     face.emit({"mermaid": "\n".join(lines)}, lines)
 
 
@@ -208,8 +235,5 @@ def namespace(face: Face, name: str | None) -> None:
 def doctor(face: Face) -> None:
     """Find unreadable files, references to nothing, and cycles."""
     found = Tasks(face.session).doctor()
-    face.emit(
-        found,
-        table([(row,) for row in found.rows], found.total) or ["all tasks are sound"],
-        failure_of(found),
-    )
+    text = table([(problem,) for problem in found.rows], found.total)
+    face.emit(found, text or ["all tasks are sound"], failure_of(found))

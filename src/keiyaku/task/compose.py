@@ -1,4 +1,4 @@
-"""A whole plan from one indented outline. All its faults are found before any of it is written."""
+"""Many tasks from one indented outline. All its faults are found before any of it is written."""
 
 import re
 import textwrap
@@ -11,130 +11,200 @@ from msgspec.structs import replace
 from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.system.text import NESTING_LIMIT, counted, slugify, too_deep
 from keiyaku.task.model import Task
-from keiyaku.task.store import Edit
+from keiyaku.task.store import TaskEdit
 
-_FIELD = r"(pri|needs\+?|as)=(\S*)"
-_FIELDS_AT_END = re.compile(r"(?:^|(?<=\s))(?:(?:pri|needs\+?|as)=\S*(?:\s+|$))+$")
+FIELD_STARTS = ("pri=", "needs=", "needs+=", "as=")
 MOST_FAULTS_SHOWN = 30
 
 
-class Node(Struct):
+class Field(Struct, frozen=True):
+    """A word such as `pri=1` at the end of a line."""
+
+    key: str
+    value: str
+
+
+class Item(Struct):
+    """One task of the outline."""
+
     line: int
     depth: int
     head: str  # `+ Title` or `@task/id`.
-    fields: list[tuple[str, str]]
-    parent: "Node | None"
+    fields: list[Field]
+    parent: "Item | None"
     body: list[str]
-    id: str = ""
+    id: str = ""  # It stays empty if the head is at fault.
+
+    @property
+    def is_new(self) -> bool:
+        return not self.head.startswith("@")
 
 
-class Plan:
+class Fence(Struct, frozen=True):
+    """The opening of a block of code."""
+
+    line: int
+    marks: str
+
+
+class Outline:
     def __init__(self, text: str) -> None:
-        self.nodes: list[Node] = []
-        self._faults: list[tuple[int, str]] = []
-        self._names: dict[str, list[str]] = {}
-        self._fence: tuple[int, str] | None = None  # The line and the marks that opened it.
-        for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1):
+        self.items: list[Item] = []
+        self._faults: list[tuple[int, str]] = []  # Each has the number of its line.
+        self._ids_by_name: dict[str, set[str]] = {}  # By slug, and by `as=` label.
+        self._needs: dict[str, list[str]] = {}  # For each task whose needs the outline changes.
+        self._fence: Fence | None = None
+        lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
+        for number, line in enumerate(lines, 1):
             self._read(number, line.rstrip())
         if self._fence:
-            self._faults.append((self._fence[0], "this fence is never closed"))
-        if not self.nodes and not self._faults:
+            self._faults.append((self._fence.line, "this fence is never closed"))
+        if not self.items and not self._faults:
             raise Refused("bad-plan", "the plan is empty", "add a task with a line `+ Title`")
 
-    def apply(self, edit: Edit, template: Task, namespace: str | None) -> None:
+    def apply(self, edit: TaskEdit, template: Task, namespace: str | None) -> None:
         """`template` gives new tasks their state and their author."""
-        for node in self.nodes:
-            with self._noting_faults(node):
-                self._name(node, edit, template, namespace)
-        for node in self.nodes:
-            for key, value in node.fields if node.id else ():
-                with self._noting_faults(node):
-                    self._set(node, key, value, edit)
-        shown = [f"line {line}: {problem}" for line, problem in sorted(self._faults)]
-        shown += edit.cycles()
-        if shown:
-            lines = "".join(f"\n  {problem}" for problem in shown[:MOST_FAULTS_SHOWN])
-            message = f"nothing was written; the plan has {counted(len(shown), 'fault')}:{lines}"
-            raise Refused("bad-plan", message, faults=shown)
+        # Every task gets its id first, because `needs=` may name one that comes later.
+        for item in self.items:
+            with self._noting_faults(item):
+                self._put(item, edit, template, namespace)
+        for item in self.items:
+            if not item.id:
+                continue
+            for field in item.fields:
+                with self._noting_faults(item):
+                    self._set(item.id, field, edit)
+        for id, needs in self._needs.items():
+            edit.put(replace(edit.get(id), needs=tuple(dict.fromkeys(needs))))
+        self._refuse_if_faulty(edit)
+
+    def _refuse_if_faulty(self, edit: TaskEdit) -> None:
+        faults = [f"line {line}: {problem}" for line, problem in sorted(self._faults)]
+        faults += edit.cycles()
+        if not faults:
+            return
+        lines = "".join(f"\n  {problem}" for problem in faults[:MOST_FAULTS_SHOWN])
+        message = f"nothing was written; the plan has {counted(len(faults), 'fault')}:{lines}"
+        raise Refused("bad-plan", message, faults=faults)
 
     @contextmanager
-    def _noting_faults(self, node: Node) -> Iterator[None]:
+    def _noting_faults(self, item: Item) -> Iterator[None]:
         try:
             yield
         except KeiyakuError as error:
-            self._faults.append((node.line, error.message))
+            self._faults.append((item.line, error.message))
 
     def _read(self, number: int, line: str) -> None:
         words = line.lstrip()
-        if self.nodes and self._is_code(number, words):
-            self.nodes[-1].body.append(line)
+        if self.items and self._is_code(number, words):
+            self.items[-1].body.append(line)
             return
-        indent = line[: len(line) - len(words)].replace("\t", "  ")
-        tail = _FIELDS_AT_END.search(words[-4000:])
-        fields = re.findall(_FIELD, tail[0]) if tail else []
-        head = words.removesuffix(tail[0] if tail else "").rstrip()
+        head, fields = _split_fields(words)
         if words.startswith(("+ ", "@")) or words == "+":
-            above = self.nodes[-1] if self.nodes else None
-            depth, odd = divmod(len(indent), 2)
-            if depth > NESTING_LIMIT:
-                raise too_deep("the plan")
-            if odd or depth > (above.depth + 1 if above else 0):
-                self._faults.append((number, "indent by two spaces for each level"))
-            while above and above.depth >= depth:
-                above = above.parent
-            self.nodes.append(Node(number, depth, head, fields, above, []))
-        elif not self.nodes:
+            indent = line.removesuffix(words).replace("\t", "  ")
+            self._begin_item(number, len(indent), head, fields)
+        elif not self.items:
             if words and not words.startswith("#"):
                 self._faults.append((number, "begin with `+ Title` or `@task/id`"))
         elif fields and not head:
-            self.nodes[-1].fields += fields
+            self.items[-1].fields += fields
         else:
-            self.nodes[-1].body.append(line)
+            self.items[-1].body.append(line)
+
+    def _begin_item(self, number: int, indent: int, head: str, fields: list[Field]) -> None:
+        depth = indent // 2
+        if depth > NESTING_LIMIT:
+            raise too_deep("the plan")
+        parent = None
+        deepest_allowed = 0
+        if self.items:
+            parent = self.items[-1]
+            deepest_allowed = parent.depth + 1
+        if indent % 2 or depth > deepest_allowed:
+            self._faults.append((number, "indent by two spaces for each level"))
+        while parent and parent.depth >= depth:
+            parent = parent.parent
+        self.items.append(Item(number, depth, head, fields, parent, body=[]))
 
     def _is_code(self, number: int, words: str) -> bool:
-        """In a fence, `+ line` and `@decorator` are the body's."""
+        """Follow code fences. Inside one, `+ line` and `@decorator` belong to the body."""
         if self._fence:
-            marks = self._fence[1]
+            marks = self._fence.marks
             if words.startswith(marks) and not words.strip(marks[0]):
                 self._fence = None
             return True
-        if opening := re.match(r"`{3,}+(?!.*`)|~{3,}", words):
-            self._fence = number, opening[0]
-        return bool(opening)
+        opening = re.match(r"`{3,}+(?!.*`)|~{3,}", words)
+        if not opening:
+            return False
+        self._fence = Fence(number, opening[0])
+        return True
 
-    def _name(self, node: Node, edit: Edit, template: Task, namespace: str | None) -> None:
-        if node.head.startswith("@"):
-            task = edit.get(node.head)
-        else:
-            title = node.head[1:].strip()
-            if slip := re.search(r"\s(prio\w*|need|parent|needs-)=", title):
-                raise Usage("usage", f"{slip[1]}= is none of pri=, needs=, needs+= and as=")
-            if spaced := re.search(r"\s(pri|needs\+?)( =|=(\S*,)?\s)", title):
-                raise Usage("usage", f"write {spaced[1]}= and its value with no spaces")
+    def _put(self, item: Item, edit: TaskEdit, template: Task, namespace: str | None) -> None:
+        """Make or find the item's task, and give it its body and its parent."""
+        if item.is_new:
+            title = item.head.removeprefix("+").strip()
+            _refuse_mistyped_fields(title)
             task = replace(template, id=edit.new_id(title, namespace), title=title)
-            self._names.setdefault(slugify(title, "task"), []).append(task.id)
-        for label in (value for key, value in node.fields if key == "as"):
-            self._names.setdefault(label, []).append(task.id)
-        body = textwrap.dedent("\n".join(node.body)).strip("\n") or task.body
-        parent = node.parent.id or None if node.parent else task.parent
-        node.id = edit.put(replace(task, body=body, parent=parent)).id
+            self._ids_by_name.setdefault(slugify(title, "task"), set()).add(task.id)
+        else:
+            task = edit.get(item.head)
+        for field in item.fields:
+            if field.key == "as":
+                self._ids_by_name.setdefault(field.value, set()).add(task.id)
+        body = textwrap.dedent("\n".join(item.body)).strip("\n")
+        if body:
+            task = replace(task, body=body)
+        if item.parent:
+            task = replace(task, parent=item.parent.id or None)
+        item.id = edit.put(task).id
 
-    def _set(self, node: Node, key: str, value: str, edit: Edit) -> None:
-        task = edit.get(node.id)
-        if key == "pri":
-            if value not in ("0", "1", "2", "3"):
-                raise Usage("usage", f"pri is from 0 to 3, not {value!r}")
-            edit.put(replace(task, priority=int(value)))
-        elif key != "as":
-            needs = [self._resolve(name, edit) for name in value.split(",") if name]
-            kept = task.needs if key == "needs+" else ()
-            edit.put(replace(task, needs=tuple(dict.fromkeys([*kept, *needs]))))
+    def _set(self, id: str, field: Field, edit: TaskEdit) -> None:
+        task = edit.get(id)
+        if field.key == "pri":
+            if field.value not in ("0", "1", "2", "3"):
+                raise Usage("usage", f"pri is from 0 to 3, not {field.value!r}")
+            edit.put(replace(task, priority=int(field.value)))
+        elif field.key == "needs":
+            self._needs[id] = self._resolve_all(field.value, edit)
+        elif field.key == "needs+":
+            added = self._resolve_all(field.value, edit)
+            if id not in self._needs:
+                self._needs[id] = list(task.needs)
+            self._needs[id] += added
 
-    def _resolve(self, name: str, edit: Edit) -> str:
-        """A bare slug means the plan's own task before any older one."""
-        own = set(self._names.get(name.removeprefix("@"), []))
+    def _resolve_all(self, names: str, edit: TaskEdit) -> list[str]:
+        return [self._resolve(name, edit) for name in names.split(",") if name]
+
+    def _resolve(self, name: str, edit: TaskEdit) -> str:
+        """A bare slug means the outline's own task before any older one."""
+        own = self._ids_by_name.get(name.removeprefix("@"))
+        if not own:
+            return edit.resolve(name)
         if len(own) > 1:
-            raise Usage(
-                "usage", f"the plan has several tasks called {name}; tell them apart with as="
-            )
-        return own.pop() if own else edit.resolve(name)
+            message = f"the plan has several tasks called {name}; tell them apart with as="
+            raise Usage("usage", message)
+        (id,) = own
+        return id
+
+
+def _split_fields(line: str) -> tuple[str, list[Field]]:
+    """The line without the fields at its end, and those fields."""
+    end = len(line)
+    fields = []
+    for word in reversed(line.split()):
+        if not word.startswith(FIELD_STARTS):
+            break
+        key, _, value = word.partition("=")
+        fields.append(Field(key, value))
+        end = line.rindex(word, 0, end)
+    return line[:end].rstrip(), fields[::-1]
+
+
+def _refuse_mistyped_fields(title: str) -> None:
+    """A field that is mistyped would otherwise become part of the title, and have no effect."""
+    misspelt = re.search(r"\s(prio\w*|need|parent|needs-)=", title)
+    if misspelt:
+        raise Usage("usage", f"{misspelt[1]}= is none of pri=, needs=, needs+= and as=")
+    spaced = re.search(r"\s(pri|needs\+?)( =|=(\S*,)?\s)", title)
+    if spaced:
+        raise Usage("usage", f"write {spaced[1]}= and its value with no spaces")

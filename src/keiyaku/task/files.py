@@ -10,62 +10,92 @@ from keiyaku.errors import Refused
 from keiyaku.system.text import is_slip_for
 from keiyaku.task.model import Task, id_of
 
-# Only the first opening is tried, and nothing is gone back on, so a large file is one pass.
+# The groups are atomic, so only the first opening marker is tried and a large file takes one pass.
 _MERGE_MARKERS = r"(?ms)(?>.*?^(<{7}) )(?>.*?^={7}$).*?^>{7} "
+# Words and times that every YAML reader takes as they stand, with no quotes.
 _PLAIN = (
     r"(?i)(?!(y|n|yes|no|on|off|true|false|null)$)[^\W\d_][\w /.-]*(?<! )|\d{4}-[\d-]+T[\d:.]+Z"
 )
+# JSON is valid YAML, apart from these characters. YAML forbids them or takes them for line ends.
+_NOT_IN_YAML = "[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
 _ONE_A_LINE = "its keys cannot be rewritten; put each on a line of its own"
 _LISTS = ("needs", "supersedes", "relates")
 
 
 def parse(text: str, id: str, name: str) -> Task:
-    from keiyaku.system import front_matter
+    """`id` comes from the file's place, and is empty for a new task. `name` is for errors."""
+    from keiyaku.system import front_matter  # It loads yaml, which most task commands do not need.
 
-    if marker := re.match(_MERGE_MARKERS, text):
-        raise _fault(name, text.count("\n", 0, marker.start(1)) + 1, "it holds merge markers")
+    marker = re.match(_MERGE_MARKERS, text)
+    if marker:
+        raise _fault(name, _line_at(marker.start(1), text), "it holds merge markers")
     keys, body = front_matter.split(text, name)
+    _refuse_misspelt_keys(keys, text, name)
     known = Task.__struct_encode_fields__
-    for key in keys.keys() - known:
-        # Any key may be kept here, but a slip for one of these would release the task in silence.
-        for meant in {"needs", "state"} - keys.keys():
-            if key.lower() == meant or is_slip_for(key.lower(), meant):
-                raise _fault(name, _line_of(key, text), f"did you mean `{meant}`?")
     given = {key: value for key, value in keys.items() if key in known and value is not None}
     if id and id_of(str(given.get("id", id))) != id:
         problem = f"its id is {given['id']}, but its place says {id}; move it back, or change that"
         raise _fault(name, _line_of("id", text), problem)
-    given |= {key: [given[key]] for key in _LISTS if isinstance(given.get(key), str)}
+    for key in _LISTS:
+        if isinstance(given.get(key), str):
+            given[key] = [given[key]]
     try:
         task = msgspec.convert(given | {"id": id, "body": body.strip("\n")}, Task, strict=False)
     except msgspec.ValidationError as error:
         key = re.sub(r"(?s).*at `\$\.(\w+).*", r"\1", str(error))
         raise _fault(name, _line_of(key, text), str(error)) from error
-    needs = tuple(dict.fromkeys(map(id_of, task.needs)))
-    return replace(task, needs=needs, parent=id_of(task.parent) if task.parent else None)
+    return _with_whole_ids(task)
 
 
 def render(task: Task) -> str:
     keys = _keys(task)
     if not task.created_by:
         del keys["createdBy"]
-    return f"---\n{''.join(_entry(*pair) for pair in keys.items())}---\n{_body(task)}"
+    front = "".join(_entry(key, value) for key, value in keys.items())
+    return f"---\n{front}---\n{_body(task)}"
 
 
 def rewrite(text: str, old: Task, new: Task, name: str) -> str:
+    """Change `text`, which holds `old`, as little as will make it hold `new`."""
     opening, front, body = re.split(r"(?m)^\s*?---[ \t]*(?:\n|\Z)", text, maxsplit=2)
     if front.lstrip().startswith("{"):
         raise _fault(name, 2, _ONE_A_LINE)
     before = _keys(old)
     for key, value in _keys(new).items():
         if value != before[key]:
-            found = re.search(rf"(?m)^[\"']?{key}[\"']? *:.*\n(?:\n*[ \t-].*\n)*", front)
-            start, end = found.span() if found else (len(front), len(front))
-            front = front[:start] + _entry(key, value) + front[end:]
-    written = f"{opening}---\n{front}---\n{body if new.body == old.body else _body(new)}"
+            front = _with_entry(front, key, value)
+    if new.body != old.body:
+        body = _body(new)
+    written = f"{opening}---\n{front}---\n{body}"
+    # YAML has more forms than `_with_entry` knows, so the result is read back to be sure.
     if parse(written, new.id, name) != new:
         raise _fault(name, 1, _ONE_A_LINE)
     return written
+
+
+def _refuse_misspelt_keys(keys: dict[str, Any], text: str, name: str) -> None:
+    """A file may hold any other key, but a misspelt `needs` or `state` could make a task ready."""
+    for key in keys.keys() - Task.__struct_encode_fields__:
+        for meant in {"needs", "state"} - keys.keys():
+            if key.lower() == meant or is_slip_for(key.lower(), meant):
+                raise _fault(name, _line_of(key, text), f"did you mean `{meant}`?")
+
+
+def _with_whole_ids(task: Task) -> Task:
+    needs = tuple(dict.fromkeys(id_of(need) for need in task.needs))
+    parent = None
+    if task.parent:
+        parent = id_of(task.parent)
+    return replace(task, needs=needs, parent=parent)
+
+
+def _with_entry(front: str, key: str, value: Any) -> str:
+    """Replace the key's line and the lines that continue it, or add the key at the end."""
+    entry = _entry(key, value)
+    found = re.search(rf"(?m)^[\"']?{key}[\"']? *:.*\n(?:\n*[ \t-].*\n)*", front)
+    if not found:
+        return front + entry
+    return front[: found.start()] + entry + front[found.end() :]
 
 
 def _keys(task: Task) -> dict[str, Any]:
@@ -75,7 +105,9 @@ def _keys(task: Task) -> dict[str, Any]:
 
 
 def _body(task: Task) -> str:
-    return f"{task.body}\n" if task.body else ""
+    if not task.body:
+        return ""
+    return f"{task.body}\n"
 
 
 def _entry(key: str, value: Any) -> str:
@@ -87,16 +119,19 @@ def _entry(key: str, value: Any) -> str:
 def _scalar(value: Any) -> str:
     if isinstance(value, str) and re.fullmatch(_PLAIN, value):
         return value
-    # JSON is YAML, but for characters that YAML takes for line ends or will not have.
     quoted = msgspec.json.encode(value).decode()
-    return re.sub(
-        "[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda c: f"\\u{ord(c[0]):04x}", quoted
-    )
+    return re.sub(_NOT_IN_YAML, lambda found: f"\\u{ord(found[0]):04x}", quoted)
 
 
 def _line_of(key: str, text: str) -> int:
     found = re.search(rf"(?m)^{re.escape(key)} *:", text)
-    return text.count("\n", 0, found.start()) + 1 if found else 1
+    if not found:
+        return 1
+    return _line_at(found.start(), text)
+
+
+def _line_at(offset: int, text: str) -> int:
+    return text.count("\n", 0, offset) + 1
 
 
 def _fault(name: str, line: int, problem: str) -> Refused:

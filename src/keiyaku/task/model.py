@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 State = Literal["open", "in_progress", "on_hold", "done", "drop"]
 Which = Literal["unfinished", "ready", "blocked", "closed", "all"]
 Priority = Annotated[int, Meta(ge=0, le=3)]
-CLOSED = ("done", "drop")  # These release dependents.
+CLOSED = ("done", "drop")  # A task in one of these states holds up no other.
 DEFAULT_PRIORITY = 2
 
 
@@ -28,6 +28,8 @@ class Task(Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class Row(Struct, frozen=True):
+    """A task without its body, and with what the index knows of its place among the others."""
+
     id: str
     title: str
     state: State
@@ -63,4 +65,5 @@ class TaskChange(Struct, frozen=True):
 
 
 def id_of(name: str) -> str:
+    """`a`, `task/a` and `@task/a` all mean `task/a`."""
     return "task/" + name.removeprefix("@").removeprefix("task/")

@@ -2,122 +2,146 @@
 
 import operator
 import re
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
+from keiyaku import graph
 from keiyaku.errors import Usage, did_you_mean
 from keiyaku.system.text import NESTING_LIMIT, too_deep
 from keiyaku.task.model import Row, State
 
-Test = Callable[[Row], bool]
+Condition = Callable[[Row], bool]
+Resolve = Callable[[str], str]  # From a name that the user typed to an id.
 
 _TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|[<>!]=|[=<>~()]|[^\s=<>!~()"']+|\S)""")
 _TIME = r"\d{4}(-\d\d){0,2}(T[\d:.]+Z?)?"
-_ORDER = {
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
     "<": operator.lt,
     ">": operator.gt,
     "<=": operator.le,
     ">=": operator.ge,
 }
+_CHOICES: dict[str, dict[str, object]] = {
+    "state": {state: state for state in get_args(State)},
+    "ready": {"true": True, "false": False},
+    "blocked": {"true": True, "false": False},
+}
+_TIMES = ("created", "updated")
 _NAMING_TASKS = ("id", "parent", "under", "needs", "blocks")
-FIELDS = ("state", "priority", "title", "ready", "blocked", "created", "updated", *_NAMING_TASKS)
+FIELDS = ("state", "priority", "title", "ready", "blocked", *_TIMES, *_NAMING_TASKS)
 
 
-def select(expression: str, rows: Sequence[Row], resolve: Callable[[str], str]) -> list[Row]:
-    return list(filter(_Parser(expression, rows, resolve).whole(), rows))
+def select(expression: str, rows: Sequence[Row], resolve: Resolve) -> list[Row]:
+    """`rows` must be all the tasks, since `under` and `blocks` look from one row to others."""
+    condition = _Parser(expression, rows, resolve).whole()
+    return [row for row in rows if condition(row)]
 
 
 class _Parser:
-    def __init__(self, expression: str, rows: Sequence[Row], resolve: Callable[[str], str]) -> None:
-        self._tokens: list[str] = _TOKEN.findall(expression)[::-1]
-        self._rows, self._resolve = rows, resolve
+    """A recursive descent, in which `not` binds before `and`, and `and` before `or`."""
 
-    def whole(self) -> Test:
-        test = self._either(0)
+    def __init__(self, expression: str, rows: Sequence[Row], resolve: Resolve) -> None:
+        self._tokens: list[str] = _TOKEN.findall(expression)[::-1]  # The next one is last.
+        self._rows = rows
+        self._resolve = resolve
+
+    def whole(self) -> Condition:
+        condition = self._any_of(0)
         if self._tokens:
             raise self._expected("`and`, `or` or the end")
-        return test
+        return condition
 
-    def _either(self, depth: int) -> Test:
-        tests = [self._both(depth)]
+    def _any_of(self, depth: int) -> Condition:
+        conditions = [self._all_of(depth)]
         while self._take("or"):
-            tests.append(self._both(depth))
-        return lambda row: any(test(row) for test in tests)
+            conditions.append(self._all_of(depth))
+        return lambda row: any(condition(row) for condition in conditions)
 
-    def _both(self, depth: int) -> Test:
-        tests = [self._one(depth)]
+    def _all_of(self, depth: int) -> Condition:
+        conditions = [self._term(depth)]
         while self._take("and"):
-            tests.append(self._one(depth))
-        return lambda row: all(test(row) for test in tests)
+            conditions.append(self._term(depth))
+        return lambda row: all(condition(row) for condition in conditions)
 
-    def _one(self, depth: int) -> Test:
+    def _term(self, depth: int) -> Condition:
         if depth > NESTING_LIMIT:
             raise too_deep("the query")
         if self._take("not"):
-            negated = self._one(depth + 1)
-            return lambda row: not negated(row)
+            return _negated(self._term(depth + 1))
         if self._take("("):
-            inner = self._either(depth + 1)
+            inner = self._any_of(depth + 1)
             if not self._take(")"):
                 raise self._expected("`)`")
             return inner
-        if not (field := self._take(*FIELDS)):
-            raise self._expected(
-                f"one of {', '.join(FIELDS)}", did_you_mean("".join(self._tokens[-1:]), FIELDS)
-            )
-        if not (how := self._take("!=", "~", *_ORDER)):
+        return self._comparison()
+
+    def _comparison(self) -> Condition:
+        field = self._take(*FIELDS)
+        if not field:
+            typed = "".join(self._tokens[-1:])
+            raise self._expected(f"one of {', '.join(FIELDS)}", did_you_mean(typed, FIELDS))
+        sign = self._take("!=", "~", *_COMPARISONS)
+        if not sign:
             if field in ("ready", "blocked"):
-                return lambda row: bool(getattr(row, field))
+                return self._compare(field, "=", "true")
             raise self._expected(f"one of = != < > <= >= ~ after {field}")
+        word = self._value()
+        if sign == "!=":
+            return _negated(self._compare(field, "=", word))
+        return self._compare(field, sign, word)
+
+    def _value(self) -> str:
         if not self._tokens or self._tokens[-1] in "()\"'!":
             raise self._expected("a value")
         word = self._tokens.pop()
-        return self._compare(field, how, word[1:-1] if word[0] in "\"'" else word)
+        if word[0] in "\"'":
+            return word[1:-1]
+        return word
 
-    def _compare(self, field: str, how: str, word: str) -> Test:
-        values = self._values(field)
-        if how == "~":
-            return lambda row: any(word.casefold() in str(x).casefold() for x in values(row))
-        wanted, compare = self._typed(field, word), _ORDER.get(how, operator.eq)
-        if wanted is None:
-            return lambda row: bool(values(row)) == (how == "!=")
-        if field in ("created", "updated"):  # A date stands for the whole day.
-            return lambda row: compare(getattr(row, field)[: len(word)], word) != (how == "!=")
-        return lambda row: any(compare(x, wanted) for x in values(row)) != (how == "!=")
+    def _compare(self, field: str, sign: str, word: str) -> Condition:
+        if sign == "~":
+            return self._has(field, lambda value: word.casefold() in str(value).casefold())
+        if field in _NAMING_TASKS and word in ("none", "null"):
+            return _negated(self._has(field, lambda _: True))
+        compare = _COMPARISONS[sign]
+        wanted = self._typed(field, word)
+        if field in _TIMES:
+            # Only as much is compared as was typed, so a date stands for the whole day.
+            return self._has(field, lambda value: compare(value[: len(word)], wanted))
+        return self._has(field, lambda value: compare(value, wanted))
 
-    def _values(self, field: str) -> Callable[[Row], Sequence[Any]]:
+    def _has(self, field: str, matches: Callable[[Any], bool]) -> Condition:
+        """The condition that some value of the field matches. A field can have none or several."""
         if field == "needs":
-            return lambda row: row.needs
+            return lambda row: any(matches(need) for need in row.needs)
         if field == "blocks":
-            dependents = defaultdict(list)
-            for dependent in self._rows:
-                for need in dependent.needs:
-                    dependents[need].append(dependent.id)
-            return lambda row: dependents[row.id]
+            dependents = graph.reverse({row.id: row.needs for row in self._rows})
+            return lambda row: any(matches(id) for id in dependents.get(row.id, ()))
         if field == "under":
-            parents = {row.id: row.parent for row in self._rows}
-            return lambda row: _ancestors(parents, row.id)
-        return lambda row: [value for value in [getattr(row, field)] if value is not None]
+            # One walk down from the matching parents, and not a walk up from every row.
+            children = graph.reverse({row.id: [row.parent] for row in self._rows if row.parent})
+            below = graph.reachable(children, [parent for parent in children if matches(parent)])
+            return lambda row: row.id in below
+        value_of = operator.attrgetter(field)
+        return lambda row: value_of(row) is not None and matches(value_of(row))
 
-    def _typed(self, field: str, word: str) -> Any:
-        choices: dict[str, dict[str, Any]] = {
-            "state": {state: state for state in get_args(State)},
-            "ready": {"true": True, "false": False},
-            "blocked": {"true": True, "false": False},
-        }
-        if field in choices and word.lower() not in choices[field]:
-            raise Usage("bad-query", f"{field} is one of {', '.join(choices[field])}, not {word!r}")
+    def _typed(self, field: str, word: str) -> object:
+        """The word as a value of the field's own type."""
+        if field in _CHOICES:
+            choices = _CHOICES[field]
+            if word.lower() not in choices:
+                raise Usage("bad-query", f"{field} is one of {', '.join(choices)}, not {word!r}")
+            return choices[word.lower()]
         if field == "priority":
             if not re.fullmatch(r"[0-9]", word):
                 raise Usage("bad-query", f"a priority is from 0 to 3, not {word!r}")
             return int(word)
-        if field in ("created", "updated") and not re.fullmatch(_TIME, word):
+        if field in _TIMES and not re.fullmatch(_TIME, word):
             raise Usage("bad-query", f"{word!r} is not a time such as 2026-08-11T09:30")
         if field in _NAMING_TASKS:
-            return None if word in ("none", "null") else self._resolve(word)
-        return choices[field][word.lower()] if field in choices else word
+            return self._resolve(word)
+        return word
 
     def _take(self, *wanted: str) -> str | None:
         if self._tokens and self._tokens[-1].lower() in wanted:
@@ -125,12 +149,11 @@ class _Parser:
         return None
 
     def _expected(self, what: str, hint: str = "") -> Usage:
-        found = repr(self._tokens[-1]) if self._tokens else "the end"
+        found = "the end"
+        if self._tokens:
+            found = repr(self._tokens[-1])
         return Usage("bad-query", f"in the query, expected {what}, and found {found}", hint)
 
 
-def _ancestors(parents: dict[str, str | None], id: str) -> list[str]:
-    found: dict[str, None] = {}
-    while (parent := parents.get(id)) and parent not in found:
-        found[id := parent] = None
-    return list(found)
+def _negated(condition: Condition) -> Condition:
+    return lambda row: not condition(row)

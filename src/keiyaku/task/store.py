@@ -1,13 +1,12 @@
 """Reading and changing tasks."""
 
 import time
-from collections import ChainMap
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from keiyaku import graph
@@ -16,9 +15,12 @@ from keiyaku.system.files import write_atomically
 from keiyaku.system.text import DOCUMENT_LIMIT, check_size, first_few, read_file, slugify
 from keiyaku.system.units import format_time
 from keiyaku.task import files
-from keiyaku.task.index import BEGINS, CONDITIONS, READY, UNFINISHED, Index
+from keiyaku.task.index import Index
 from keiyaku.task.model import Row, State, Task, TaskChange, Which, id_of
 from keiyaku.world import World
+
+MOST_IDS_COMPARED = 2000  # For a hint at what a mistyped name meant.
+MOST_CYCLES_SHOWN = 30  # Among one group of tasks that all lead to each other.
 
 
 class TaskStore:
@@ -30,12 +32,14 @@ class TaskStore:
 
     @property
     def namespace(self) -> str:
-        return read_file(self._namespace_file) if self._namespace_file.exists() else ""
+        if not self._namespace_file.exists():
+            return ""
+        return read_file(self._namespace_file)
 
     @property
     def prefix(self) -> str:
         """What the ids in the current namespace begin with."""
-        return f"task/{self.namespace}/".replace("//", "/")
+        return _prefix_of(self.namespace)
 
     def set_namespace(self, name: str) -> None:
         write_atomically(self._namespace_file, namespace_of(name).encode())
@@ -46,17 +50,18 @@ class TaskStore:
 
     def rows(self, which: Which, *, prefix: str = "task/", limit: int = -1) -> list[Row]:
         """The tasks whose ids begin with `prefix`, best first."""
-        return self.index.rows(_within_prefix(which), prefix, limit=limit)
+        return self.index.best_first(which, prefix, limit)
 
     def count(self, which: Which, *, prefix: str = "task/") -> int:
-        return self.index.count(_within_prefix(which), prefix)
+        return self.index.total(which, prefix)
 
     def row(self, id: str) -> Row | None:
         """None if the task's file is missing or unreadable."""
-        found = self.index.rows("id = ? AND state IS NOT NULL", id)
-        if not found:
-            return None
-        return found[0]
+        return self.index.row(id)
+
+    def exists(self, id: str) -> bool:
+        """Whether the task has a file, readable or not."""
+        return self.index.has(id)
 
     def is_wanted(self, id: str) -> bool:
         """Whether the task is open or in progress."""
@@ -65,7 +70,7 @@ class TaskStore:
 
     def unfinished_needs(self) -> dict[str, list[str]]:
         """The needs of each unfinished task that has any."""
-        return self.index.edges(UNFINISHED)
+        return self.index.unfinished_needs()
 
     def cycles(self) -> list[list[str]]:
         """Some cycles of needs among unfinished tasks, each ending where it began."""
@@ -77,40 +82,48 @@ class TaskStore:
 
     def changes(self, *, after: int, limit: int) -> list[TaskChange]:
         """The changes with a number above `after`, oldest first."""
-        sql = "SELECT number, id, kind, state FROM changes WHERE number > ? ORDER BY 1 LIMIT ?"
-        return [TaskChange(*row) for row in self.index.query(sql, after, limit)]
+        return self.index.changes(after, limit)
+
+    def names(self) -> "TaskNames":
+        return TaskNames(self.index, self.namespace)
 
     def find(self, name: str) -> Task:
-        self.index.refresh()
-        return self.read(self.resolve(name))
+        """Refresh the index, and read the task that a user named."""
+        self.refresh()
+        return self.read(self.names().resolve(name))
 
     def ready(self) -> list[Row]:
-        """In the current namespace, best first."""
-        self.index.refresh()
-        return self.index.rows(f"{READY} AND {BEGINS}", self.prefix)
+        """Refresh the index, and list the ready tasks of the current namespace, best first."""
+        self.refresh()
+        return self.rows("ready", prefix=self.prefix)
 
     def waits_for_parts(self, id: str) -> bool:
-        """Whether tasks under it are still to be done, and can be before it is."""
-        parts = "SELECT parent, id FROM tasks WHERE state IN ('open', 'in_progress') AND parent"
-        if not (own := self.index.query(f"{parts} = ?", id)):
+        """Whether a task under this one is still to be done, and can be done before it."""
+        parts = self.index.wanted_parts(id)
+        if not parts:
             return False
-        waits = self.index.edges(UNFINISHED)
-        for parent, part in self.index.query(f"{parts} NOT NULL AND id != ?", id):
-            waits.setdefault(parent, []).append(part)
-        return any(not graph.path(waits, part, id) for _, part in own)
+        # A task waits for its needs, and a parent waits for its parts.
+        waiters = graph.reverse(self.unfinished_needs())
+        for part, parent in self.index.parents_of_wanted().items():
+            if part != id:
+                waiters.setdefault(part, []).append(parent)
+        held_up = graph.reachable(waiters, [id])
+        return not held_up.issuperset(parts)
 
     def move(self, id: str, to: State, *, only_from: Collection[State]) -> bool:
+        """Returns whether the task was in one of the states `only_from`, and so has moved."""
         with self.editing() as edit:
             task = edit.get(id)
-            if moves := task.state in only_from:
-                edit.put(replace(task, state=to))
-        return moves
+            if task.state not in only_from:
+                return False
+            edit.put(replace(task, state=to))
+        return True
 
     @contextmanager
-    def editing(self) -> Iterator["Edit"]:
-        """All of the edit is checked before any of it is written."""
+    def editing(self, *, hints: bool = True) -> Iterator["TaskEdit"]:
+        """All of the edit is checked before any of it is written. `hints` is as in `TaskNames`."""
         with self.index.exclusively():
-            edit = Edit(self)
+            edit = TaskEdit(self, self.index, hints=hints)
             yield edit
             edit.write()
 
@@ -118,110 +131,205 @@ class TaskStore:
         return self.index.directory / f"{id.removeprefix('task/')}.md"
 
     def read(self, id: str) -> Task:
-        return files.parse(read_file(self.path(id)), id, str(self.path(id)))
+        path = self.path(id)
+        return files.parse(read_file(path), id, str(path))
 
-    def exists(self, id: str) -> bool:
-        return bool(self.index.query("SELECT 1 FROM tasks WHERE id = ?", id))
+
+class TaskNames:
+    """Turns the names that users type into ids. It serves one command, and lists the ids once.
+
+    With `hints`, the refusal of an unknown name suggests near ones. That is slow, so a caller
+    that collects many refusals and shows no hint turns it off.
+    """
+
+    def __init__(self, index: Index, namespace: str, *, hints: bool = True) -> None:
+        self._index = index
+        self._namespace = namespace
+        self._hints = hints
 
     def resolve(self, name: str) -> str:
-        """A whole id, or the end of exactly one."""
+        """A name is a whole id, or the end of exactly one. The current namespace comes first."""
         id = id_of(name)
-        tail = id.removeprefix("task")
-        whole = name.lstrip("@").startswith("task/")
-        here = [] if whole else [f"task/{self.namespace}{tail}"]
-        if exact := next(filter(self.exists, [*here, id]), None):
-            return exact
-        ids = [row[0] for row in self.index.query("SELECT id FROM tasks")]
-        matches = [known for known in ids if known.endswith(tail) and not whole]
-        if len(matches) == 1:
-            return str(matches[0])
-        if matches:
+        ending = id.removeprefix("task/")
+        is_whole = name.lstrip("@").startswith("task/")
+        in_namespace = f"task/{self._namespace}/{ending}"
+        if not is_whole and self._index.has(in_namespace):
+            return in_namespace
+        if self._index.has(id):
+            return id
+        if is_whole or ending not in self._ids_by_ending:
+            raise self._unknown(id)
+        matches = self._ids_by_ending[ending]
+        if len(matches) > 1:
             raise Refused("ambiguous", f"{name} could be {first_few(matches)}", "give the whole id")
-        hint = did_you_mean(id, ids[:2000]) or "list them with: keiyaku task ls"
-        raise Refused("unknown-task", f"there is no task {id}", hint)
+        return matches[0]
+
+    @cached_property
+    def _ids_by_ending(self) -> dict[str, list[str]]:
+        """`task/a/b/c` is found under `b/c` and under `c`."""
+        found: dict[str, list[str]] = {}
+        for id in self._index.ids():
+            ending = id.removeprefix("task/")
+            while "/" in ending:
+                ending = ending.partition("/")[2]
+                found.setdefault(ending, []).append(id)
+        return found
+
+    def _unknown(self, id: str) -> Refused:
+        near = ""
+        if self._hints:
+            near = did_you_mean(id, self._index.ids()[:MOST_IDS_COMPARED])
+        hint = near or "list them with: keiyaku task ls"
+        return Refused("unknown-task", f"there is no task {id}", hint)
 
 
-class Edit:
-    def __init__(self, store: TaskStore) -> None:
+class _Original(Struct, frozen=True):
+    """A task before the edit, and the text that it was read from."""
+
+    task: Task
+    text: str
+
+
+class TaskEdit:
+    """Changes to any number of tasks, held in memory until `write`."""
+
+    def __init__(self, store: TaskStore, index: Index, *, hints: bool) -> None:
+        self.tasks: dict[str, Task] = {}  # The changed tasks, as they are to be.
         self._store = store
-        self._old: dict[str, tuple[Task, str]] = {}
-        self.tasks: dict[str, Task] = {}  # As they are to be.
+        self._index = index
+        self._namespace = store.namespace
+        self._names = TaskNames(index, self._namespace, hints=hints)
+        self._originals: dict[str, _Original] = {}
+        self._last_number: dict[str, int] = {}  # For each slug, where `new_id` left off.
 
     def resolve(self, name: str) -> str:
-        return id_of(name) if id_of(name) in self.tasks else self._store.resolve(name)
+        if id_of(name) in self.tasks:
+            return id_of(name)
+        return self._names.resolve(name)
 
     def get(self, name: str) -> Task:
         id = self.resolve(name)
-        if id not in self.tasks and id not in self._old:
+        if id in self.tasks:
+            return self.tasks[id]
+        if id not in self._originals:
             path = self._store.path(id)
             text = read_file(path)
-            self._old[id] = files.parse(text, id, str(path)), text
-        return self.tasks.get(id) or self._old[id][0]
+            self._originals[id] = _Original(files.parse(text, id, str(path)), text)
+        return self._originals[id].task
 
     def new_id(self, title: str, namespace: str | None) -> str:
-        namespace = self._store.namespace if namespace is None else namespace_of(namespace)
-        stem = "/".join(filter(None, ["task", namespace, slugify(title, "task")]))
-        ids = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-        return next(id for id in ids if id not in self.tasks and not self._store.exists(id))
+        """The first of `slug`, `slug-2`, `slug-3` and so on that is free."""
+        prefix = _prefix_of(self._namespace)
+        if namespace is not None:
+            prefix = _prefix_of(namespace_of(namespace))
+        stem = prefix + slugify(title, "task")
+        number = self._last_number.get(stem, 1)
+        while self._is_taken(_numbered(stem, number)):
+            number += 1
+        self._last_number[stem] = number
+        return _numbered(stem, number)
 
     def put(self, task: Task, source: str | None = None) -> Task:
         """`source` is the text that a new task came from, whose other keys are to be kept."""
         if source:
-            self._old[task.id] = files.parse(source, "", task.id), source
+            self._originals[task.id] = _Original(files.parse(source, "", task.id), source)
         if not task.title.strip() or len(task.title.splitlines()) > 1:
             raise Usage("usage", "a title is one line of text")
         if task.priority not in range(4):
             raise Usage("usage", f"a priority is from 0 to 3, not {task.priority}")
         now = format_time(time.time())
-        task = replace(task, body=task.body.replace("\r\n", "\n").replace("\r", "\n").strip("\n"))
-        self.tasks[task.id] = replace(task, created_at=task.created_at or now, updated_at=now)
-        return self.tasks[task.id]
+        body = task.body.replace("\r\n", "\n").replace("\r", "\n").strip("\n")
+        task = replace(task, body=body, created_at=task.created_at or now, updated_at=now)
+        self.tasks[task.id] = task
+        return task
 
     def cycles(self) -> list[str]:
-        """Those that this edit would close. One that a hand edit made stops no other change."""
-        found: dict[frozenset[str], str] = {}
-        needs = {id: list(task.needs) for id, task in self.tasks.items()}
-        parents = {id: [task.parent] if task.parent else [] for id, task in self.tasks.items()}
-        for task in self.tasks.values():
-            old = self._old[task.id][0] if task.id in self._old else Task(id="", title="")
-            relations = ("needs", needs, set(old.needs)), ("is under", parents, {old.parent})
-            for relation, edges, before in relations:
-                if set(edges[task.id]) - before:
-                    every = ChainMap(edges, self._stored[relation])
-                    if way := graph.path(every, task.id, task.id):
-                        found[frozenset(way)] = f" {relation} ".join(way)
-        return [f"that would close a cycle: {way}" for way in found.values()]
+        """A sentence for each cycle through a task that gains a need or a parent in this edit.
 
-    @cached_property
-    def _stored(self) -> dict[str, dict[str, list[str]]]:
-        index = self._store.index
-        parents = index.query("SELECT id, parent FROM tasks WHERE parent IS NOT NULL")
-        return {"needs": index.edges(), "is under": {id: [parent] for id, parent in parents}}
+        So a cycle that somebody made by hand does not stop changes to other tasks.
+        """
+        ways = [" needs ".join(way) for way in self._cycles_of_needs()]
+        ways += [" is under ".join(way) for way in self._cycles_of_parents()]
+        return [f"that would close a cycle: {way}" for way in ways]
 
     def write(self) -> None:
-        if cycles := self.cycles():
+        cycles = self.cycles()
+        if cycles:
             raise Refused("cycle", "\n".join(cycles))
-        texts = {}
-        for id, task in self.tasks.items():
-            name = str(self._store.path(id))
-            old, text = self._old.get(id, (None, ""))
-            texts[id] = files.rewrite(text, old, task, name) if old else files.render(task)
-            check_size(len(texts[id].encode()), name, DOCUMENT_LIMIT)
-        for id, text in texts.items():
-            path = self._store.path(id)
-            # A link to a task stays one. Any other is not followed.
-            write_atomically(path.resolve() if self._store.exists(id) else path, text.encode())
-            self._store.index.enter(self.tasks[id], text)
+        written = [(task, self._text_of(task)) for task in self.tasks.values()]
+        for task, text in written:
+            path = self._store.path(task.id)
+            # A task file that is a link stays one. A link where a new task goes is not followed.
+            if self._store.exists(task.id):
+                path = path.resolve()
+            write_atomically(path, text.encode())
+        if written:
+            self._index.enter(written)
 
+    def _is_taken(self, id: str) -> bool:
+        return id in self.tasks or self._store.exists(id)
 
-def _within_prefix(which: Which) -> str:
-    return f"{CONDITIONS[which]} AND (?1 = 'task/' OR {BEGINS})"
+    def _before(self, id: str) -> Task:
+        """The task as it was. A new one had no needs and no parent."""
+        if id in self._originals:
+            return self._originals[id].task
+        return Task(id=id, title="")
+
+    def _cycles_of_needs(self) -> list[list[str]]:
+        gaining = []
+        for task in self.tasks.values():
+            if set(task.needs).difference(self._before(task.id).needs):
+                gaining.append(task.id)
+        if not gaining:
+            return []
+        edges = self._index.needs()
+        for task in self.tasks.values():
+            edges[task.id] = list(task.needs)
+        return _cycles_through(edges, gaining)
+
+    def _cycles_of_parents(self) -> list[list[str]]:
+        gaining = []
+        for task in self.tasks.values():
+            if task.parent and task.parent != self._before(task.id).parent:
+                gaining.append(task.id)
+        if not gaining:
+            return []
+        parents = self._index.parents() | {id: task.parent for id, task in self.tasks.items()}
+        edges = {id: [parent] for id, parent in parents.items() if parent}
+        return _cycles_through(edges, gaining)
+
+    def _text_of(self, task: Task) -> str:
+        name = str(self._store.path(task.id))
+        original = self._originals.get(task.id)
+        if original:
+            text = files.rewrite(original.text, original.task, task, name)
+        else:
+            text = files.render(task)
+        check_size(len(text.encode()), name, DOCUMENT_LIMIT)
+        return text
 
 
 def namespace_of(typed: str) -> str:
-    parts = [part for part in typed.removeprefix("task/").split("/") if part]
-    if not all(slugify(part, "") for part in parts):
-        raise Usage(
-            "usage", f"{typed!r} is no namespace", "use words with / between; / alone is the root"
-        )
-    return "/".join(slugify(part, "") for part in parts)
+    slugs = [slugify(part, "") for part in typed.removeprefix("task/").split("/") if part]
+    if not all(slugs):
+        hint = "use words with / between; / alone is the root"
+        raise Usage("usage", f"{typed!r} is no namespace", hint)
+    return "/".join(slugs)
+
+
+def _prefix_of(namespace: str) -> str:
+    if not namespace:
+        return "task/"
+    return f"task/{namespace}/"
+
+
+def _numbered(stem: str, number: int) -> str:
+    if number == 1:
+        return stem
+    return f"{stem}-{number}"
+
+
+def _cycles_through(edges: graph.Edges, ids: list[str]) -> list[list[str]]:
+    """Each cycle is told from the last of `ids` that is on it, since that task closes it."""
+    found = graph.cycles_through(edges, ids[::-1], MOST_CYCLES_SHOWN)
+    return found[::-1]
