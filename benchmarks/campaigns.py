@@ -11,10 +11,12 @@ import tempfile
 import time
 from pathlib import Path
 
-TRIALS, TESTS = 20, 100_000
+TRIALS = 20
+TESTS = 100_000
 
 
 def campaign(*arguments):
+    """Run a campaign command, and return the seconds that it took."""
     started = time.monotonic()
     command = [sys.executable, "-m", "keiyaku", "campaign", *arguments]
     subprocess.run(command, check=True, capture_output=True)
@@ -30,7 +32,8 @@ with tempfile.TemporaryDirectory() as scratch:
     campaign("init", "--objective", "Measure")
     judged = ("--fixture", "start", "--accept", "test -e done")
     campaign("scenario", "--id", "s", "--domain", "d", "--prompt", "Go", *judged)
-    print(f"one trial: {campaign('run', '--worker', 'w', '--trials', str(TRIALS)) / TRIALS:.2f} s")
+    seconds = campaign("run", "--worker", "w", "--trials", str(TRIALS))
+    print(f"one trial: {seconds / TRIALS:.2f} s")
     with sqlite3.connect("campaign.sqlite") as ledger:
         sql = "INSERT INTO test_items (campaign_id, id) VALUES ('default', ?)"
         ledger.executemany(sql, ((number,) for number in range(TESTS)))

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from keiyaku.campaign.records import Trial
+from keiyaku.campaign.rows import LedgerRow
+from keiyaku.campaign.schema import MIGRATIONS
 from keiyaku.campaign.scores import regressions, scores
 from support.agents import API
 from support.contracts import Bound, result_of, verified
@@ -145,7 +147,7 @@ def test_landed_work_becomes_a_scenario(project, campaign):
     assert [row["passed"] for row in campaign("run", "--worker", "copier,solver")["rows"]] == [0, 1]
 
 
-def test_scores():
+def test_scores_and_regressions_leave_out_broken_trials():
     def trials(version, *outcomes):
         return [
             Trial(
@@ -305,3 +307,12 @@ def test_a_judge_that_cannot_run_is_refused_before_any_trial(project, campaign, 
 @pytest.mark.parametrize("option", [("--id", " "), ("--campaign", " "), ("--priority", "9" * 30)])
 def test_an_empty_id_and_a_huge_number_are_usage(campaign, option):
     campaign("capability", "--id", "c", "--domain", "d", "--description", "C", *option, exit=2)
+
+
+@pytest.mark.parametrize("kind", LedgerRow.__subclasses__())
+def test_a_row_has_every_column_of_its_table(kind):
+    database = sqlite3.connect(":memory:")
+    database.executescript(";".join(MIGRATIONS))
+    columns = [column[1] for column in database.execute(f"PRAGMA table_info({kind.table})")]
+    database.close()
+    assert list(kind.__struct_fields__) == columns

@@ -1,13 +1,13 @@
 """What a campaign has covered, and its most important gaps."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from keiyaku.campaign.ledger import Ledger, Row, fingerprint
+from keiyaku.campaign.ledger import Ledger, fingerprint
+from keiyaku.campaign.rows import Capability, Scenario
 from keiyaku.system.text import one_line
 
 GAPS_SHOWN = 10
@@ -34,33 +34,48 @@ class Coverage(Struct, frozen=True):
 
 
 def survey(ledger: Ledger) -> Coverage:
-    objective = ledger.header()["objective"]
-    capabilities, scenarios = ledger.rows("capabilities"), ledger.rows("scenarios")
-    matrix: dict[str, Counter[str]] = defaultdict(Counter)
-    # A runnable scenario that names no capability stands for one.
-    for row in capabilities + [s for s in scenarios if s["accept"] and not s["capability_id"]]:
-        matrix[row["domain"]][row["status"]] += 1
-    gaps = [gap for gap in _subjects(capabilities, scenarios) if "passed" not in gap.status]
-    gaps.sort(key=lambda gap: (-gap.priority, gap.status == "untested", gap.kind, gap.id))
-    counts = "SELECT status, count(*) FROM test_items WHERE campaign_id = ? GROUP BY 1"
-    latest = ledger.rows("evidence", "1 ORDER BY rowid DESC LIMIT ?", EVIDENCE_CHECKED)
-    changed = [
-        f"{row['test_id']}: {row['path']}"
-        for row in latest
-        if (fingerprint(Path(row["path"])) or "") != row["sha256"]
-    ]
-    tests = dict(ledger.db.query(counts, ledger.campaign))
-    by_domain = {domain: dict(statuses) for domain, statuses in sorted(matrix.items())}
+    objective = ledger.header().objective
+    capabilities = ledger.capabilities()
+    scenarios = ledger.scenarios()
+    gaps = _gaps(capabilities, scenarios)
     return Coverage(
-        ledger.campaign, objective, by_domain, tests, gaps[:GAPS_SHOWN], len(gaps), changed
+        id=ledger.campaign,
+        objective=objective,
+        matrix=_matrix(capabilities, scenarios),
+        tests=ledger.tests_by_status(),
+        gaps=gaps[:GAPS_SHOWN],
+        gaps_total=len(gaps),
+        changed_evidence=_changed_evidence(ledger),
     )
 
 
-def _subjects(capabilities: list[Row], scenarios: list[Row]) -> Iterator[Gap]:
-    priorities = {}
-    for row in capabilities:
-        priorities[row["id"]] = row["priority"]
-        yield Gap("capability", row["id"], row["status"], row["priority"], row["description"])
+def _matrix(capabilities: list[Capability], scenarios: list[Scenario]) -> dict[str, dict[str, int]]:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for capability in capabilities:
+        counts[capability.domain][capability.status] += 1
+    for scenario in scenarios:
+        # A runnable scenario that names no capability stands for one.
+        if scenario.accept and not scenario.capability_id:
+            counts[scenario.domain][scenario.status] += 1
+    return {domain: dict(counts[domain]) for domain in sorted(counts)}
+
+
+def _gaps(capabilities: list[Capability], scenarios: list[Scenario]) -> list[Gap]:
+    """All that has not passed, by priority. What was tried comes before what is untested."""
+    priorities = {capability.id: capability.priority for capability in capabilities}
+    subjects = [
+        Gap("capability", row.id, row.status, row.priority, row.description) for row in capabilities
+    ]
     for row in scenarios:
-        priority = priorities.get(row["capability_id"], DEFAULT_PRIORITY)
-        yield Gap("scenario", row["id"], row["status"], priority, one_line(row["user_prompt"]))
+        priority = priorities.get(row.capability_id, DEFAULT_PRIORITY)
+        subjects.append(Gap("scenario", row.id, row.status, priority, one_line(row.user_prompt)))
+    gaps = [gap for gap in subjects if "passed" not in gap.status]
+    return sorted(gaps, key=lambda gap: (-gap.priority, gap.status == "untested", gap.kind, gap.id))
+
+
+def _changed_evidence(ledger: Ledger) -> list[str]:
+    changed = []
+    for file in ledger.latest_evidence(EVIDENCE_CHECKED):
+        if fingerprint(Path(file.path)) != file.sha256:
+            changed.append(f"{file.test_id}: {file.path}")
+    return changed

@@ -19,7 +19,8 @@ TESTS = "landed-tests"
 
 
 class Material(Struct, frozen=True):
-    packed: dict[str, bytes]  # The `fixture`, and the `hidden` files.
+    fixture: bytes | None  # An archive of what each trial starts from.
+    hidden: bytes | None  # An archive of the files that only the judge sees.
     originals: dict[str, str]  # Places that would tell the answer, and so are masked in trials.
     accept: str | None
     prompt: str | None = None
@@ -28,41 +29,48 @@ class Material(Struct, frozen=True):
 def from_directories(
     cwd: Path, fixture: str | None, hidden: str | None, accept: str | None
 ) -> Material:
-    packed, originals = {}, {}
+    packed_fixture = None
+    packed_hidden = None
+    originals = {}
     if fixture:
-        packed["fixture"] = pack(cwd / fixture)
+        packed_fixture = pack(cwd / fixture)
         originals["history"] = str((cwd / fixture / ".git").resolve())
     if hidden:
         place = (cwd / hidden).resolve()
         if fixture and place.is_relative_to((cwd / fixture).resolve()):
             raise Refused("not-hidden", f"{hidden} is inside the fixture, which the worker gets")
-        packed["hidden"], originals["hidden"] = pack(place), str(place)
-    return Material(packed, originals, accept)
+        packed_hidden = pack(place)
+        originals["hidden"] = str(place)
+    return Material(packed_fixture, packed_hidden, originals, accept)
 
 
 def from_contract(world: World, name: str, cwd: Path) -> Material:
     """The code before the landing, its terms, and its checks with the tests that landed."""
     repo = Repository(world)
-    contract, settings = repo.find(name, cwd), repo.settings()
+    contract = repo.find(name, cwd)
+    settings = repo.settings()
     checks = all_checks(contract.terms, settings)
     if not contract.landed or not checks:
         message = f"a scenario needs landed work with a check, and {contract.id} is not that"
         raise Refused("not-runnable", message)
     with Scratch(world).directory() as place:
-        before, hidden = place / "before", place / "hidden"
+        before = place / "before"
+        hidden = place / "hidden"
         throwaway(repo.git_dir, before, repo.git("rev-parse", f"{contract.landed.commit}^"))
         remove_tree(before / ".keiyaku")  # Its tasks may tell the answer.
-        if files := contract.terms.hidden_files:
-            unpack(pack(repo.hidden_files(files)), hidden)
+        if contract.terms.hidden_files:
+            unpack(pack(repo.hidden_files(contract.terms.hidden_files)), hidden)
         throwaway(repo.git_dir, hidden / TESTS, contract.landed.commit)
         _keep_only_tests(hidden / TESTS)
-        packed = {"fixture": pack(before), "hidden": pack(hidden)}
+        packed_fixture = pack(before)
+        packed_hidden = pack(hidden)
     steps = [shlex.join(hook.argv) for hook in settings.worktree.create]
     steps.append(f'cp -R "$KEIYAKU_HIDDEN/{TESTS}/." .')
     steps += [f"(\n{check.script}\n)" for check in checks]
     places = {"checkout": world.root, "history": repo.git_dir, "worktrees": repo.worktrees}
     originals = {kind: str(path) for kind, path in places.items()}
-    return Material(packed, originals, "\n".join(steps), contract.terms.public)
+    accept = "\n".join(steps)
+    return Material(packed_fixture, packed_hidden, originals, accept, contract.terms.public)
 
 
 def _keep_only_tests(root: Path) -> None:

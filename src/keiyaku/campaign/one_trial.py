@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from msgspec import json
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from keiyaku.akuma.model.answers import blocked_reason
@@ -17,7 +17,7 @@ from keiyaku.api.akuma_handles import Akuma, Akumas
 from keiyaku.api.evidence import Evidence
 from keiyaku.api.jobs import Jobs
 from keiyaku.api.owner import Host
-from keiyaku.campaign.records import Order, Trial
+from keiyaku.campaign.records import Trial, TrialOrder
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.execute import execute
 from keiyaku.checks.model import Check
@@ -36,10 +36,12 @@ from keiyaku.system.secrets import Secrets
 from keiyaku.system.text import first_few
 from keiyaku.system.units import Deadline
 
-# The machine's or the model service's doing, and no measure of the agent.
+# These failures come from the machine or the model service, so they do not measure the agent.
 BREAKAGES = "start resume login billing usage-limit model crashed hung killed".split()
 LOOK_SECONDS = 0.05
-# The judge's last words when a program that it names, or one of its own files, cannot be run.
+OUT_OF_TIME = "time"
+LONGEST_REASON = 300
+# How the judge's output ends when a program that it names, or one of its own files, cannot be run.
 NO_PROGRAM = re.compile(r"/room/check: line \d+: ([^/:]+: command not found)\s*\Z")
 NO_FILE = re.compile(
     r"/room/hidden/([^\s:]+?)'?: (?:\[.*\] )?(No such file|Permission denied).*\s*\Z"
@@ -48,73 +50,112 @@ NO_FILE = re.compile(
 FINDS_PROGRAMS = re.compile(r"PATH=|(^|[\n;&(])\s*(source|\.) ")
 
 
+class Acceptance(Struct, frozen=True):
+    """What the judge, which is the scenario's `accept` command, made of a commit."""
+
+    fault: str | None  # None if it passed.
+    output: str
+
+
+class Attempt(Struct, frozen=True):
+    """What the worker did. The trial is not judged yet, so it is either broken or failed."""
+
+    trial: Trial
+    transcript: str
+
+
 def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
     """With no worker named, only the acceptance is run, on the untouched fixture."""
-    order = json.decode(parcel["order"], type=Order)
+    order = json.decode(parcel["order"], type=TrialOrder)
     with temporary_world(parcel["fixture"]) as (world, start):
         repo = Repository(world)
         write_atomically(repo.world.concealed / "trial", json.encode(order.concealed))
         if not order.worker:
-            judged = _accept(repo, order, parcel, start, cancelled)
-            return {"trial": json.encode(_untouched(order, *judged))}
-        trial, transcript = _attempt(repo, order, cancelled)
+            acceptance = _accept(repo, order, parcel, start, cancelled)
+            return {"trial": json.encode(_untouched(order, acceptance))}
+        attempt = _attempt(repo, order, cancelled)
+        trial = attempt.trial
         end = _snapshot(repo, start)
-        texts = {"transcript": transcript, "diff": patch(repo.git, start, end)}
+        texts = {"transcript": attempt.transcript, "diff": patch(repo.git, start, end)}
         if trial.outcome != "broken":
-            fault, texts["acceptance"] = _accept(repo, order, parcel, end, cancelled)
-            faults = [trial.reason, fault and f"acceptance failed ({fault})"]
-            faults += _unmet(repo, order, trial.conversation, start, end)
-            reason = "; ".join(filter(None, faults))
-            trial = replace(
-                trial, outcome="failed" if reason else "passed", reason=reason or "accepted"
-            )
-        for number, name in enumerate(order.outputs):
-            if output := _own_file(repo.world.root, name):
-                texts[f"output-{number}"] = os.fsdecode(output.read_bytes())
-    keys = Secrets(os.environ)
-    files = {name: os.fsencode(keys.redact(text)) for name, text in texts.items()}
+            acceptance = _accept(repo, order, parcel, end, cancelled)
+            texts["acceptance"] = acceptance.output
+            unmet = _unmet(repo, order, trial.conversation, start, end)
+            trial = _with_verdict(trial, acceptance, unmet)
+        texts |= _outputs(repo.world.root, order)
+    secrets = Secrets(os.environ)
+    files = {name: os.fsencode(secrets.redact(text)) for name, text in texts.items()}
     return files | {"trial": json.encode(trial)}
 
 
-def _untouched(order: Order, fault: str | None, output: str) -> Trial:
-    """A judge that cannot run would make a liar of every worker."""
-    if fault and (file := NO_FILE.search(output)):
+def _with_verdict(trial: Trial, acceptance: Acceptance, unmet: list[str]) -> Trial:
+    faults = []
+    if trial.reason:
+        faults.append(trial.reason)
+    if acceptance.fault:
+        faults.append(f"acceptance failed ({acceptance.fault})")
+    faults += unmet
+    if faults:
+        return replace(trial, outcome="failed", reason="; ".join(faults))
+    return replace(trial, outcome="passed", reason="accepted")
+
+
+def _outputs(root: Path, order: TrialOrder) -> dict[str, str]:
+    texts = {}
+    for number, name in enumerate(order.outputs):
+        output = _own_file(root, name)
+        if output:
+            texts[f"output-{number}"] = os.fsdecode(output.read_bytes())
+    return texts
+
+
+def _untouched(order: TrialOrder, acceptance: Acceptance) -> Trial:
+    """A judge that cannot run is broken. It would give every worker a false success."""
+    if not acceptance.fault:
+        return Trial(outcome="passed", reason="")
+    file = NO_FILE.search(acceptance.output)
+    if file:
         return Trial(outcome="broken", reason=f"$KEIYAKU_HIDDEN/{file[1]}: {file[2]}")
-    if fault and (program := NO_PROGRAM.search(output)) and not FINDS_PROGRAMS.search(order.accept):
+    program = NO_PROGRAM.search(acceptance.output)
+    if program and not FINDS_PROGRAMS.search(order.accept):
         return Trial(outcome="broken", reason=program[1])
-    return Trial(outcome="failed" if fault else "passed", reason="")
+    return Trial(outcome="failed", reason="")
 
 
-def _attempt(repo: Repository, order: Order, cancelled: Callable[[], bool]) -> tuple[Trial, str]:
-    """What the worker did, and its transcript. Nothing of it is left running."""
+def _attempt(repo: Repository, order: TrialOrder, cancelled: Callable[[], bool]) -> Attempt:
+    """Let the worker try. Neither it nor any of its jobs is left running."""
     world = repo.world
     if order.archetype:
         write_atomically(world.project / f"akuma/{order.worker}.md", order.archetype.encode())
         write_atomically(repo.git_dir / "info/exclude", b"/.keiyaku/\n")
-    akumas, jobs, began = Akumas.of(world), Jobs.of(world), time.monotonic()
+    akumas = Akumas.of(world)
+    jobs = Jobs.of(world)
+    began = time.monotonic()
     try:
         with Host() as host:
             worker = akumas.call(
                 order.worker, order.prompt, bare=True, budget=order.budget, host=host
             )
-            trouble = _converse(worker, order, world.root, cancelled)
+            stopped_for = _converse(worker, order, world.root, cancelled)
     finally:
         for job in jobs.ls(limit=sys.maxsize).rows:
             jobs.kill(job.id)
-    return _observed(akumas, worker, trouble, time.monotonic() - began)
+    return _observed(akumas, worker, stopped_for, time.monotonic() - began)
 
 
-def _converse(worker: Akuma, order: Order, root: Path, cancelled: Callable[[], bool]) -> str:
-    """Play the script to its end. Returns why the worker had to be stopped, if it had."""
+def _converse(worker: Akuma, order: TrialOrder, root: Path, cancelled: Callable[[], bool]) -> str:
+    """Play the script to its end. Returns `OUT_OF_TIME` or a kind of pause if that ended it."""
     deadline = Deadline(order.timeout)
-    for cue in (*order.script, None):
-        while (status := worker.idle(LOOK_SECONDS)).life == "running":
+    for cue in (*order.script, None):  # The last round only waits for the worker to finish.
+        status = worker.idle(LOOK_SECONDS)
+        while status.life == "running":
             if cancelled():
                 raise Cancelled
             if deadline.passed:
-                return "time"
+                return OUT_OF_TIME
             if cue and cue.once and (root / cue.once).exists():
                 break
+            status = worker.idle(LOOK_SECONDS)
         if status.pause:
             return status.pause.kind
         if cue and status.life in ("running", "asleep"):
@@ -122,7 +163,7 @@ def _converse(worker: Akuma, order: Order, root: Path, cancelled: Callable[[], b
     return ""
 
 
-def _observed(akumas: Akumas, worker: Akuma, trouble: str, seconds: float) -> tuple[Trial, str]:
+def _observed(akumas: Akumas, worker: Akuma, stopped_for: str, seconds: float) -> Attempt:
     status = worker.idle()
     turns = [akumas.turn(worker.id, number) for number in range(1, status.turns + 1)]
     lines = []
@@ -130,21 +171,33 @@ def _observed(akumas: Akumas, worker: Akuma, trouble: str, seconds: float) -> tu
         lines += [f"> {said.text}" for said in turn.messages]
         lines += [describe(event) for event in turn.events if not isinstance(event, Text)]
         lines.append(f"< {turn.answer or turn.problem or turn.ending}")
-    result = akumas.result(turns[-1].messages[-1].id) if turns and turns[-1].messages else None
-    broke = trouble != "time" and (trouble or not result or result.failure in BREAKAGES)
-    failed = "it ran out of time" if trouble == "time" else trouble and f"paused: {trouble}"
+
+    broke = True
+    claimed_done = False
+    if turns and turns[-1].messages:
+        result = akumas.result(turns[-1].messages[-1].id)
+        if result:
+            broke = result.failure in BREAKAGES
+            claimed_done = result.reason == "answered" and not blocked_reason(result.answer)
+    spent_usd = status.cost_usd or 0
+    if status.budget:
+        spent_usd = status.budget.spent_usd
     trial = Trial(
-        outcome="broken" if broke else "failed",
-        reason=failed or (status.problem or "")[:300],
-        claimed_done=bool(
-            result and result.reason == "answered" and not blocked_reason(result.answer)
-        ),
+        outcome="failed",
+        reason=(status.problem or "")[:LONGEST_REASON],
+        claimed_done=claimed_done,
         cost_usd=status.cost_usd,
-        spent_usd=status.budget.spent_usd if status.budget else status.cost_usd or 0,
+        spent_usd=spent_usd,
         seconds=seconds,
         conversation=worker.id,
     )
-    return trial, "\n".join(lines)
+    if stopped_for == OUT_OF_TIME:
+        trial = replace(trial, reason="it ran out of time")
+    elif stopped_for:
+        trial = replace(trial, outcome="broken", reason=f"paused: {stopped_for}")
+    elif broke:
+        trial = replace(trial, outcome="broken")
+    return Attempt(trial, "\n".join(lines))
 
 
 def _snapshot(repo: Repository, start: str) -> str:
@@ -153,23 +206,26 @@ def _snapshot(repo: Repository, start: str) -> str:
     ignored = repo.git.fields(
         "ls-files", "-z", "-o", "-x", "__pycache__", "-x", ".keiyaku", "-x", ".*cache"
     )
-    if files := "".join(f"{name}\0" for name in ignored if not name.endswith("/")):
+    files = "".join(f"{name}\0" for name in ignored if not name.endswith("/"))
+    if files:
         repo.git("update-index", "-z", "--add", "--stdin", stdin=files)
     return private_commit(repo.git, repo.git("write-tree"), [start], "The result")
 
 
 def _accept(
-    repo: Repository, order: Order, parcel: Parcel, commit: str, cancelled: Callable[[], bool]
-) -> tuple[str | None, str]:
+    repo: Repository, order: TrialOrder, parcel: Parcel, commit: str, cancelled: Callable[[], bool]
+) -> Acceptance:
     context = CheckContext(repo.world, repo.settings(), cancelled=cancelled)
     check = Check("acceptance", order.accept, timeout=order.timeout, hidden=True)
-    hidden, directories = hidden_files(repo.world, parcel), _directories(repo.world.root)
+    hidden = hidden_files(repo.world, parcel)
+    directories = _directories(repo.world.root)
     done = execute(context, check, commit, hidden_dir=hidden, directories=directories)
-    return fault_of(CheckRun(done.exit_code, done.seconds, done.report, ())), done.output
+    fault = fault_of(CheckRun(done.exit_code, done.seconds, done.report, ()))
+    return Acceptance(fault, done.output)
 
 
 def _directories(root: Path) -> list[Path]:
-    """A commit cannot hold those that are empty."""
+    """Every directory that the worker left. The judge needs them, and a commit omits empty ones."""
     found = []
     for parent, names, _ in os.walk(root):
         names[:] = [name for name in names if name not in (".git", ".keiyaku")]
@@ -177,7 +233,7 @@ def _directories(root: Path) -> list[Path]:
     return found
 
 
-def _unmet(repo: Repository, order: Order, worker: str, start: str, end: str) -> list[str]:
+def _unmet(repo: Repository, order: TrialOrder, worker: str, start: str, end: str) -> list[str]:
     missing = [name for name in order.outputs if not _own_file(repo.world.root, name)]
     touched = [c.path for c in changes(repo.git, start, end) if covers(order.unchanged, c.path)]
     found = {"outputs missing or empty": missing, "changed what must stay": touched}
@@ -188,7 +244,13 @@ def _unmet(repo: Repository, order: Order, worker: str, start: str, end: str) ->
 
 
 def _own_file(root: Path, name: str) -> Path | None:
-    """A link could lead to what the worker itself may not read."""
+    """The file, if it is in the worker's tree, not empty and not too large.
+
+    A link is resolved first, since it could lead to what the worker itself may not read.
+    """
     path = (root / name).resolve()
-    inside = path.is_relative_to(root) and ".git" not in path.relative_to(root).parts
-    return path if inside and path.is_file() and 0 < path.stat().st_size <= archives.LIMIT else None
+    if not path.is_relative_to(root) or ".git" in path.relative_to(root).parts:
+        return None
+    if path.is_file() and 0 < path.stat().st_size <= archives.LIMIT:
+        return path
+    return None

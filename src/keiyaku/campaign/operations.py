@@ -8,8 +8,20 @@ from keiyaku.api.operation import Operations, operation
 from keiyaku.campaign import coverage, importing, report
 from keiyaku.campaign.coverage import Coverage
 from keiyaku.campaign.importing import Imported
-from keiyaku.campaign.ledger import Ledger, Row, now
+from keiyaku.campaign.ledger import Ledger
 from keiyaku.campaign.records import Cue
+from keiyaku.campaign.rows import (
+    CampaignEvent,
+    CampaignRow,
+    CampaignTest,
+    CampaignTestChanges,
+    Capability,
+    CapabilityChanges,
+    Fix,
+    NewFix,
+    Scenario,
+    ScenarioChanges,
+)
 from keiyaku.campaign.scores import Score, scores
 from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.evidence.transcript import requirements
@@ -26,11 +38,13 @@ class Book(Struct, frozen=True):
     campaign: str = "default"
 
 
-class Tried(Struct, frozen=True):
+class CampaignRunResult(Struct, frozen=True):
+    """The scores of all the trials that were asked for, by worker and scenario."""
+
     rows: list[Score]
     total: int
     owed: int  # Trials that broke, or that the budget did not reach.
-    outputs: str
+    outputs: str  # The directory that holds each trial's files.
 
     def failure(self) -> KeiyakuError | None:
         if not self.owed:
@@ -39,11 +53,15 @@ class Tried(Struct, frozen=True):
         return Refused("unfinished", f"{owed} broke or had no budget; run again to make them")
 
 
+class WrittenReport(Struct, frozen=True):
+    out: str
+
+
 class Campaigns(Operations):
     """An argument that is left out leaves what is stored as it is."""
 
     @operation("campaign.init", needs=NEEDS)
-    def init(self, book: Book, *, objective: str, agent_version: str | None = None) -> Row:
+    def init(self, book: Book, *, objective: str, agent_version: str | None = None) -> CampaignRow:
         """Begin a campaign, or change its objective or the version of the agent under test."""
         return self._ledger(book).init(objective, agent_version)
 
@@ -57,10 +75,12 @@ class Campaigns(Operations):
         description: str,
         subdomain: str | None = None,
         priority: int | None = None,
-    ) -> Row:
+    ) -> Capability:
         """Register something that an agent should be able to do. A higher priority matters more."""
-        facts = {"domain": domain, "subdomain": subdomain, "description": description}
-        return self._ledger(book).register("capabilities", id, priority=priority, **facts)
+        changes = CapabilityChanges(
+            domain=domain, subdomain=subdomain, description=description, priority=priority
+        )
+        return self._ledger(book).register_capability(id, changes)
 
     @operation("campaign.scenario", needs=NEEDS)
     def scenario(
@@ -84,45 +104,47 @@ class Campaigns(Operations):
         unchanged: Sequence[str] = (),
         script: Sequence[Cue] | None = None,
         timeout: float | None = None,
-    ) -> Row:
+    ) -> Scenario:
         """Register a prompt, and how its result is judged.
 
         The fixture and the hidden files are copied into the ledger as they are now.
         """
-        from keiyaku.campaign import harvest
+        from keiyaku.campaign import harvest  # It loads all that contracts need.
 
-        ledger, cwd = self._ledger(book), self.session.cwd
+        ledger = self._ledger(book)
+        cwd = self.session.cwd
         requirements.check(require)
         if (fixture is None) != (accept is None) or (fixture and from_contract):
             message = "a runnable scenario has --fixture with --accept, or --from-contract"
             raise Usage("usage", message)
         if from_contract:
             material = harvest.from_contract(self.session.repo, from_contract, cwd)
-            prompt, domain = prompt or material.prompt, domain or self.session.repo.root.name
+            prompt = prompt or material.prompt
+            domain = domain or self.session.repo.root.name
         else:
             material = harvest.from_directories(cwd, fixture, hidden_dir, accept)
         if not (prompt and domain):
             raise Usage("usage", "a scenario needs --domain and --prompt")
-        ledger.header()
-        return ledger.register(
-            "scenarios",
-            id,
+        ledger.header()  # Refuse an unknown campaign before any file is stored for it.
+        changes = ScenarioChanges(
             domain=domain,
             subdomain=subdomain,
             capability_id=capability,
             profile=profile,
             prompt_quality=prompt_quality,
             user_prompt=prompt,
-            expected_outputs_json=expected_outputs,
             validation_plan=validation,
+            fixture=_kept(ledger, material.fixture),
+            hidden=_kept(ledger, material.hidden),
             accept=material.accept,
-            requires_json=require or None,
-            unchanged_json=unchanged or None,
-            script_json=script,
-            originals_json=material.originals or None,
             timeout=timeout,
-            **{key: ledger.keep(data) for key, data in material.packed.items()},
+            expected_outputs=expected_outputs,
+            requires=require or None,
+            unchanged=unchanged or None,
+            script=script,
+            originals=material.originals or None,
         )
+        return ledger.register_scenario(id, changes)
 
     @operation("campaign.test", needs=NEEDS)
     def test(
@@ -138,12 +160,19 @@ class Campaigns(Operations):
         prompt_path: str | None = None,
         expected_outputs: Sequence[str] | None = None,
         validation: str | None = None,
-    ) -> Row:
+    ) -> CampaignTest:
         """Register a test that you run yourself."""
-        links = {"capability_id": capability, "scenario_id": scenario, "prompt_path": prompt_path}
-        plan = {"expected_outputs_json": expected_outputs, "validation_plan": validation}
-        how = {"profile": profile, "prompt_quality": prompt_quality}
-        return self._ledger(book).register("test_items", id, title=title, **links, **plan, **how)
+        changes = CampaignTestChanges(
+            title=title,
+            capability_id=capability,
+            scenario_id=scenario,
+            profile=profile,
+            prompt_quality=prompt_quality,
+            prompt_path=prompt_path,
+            validation_plan=validation,
+            expected_outputs=expected_outputs,
+        )
+        return self._ledger(book).register_test(id, changes)
 
     @operation("campaign.start", needs=NEEDS)
     def start(
@@ -154,25 +183,16 @@ class Campaigns(Operations):
         session: str | None = None,
         tmux: str | None = None,
         agent_version: str | None = None,
-    ) -> Row:
+    ) -> CampaignTest:
         """Note that a test has begun."""
-        ledger = self._ledger(book)
-        test = ledger.get("test_items", id)
-        began = test["started_at"] if test["status"] == "running" else now()
-        version = agent_version or ledger.header()["agent_version"]
-        facts = {"session_id": session, "tmux_session": tmux, "agent_version": version}
-        return ledger.update(
-            "test_items", id, status="running", started_at=began, finished_at="", **facts
-        )
+        return self._ledger(book).start(id, session=session, tmux=tmux, version=agent_version)
 
     @operation("campaign.event", needs=NEEDS)
     def event(
         self, book: Book, *, id: str, kind: str, detail: str, evidence: str | None = None
-    ) -> Row:
+    ) -> CampaignEvent:
         """Note something that happened in a test."""
-        return self._ledger(book).append(
-            "events", id, occurred_at=now(), kind=kind, detail=detail, evidence_path=evidence
-        )
+        return self._ledger(book).add_event(id, kind, detail, evidence)
 
     @operation("campaign.finish", needs=NEEDS)
     def finish(
@@ -183,7 +203,7 @@ class Campaigns(Operations):
         status: str,
         summary: str,
         evidence: Sequence[str] | None = None,
-    ) -> Row:
+    ) -> CampaignTest:
         """End a test as passed, passed_after_fix, failed or blocked, with files that show it."""
         paths = [(self.session.cwd / path).resolve() for path in evidence or ()]
         return self._ledger(book).finish(id, status, summary, paths)
@@ -200,13 +220,17 @@ class Campaigns(Operations):
         release: str | None = None,
         files: Sequence[str] | None = None,
         validation: Sequence[str] | None = None,
-    ) -> Row:
+    ) -> Fix:
         """Note a fix that a test led to."""
-        where = {"repo": repo, "commit_hash": commit, "release_version": release}
-        lists = {"files_json": files, "validation_json": validation}
-        return self._ledger(book).append(
-            "fixes", id, summary=summary, created_at=now(), **where, **lists
+        fix = NewFix(
+            repo=repo,
+            summary=summary,
+            commit_hash=commit,
+            release_version=release,
+            files=files,
+            validation=validation,
         )
+        return self._ledger(book).add_fix(id, fix)
 
     @operation("campaign.status", needs=NEEDS, reads=True)
     def status(self, book: Book) -> Coverage:
@@ -221,11 +245,11 @@ class Campaigns(Operations):
         return importing.bring_in(self._ledger(book), self.session.cwd / file)
 
     @operation("campaign.report", needs=NEEDS)
-    def report(self, book: Book, *, out: str) -> dict[str, str]:
+    def report(self, book: Book, *, out: str) -> WrittenReport:
         """Write a report to `out`, whose name ends in .html, .csv or .md."""
         path = self.session.cwd / out
         write_atomically(path, report.render(self._ledger(book), path.suffix.lower()).encode())
-        return {"out": str(path)}
+        return WrittenReport(str(path))
 
     @operation("campaign.run", needs=NEEDS)
     def run(
@@ -237,25 +261,33 @@ class Campaigns(Operations):
         trials: int = 1,
         jobs: int = 1,
         budget: float | None = None,
-    ) -> Tried:
+    ) -> CampaignRunResult:
         """Make the trials that are still owed. One that has finished is never made again."""
+        # These load all that workers and checks need, which the other campaign commands do not.
         from keiyaku import settings
         from keiyaku.api.akuma_handles import Akumas
-        from keiyaku.campaign.scheduler import Trials, runnable
+        from keiyaku.campaign.scheduler import TrialScheduler, runnable
 
-        ledger, workers = self._ledger(book), list(dict.fromkeys(worker.replace(",", " ").split()))
+        ledger = self._ledger(book)
+        workers = list(dict.fromkeys(worker.replace(",", " ").split()))
         if not workers or min(trials, jobs) < 1:
             raise Usage("usage", "a run needs a worker, and a count is at least 1")
         chosen = runnable(ledger, scenarios)
         if not settings.temporal(self.session.world):  # Runners have archetypes of their own.
             Akumas(self.session).require_archetypes(workers, budget)
-        running = Trials(self.session, ledger, budget)
+        scheduler = TrialScheduler(self.session, ledger)
         self.session.effects.append("finished trials are kept; the same command makes the rest")
-        ids = set(running.run(chosen, workers, trials, jobs))
+        ids = set(scheduler.run(chosen, workers, count=trials, jobs=jobs, budget=budget))
         made = [trial for trial in ledger.trials() if trial.id in ids]
         rows = scores(made, lambda trial: trial.scenario)
         owed = len(ids) - sum(row.trials for row in rows)
-        return Tried(rows, len(rows), owed, str(running.outputs))
+        return CampaignRunResult(rows, len(rows), owed, str(scheduler.outputs))
 
     def _ledger(self, book: Book) -> Ledger:
         return Ledger((self.session.cwd / book.db).resolve(), book.campaign)
+
+
+def _kept(ledger: Ledger, archive: bytes | None) -> str | None:
+    if archive is None:
+        return None
+    return ledger.keep(archive)

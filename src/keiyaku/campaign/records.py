@@ -13,9 +13,11 @@ class Cue(Struct, frozen=True, forbid_unknown_fields=True):
     interrupt: bool = False
 
 
-class Order(Struct, frozen=True, kw_only=True):
-    worker: str
-    archetype: str | None  # The text of a project's own, which a fixture does not have.
+class TrialOrder(Struct, frozen=True, kw_only=True):
+    """All that is needed to make one trial, on this machine or on a runner."""
+
+    worker: str  # An archetype's name. If it is empty, only the acceptance is run.
+    archetype: str | None  # Its text, if it is the project's own, since the fixture lacks it.
     prompt: str
     accept: str
     script: list[Cue]
@@ -24,10 +26,12 @@ class Order(Struct, frozen=True, kw_only=True):
     unchanged: list[str]
     timeout: float
     budget: float | None = None
-    concealed: list[str] = []
+    concealed: list[str] = []  # Paths that the worker must not see.
 
 
 class Trial(Struct, frozen=True, kw_only=True):
+    """One worker's try at one scenario. A broken trial says nothing about the worker."""
+
     id: str = ""
     scenario: str = ""
     edition: str = ""  # Of the scenario, as it stood then.

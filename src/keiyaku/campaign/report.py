@@ -1,4 +1,4 @@
-"""A campaign's report. Agents' and users' text stays text in each format."""
+"""A campaign's report. What agents and users wrote is escaped, so no format obeys it."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ from importlib.resources import files
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from keiyaku.campaign.ledger import Ledger, edition
+from keiyaku.campaign.ledger import Ledger
 from keiyaku.campaign.records import Trial
 from keiyaku.campaign.scores import Score, latest, regressions, scores
 from keiyaku.errors import Usage
@@ -32,7 +32,7 @@ LONGEST_TEXT = 100_000
 class Results(Struct, frozen=True):
     trials: list[Trial]  # All of them, counted or not.
     tables: dict[str, list[Score]]
-    left_out: str
+    left_out: str  # A sentence on the trials that the tables do not count, if there are any.
     regressions: list[str]
 
 
@@ -45,7 +45,10 @@ def render(ledger: Ledger, suffix: str) -> str:
 
 def cells(score: Score) -> tuple[str, ...]:
     if not score.trials:
-        return (score.worker, score.subject, "0/0", *"-" * 5, str(score.broken))
+        return (score.worker, score.subject, "0/0", "-", "-", "-", "-", "-", str(score.broken))
+    cost = "-"
+    if score.cost_per_pass_usd is not None:
+        cost = f"${score.cost_per_pass_usd:.4f}"
     return (
         score.worker,
         score.subject,
@@ -53,7 +56,7 @@ def cells(score: Score) -> tuple[str, ...]:
         f"{score.pass_rate:.0%} ({score.low:.0%} to {score.high:.0%})",
         f"{score.pass_k:.0%} (k={score.k})",
         f"{score.false_successes} ({score.false_success_rate:.0%})",
-        "-" if score.cost_per_pass_usd is None else f"${score.cost_per_pass_usd:.4f}",
+        cost,
         f"{score.median_seconds:.1f}s",
         str(score.broken),
     )
@@ -61,8 +64,9 @@ def cells(score: Score) -> tuple[str, ...]:
 
 def _results(ledger: Ledger) -> Results:
     """The tables count each scenario as it now stands, and each worker's latest version."""
-    version, trials = ledger.header()["agent_version"], ledger.trials()
-    editions = {row["id"]: edition(row) for row in ledger.rows("scenarios")}
+    version = ledger.header().agent_version
+    trials = ledger.trials()
+    editions = {scenario.id: scenario.edition for scenario in ledger.scenarios()}
     standing = [trial for trial in trials if trial.edition == editions[trial.scenario]]
     current = latest(standing, version)
     tables = {
@@ -71,16 +75,16 @@ def _results(ledger: Ledger) -> Results:
         "Scenario": scores(current, lambda trial: trial.scenario),
     }
     left_out = ""
-    if older := len(trials) - len(current):
+    older = len(trials) - len(current)
+    if older:
         how_many = counted(older, "trial")
         left_out = f"The tables leave out {how_many} of older versions and scenarios."
     return Results(trials, tables, left_out, regressions(standing))
 
 
 def _capabilities(ledger: Ledger) -> list[tuple[str, ...]]:
-    """What tests that were run by hand have shown, too."""
-    rows = ledger.rows("capabilities", "1 ORDER BY domain, id")
-    return [tuple(row[name.lower()] for name in COVERAGE) for row in rows]
+    """The rows under `COVERAGE`. Their statuses also count the tests that the user ran."""
+    return [(row.domain, row.id, row.status, row.description) for row in ledger.capabilities()]
 
 
 def _csv(ledger: Ledger, results: Results) -> str:
@@ -88,28 +92,43 @@ def _csv(ledger: Ledger, results: Results) -> str:
     writer = csv.writer(written)
     writer.writerow(["worker", "scenario", *Score.__struct_fields__[2:]])
     for score in results.tables["Scenario"]:
-        # A spreadsheet would run a cell that begins like a formula.
-        names = [re.sub(r"^(?=\s*[=+@-])", "'", name) for name in (score.worker, score.subject)]
-        writer.writerow([*names, *(x and round(x, 4) for x in astuple(score)[2:])])
+        writer.writerow([_csv_cell(value) for value in astuple(score)])
     return written.getvalue()
 
 
+def _csv_cell(value: str | float | None) -> str | float | None:
+    if value is None:
+        return None
+    if isinstance(value, str):
+        # A spreadsheet would run a cell that begins like a formula.
+        return re.sub(r"^(?=\s*[=+@-])", "'", value)
+    return round(value, 4)
+
+
 def _markdown(ledger: Ledger, results: Results) -> str:
-    def text(words: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&#!])", r"\\\1", " ".join(words.split()))
+    objective = _markdown_text(ledger.header().objective)
+    parts = [f"# {_markdown_text(ledger.campaign)}", objective, results.left_out]
+    for title, table in results.tables.items():
+        if table:
+            rows = [cells(score) for score in table]
+            parts.append(_markdown_section(title, ("Worker", title, *HEADINGS), rows))
+    capabilities = _capabilities(ledger)
+    if capabilities:
+        parts.append(_markdown_section("Coverage", COVERAGE, capabilities))
+    listed = "\n".join(f"- {_markdown_text(line)}" for line in results.regressions)
+    parts += ["## Regressions", listed or "None."]
+    return "\n\n".join(part for part in parts if part) + "\n"
 
-    def section(title: str, heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-        table = [heads, ["---"] * len(heads), *([*map(text, row)] for row in rows)]
-        return f"## {title}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in table)
 
-    parts = [f"# {text(ledger.campaign)}", text(ledger.header()["objective"]), results.left_out]
-    for title, rows in results.tables.items():
-        if rows:
-            parts.append(section(title, ("Worker", title, *HEADINGS), map(cells, rows)))
-    if capabilities := _capabilities(ledger):
-        parts.append(section("Coverage", COVERAGE, capabilities))
-    fallen = "\n".join(f"- {text(line)}" for line in results.regressions)
-    return "\n\n".join(filter(None, [*parts, "## Regressions", fallen or "None."])) + "\n"
+def _markdown_section(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    table = [headings, ["---"] * len(headings)]
+    for row in rows:
+        table.append([_markdown_text(cell) for cell in row])
+    return f"## {title}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in table)
+
+
+def _markdown_text(words: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&#!])", r"\\\1", " ".join(words.split()))
 
 
 def _html(ledger: Ledger, results: Results) -> str:
@@ -119,9 +138,13 @@ def _html(ledger: Ledger, results: Results) -> str:
     from keiyaku.campaign.plot import plot
 
     def content(hash: str) -> str:
-        return ledger.content(hash)[:LONGEST_TEXT].decode(errors="replace") if hash else ""
+        if not hash:
+            return ""
+        return ledger.content(hash)[:LONGEST_TEXT].decode(errors="replace")
 
-    by_capability = results.tables["Capability"]
+    picture = ""
+    if results.tables["Capability"]:
+        picture = plot(results.tables["Capability"])
     source = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     template = Environment(autoescape=True).from_string(source)
     return template.render(
@@ -129,7 +152,7 @@ def _html(ledger: Ledger, results: Results) -> str:
         tables=results.tables,
         headings=HEADINGS,
         cells=cells,
-        plot=plot(by_capability) if by_capability else "",
+        plot=picture,
         left_out=results.left_out,
         coverage_headings=COVERAGE,
         capabilities=_capabilities(ledger),

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from msgspec import Struct, json
@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from keiyaku import executor, settings
 from keiyaku.api.operation import Session
-from keiyaku.campaign import one_trial as one_trial
-from keiyaku.campaign.ledger import Ledger, Row, edition, now
-from keiyaku.campaign.records import Cue, Order, Trial
+from keiyaku.campaign import one_trial
+from keiyaku.campaign.ledger import Ledger, now
+from keiyaku.campaign.records import Trial, TrialOrder
+from keiyaku.campaign.rows import Scenario
 from keiyaku.checks.model import DEFAULT_TIMEOUT
 from keiyaku.errors import Fault, Refused
 from keiyaku.executor import Parcel
@@ -26,145 +27,211 @@ from keiyaku.system.text import read_file, slugify
 KEPT_AS = {"transcript": "transcript.txt", "diff": "change.diff", "acceptance": "acceptance.txt"}
 
 
-class Owed(Struct, frozen=True):
+class PlannedTrial(Struct, frozen=True):
     id: str
-    scenario: Row
+    scenario: Scenario
     worker: str
 
 
-def runnable(ledger: Ledger, ids: Sequence[str]) -> list[Row]:
+def runnable(ledger: Ledger, ids: Sequence[str]) -> list[Scenario]:
     """The scenarios that are named, or else all that can be run."""
-    chosen = [ledger.get("scenarios", id) for id in ids] or ledger.rows("scenarios", "accept != ''")
-    if not (chosen and all(row["accept"] for row in chosen)):
-        ledger.header()
+    if ids:
+        chosen = [ledger.scenario(id) for id in ids]
+    else:
+        chosen = [scenario for scenario in ledger.scenarios() if scenario.accept]
+    if not chosen or not all(scenario.accept for scenario in chosen):
+        ledger.header()  # If the whole campaign is missing, that is the better thing to say.
         hint = "give a scenario --fixture and --accept, or --from-contract"
         raise Refused("not-runnable", "a run needs scenarios that can be run", hint)
-    for name in (name for row in chosen for name in json.decode(row["expected_outputs_json"])):
-        if Path(name).is_absolute() or ".." in Path(name).parts:
-            raise Refused("not-runnable", f"the expected output {name} is outside the fixture")
+    for scenario in chosen:
+        for name in scenario.expected_outputs:
+            if Path(name).is_absolute() or ".." in Path(name).parts:
+                raise Refused("not-runnable", f"the expected output {name} is outside the fixture")
     return chosen
 
 
-class Trials:
-    def __init__(self, session: Session, ledger: Ledger, budget: float | None) -> None:
-        self.session, self.ledger, self.left = session, ledger, budget
-        self.version = ledger.header()["agent_version"]
+class SharedBudget:
+    """Each trial in flight holds a share of what is left, so together they cannot overspend."""
+
+    def __init__(self, usd: float | None, at_once: int) -> None:
+        self._left = usd
+        self._free_places = at_once
+        self._lock = threading.Lock()
+
+    def take(self) -> float | None:
+        """A share, which is 0 when all is spent, and None when there is no limit."""
+        with self._lock:
+            if self._left is None:
+                return None
+            if self._left <= 0:
+                return 0
+            share = self._left / self._free_places
+            self._left -= share
+            self._free_places -= 1
+            return share
+
+    def give_back(self, share: float | None, spent: float) -> None:
+        with self._lock:
+            if self._left is not None and share is not None:
+                self._left += share - spent
+                self._free_places += 1
+
+
+class TrialScheduler:
+    def __init__(self, session: Session, ledger: Ledger) -> None:
         self.outputs = ledger.path.with_name(f"{ledger.path.stem}-trials")
+        self._session = session
+        self._ledger = ledger
+        self._campaign = ledger.header()
         self._server = settings.load(session.world).temporal
-        self._stop, self._lock = threading.Event(), threading.Lock()
-        self._in_flight = 0
+        self._stop = threading.Event()
         self._earlier: dict[str, Trial] = {}
 
     def run(
-        self, scenarios: Sequence[Row], workers: Sequence[str], count: int, jobs: int
+        self,
+        scenarios: Sequence[Scenario],
+        workers: Sequence[str],
+        *,
+        count: int,
+        jobs: int,
+        budget: float | None,
     ) -> list[str]:
-        """The ids of all the trials asked for, of which only those still owed are made."""
-        lock = Lock(self.outputs / f".{digest(self.ledger.campaign)[:12]}.lock")
+        """Make the trials that are still owed, and return the ids of all that were asked for."""
+        lock = Lock(self.outputs / f".{digest(self._campaign.id)[:12]}.lock")
         if not lock.try_acquire():
-            raise Refused("already-running", f"another run is working on {self.ledger.campaign}")
+            raise Refused("already-running", f"another run is working on {self._campaign.id}")
         pool = ThreadPoolExecutor(jobs)
         try:
-            self._earlier = {trial.id: trial for trial in self.ledger.trials()}
-            wanted = [
-                Owed(self._id(scenario, worker, number), scenario, worker)
-                for number in range(1, count + 1)
-                for scenario in scenarios
-                for worker in workers
-            ]
-            done = {id for id, trial in self._earlier.items() if trial.outcome != "broken"}
-            owed = [one for one in wanted if one.id not in done]
-            distinct = {one.scenario["id"]: one.scenario for one in owed}
-            list(pool.map(self._require_work_to_do, distinct.values()))
-            list(pool.map(lambda one: self._make(one, min(jobs, len(owed))), owed))
-            return [one.id for one in wanted]
+            self._earlier = {trial.id: trial for trial in self._ledger.trials()}
+            wanted = self._plan(scenarios, workers, count)
+            owed = [planned for planned in wanted if self._is_owed(planned)]
+            owed_scenarios = dict.fromkeys(planned.scenario for planned in owed)
+            shared = SharedBudget(budget, at_once=min(jobs, len(owed)))
+            # Each `list` waits for all the calls, and raises what any of them raised.
+            list(pool.map(self._require_work_to_do, owed_scenarios))
+            list(pool.map(lambda planned: self._make(planned, shared), owed))
+            return [planned.id for planned in wanted]
         finally:
             self._stop.set()
             pool.shutdown(cancel_futures=True)
             lock.release()
 
-    def _id(self, scenario: Row, worker: str, number: int) -> str:
-        """A changed scenario, or a new version, is tried anew."""
-        mark = digest(scenario["id"], self.version, edition(scenario))[:6]
-        return f"{slugify(scenario['id'], 'scenario')}-{mark}/{worker}/{number}"
+    def _plan(
+        self, scenarios: Sequence[Scenario], workers: Sequence[str], count: int
+    ) -> list[PlannedTrial]:
+        """Every first try comes before any second one, so a run that stops early is still fair."""
+        planned = []
+        for number, scenario, worker in product(range(1, count + 1), scenarios, workers):
+            # The mark gives a changed scenario, or a new version of the agent, trials of its own.
+            mark = digest(scenario.id, self._campaign.agent_version, scenario.edition)[:6]
+            id = f"{slugify(scenario.id, 'scenario')}-{mark}/{worker}/{number}"
+            planned.append(PlannedTrial(id, scenario, worker))
+        return planned
 
-    def _require_work_to_do(self, scenario: Row) -> None:
-        done = self._submit(Owed(now(), scenario, ""), None)
-        untouched = json.decode(done["trial"], type=Trial)
-        judge = f"the acceptance of {scenario['id']}"
+    def _is_owed(self, planned: PlannedTrial) -> bool:
+        earlier = self._earlier.get(planned.id)
+        return earlier is None or earlier.outcome == "broken"
+
+    def _require_work_to_do(self, scenario: Scenario) -> None:
+        """The acceptance must be able to run, and must fail on the untouched fixture."""
+        result = self._submit(PlannedTrial(now(), scenario, worker=""), None)
+        untouched = json.decode(result["trial"], type=Trial)
+        judge = f"the acceptance of {scenario.id}"
         if untouched.outcome == "passed":
             message = f"{judge} passes on its untouched fixture"
             raise Refused("proves-nothing", message, "make it fail until the work is done")
         if untouched.outcome == "broken":
             raise Refused("not-runnable", f"{judge} can never pass: {untouched.reason}")
 
-    def _make(self, owed: Owed, sharers: int) -> None:
-        with self._lock:  # Each trial in flight holds a share, so together they cannot pass it.
-            share = None if self.left is None else self.left / (sharers - self._in_flight)
-            if self.left is not None and share is not None:
-                if share <= 0:
-                    return
-                self.left -= share
-                self._in_flight += 1
-        with suppress(Cancelled):
-            try:
-                done = self._submit(owed, share)
-            except Fault as fault:
-                done = {"trial": json.encode(Trial(outcome="broken", reason=fault.message))}
-            trial = self._keep(owed, done)
-            with self._lock:
-                if self.left is not None and share is not None:
-                    self.left += share - trial.spent_usd
-                    self._in_flight -= 1
-            self.session.progress(f"{trial.id} {trial.outcome}: {trial.reason}")
+    def _make(self, planned: PlannedTrial, budget: SharedBudget) -> None:
+        share = budget.take()
+        if share == 0:
+            return
+        try:
+            result = self._submit(planned, share)
+        except Cancelled:
+            return
+        except Fault as fault:
+            result = {"trial": json.encode(Trial(outcome="broken", reason=fault.message))}
+        trial = self._record(planned, result)
+        budget.give_back(share, trial.spent_usd)
+        self._session.progress(f"{trial.id} {trial.outcome}: {trial.reason}")
 
-    def _submit(self, owed: Owed, budget: float | None) -> Parcel:
-        scenario, ledger = owed.scenario, self.ledger
-        own = self.session.world.project / f"akuma/{owed.worker}.md"
-        concealed = [str(self.outputs), *(f"{ledger.path}{end}" for end in ("", "-wal", "-shm"))]
-        for row in ledger.rows("scenarios"):
-            concealed += json.decode(row["originals_json"]).values()
-        order = Order(
-            worker=owed.worker,
-            archetype=read_file(own) if own.is_file() else None,
-            prompt=scenario["user_prompt"],
-            accept=scenario["accept"],
-            script=json.decode(scenario["script_json"], type=list[Cue]),
-            outputs=json.decode(scenario["expected_outputs_json"]),
-            requires=json.decode(scenario["requires_json"]),
-            unchanged=json.decode(scenario["unchanged_json"]),
-            timeout=float(scenario["timeout"] or DEFAULT_TIMEOUT),
-            budget=budget,
-            concealed=concealed,
-        )
-        parcel = {"order": json.encode(order)}
-        parcel |= {
-            key: ledger.content(scenario[key]) for key in ("fixture", "hidden") if scenario[key]
-        }
-        broke = self._earlier[owed.id].at if owed.id in self._earlier else ""
-        own_name = (ledger.header()["started_at"], ledger.campaign, scenario["id"], owed.id, broke)
-        id = f"trial-{digest(own_name)[:24]}"
+    def _submit(self, planned: PlannedTrial, budget: float | None) -> Parcel:
+        scenario = planned.scenario
+        parcel = {"order": json.encode(self._order(planned, budget))}
+        if scenario.fixture:
+            parcel["fixture"] = self._ledger.content(scenario.fixture)
+        if scenario.hidden:
+            parcel["hidden"] = self._ledger.content(scenario.hidden)
+        id = self._work_id(planned)
         return executor.submit(self._server, "trial", id, one_trial.work, parcel, self._stop.is_set)
 
-    def _keep(self, owed: Owed, done: Parcel) -> Trial:
-        scenario, ledger = owed.scenario, self.ledger
-        place = self.outputs / slugify(ledger.campaign, "campaign") / owed.id
-        outputs = json.decode(scenario["expected_outputs_json"])
-        names = KEPT_AS | {
-            f"output-{n}": str(Path("outputs", name)) for n, name in enumerate(outputs)
-        }
-        remove_tree(place)
-        for key in names.keys() & done.keys():
-            write_atomically(place / names[key], done[key])
-        trial = replace(
-            json.decode(done["trial"], type=Trial),
-            id=owed.id,
-            scenario=scenario["id"],
-            edition=edition(scenario),
-            capability=scenario["capability_id"] or scenario["domain"],
-            worker=owed.worker,
-            version=self.version,
-            at=now(),
-            **{key: ledger.keep(done[key]) for key in ("transcript", "diff") if key in done},
+    def _work_id(self, planned: PlannedTrial) -> str:
+        """A server answers a known id with its first result, so a broken trial needs a new id."""
+        broke_at = ""
+        if planned.id in self._earlier:
+            broke_at = self._earlier[planned.id].at
+        campaign = self._campaign
+        name = (campaign.started_at, campaign.id, planned.scenario.id, planned.id, broke_at)
+        return f"trial-{digest(name)[:24]}"
+
+    def _order(self, planned: PlannedTrial, budget: float | None) -> TrialOrder:
+        scenario = planned.scenario
+        archetype = None
+        own_archetype = self._session.world.project / f"akuma/{planned.worker}.md"
+        if own_archetype.is_file():
+            archetype = read_file(own_archetype)
+        return TrialOrder(
+            worker=planned.worker,
+            archetype=archetype,
+            prompt=scenario.user_prompt,
+            accept=scenario.accept,
+            script=scenario.script,
+            outputs=scenario.expected_outputs,
+            requires=scenario.requires,
+            unchanged=scenario.unchanged,
+            timeout=float(scenario.timeout or DEFAULT_TIMEOUT),
+            budget=budget,
+            concealed=self._concealed(),
         )
-        ledger.record_trial(trial, str(place))
+
+    def _concealed(self) -> list[str]:
+        """The places where a worker could find the answer to any scenario."""
+        paths = [str(self.outputs)]
+        paths += [f"{self._ledger.path}{suffix}" for suffix in ("", "-wal", "-shm")]
+        for scenario in self._ledger.scenarios():
+            paths += scenario.originals
+        return paths
+
+    def _record(self, planned: PlannedTrial, result: Parcel) -> Trial:
+        scenario = planned.scenario
+        place = self.outputs / slugify(self._campaign.id, "campaign") / planned.id
+        _write_outputs(place, scenario, result)
+        trial = replace(
+            json.decode(result["trial"], type=Trial),
+            id=planned.id,
+            scenario=scenario.id,
+            edition=scenario.edition,
+            capability=scenario.capability_id or scenario.domain,
+            worker=planned.worker,
+            version=self._campaign.agent_version,
+            at=now(),
+        )
+        if "transcript" in result:
+            trial = replace(trial, transcript=self._ledger.keep(result["transcript"]))
+        if "diff" in result:
+            trial = replace(trial, diff=self._ledger.keep(result["diff"]))
+        self._ledger.record_trial(trial, str(place))
         return trial
+
+
+def _write_outputs(place: Path, scenario: Scenario, result: Parcel) -> None:
+    """Put a trial's files where the user can read them, in place of any from a broken try."""
+    names = dict(KEPT_AS)
+    for number, name in enumerate(scenario.expected_outputs):
+        names[f"output-{number}"] = str(Path("outputs", name))
+    remove_tree(place)
+    for key, name in names.items():
+        if key in result:
+            write_atomically(place / name, result[key])

@@ -2,6 +2,7 @@
 
 
 def _text(names: str, default: str = "") -> str:
+    """The definitions of text columns, one for each word of `names`."""
     return ", ".join(f"{name} TEXT NOT NULL DEFAULT '{default}'" for name in names.split())
 
 

@@ -9,10 +9,11 @@ import click
 import msgspec
 
 from keiyaku.api.operation import failure_of
-from keiyaku.campaign.ledger import Row
+from keiyaku.campaign.coverage import Coverage
 from keiyaku.campaign.operations import Book, Campaigns
 from keiyaku.campaign.records import Cue
 from keiyaku.campaign.report import HEADINGS, cells
+from keiyaku.campaign.rows import CampaignRow, CampaignTest, Capability, Scenario
 from keiyaku.cli.common import (
     Face,
     Group,
@@ -26,7 +27,8 @@ from keiyaku.cli.common import (
 from keiyaku.errors import Refused
 from keiyaku.system.text import first_few, one_line, parse_json
 
-DOMAINS_SHOWN, CHANGES_SHOWN = 40, 10
+DOMAINS_SHOWN = 40
+CHANGES_SHOWN = 10
 
 
 def _ledger_option(name: str, help: str) -> click.Option:
@@ -36,6 +38,8 @@ def _ledger_option(name: str, help: str) -> click.Option:
 
 
 def _json_of(kind: Any) -> Callable[[str], Any]:
+    """A click type for an option whose value is JSON. Click names it after the function."""
+
     def json(text: str) -> Any:
         try:
             return msgspec.convert(parse_json(text, "the value"), kind)
@@ -45,9 +49,35 @@ def _json_of(kind: Any) -> Callable[[str], Any]:
     return json
 
 
-def _report(face: Face, row: Row) -> None:
-    words = (str(row[key]) for key in ("test_id", "id", "kind", "status") if key in row)
-    face.emit(row, " ".join(words))
+def _report(face: Face, row: CampaignRow | Capability | Scenario | CampaignTest) -> None:
+    face.emit(row, f"{row.id} {row.status}")
+
+
+def _coverage_lines(found: Coverage) -> list[str]:
+    tests = ", ".join(f"{count} {status}" for status, count in found.tests.items())
+    gaps = [
+        (f"  {gap.kind} {gap.id}", gap.status, str(gap.priority), one_line(gap.description))
+        for gap in found.gaps
+    ]
+    return [
+        f"{found.id}: {one_line(found.objective)}",
+        *_matrix_lines(found.matrix),
+        f"tests: {tests or 'none'}",
+        f"gaps: {found.gaps_total or 'none'}",
+        *table(gaps),
+        *(f"evidence has changed: {line}" for line in found.changed_evidence[:CHANGES_SHOWN]),
+    ]
+
+
+def _matrix_lines(matrix: dict[str, dict[str, int]]) -> list[str]:
+    if not matrix:
+        return []
+    statuses = sorted({status for counts in matrix.values() for status in counts})
+    rows = [("domain", *statuses)]
+    for domain, counts in matrix.items():
+        numbers = [str(counts.get(status, "-")) for status in statuses]
+        rows.append((domain, *numbers))
+    return table(rows[: DOMAINS_SHOWN + 1], len(rows))
 
 
 campaign = Group(
@@ -147,7 +177,8 @@ def start(face: Face, **options: Any) -> None:
 @text("--evidence", metavar="PATH", help="A file that shows it.")
 def event(face: Face, **options: Any) -> None:
     """Note something that happened in a test."""
-    _report(face, Campaigns(face.session).event(Book(**face.ledger), **options))
+    added = Campaigns(face.session).event(Book(**face.ledger), **options)
+    face.emit(added, f"{added.test_id} {added.id} {added.kind}")
 
 
 @verb(example="""keiyaku campaign finish --id a --status passed --summary Ok --evidence '["a"]'""")
@@ -170,31 +201,15 @@ def finish(face: Face, **options: Any) -> None:
 @texts("--validation", help="What checked it.")
 def fix(face: Face, **options: Any) -> None:
     """Note a fix that a test led to."""
-    _report(face, Campaigns(face.session).fix(Book(**face.ledger), **options))
+    added = Campaigns(face.session).fix(Book(**face.ledger), **options)
+    face.emit(added, f"{added.test_id} {added.id} {added.status}")
 
 
 @verb(example="keiyaku campaign status --campaign repairs")
 def status(face: Face) -> None:
     """Show coverage, and the most important gaps."""
     found = Campaigns(face.session).status(Book(**face.ledger))
-    statuses = sorted({status for counts in found.matrix.values() for status in counts})
-    matrix = [("domain", *statuses)]
-    for domain, counts in found.matrix.items():
-        matrix.append((domain, *(str(counts.get(status, "-")) for status in statuses)))
-    tests = ", ".join(f"{count} {status}" for status, count in found.tests.items())
-    gaps = [
-        (f"  {gap.kind} {gap.id}", gap.status, str(gap.priority), one_line(gap.description))
-        for gap in found.gaps
-    ]
-    lines = [
-        f"{found.id}: {one_line(found.objective)}",
-        *(table(matrix[: DOMAINS_SHOWN + 1], len(matrix)) if statuses else ()),
-        f"tests: {tests or 'none'}",
-        f"gaps: {found.gaps_total or 'none'}",
-        *table(gaps),
-        *(f"evidence has changed: {line}" for line in found.changed_evidence[:CHANGES_SHOWN]),
-    ]
-    face.emit(found, lines)
+    face.emit(found, _coverage_lines(found))
 
 
 @verb(example="keiyaku campaign run --worker claude,codex --trials 5 -j 2")
@@ -219,7 +234,7 @@ def run(face: Face, **options: Any) -> None:
 def report(face: Face, out: str) -> None:
     """Write a report as .html, .csv or .md."""
     written = Campaigns(face.session).report(Book(**face.ledger), out=out)
-    face.emit(written, written["out"])
+    face.emit(written, written.out)
 
 
 @verb("import", example="keiyaku campaign import old.sqlite --db campaign.sqlite")

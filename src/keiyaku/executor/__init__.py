@@ -9,7 +9,7 @@ from keiyaku.settings import Temporal
 from keiyaku.system import extras
 
 Parcel = dict[str, bytes]
-Work = Callable[[Parcel, Callable[[], bool]], Parcel]  # The second says if it is cancelled.
+Work = Callable[[Parcel, Callable[[], bool]], Parcel]  # The callable tells it to give up.
 
 
 def submit(

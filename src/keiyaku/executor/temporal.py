@@ -1,4 +1,7 @@
-"""Work through Temporal. Its payloads hold only the names of refs; retries are its own."""
+"""Work through Temporal, which hands it to a runner and retries it if the runner is lost.
+
+Parcels travel through a git remote, so Temporal's payloads hold only the names of refs.
+"""
 
 import asyncio
 import os
@@ -46,10 +49,10 @@ def submit(
 ) -> Parcel:
     ref = parcels.send(server.remote, parcel)
     try:
-        return parcels.receive(
-            server.remote, asyncio.run(_result(server, kind, id, ref, cancelled))
-        )
+        result_ref = asyncio.run(_result(server, kind, id, ref, cancelled))
+        return parcels.receive(server.remote, result_ref)
     except WorkflowFailureError as failure:
+        # Temporal wraps the work's own error in one for the activity, and that in this one.
         cause = getattr(failure.cause, "cause", None) or failure.cause
         if isinstance(cause, ApplicationError) and cause.non_retryable:
             raise Refused(cause.type or "refused", cause.message) from failure
@@ -73,16 +76,16 @@ async def _result(
             id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
         )
     handle = client.get_workflow_handle(id)
-    result = asyncio.create_task(_patiently(handle))
-    while not (await asyncio.wait([result], timeout=LOOK_SECONDS))[0]:
+    result = asyncio.create_task(_result_across_restarts(handle))
+    while not await _ends_soon(result):
         if cancelled():
             await handle.cancel()
             raise Cancelled
     return str(result.result())
 
 
-async def _patiently(handle: WorkflowHandle[Any, Any]) -> object:
-    """The work goes on while the server restarts, for longer than the client's own retries."""
+async def _result_across_restarts(handle: WorkflowHandle[Any, Any]) -> object:
+    """A restart of the server can outlast the client's own retries, and the work survives it."""
     for _ in range(MOST_TRIES):
         try:
             return await handle.result()
@@ -98,9 +101,9 @@ async def serve(
     """Take work until stopped."""
 
     def carry_out(kind: str, ref: str, stop: threading.Event) -> str:
-        return parcels.send(
-            server.remote, works[kind](parcels.receive(server.remote, ref), stop.is_set)
-        )
+        parcel = parcels.receive(server.remote, ref)
+        result = works[kind](parcel, stop.is_set)
+        return parcels.send(server.remote, result)
 
     @activity.defn(name="work")
     async def work(kind: str, ref: str) -> str:
@@ -108,7 +111,7 @@ async def serve(
         stop = threading.Event()
         doing = asyncio.wrap_future(in_background(partial(carry_out, kind, ref, stop)))
         try:
-            while not (await asyncio.wait([doing], timeout=LOOK_SECONDS))[0]:
+            while not await _ends_soon(doing):
                 activity.heartbeat()
             return doing.result()
         except KeiyakuError as error:  # A fault may be this machine's, and another can try.
@@ -127,6 +130,11 @@ async def serve(
         task_queue=server.task_queue,
         max_concurrent_activities=width,
     ).run()
+
+
+async def _ends_soon(future: asyncio.Future[Any]) -> bool:
+    await asyncio.wait([future], timeout=LOOK_SECONDS)
+    return future.done()
 
 
 async def _connect(server: Temporal) -> Client:
