@@ -9,11 +9,14 @@ from keiyaku.git.run import Git, GitError
 from keiyaku.system.text import storable
 
 KEIYAKU_IDENTITY = {
-    f"GIT_{role}_{key}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for key, value in {"NAME": "Keiyaku", "EMAIL": "keiyaku@localhost"}.items()
+    "GIT_AUTHOR_NAME": "Keiyaku",
+    "GIT_AUTHOR_EMAIL": "keiyaku@localhost",
+    "GIT_COMMITTER_NAME": "Keiyaku",
+    "GIT_COMMITTER_EMAIL": "keiyaku@localhost",
 }
-GITLINK, SYMLINK = "160000", "120000"
+# The modes that a tree gives to a submodule and to a symbolic link.
+GITLINK = "160000"
+SYMLINK = "120000"
 
 
 class Change(Struct, frozen=True):
@@ -72,8 +75,8 @@ def patch(git: Git, old: str, new: str) -> str:
 
 
 def files_holding(git: Git, commit: str, text: str) -> list[str]:
-    """The text goes by stdin, since arguments show in a process list."""
-    found = git.attempt("grep", "-l", "-z", "-F", "-f", "-", commit, stdin=text)[1]
+    """The files that contain `text`. It goes by stdin, since arguments show in a process list."""
+    found = git.attempt("grep", "-l", "-z", "-F", "-f", "-", commit, stdin=text).stdout
     return [name.removeprefix(f"{commit}:") for name in found.split("\0") if name]
 
 
@@ -85,10 +88,13 @@ def private_commit(git: Git, tree: str, parents: Sequence[str], message: str) ->
 def public_commit(git: Git, tree: str, parent: str, message: str) -> str:
     """A commit for the user's branch: in their name, and signed if they sign."""
     signs = git.ask("config", "--type=bool", "commit.gpgSign") == "true"
+    signing = "--no-gpg-sign"
+    if signs:
+        signing = "-S"
     try:
-        return _commit(git, tree, [parent], message, "-S" if signs else "--no-gpg-sign")
+        return _commit(git, tree, [parent], message, signing)
     except GitError as error:
-        if git.attempt("var", "GIT_COMMITTER_IDENT")[0]:  # They have told git no name.
+        if git.attempt("var", "GIT_COMMITTER_IDENT").code:  # The user has given git no name.
             return public_commit(git.using(**KEIYAKU_IDENTITY), tree, parent, message)
         if not signs:
             raise
@@ -97,7 +103,9 @@ def public_commit(git: Git, tree: str, parent: str, message: str) -> str:
 
 
 def _commit(git: Git, tree: str, parents: Sequence[str], message: str, *options: str) -> str:
-    flags = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
+    flags = []
+    for parent in dict.fromkeys(parents):
+        flags += ["-p", parent]
     return git("commit-tree", *options, *flags, tree, stdin=message)
 
 
@@ -110,9 +118,10 @@ def merge(git: Git, onto: str, head: str, base: str) -> Merge:
     stand_in = private_commit(git, f"{onto}^{{tree}}", [base], "The target")
     arguments = ("merge-tree", "--write-tree", "-z", "--no-messages", head, stand_in)
     code, stdout, stderr = git.attempt(*arguments)
-    tree, *stages = [field for field in stdout.split("\0") if field] or [""]
-    if code not in (0, 1) or not tree:
+    fields = [field for field in stdout.split("\0") if field]
+    if code not in (0, 1) or not fields:
         raise GitError(arguments, stderr)
+    tree, *stages = fields
     if code and not stages:  # Such as a directory that was renamed two ways.
         stages = [f"0 {'0' * len(tree)} 0\t(a directory rename)"]
     return Merge(tree, tuple(stages))

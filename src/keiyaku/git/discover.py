@@ -19,8 +19,7 @@ class Checkout(Struct, frozen=True):
 def discover(directory: Path) -> tuple[Path, Path] | None:
     """The main checkout and git's common directory, or None outside git."""
     # Tasks and workers need no git, so outside a repository it does not have to be installed.
-    places = (directory, *directory.parents)
-    if not any(os.path.lexists(place / name) for place in places for name in (".git", "HEAD")):
+    if not _could_be_in_repository(directory):
         return None
     git = Git(directory)
     arguments = ("rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir")
@@ -32,32 +31,53 @@ def discover(directory: Path) -> tuple[Path, Path] | None:
     common, own = (Path(line).resolve() for line in stdout.splitlines())
     if common.name == ".git" and (common / "index").exists():
         return common.parent, common
-    first, *linked = checkouts(git if own == common else Git(common))
+    if own != common:
+        git = Git(common)
+    first, *linked = checkouts(git)
     if first.bare:
-        # No checkout is the main one, so the one that holds the default branch stands in.
-        default = Git(common).ask("symbolic-ref", "-q", "HEAD")
-        holders = (
-            c.path
-            for c in linked
-            if c.branch == default or (default and not c.branch and is_rebasing(c.path, default))
-        )
-        return next(holders, common), common
+        return _holder_of_default_branch(common, linked) or common, common
     return first.path, common
 
 
+def _could_be_in_repository(directory: Path) -> bool:
+    for place in (directory, *directory.parents):
+        if os.path.lexists(place / ".git") or os.path.lexists(place / "HEAD"):
+            return True
+    return False
+
+
+def _holder_of_default_branch(git_dir: Path, linked: list[Checkout]) -> Path | None:
+    """A bare repository has no main checkout, so the one on the default branch stands in."""
+    default = Git(git_dir).ask("symbolic-ref", "-q", "HEAD")
+    for checkout in linked:
+        if checkout.branch == default:
+            return checkout.path
+        if default and not checkout.branch and is_rebasing(checkout.path, default):
+            return checkout.path
+    return None
+
+
 def checkouts(git: Git) -> list[Checkout]:
-    found = []
-    for record in git("worktree", "list", "--porcelain", "-z").split("\0\0")[:-1]:
-        keys = dict(line.partition(" ")[::2] for line in record.split("\0"))
-        found.append(Checkout(Path(keys["worktree"]), keys.get("branch"), "bare" in keys))
+    """All of the repository's checkouts, with the main one first."""
+    records = git("worktree", "list", "--porcelain", "-z").split("\0\0")[:-1]
+    found = [_parse_checkout(record) for record in records]
     main = found[0]
     if not main.bare and not (main.path / ".git").exists():
         # For a submodule, or with --separate-git-dir, git names its own directory instead.
-        own = Path(git("rev-parse", "--absolute-git-dir")) == main.path
-        code, top, _ = (git if own else Git(main.path)).attempt("rev-parse", "--show-toplevel")
+        if Path(git("rev-parse", "--absolute-git-dir")) != main.path:
+            git = Git(main.path)
+        code, top, _ = git.attempt("rev-parse", "--show-toplevel")
         if not code:
             found[0] = Checkout(Path(top.removesuffix("\n")), main.branch, bare=False)
     return found
+
+
+def _parse_checkout(record: str) -> Checkout:
+    attributes = {}
+    for line in record.split("\0"):
+        name, _, value = line.partition(" ")
+        attributes[name] = value
+    return Checkout(Path(attributes["worktree"]), attributes.get("branch"), "bare" in attributes)
 
 
 def linked_worktrees(git_dir: Path) -> Iterator[tuple[Path, Path]]:
@@ -69,12 +89,14 @@ def linked_worktrees(git_dir: Path) -> Iterator[tuple[Path, Path]]:
 
 
 def is_rebasing(path: Path, branch: str) -> bool:
-    """A checkout that is rebasing the branch is listed as detached."""
-    admin = Path(Git(path).attempt("rev-parse", "--absolute-git-dir")[1].removesuffix("\n"))
-    names = (admin / kind / "head-name" for kind in ("rebase-merge", "rebase-apply"))
-    return any(
-        name.is_file() and name.read_bytes().strip() == os.fsencode(branch) for name in names
-    )
+    """Whether the checkout is rebasing the branch. Git lists such a checkout as detached."""
+    answer = Git(path).attempt("rev-parse", "--absolute-git-dir")
+    admin = Path(answer.stdout.removesuffix("\n"))
+    for kind in ("rebase-merge", "rebase-apply"):
+        head_name = admin / kind / "head-name"
+        if head_name.is_file() and head_name.read_bytes().strip() == os.fsencode(branch):
+            return True
+    return False
 
 
 def git_dir_of(place: Path) -> Path:

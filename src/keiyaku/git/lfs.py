@@ -12,11 +12,13 @@ from keiyaku.system.files import sha256_of
 
 
 def inbox(git_dir: Path, worktree_name: str) -> Path:
+    """The LFS store that a worker in this worktree may write."""
     return git_dir / "keiyaku" / "lfs" / worktree_name
 
 
 def collect(git_dir: Path) -> None:
-    # From every inbox: a worker that holds several worktrees has one store for them all.
+    """Copy the sound objects of every inbox into the repository's own store."""
+    # Every inbox is read, because a worker that holds several worktrees has one store for them all.
     for made in git_dir.glob(f"keiyaku/lfs/*/objects/??/??/{'?' * 64}"):
         oid = made.name
         kept = git_dir / "lfs/objects" / oid[:2] / oid[2:4] / oid

@@ -16,25 +16,32 @@ MOST_PACKS = 30  # At 50, the user's next commit would start a whole `git gc`.
 
 
 def pack_loose_objects(git_dir: Path) -> None:
-    objects, git = git_dir / "objects", Git(git_dir)
+    objects = git_dir / "objects"
     with Lock(git_dir / "keiyaku" / "packing.lock"):
-        # By listing and not by reachability, which one broken ref of a worker's would stop.
-        loose = [
-            fan + name
-            for fan in os.listdir(objects)
-            if len(fan) == 2 and (objects / fan).is_dir() and not (objects / fan).is_symlink()
-            for name in _names(objects / fan)
-            if re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", fan + name)
-        ]
+        loose = _loose_ids(objects)
         if not loose:
             return
         # `git prune-packed` would remove empty directories too, and so fail any other git that
         # has just made one and is about to write an object there.
-        for id in _pack(git, objects, loose):
+        for id in _pack(Git(git_dir), objects, loose):
             with suppress(OSError):  # A loose copy that stays does no harm.
                 (objects / id[:2] / id[2:]).unlink()
-        if sum(name.endswith(".pack") for name in _names(objects / "pack")) > MOST_PACKS:
+        packs = [name for name in _names(objects / "pack") if name.endswith(".pack")]
+        if len(packs) > MOST_PACKS:
             _join_packs(git_dir)
+
+
+def _loose_ids(objects: Path) -> list[str]:
+    """List the directories, since one broken ref of a worker's would stop a walk from the refs."""
+    ids = []
+    for prefix in os.listdir(objects):
+        directory = objects / prefix
+        if len(prefix) != 2 or not directory.is_dir() or directory.is_symlink():
+            continue
+        for name in _names(directory):
+            if re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", prefix + name):
+                ids.append(prefix + name)
+    return ids
 
 
 def _names(directory: Path) -> list[str]:
@@ -49,19 +56,21 @@ def _pack(git: Git, objects: Path, ids: list[str]) -> list[str]:
     until it is left out alone."""
     base = str(objects / "pack/pack")
     arguments = ("pack-objects", "--quiet", "--incremental", "--non-empty", base)
-    if git.attempt(*arguments, stdin="".join(f"{id}\n" for id in ids))[0] == 0:
+    if git.attempt(*arguments, stdin="".join(f"{id}\n" for id in ids)).code == 0:
         return ids
     if len(ids) > 1:
         return _pack(git, objects, ids[::2]) + _pack(git, objects, ids[1::2])
-    if git.attempt("cat-file", "-p", ids[0])[0]:
+    if git.attempt("cat-file", "-p", ids[0]).code:
         return []
     git(*arguments, stdin=f"{ids[0]}\n")  # The object is sound, so the fault is real.
     return ids
 
 
 def _join_packs(git_dir: Path) -> None:
-    """This drops no object, reachable or not. `repack -d` ends by pruning, so it is shown the
-    packs alone."""
+    """Join small packs into larger ones, and drop no object, reachable or not.
+
+    `repack -d` ends by pruning loose objects, so it is shown a directory with the packs alone.
+    """
     view = git_dir / "keiyaku" / "packs-only"
     view.mkdir(exist_ok=True)
     with suppress(FileExistsError):

@@ -19,16 +19,16 @@ def _empty_repository() -> Iterator[Git]:
 
 
 def send(remote: str, files: Mapping[str, bytes]) -> str:
+    """Push the files to the remote, and return the new ref that holds them."""
     ref = f"refs/keiyaku/parcels/{os.urandom(16).hex()}"
     with _empty_repository() as git:
-        blobs = {
-            name: git("hash-object", "-w", "--stdin", stdin=os.fsdecode(data))
-            for name, data in files.items()
-        }
-        tree = git(
-            "mktree", stdin="".join(f"100644 blob {id}\t{name}\n" for name, id in blobs.items())
-        )
-        git("push", "--quiet", "--", remote, f"{private_commit(git, tree, [], 'A parcel')}:{ref}")
+        entries = []
+        for name, data in files.items():
+            blob = git("hash-object", "-w", "--stdin", stdin=os.fsdecode(data))
+            entries.append(f"100644 blob {blob}\t{name}\n")
+        tree = git("mktree", stdin="".join(entries))
+        commit = private_commit(git, tree, [], "A parcel")
+        git("push", "--quiet", "--", remote, f"{commit}:{ref}")
     return ref
 
 
@@ -37,7 +37,7 @@ def receive(remote: str, ref: str) -> dict[str, bytes]:
         git("fetch", "--quiet", "--no-tags", "--", remote, f"{ref}:refs/parcel")
         names = git.fields("ls-tree", "-z", "--name-only", "refs/parcel")
         return {
-            name: os.fsencode(git.attempt("cat-file", "blob", f"refs/parcel:{name}")[1])
+            name: os.fsencode(git.attempt("cat-file", "blob", f"refs/parcel:{name}").stdout)
             for name in names
         }
 

@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from keiyaku.git import checkout
+from keiyaku.git import plumbing
 from keiyaku.git.commits import resolve
 from keiyaku.git.discover import linked_worktrees
 from keiyaku.git.run import Git
@@ -17,13 +17,16 @@ from keiyaku.system.files import write_atomically
 
 
 def registered_at(worktree: Worktree) -> Path | None:
-    """Where git believes its files to be."""
+    """Where git believes the worktree's files to be."""
     return dict(linked_worktrees(worktree.git_dir)).get(worktree.admin)
 
 
 def admin_named_by(directory: Path) -> Path | None:
+    """The directory under `worktrees/` that the `.git` file in `directory` points to."""
     line = _text(directory / ".git")
-    return (directory / line.removeprefix("gitdir: ")).resolve() if line else None
+    if not line:
+        return None
+    return (directory / line.removeprefix("gitdir: ")).resolve()
 
 
 def is_on_its_branch(worktree: Worktree) -> bool:
@@ -31,17 +34,24 @@ def is_on_its_branch(worktree: Worktree) -> bool:
 
 
 def last_logged(worktree: Worktree) -> str | None:
-    """The last commit that it was at. Its own log outlives its branch."""
+    """The last commit that the worktree was at. Its own reflog outlives its branch."""
     for line in reversed(_text(worktree.admin / "logs/HEAD").splitlines()):
-        for word in line.split(" ")[1:2]:
-            if commit := resolve(Git(worktree.git_dir), word):
-                return commit
+        words = line.split(" ")  # The old id, the new id, and then who moved it and why.
+        if len(words) < 2:
+            continue
+        commit = resolve(Git(worktree.git_dir), words[1])
+        if commit:
+            return commit
     return None
 
 
 def link(worktree: Worktree) -> bool:
-    """Have the two name each other, and say whether they did not. No file of the work changes."""
-    admin, path = worktree.admin, worktree.path
+    """Make the worktree and its repository point to each other, and change no file of the work.
+
+    Returns whether anything had to be repaired.
+    """
+    admin = worktree.admin
+    path = worktree.path
     defaults = {"commondir": "../..", "HEAD": f"ref: {worktree.branch}"}
     wanted = {admin / name: line for name, line in defaults.items() if not _text(admin / name)}
     if registered_at(worktree) != path:
@@ -52,9 +62,11 @@ def link(worktree: Worktree) -> bool:
         write_atomically(file, os.fsencode(f"{line}\n"))
     if not (admin / "config.worktree").exists():
         write_atomically(admin / "config.worktree", b"")
-    if unindexed := not (admin / "index").exists():
+    unindexed = not (admin / "index").exists()
+    if unindexed:
         head = worktree.heads(worktree.branch)[0]
-        checkout.on_tree(worktree.git_dir, path, admin / "index")("read-tree", head)
+        git = plumbing.on_tree(worktree.git_dir, path, admin / "index")
+        git("read-tree", head)
     return bool(wanted) or unindexed
 
 

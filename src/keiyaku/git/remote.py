@@ -6,12 +6,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from keiyaku.errors import Fault, Refused
-from keiyaku.git.run import Git
+from keiyaku.git.run import Git, GitResult
 from keiyaku.system.locks import Lock
 
 # A transfer that stalls for a minute has failed.
-_PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60"}
-_PATIENT_SSH = "ssh -o ConnectTimeout=60 -o ServerAliveInterval=20"
+_HTTP_TIMEOUTS = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60"}
+_SSH_WITH_TIMEOUTS = "ssh -o ConnectTimeout=60 -o ServerAliveInterval=20"
 _NO_DIALOGS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 
 
@@ -27,11 +27,11 @@ class RemoteBranch(Struct, frozen=True):
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
         refspec = f"+refs/heads/{self.name}:{self.tracking}"
         with Lock(git_dir / "keiyaku" / "fetching.lock"):  # Two would race for the one ref.
-            code, _, said = _transfer(git, "fetch", *options, "--", self.remote, refspec)
-        if code and "couldn't find remote ref" in said:
+            code, _, stderr = _transfer(git, "fetch", *options, "--", self.remote, refspec)
+        if code and "couldn't find remote ref" in stderr:
             raise Refused("no-target", f"{self.remote} has no branch {self.name}")
         if code:
-            raise Fault("remote", f"could not fetch from {self.remote}: {said.strip()}")
+            raise Fault("remote", f"could not fetch from {self.remote}: {stderr.strip()}")
 
     def push(self, git: Git, git_dir: Path, commit: str, *, only_from: str | None) -> str | None:
         """Move the branch, if it is still at `only_from`. Returns the remote's words if it did not.
@@ -39,22 +39,24 @@ class RemoteBranch(Struct, frozen=True):
         With None, the branch must not exist yet.
         """
         ref = f"refs/heads/{self.name}"
-        if any((git_dir / "lfs/objects").glob("*")):  # Its pre-push hook is not run.
-            code, _, said = _transfer(git, "lfs", "push", self.remote, commit)
+        if any((git_dir / "lfs/objects").glob("*")):  # We run no hooks, so LFS's own is skipped.
+            code, _, stderr = _transfer(git, "lfs", "push", self.remote, commit)
             if code:
-                return said.strip()
+                return stderr.strip()
         lease = f"--force-with-lease={ref}:{only_from or ''}"
         options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no", lease)
-        code, _, said = _transfer(git, "push", *options, "--", self.remote, f"{commit}:{ref}")
-        return said.strip() if code else None
+        code, _, stderr = _transfer(git, "push", *options, "--", self.remote, f"{commit}:{ref}")
+        if code:
+            return stderr.strip()
+        return None
 
 
-def _transfer(git: Git, *arguments: str) -> tuple[int, str, str]:
-    """Without a terminal, where ssh would ask for a passphrase whatever its stdin is."""
+def _transfer(git: Git, *arguments: str) -> GitResult:
+    """Run git with no terminal. On one, ssh would ask for a passphrase whatever its stdin is."""
     chosen = "GIT_SSH" in os.environ or "GIT_SSH_COMMAND" in os.environ
     if not (chosen or git.ask("config", "core.sshCommand")):
-        git = git.using(GIT_SSH_COMMAND=_PATIENT_SSH)
-    return git.using(**_PATIENCE, **_NO_DIALOGS).attempt(*arguments, terminal=False)
+        git = git.using(GIT_SSH_COMMAND=_SSH_WITH_TIMEOUTS)
+    return git.using(**_HTTP_TIMEOUTS, **_NO_DIALOGS).attempt(*arguments, terminal=False)
 
 
 def named(git: Git, name: str) -> RemoteBranch | None:

@@ -6,17 +6,15 @@ import subprocess
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from keiyaku.errors import Fault
 
 # A caller inside a git hook or alias has these set for some other repository or index.
 _LOCAL_VARIABLES = frozenset(
-    f"GIT_{name}"
-    for name in (
-        *("ALTERNATE_OBJECT_DIRECTORIES", "COMMON_DIR", "DIR", "GRAFT_FILE", "INDEX_FILE"),
-        *("IMPLICIT_WORK_TREE", "NAMESPACE", "OBJECT_DIRECTORY", "PREFIX", "SHALLOW_FILE"),
-        *("WORK_TREE", "EXTERNAL_DIFF", "GLOB_PATHSPECS", "ICASE_PATHSPECS"),
-    )
+    """GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_COMMON_DIR GIT_DIR GIT_GRAFT_FILE GIT_INDEX_FILE
+    GIT_IMPLICIT_WORK_TREE GIT_NAMESPACE GIT_OBJECT_DIRECTORY GIT_PREFIX GIT_SHALLOW_FILE
+    GIT_WORK_TREE GIT_EXTERNAL_DIFF GIT_GLOB_PATHSPECS GIT_ICASE_PATHSPECS""".split()
 )
 # A relative hooks path or monitor would name a program in the tree that a worker wrote.
 _OPTIONS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "--no-replace-objects")
@@ -28,7 +26,14 @@ class GitError(Fault):
         super().__init__("git", f"git {arguments[0]} failed: {stderr.strip()}")
 
 
+class GitResult(NamedTuple):
+    code: int
+    stdout: str
+    stderr: str
+
+
 def outside_git(env: Mapping[str, str]) -> dict[str, str]:
+    """`env` without the variables that tie git to one repository or index."""
     return {name: value for name, value in env.items() if name not in _LOCAL_VARIABLES}
 
 
@@ -40,9 +45,11 @@ class Git:
         self._env = env
 
     def using(self, **env: str) -> "Git":
-        return Git(self.directory, **self._env | env)
+        """The same git, with more environment variables."""
+        return Git(self.directory, **(self._env | env))
 
     def configured(self, settings: Mapping[str, str]) -> "Git":
+        """The same git, with settings that override its configuration files."""
         quoted = "".join(f" '{key}={value}'" for key, value in settings.items())
         return self.using(GIT_CONFIG_PARAMETERS=quoted.strip())
 
@@ -57,21 +64,22 @@ class Git:
         return self(*arguments, stdin=stdin).split("\0")[:-1]
 
     def about(self, *objects: str, asking: tuple[str, ...]) -> str:
-        """The output of a command on `objects`. What is true of ids stays so, and is remembered."""
+        """The output of a command on `objects`. It is cached if all are ids, which never change."""
         if not all(re.fullmatch(_OBJECT_ID, name) for name in objects):
             return self(*asking, *objects)
-        return _remembered(self.directory, tuple(self._env.items()), (*asking, *objects))
+        return _cached(self.directory, tuple(self._env.items()), (*asking, *objects))
 
     def ask(self, *arguments: str) -> str | None:
         """The output of a command that says no with status 1, or None for no."""
         code, stdout, stderr = self.attempt(*arguments)
         if code not in (0, 1):
             raise GitError(arguments, stderr)
-        return None if code else stdout.removesuffix("\n")
+        if code:
+            return None
+        return stdout.removesuffix("\n")
 
-    def attempt(
-        self, *arguments: str, stdin: str = "", terminal: bool = True
-    ) -> tuple[int, str, str]:
+    def attempt(self, *arguments: str, stdin: str = "", terminal: bool = True) -> GitResult:
+        """Run a command that may fail. The caller judges its status."""
         fixed = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
         try:
             done = subprocess.run(
@@ -84,9 +92,9 @@ class Git:
             )
         except FileNotFoundError as error:
             raise Fault("no-git", "git is not on PATH", "install git 2.39 or newer") from error
-        return done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr)
+        return GitResult(done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr))
 
 
 @lru_cache(maxsize=32)
-def _remembered(directory: Path, env: tuple[tuple[str, str], ...], words: tuple[str, ...]) -> str:
+def _cached(directory: Path, env: tuple[tuple[str, str], ...], words: tuple[str, ...]) -> str:
     return Git(directory, **dict(env))(*words)

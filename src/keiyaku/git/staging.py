@@ -1,11 +1,10 @@
 """Staging all that is in a directory.
 
-Not with `git add`: that runs `git status` in each submodule, under the submodule's own config.
+We avoid `git add`, which runs `git status` in each submodule under the submodule's own config.
 """
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -25,21 +24,18 @@ class Staged(Struct, frozen=True):
     as_it_was: bool  # The index held all of it already.
 
 
+class _IndexSurvey(Struct, frozen=True):
+    submodules: list[str]
+    unwatched: list[str]  # Git has been told not to look at these, and would miss an edit.
+    conflicts: dict[str, dict[str, str]]  # For each path, the blob of each stage.
+
+
 def stage_everything(git: Git, withheld: Collection[str]) -> Staged:
-    links, trusted = [], []
-    conflicts: dict[str, dict[str, str]] = defaultdict(dict)
-    for entry in git.fields("ls-files", "-z", "-v", "--stage"):
-        details, _, path = entry.partition("\t")
-        tag, mode, blob, stage = details.split()
-        if stage != "0":
-            conflicts[path][stage] = blob
-        elif mode == GITLINK:
-            links.append(path)
-        elif tag == "h" or (tag != "H" and os.path.lexists(git.directory / path)):
-            trusted.append(path)  # Git has been told not to look at it, and would miss an edit.
-    _update(git, trusted, "--no-assume-unchanged")
-    _update(git, trusted, "--no-skip-worktree")
-    unresolved = tuple(path for path, stages in conflicts.items() if _untouched(git, path, stages))
+    """Stage every file that is tracked or not ignored, and leave the `withheld` paths out."""
+    index = _survey_index(git)
+    _update(git, index.unwatched, "--no-assume-unchanged")
+    _update(git, index.unwatched, "--no-skip-worktree")
+    unresolved = [path for path, stages in index.conflicts.items() if _untouched(git, path, stages)]
 
     fields = git.fields("diff-files", "-z", "--name-status", "--ignore-submodules=dirty")
     edited = dict(zip(fields[1::2], fields[::2], strict=True))
@@ -49,19 +45,41 @@ def stage_everything(git: Git, withheld: Collection[str]) -> Staged:
     new = git.fields("ls-files", "-z", "--others", "--exclude-standard", *excluded)
     nested = [path for path in new if path.endswith("/")]
     _update(git, {*edited, *new} - {*gone, *nested}, "--add", "--remove", "--replace")
-    return Staged((*nested, *_undeclared(git, links)), unresolved, not (edited or new or gone))
+    return Staged(
+        nested=(*nested, *_undeclared(git, index.submodules)),
+        unresolved=tuple(unresolved),
+        as_it_was=not (edited or new or gone),
+    )
+
+
+def _survey_index(git: Git) -> _IndexSurvey:
+    index = _IndexSurvey(submodules=[], unwatched=[], conflicts={})
+    for entry in git.fields("ls-files", "-z", "-v", "--stage"):
+        details, _, path = entry.partition("\t")
+        # The tag is H for an ordinary file, h for assume-unchanged, and S or s for skip-worktree.
+        tag, mode, blob, stage = details.split()
+        if stage != "0":
+            index.conflicts.setdefault(path, {})[stage] = blob
+        elif mode == GITLINK:
+            index.submodules.append(path)
+        elif tag == "h" or (tag != "H" and os.path.lexists(git.directory / path)):
+            index.unwatched.append(path)
+    return index
 
 
 def _update(git: Git, paths: Iterable[str], *options: str) -> None:
-    if listed := "".join(f"{path}\0" for path in sorted(paths)):
+    listed = "".join(f"{path}\0" for path in sorted(paths))
+    if listed:
         git("update-index", "-z", *options, "--stdin", stdin=listed)
 
 
 def _untouched(git: Git, path: str, stages: dict[str, str]) -> bool:
     """An edited file counts as resolved without `git add`, unless markers remain in it."""
     file: Path = git.directory / path
-    if file.is_symlink() or not file.is_file():
-        return file.is_symlink()
+    if file.is_symlink():
+        return True
+    if not file.is_file():
+        return False
     binary = any("\0" in git("cat-file", "blob", blob)[:BINARY_PROBE] for blob in stages.values())
     if {"2", "3"} <= stages.keys() and not binary:
         return bool(re.search(rb"(?m)^(<{7,}|>{7,}) ", file.read_bytes()))
@@ -72,6 +90,6 @@ def _undeclared(git: Git, links: list[str]) -> list[str]:
     present = [path for path in links if (git.directory / path / ".git").exists()]
     if not present:
         return []
-    listed = git.attempt("config", "-z", "--file", ".gitmodules", "--get-regexp", r"\.path$")[1]
-    declared = {entry.partition("\n")[2] for entry in listed.split("\0")}
+    listed = git.attempt("config", "-z", "--file", ".gitmodules", "--get-regexp", r"\.path$")
+    declared = {entry.partition("\n")[2] for entry in listed.stdout.split("\0")}
     return [path for path in present if path not in declared]

@@ -6,11 +6,16 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from keiyaku.git import checkout
+from keiyaku.git import plumbing
 from keiyaku.git.commits import GITLINK, resolve
 from keiyaku.git.discover import discover
 from keiyaku.git.run import Git
 from keiyaku.system.locks import Lock
+
+
+class SubmoduleUrl(Struct, frozen=True):
+    url: str  # Empty if nothing that we trust names one.
+    from_user: bool  # It is in the user's own configuration, and not just in `.gitmodules`.
 
 
 class Store(Struct, frozen=True):
@@ -25,47 +30,58 @@ class Store(Struct, frozen=True):
     @classmethod
     def of_project(cls, git_dir: Path, trusted: str = "HEAD") -> "Store":
         found = discover(git_dir)
-        return cls(git_dir, trusted, found[0] if found else None)
+        if not found:
+            return cls(git_dir, trusted)
+        main_checkout, _ = found
+        return cls(git_dir, trusted, main_checkout)
 
     @property
     def git(self) -> Git:
-        # With a work tree, because `core.worktree` may name one that is gone.
+        # We name a work tree ourselves, because `core.worktree` may name one that is gone.
         return Git(self.git_dir, GIT_DIR=".", GIT_WORK_TREE=".")
 
-    def links(self, tree: str) -> list["Link"]:
+    def submodules(self, tree: str) -> list["Submodule"]:
         declared = self._declared(tree, "path")
         names = {path: name for name, path in declared.items() if _is_plain(name)}
         paths = [path for path in names if _is_plain(path)]
+        if not paths:
+            return []
         found = []
-        for record in self.git.fields("ls-tree", "-rz", tree, "--", *paths) if paths else ():
+        for record in self.git.fields("ls-tree", "-rz", tree, "--", *paths):
             details, _, path = record.partition("\t")
             mode, _, commit = details.split()
             if mode == GITLINK and path in names:
-                found.append(Link(self, names[path], path, commit))
+                found.append(Submodule(self, names[path], path, commit))
         return found
 
-    def url_of(self, name: str) -> tuple[str, bool]:
-        """Where a submodule comes from, and whether the user's own configuration says so."""
-        if configured := self.git.ask("config", f"submodule.{name}.url"):
-            return configured, True
+    def url_of(self, name: str) -> SubmoduleUrl:
+        configured = self.git.ask("config", f"submodule.{name}.url")
+        if configured:
+            return SubmoduleUrl(configured, from_user=True)
         url = self._declared(self.trusted, "url").get(name, "")
         if url.startswith(("./", "../")):
             origin = self.git.ask("config", "remote.origin.url") or str(self.checkout)
             url = _relative_url(origin, url)
-        return url, False
+        return SubmoduleUrl(url, from_user=False)
 
     def is_never_updated(self, name: str) -> bool:
         configured = self.git.ask("config", f"submodule.{name}.update")
         return (configured or self._declared(self.trusted, "update").get(name)) == "none"
 
     def _declared(self, tree: str, key: str) -> dict[str, str]:
-        blob, pattern = f"--blob={tree}:.gitmodules", rf"^submodule\..*\.{key}$"
-        listed = self.git.attempt("config", "-z", "--no-includes", blob, "--get-regexp", pattern)[1]
-        pairs = (entry.partition("\n")[::2] for entry in listed.split("\0") if entry)
-        return {k.removeprefix("submodule.").removesuffix(f".{key}"): value for k, value in pairs}
+        """One setting of each submodule in the tree's `.gitmodules`, by the submodule's name."""
+        blob = f"--blob={tree}:.gitmodules"
+        pattern = rf"^submodule\..*\.{key}$"
+        listed = self.git.attempt("config", "-z", "--no-includes", blob, "--get-regexp", pattern)
+        values = {}
+        for entry in listed.stdout.split("\0"):
+            if entry:
+                setting, _, value = entry.partition("\n")
+                values[setting.removeprefix("submodule.").removesuffix(f".{key}")] = value
+        return values
 
 
-class Link(Struct, frozen=True):
+class Submodule(Struct, frozen=True):
     """A submodule as one tree of its parent has it."""
 
     parent: Store
@@ -74,19 +90,23 @@ class Link(Struct, frozen=True):
     commit: str
 
     def store(self) -> Store:
+        """The user's own clone of the submodule, or else one that we make and keep."""
         parent = self.parent
-        place = parent.checkout / self.path if parent.checkout else None
+        place = None
+        if parent.checkout:
+            place = parent.checkout / self.path
         for directory in (parent.git_dir, *self._admin_of_checkout()):
             if (directory / "modules" / self.name / "HEAD").is_file():
                 return Store(directory / "modules" / self.name, self.commit, place)
         ours = parent.git_dir / "keiyaku-modules" / quote(os.fsencode(self.name), safe="")
         with Lock(ours / "keiyaku.lock"):
             if not (ours / "HEAD").exists():
-                checkout.init(ours, self.commit, "--bare")
+                plumbing.init(ours, self.commit, "--bare")
             # A clone that lies in the checkout itself is in a worker's reach: only objects count.
             if place and (place / ".git/objects").is_dir():
-                checkout.borrow(ours, place / ".git")
-            if url := parent.url_of(self.name)[0]:
+                plumbing.borrow_objects(ours, place / ".git")
+            url = parent.url_of(self.name).url
+            if url:
                 Store(ours).git("config", "--", "remote.origin.url", url)
         return Store(ours, self.commit, place)
 
@@ -95,8 +115,9 @@ class Link(Struct, frozen=True):
         if resolve(store.git, commit):
             return True
         git = store.git
-        if store.git_dir.parent.name == "keiyaku-modules" and not self.parent.url_of(self.name)[1]:
-            git = git.using(GIT_PROTOCOL_FROM_USER="0")  # As `git submodule` has it.
+        is_ours = store.git_dir.parent.name == "keiyaku-modules"
+        if is_ours and not self.parent.url_of(self.name).from_user:
+            git = git.using(GIT_PROTOCOL_FROM_USER="0")  # `git submodule` does the same.
         fetch = ("fetch", "--quiet", "--no-recurse-submodules", "--no-write-fetch-head", "origin")
         for wanted in ("+refs/heads/*:refs/remotes/origin/*", f"{commit}:refs/keiyaku/{commit}"):
             git.attempt(*fetch, wanted)
@@ -116,10 +137,13 @@ def _is_plain(path: str) -> bool:
 
 
 def _relative_url(origin: str, url: str) -> str:
-    origin, separator = origin.rstrip("/"), "/"
+    """Resolve a `./` or `../` URL against the parent's, which may be `host:path`."""
+    origin = origin.rstrip("/")
+    separator = "/"
     while url.startswith(("./", "../")):
         step, _, url = url.partition("/")
         if step == "..":
-            separator = "/" if "/" in origin else ":"
+            if "/" not in origin:
+                separator = ":"
             origin = origin.rpartition(separator)[0]
     return f"{origin}{separator}{url}"

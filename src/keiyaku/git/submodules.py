@@ -13,97 +13,129 @@ from shlex import join
 from tempfile import TemporaryDirectory
 
 from keiyaku.errors import BadDelivery, Refused
-from keiyaku.git import checkout
+from keiyaku.git import plumbing
 from keiyaku.git.commits import resolve, tree_of
 from keiyaku.git.discover import git_dir_of
 from keiyaku.git.run import Git
 from keiyaku.git.staging import stage_everything
-from keiyaku.git.submodule_store import Link, Store
+from keiyaku.git.submodule_store import Store, Submodule
 from keiyaku.system.files import write_atomically
 
 
 def declared_in(directory: Path) -> bool:
-    """Asked first, so that a project without submodules pays nothing for them."""
+    """Callers ask this first, so that a project without submodules pays nothing for them."""
     return os.path.lexists(directory / ".gitmodules")
 
 
-def populate(parent: Store, directory: Path, tree: str, before: str | None = None) -> None:
-    """Check out the submodules of `tree`. With `before`, move those that differ from that tree."""
-    earlier = {link.path: link.commit for link in parent.links(before)} if before else {}
-    for link in parent.links(tree):
-        place, old = directory.resolve() / link.path, earlier.get(link.path)
-        if old == link.commit or (place / ".git").resolve() != place / ".git":
+def fill(
+    git_dir: Path, directory: Path, tree: str, *, trusted: str, before: str | None = None
+) -> None:
+    """Check out the submodules of `tree`. With `before`, move those that differ from that tree.
+
+    Only the `.gitmodules` of the revision `trusted` may say where to fetch from.
+    """
+    if declared_in(directory):
+        _fill(Store.of_project(git_dir, trusted), directory, tree, before)
+
+
+def _fill(parent: Store, directory: Path, tree: str, before: str | None) -> None:
+    earlier = {}
+    if before:
+        earlier = {submodule.path: submodule.commit for submodule in parent.submodules(before)}
+    for submodule in parent.submodules(tree):
+        place = directory.resolve() / submodule.path
+        old = earlier.get(submodule.path)
+        behind_a_link = (place / ".git").resolve() != place / ".git"
+        if old == submodule.commit or behind_a_link:
             continue
-        store = link.store()
-        if not link.obtain(store, link.commit):
-            if parent.is_never_updated(link.name):
+        store = submodule.store()
+        if not submodule.obtain(store, submodule.commit):
+            if parent.is_never_updated(submodule.name):
                 continue
+            message = f"{_named(submodule)} is not here and was not fetched"
             hint = "in the main checkout, run: git submodule update --init --recursive"
-            raise Refused("no-submodule", f"{_named(link)} is not here and was not fetched", hint)
+            raise Refused("no-submodule", message, hint)
         if old and (place / ".git").is_dir():
-            _move(store, place, old, link.commit)
-        elif not (place.is_dir() and any(place.iterdir())):
-            checkout.borrowing(store.git_dir, place, link.commit, store.git)
-            if url := store.git.ask("config", "remote.origin.url"):
-                Git(place)("remote", "add", "--", "origin", _without_login(url))
-        else:
+            _move(store, place, old, submodule.commit)
+        elif _has_files(place):
             continue
+        else:
+            _check_out(store, place, submodule.commit)
         if declared_in(place):
-            populate(store, place, link.commit, old)
+            _fill(store, place, submodule.commit, old)
+
+
+def _has_files(directory: Path) -> bool:
+    return directory.is_dir() and any(directory.iterdir())
+
+
+def _check_out(store: Store, place: Path, commit: str) -> None:
+    plumbing.check_out_borrowing(store.git_dir, place, commit, store.git)
+    url = store.git.ask("config", "remote.origin.url")
+    if url:
+        Git(place)("remote", "add", "--", "origin", _without_login(url))
 
 
 def require_published(parent: Store, tree: str, paths: set[str]) -> None:
-    """A pointer to a commit that only a worktree has would dangle once that worktree is gone."""
-    links = {link.path: link for link in parent.links(tree)}
+    """Refuse a pointer to a commit that only a worktree has: it would dangle once that is gone."""
+    by_path = {submodule.path: submodule for submodule in parent.submodules(tree)}
     for path in sorted(paths):
-        if not (link := links.get(path)):
+        submodule = by_path.get(path)
+        if not submodule:
             message = f"{path} is a submodule that .gitmodules does not declare"
             raise BadDelivery("nested-repository", message, "add it with `git submodule add`")
-        store = link.store()
-        if not link.obtain(store, link.commit):
+        store = submodule.store()
+        if not submodule.obtain(store, submodule.commit):
             hint = "push that commit to the submodule's remote, then deliver again"
             if not store.git.ask("config", "remote.origin.url"):
-                command = join(["git", "config", f"submodule.{link.name}.url", "URL"])
+                command = join(["git", "config", f"submodule.{submodule.name}.url", "URL"])
                 hint = f"allow its remote in the main checkout: {command}"
-            message = f"{_named(link)} is neither in the main checkout nor on a known remote"
+            message = f"{_named(submodule)} is neither in the main checkout nor on a known remote"
             raise Refused("unpushed-submodule", message, hint)
 
 
 def unsaved(parent: Store, directory: Path, tree: str, *, commits: bool) -> Iterator[str]:
     """The submodules with uncommitted work, and with `commits` those with unpushed work too."""
-    for link in parent.links(tree):
-        place = directory / link.path
-        if place.is_symlink() or not place.is_dir() or not any(place.iterdir()):
-            continue
-        own, store = git_dir_of(place), link.store()
-        with _stand_in(own, link.commit) as git:
-            head = resolve(git, "HEAD") if (own / "HEAD").is_file() else None
-            if (
-                not head
-                or _is_dirty(git, place, head)
-                or (commits and not all(link.obtain(store, tip) for tip in _unpushed(git)))
-            ):
-                yield link.path
-            elif declared_in(place) and not link.obtain(store, head):
-                if commits:  # Its own submodules cannot be looked at, so they may hold work.
-                    yield link.path
-            elif declared_in(place):
-                inner = unsaved(store, place, head, commits=commits)
-                yield from (f"{link.path}/{path}" for path in inner)
+    for submodule in parent.submodules(tree):
+        place = directory / submodule.path
+        if not place.is_symlink() and _has_files(place):
+            yield from _unsaved_within(submodule, place, commits=commits)
 
 
-def set_aside(admin: Path, like: str) -> Iterator[str]:
+def _unsaved_within(submodule: Submodule, place: Path, *, commits: bool) -> list[str]:
+    """The submodule's own path if it holds unsaved work, or else those of its submodules."""
+    own = git_dir_of(place)
+    store = submodule.store()
+    with _stand_in(own, submodule.commit) as git:
+        if not (own / "HEAD").is_file():
+            return [submodule.path]
+        head = resolve(git, "HEAD")
+        if not head or _is_dirty(git, place, head):
+            return [submodule.path]
+        if commits and not all(submodule.obtain(store, tip) for tip in _unpushed(git)):
+            return [submodule.path]
+    if not declared_in(place):
+        return []
+    if submodule.obtain(store, head):
+        inner = unsaved(store, place, head, commits=commits)
+        return [f"{submodule.path}/{path}" for path in inner]
+    if commits:  # Its own submodules cannot be looked at, so they may hold work.
+        return [submodule.path]
+    return []
+
+
+def set_aside(admin: Path, sample_id: str) -> Iterator[str]:
     """Submodules with unpushed commits whose git directories lie in a worktree's own, where
     `git rm` and `git submodule deinit` leave them."""
     for objects in admin.glob("modules/**/objects"):
         if (objects.parent / "HEAD").is_file():
-            with _stand_in(objects.parent, like) as git:
+            with _stand_in(objects.parent, sample_id) as git:
                 if _unpushed(git):
                     yield str(objects.parent.relative_to(admin / "modules"))
 
 
-def _named(link: Link) -> str:
-    return f"commit {link.commit[:12]} of the submodule {link.path}"
+def _named(submodule: Submodule) -> str:
+    return f"commit {submodule.commit[:12]} of the submodule {submodule.path}"
 
 
 def _without_login(url: str) -> str:
@@ -117,7 +149,7 @@ def _without_login(url: str) -> str:
 def _move(store: Store, place: Path, old: str, new: str) -> None:
     with TemporaryDirectory(prefix="keiyaku-index-") as directory:
         index = Path(directory, "index")
-        git = checkout.on_tree(store.git_dir, place, index)
+        git = plumbing.on_tree(store.git_dir, place, index)
         git("read-tree", old)
         git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
         git("read-tree", "-m", "-u", "--no-recurse-submodules", old, new)
@@ -126,11 +158,12 @@ def _move(store: Store, place: Path, old: str, new: str) -> None:
 
 
 @contextmanager
-def _stand_in(own: Path, like: str) -> Iterator[Git]:
+def _stand_in(own: Path, sample_id: str) -> Iterator[Git]:
+    """A temporary repository with the refs, index and objects of `own`, but not its config."""
     with TemporaryDirectory(prefix="keiyaku-submodule-") as name:
         copy = Path(name)
-        checkout.init(copy, like, "--bare")
-        checkout.borrow(copy, own.resolve())
+        plumbing.init(copy, sample_id, "--bare")
+        plumbing.borrow_objects(copy, own.resolve())
         plain = (own / name for name in ("HEAD", "packed-refs", "shallow", "index", "info/exclude"))
         for file in (*plain, *own.glob("sharedindex.*"), *own.glob("refs/**/*")):
             if file.is_file() and not file.is_symlink():
@@ -140,9 +173,9 @@ def _stand_in(own: Path, like: str) -> Iterator[Git]:
 
 
 def _is_dirty(stand_in: Git, place: Path, head: str) -> bool:
-    git = checkout.on_tree(stand_in.directory, place, stand_in.directory / "index")
+    git = plumbing.on_tree(stand_in.directory, place, stand_in.directory / "index")
     committed = tree_of(git, head)
-    if git.attempt("write-tree")[1].strip() != committed:
+    if git.attempt("write-tree").stdout.strip() != committed:
         return True
     return bool(stage_everything(git, ()).nested) or git("write-tree") != committed
 

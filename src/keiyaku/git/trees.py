@@ -26,19 +26,28 @@ class Tree:
         return found
 
     def read(self, path: str) -> str | None:
-        entry = self.entries.get(path)
-        if entry is None or entry[0] == GITLINK:
+        """A file's text, or None if the tree has no such file."""
+        if path not in self.entries:
             return None
-        return self._git.attempt("cat-file", "blob", entry[1])[1]
+        mode, id = self.entries[path]
+        if mode == GITLINK:
+            return None
+        return self._git.attempt("cat-file", "blob", id).stdout
 
     def entry_for(self, text: str, mode: str = "100644") -> Entry:
         return mode, self._git("hash-object", "-w", "--stdin", stdin=text)
 
     def edited(self, edits: Mapping[str, Entry | None]) -> str:
         """The id of this tree with some entries replaced, or with None removed."""
-        absent = ("0", "0" * len(self.name))
-        ordered = sorted(edits.items(), key=lambda edit: edit[1] is not None)
-        lines = "".join(f"{' '.join(entry or absent)}\t{path}\0" for path, entry in ordered)
+        removals = []
+        replacements = []
+        for path, entry in edits.items():
+            if entry is None:
+                removals.append(f"0 {'0' * len(self.name)}\t{path}\0")
+            else:
+                mode, id = entry
+                replacements.append(f"{mode} {id}\t{path}\0")
+        lines = "".join(removals + replacements)
         with TemporaryDirectory(prefix="keiyaku-index-") as directory:
             git = self._git.using(GIT_INDEX_FILE=str(Path(directory, "index")))
             git = git.configured({"core.sparseCheckout": "false", "core.splitIndex": "false"})

@@ -40,6 +40,15 @@ class Follower:
         self._git = Git(path, GIT_INDEX_FILE=str(self._draft))
 
     def hold(self) -> None:
+        """Take the checkout's index lock, and make a draft of its index to work on."""
+        self._take_lock()
+        self._draft.with_suffix(".keiyaku.lock").unlink(missing_ok=True)
+        self._draft.unlink(missing_ok=True)
+        if (self._admin / "index").exists():
+            shutil.copy2(self._admin / "index", self._draft)
+        self._refresh()
+
+    def _take_lock(self) -> None:
         claim = self._admin / "index.claim"
         claim.write_bytes(LOCK_TEXT)
         deadline = Deadline(LOCK_PATIENCE_SECONDS)
@@ -53,11 +62,6 @@ class Follower:
                     time.sleep(0.05)  # Editors run `git status` all the time.
         finally:
             claim.unlink()
-        self._draft.with_suffix(".keiyaku.lock").unlink(missing_ok=True)
-        self._draft.unlink(missing_ok=True)
-        if (self._admin / "index").exists():
-            shutil.copy2(self._admin / "index", self._draft)
-        self._refresh()
 
     def is_held(self) -> bool:
         try:
@@ -72,6 +76,7 @@ class Follower:
             self._lock.unlink()
 
     def rehearse(self, old: str, new: str) -> None:
+        """Raise `InTheWay` if the checkout could not move from `old` to `new`. No file changes."""
         for marker in ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-apply"):
             if (self._admin / marker).exists():
                 raise InTheWay(self.path, "is in the middle of a merge, cherry-pick or revert")
@@ -100,13 +105,15 @@ class Follower:
         if not (self.path / ".gitmodules").exists():
             return []
         moved = [c.path for c in changes(self._git, old, new) if c.new_mode == GITLINK]
+        if not moved:
+            return []
         command = f"git submodule update --init --recursive -- {shlex.join(moved)}"
-        return [f"submodules have moved; in {self.path}, run: {command}"] if moved else []
+        return [f"submodules have moved; in {self.path}, run: {command}"]
 
     def resume(self, old: str, new: str) -> None:
         """Follow after a crash, when some files may be new already and others newly edited."""
         written = changes(self._git, old, new)
-        self._enter(f"{c.new_mode} {c.new}\t{c.path}" for c in written)
+        self._stage(f"{c.new_mode} {c.new}\t{c.path}" for c in written)
         differing = set(self._git.fields("diff-files", "-z", "--name-only"))
         behind = [
             change
@@ -114,9 +121,10 @@ class Follower:
             if change.path in differing
             or (change.status == "D" and not (self.path / change.path).is_dir())
         ]
-        self._enter(f"{c.old_mode} {c.old}\t{c.path}" for c in behind)
+        self._stage(f"{c.old_mode} {c.old}\t{c.path}" for c in behind)
         self._remove_half_written(behind, new)
-        if paths := self._untracked_in_the_way(behind):
+        paths = self._untracked_in_the_way(behind)
+        if paths:
             raise InTheWay(self.path, "has local changes to", paths)
         self.follow(old, new)
 
@@ -128,11 +136,11 @@ class Follower:
             suspect = change.status == "A" or change.path in edited
             plain = file.is_file() and file.resolve() == self.path.resolve() / change.path
             if suspect and plain and change.new_mode.startswith("100"):
-                whole = self._git.attempt("cat-file", "--filters", f"{new}:{change.path}")[1]
+                whole = self._git.attempt("cat-file", "--filters", f"{new}:{change.path}").stdout
                 if os.fsencode(whole).startswith(file.read_bytes()):
                     file.unlink()
 
-    def _enter(self, entries: Iterable[str]) -> None:
+    def _stage(self, entries: Iterable[str]) -> None:
         self._git("update-index", "-z", "--index-info", stdin="".join(f"{e}\0" for e in entries))
         self._refresh()
 
@@ -141,33 +149,43 @@ class Follower:
 
     def _submodules_in_the_way(self, written: Sequence[Change]) -> list[str]:
         """Git would write over what is inside a submodule that becomes ordinary files."""
-        gone = (c.path for c in written if c.old_mode == GITLINK and c.new_mode != GITLINK)
-        return [
-            path
-            for path in gone
-            if any(c.status != "D" and f"{c.path}/".startswith(f"{path}/") for c in written)
-            and any((self.path / path).glob("*"))
-        ]
+        found = []
+        for change in written:
+            if change.old_mode != GITLINK or change.new_mode == GITLINK:
+                continue
+            inside = f"{change.path}/"
+            replaced = any(c.status != "D" and f"{c.path}/".startswith(inside) for c in written)
+            if replaced and any((self.path / change.path).glob("*")):
+                found.append(change.path)
+        return found
 
     def _untracked_in_the_way(self, written: Sequence[Change]) -> list[str]:
         removed = {change.path for change in written if change.status == "D"}
         found = []
-        for change in (change for change in written if change.status == "A"):
-            path = PurePosixPath(change.path)
-            for name in map(str, (*reversed(path.parents[:-1]), path)):
-                place = self.path / name
-                if name in removed or not os.path.lexists(place):
-                    break
-                if place.is_symlink() or not place.is_dir():
-                    found.append(name)
-                    break
-                if name == change.path and change.new_mode != GITLINK:
-                    found += self._git.fields("ls-files", "-z", "--others", "--", name)
+        for change in written:
+            if change.status == "A":
+                found += self._obstacles_to(change, removed)
         return found
+
+    def _obstacles_to(self, added: Change, removed: set[str]) -> list[str]:
+        """The untracked files that lie where a new path, or a directory above it, has to go."""
+        path = PurePosixPath(added.path)
+        for name in map(str, (*reversed(path.parents[:-1]), path)):
+            place = self.path / name
+            if name in removed or not os.path.lexists(place):
+                return []
+            if place.is_symlink() or not place.is_dir():
+                return [name]
+        if added.new_mode == GITLINK:
+            return []
+        return self._git.fields("ls-files", "-z", "--others", "--", added.path)
 
 
 def followers(git: Git, branch: str, not_under: Path) -> list[Follower]:
-    """The user's checkouts of the branch. Workers' are `not_under`: they cannot hold us up."""
+    """The user's checkouts of the branch.
+
+    Workers' checkouts lie in `not_under`, and are left out so that none can hold up a landing.
+    """
     found = []
     for checkout in _own_checkouts(git, not_under):
         if checkout.branch == branch:

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
-from keiyaku.git import checkout, lfs
+from keiyaku.git import lfs, plumbing, submodules
 from keiyaku.git.commits import Merge, resolve
 from keiyaku.git.run import Git, GitError
 from keiyaku.git.staging import Staged, stage_everything
@@ -39,18 +39,19 @@ class Worktree(Struct, frozen=True):
         Git(git_dir)("worktree", "add", "--quiet", "--no-checkout", "--", str(path), short)
         name = Path(os.fsdecode((path / ".git").read_bytes()).removesuffix("\n")).name
         worktree = cls(git_dir, path, name, branch)
-        # Git hands the main checkout's sparse patterns on.
+        # Git copies the main checkout's sparse patterns here, and a worker needs every file.
         (worktree.admin / "info/sparse-checkout").unlink(missing_ok=True)
         (worktree.admin / "config.worktree").write_text("")
         return worktree
 
     @property
     def admin(self) -> Path:
+        """The directory where git keeps this worktree's HEAD and index."""
         return self.git_dir / "worktrees" / self.name
 
     def fill(self, commit: str) -> None:
-        checkout.fill(self.git_dir, self.path, self.admin / "index", commit)
-        checkout.fill_submodules(self.git_dir, self.path, commit, trusted=commit)
+        plumbing.write_files(self.git_dir, self.path, self.admin / "index", commit)
+        submodules.fill(self.git_dir, self.path, commit, trusted=commit)
 
     @property
     def exists(self) -> bool:
@@ -60,9 +61,11 @@ class Worktree(Struct, frozen=True):
         """The parents that a commit made here would have, or `fallback` if they were deleted."""
         git = Git(self.git_dir)
         head = resolve(git, f"worktrees/{self.name}/HEAD") or resolve(git, self.branch) or fallback
-        merging = (self.admin / "MERGE_HEAD").exists()
-        other = resolve(git, f"worktrees/{self.name}/MERGE_HEAD") if merging else None
-        return [head, other] if other else [head]
+        if (self.admin / "MERGE_HEAD").exists():
+            other = resolve(git, f"worktrees/{self.name}/MERGE_HEAD")
+            if other:
+                return [head, other]
+        return [head]
 
     def capture(self, head: str, withheld: Collection[str] = ()) -> Capture:
         lfs.collect(self.git_dir)
@@ -81,13 +84,16 @@ class Worktree(Struct, frozen=True):
 
     @property
     def is_rebasing(self) -> bool:
-        return any((self.admin / n).exists() for n in ("rebase-merge", "rebase-apply", "sequencer"))
+        markers = ("rebase-merge", "rebase-apply", "sequencer")
+        return any((self.admin / marker).exists() for marker in markers)
 
     def staged_tree(self, head: str) -> str | None:
         """What the index holds, unless it holds conflicts."""
         with self._copy_of_index(head) as (git, _):
             code, stdout, _ = git.attempt("write-tree")
-            return None if code else stdout.strip()
+        if code:
+            return None
+        return stdout.strip()
 
     def begin_merge(self, own: str, other: str, merge: Merge, withheld: Collection[str]) -> None:
         """Leave the worktree as `git merge` would. `own` is a commit of all that it holds."""
@@ -104,28 +110,28 @@ class Worktree(Struct, frozen=True):
         unlogged = Git(self.git_dir).configured({"core.logAllRefUpdates": "false"})
         remove_tree(self.git_dir / "logs" / self.branch.rpartition("/")[0])
         unlogged("update-ref", "--no-deref", self.branch, own)
-        checkout.fill_submodules(self.git_dir, self.path, merge.tree, trusted=other, before=own)
+        submodules.fill(self.git_dir, self.path, merge.tree, trusted=other, before=own)
 
     def remove(self) -> None:
-        # Renamed first: a crash must not leave half a worktree that looks like deleted files.
-        doomed = self.path.with_name(f".removing-{self.path.name}")
-        remove_tree(doomed)
+        # Rename it first, or a crash could leave half a worktree that looks like deleted files.
+        renamed = self.path.with_name(f".removing-{self.path.name}")
+        remove_tree(renamed)
         if self.path.exists():
-            self.path.rename(doomed)
+            self.path.rename(renamed)
         remove_tree(self.admin)
         lfs.collect(self.git_dir)
         remove_tree(lfs.inbox(self.git_dir, self.name))
         for top in (self.git_dir, self.git_dir / "logs"):  # With whatever a worker put there.
             remove_tree((top / self.branch).parent)
         Git(self.git_dir)("update-ref", "--no-deref", "-d", self.branch)
-        remove_tree(doomed)
+        remove_tree(renamed)
 
     @contextmanager
     def _copy_of_index(self, head: str) -> Iterator[tuple[Git, Path]]:
         with TemporaryDirectory(prefix="keiyaku-index-") as directory:
             index = Path(directory, "index")
-            git = checkout.on_tree(self.git_dir, self.path, index)
-            # With their times, which git compares with the files'.
+            git = plumbing.on_tree(self.git_dir, self.path, index)
+            # The copies keep their times, because git compares those with the files' times.
             for part in (*self.admin.glob("index"), *self.admin.glob("sharedindex.*")):
                 shutil.copy2(part, directory)
             if not index.exists():

@@ -1,0 +1,58 @@
+"""The steps that every checkout of ours is made from, whether of a project or of a submodule."""
+
+import os
+import shutil
+from pathlib import Path
+
+from keiyaku.git.commits import refs
+from keiyaku.git.run import Git
+
+# The main checkout may be sparse, or split its index. Ours never do either.
+_FULL_CHECKOUT = {
+    "core.sparseCheckout": "false",
+    "index.sparse": "false",
+    "core.splitIndex": "false",
+    "core.ignoreStat": "false",
+}
+_SHA256_LENGTH = 64
+
+
+def on_tree(git_dir: Path, directory: Path, index: Path) -> Git:
+    """Git on the files in `directory`, taking no configuration from anything inside it."""
+    git = Git(directory, GIT_DIR=str(git_dir), GIT_WORK_TREE=".", GIT_INDEX_FILE=str(index))
+    return git.configured(_FULL_CHECKOUT)
+
+
+def write_files(git_dir: Path, directory: Path, index: Path, commit: str) -> None:
+    """Fill `directory` and `index` with the files of `commit`, without its submodules."""
+    git = on_tree(git_dir, directory, index)
+    git("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
+
+
+def init(directory: Path, sample_id: str, *options: str) -> None:
+    """Make an empty repository whose object ids are as long as `sample_id`."""
+    object_format = "sha1"
+    if len(sample_id) == _SHA256_LENGTH:
+        object_format = "sha256"
+    directory.mkdir(parents=True, exist_ok=True)
+    git = Git(directory, GIT_DEFAULT_REF_FORMAT="files")
+    git("init", "--quiet", "--template=", f"--object-format={object_format}", *options)
+
+
+def borrow_objects(git_dir: Path, lender: Path) -> None:
+    """Let the repository at `git_dir` read the objects of the one at `lender`."""
+    (git_dir / "objects/info/alternates").write_bytes(os.fsencode(lender / "objects") + b"\n")
+
+
+def check_out_borrowing(git_dir: Path, directory: Path, commit: str, lender: Git) -> None:
+    """Check out `commit` in a repository of its own that borrows the objects of `git_dir`."""
+    own = directory / ".git"
+    init(directory, commit)
+    borrow_objects(own, git_dir)
+    (own / "HEAD").write_text(f"{commit}\n")
+    # Tools that work out a project's version read the tags.
+    tags = "".join(f"{oid} {name}\n" for name, oid in refs(lender, "refs/tags").items())
+    (own / "packed-refs").write_bytes(os.fsencode(tags))
+    if (git_dir / "shallow").exists():
+        shutil.copy(git_dir / "shallow", own)
+    write_files(git_dir, directory, own / "index", commit)
