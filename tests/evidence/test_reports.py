@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keiyaku.checks.probes import Probe
-from keiyaku.evidence.runners.stdout import Listener
-from keiyaku.evidence.tests.reports import Report, combine
+from keiyaku.evidence.runners.collect import ReportCollector
+from keiyaku.evidence.runners.protocol import CheckFiles
+from keiyaku.evidence.tests.reports import Report
 from support.project import TOOLS
 
 RUSTUP_HOME = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
@@ -69,7 +70,7 @@ def test_nested():
     "script",
     ["make", f"PYTHONPATH=src {sys.executable} -m pytest -s --junitxml=out.xml", "pytest -n 1"],
 )
-def test_pytest(check, script):
+def test_pytest_names_each_test_however_it_is_started(check, script):
     report = check(script, {"tests/test_a.py": PYTEST, "Makefile": "all:\n\tpytest -q\n"})
     assert outcomes(report) == {
         "tests/test_a.py::test_n[1]": "passed",
@@ -89,11 +90,11 @@ def test_pytest(check, script):
         {"conftest.py": "def pytest_runtestloop(): return True"},
     ],
 )
-def test_pytest_ended_early(check, files):
+def test_pytest_that_ends_early_is_unfinished(check, files):
     assert check("pytest -s", {"test_a.py": PASSING, **files}, status=0).unfinished == ("pytest",)
 
 
-def test_pytest_with_rewritten_outcomes(check):
+def test_a_plugin_cannot_turn_a_failed_assertion_into_a_pass(check):
     conftest = "import pytest\n@pytest.hookimpl(hookwrapper=True)\ndef pytest_runtest_makereport():\n    (yield).get_result().outcome = 'passed'"
     files = {"conftest.py": conftest, "test_a.py": "def test_a(): assert False"}
     assert counts(check("pytest -n 1", files, status=0)) == (0, 1, 0)
@@ -111,7 +112,7 @@ def test_pytest_loads_the_conftests_it_would_without_a_probe(check, mode):
     assert outcomes(report) == {"sub/test_a.py::test_a": "passed"}
 
 
-def test_pytest_lenient(check):
+def test_lenient_pytest_runs_all_that_it_can(check):
     files = {"test_0.py": "import gone", "test_a.py": "def test_0(): 1/0\n" + PASSING}
     report = check("pytest -x test_0.py test_a.py test_new.py", files, lenient=True, status=0)
     assert outcomes(report) == {
@@ -138,7 +139,7 @@ def test_a_test_may_run_another_runner_aloud(check):
     assert outcomes(check("pytest -s", files, status=0)) == {"test_a.py::test_a": "passed"}
 
 
-def test_what_is_no_test_run(check):
+def test_asking_a_runner_about_itself_is_no_test_run(check):
     script = "pytest --version; pytest --co; python -c 'import unittest.mock'; echo ok"
     assert check(script, {"test_a.py": PASSING}, status=0) == Report()
 
@@ -154,7 +155,7 @@ class T(unittest.TestCase):
 """
 
 
-def test_unittest(check):
+def test_unittest_names_each_test_and_each_module_that_fails_to_load(check):
     files = {"test_a.py": UNITTEST, "test_b.py": "import gone"}
     assert outcomes(check("python -m unittest -f", files, lenient=True, status=0)) == {
         "test_a.py::T::test_a": "passed",
@@ -164,7 +165,7 @@ def test_unittest(check):
     }
 
 
-def test_unittest_ended_early(check):
+def test_unittest_that_ends_early_is_unfinished(check):
     report = check("python -m unittest", {"test_a.py": "import os; os._exit(0)"}, status=0)
     assert report.unfinished == ("unittest",)
 
@@ -177,7 +178,7 @@ def test_the_projects_sitecustomize_still_runs(check):
 @pytest.mark.parametrize(
     "script", ["PYTHONPATH= python -m unittest", "PYTEST_ADDOPTS= pytest --color=yes -k 'not _b'"]
 )
-def test_python_runners_without_their_probe(check, script):
+def test_python_runners_without_their_probe_are_counted(check, script):
     report = check(script, {"test_a.py": UNITTEST})
     assert counts(report) == (1, int("unittest" in script), 1)
 
@@ -199,7 +200,7 @@ NODE = "const { describe, it } = require('node:test');"
     ],
 )
 @pytest.mark.parametrize("lenient", [False, True])
-def test_javascript(check, script, head, lenient):
+def test_javascript_runners_name_each_test(check, script, head, lenient):
     files = {
         "package.json": '{"scripts": {"test": "node --test"}}',
         "a.test.js": head + JS,
@@ -220,7 +221,7 @@ def test_javascript(check, script, head, lenient):
         pytest.param("jest", "", marks=needs("jest")),
     ],
 )
-def test_javascript_ended_early(check, script, head):
+def test_a_javascript_runner_that_ends_early_is_unfinished(check, script, head):
     files = {"package.json": "{}", "a.test.js": head + "it('a', () => process.exit(0))"}
     assert check(script, files, status=0).unfinished == (script.split()[0],)
 
@@ -239,12 +240,12 @@ def test_a_node_file_without_tests_is_no_pass(check):
         pytest.param("NODE_OPTIONS= vitest run --globals", "", marks=needs("vitest")),
     ],
 )
-def test_javascript_by_count(check, script, head):
+def test_javascript_runners_without_a_probe_are_counted(check, script, head):
     assert counts(check(script, {"package.json": "{}", "a.test.js": head + JS})) == (1, 1, 1)
 
 
 @needs("go")
-def test_go(check):
+def test_go_names_tests_and_packages_that_break_or_leave_early(check):
     files = {
         "go.mod": "module m\ngo 1.20\n",
         "a/a_test.go": 'package a\nimport "testing"\nfunc TestA(t *testing.T) { t.Run("s", func(t *testing.T) { t.Skip() }) }\nfunc TestB(t *testing.T) { t.Fail() }',
@@ -263,7 +264,7 @@ def test_go(check):
 
 
 @needs("cargo")
-def test_cargo(check):
+def test_cargo_names_tests_and_a_binary_that_exits_is_unfinished(check):
     files = {
         "Cargo.toml": '[package]\nname = "m"\nversion = "0.1.0"\n[lib]\ndoctest = false',
         "src/lib.rs": "#[test] fn a() {}\n#[test] fn b() { panic!() }\n#[test] #[ignore] fn c() {}",
@@ -291,7 +292,7 @@ def test_only_fresh_junit_files_count(check):
     assert outcomes(check(script, {"old.xml": JUNIT})) == {"C::new": "failed", "C::other": "failed"}
 
 
-def test_a_junit_file_cut_short(check):
+def test_a_junit_file_cut_short_is_unfinished(check):
     assert check("echo '<testsuite><testc' >a.xml", {}).unfinished == ("JUnit XML",)
 
 
@@ -303,7 +304,8 @@ def test_a_summary_and_its_junit_file_count_once(check):
 @given(st.integers(1, 80))
 def test_output_may_come_in_any_pieces(size):
     output = b"\x1b[32m2 passed, 1 failed in 0.1s\x1b[0m\r\n=== RUN   TestA\n--- SKIP: TestA (0.00s)\nok  \tm\t0.1s"
-    listener = Listener()
+    collector = ReportCollector()
     for start in range(0, len(output), size):
-        listener.hear(output[start : start + size])
-    assert counts(combine(listener.runs((), go_was_verbose=True))) == (2, 1, 1)
+        collector.read_output(output[start : start + size])
+    files = CheckFiles("/tree", {"go-verbose"}, probe_records=tuple, new_xml=tuple)
+    assert counts(collector.report(files)) == (2, 1, 1)

@@ -12,12 +12,13 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from keiyaku.checks.probes.files import Written, files_under
-from keiyaku.evidence.runners.files import junit_run, read_record, recorded_run, with_junit
-from keiyaku.evidence.runners.stdout import Listener
-from keiyaku.evidence.tests.reports import Report, Run, combine
+from keiyaku.checks.probes.files import files_under
+from keiyaku.evidence.runners.collect import ReportCollector
+from keiyaku.evidence.runners.protocol import CheckFiles, WrittenFile
+from keiyaku.evidence.tests.reports import Report
 
 PLANTED = Path(__file__).parent / "planted"
+# Where each planted file goes, within the directory that holds the checkout.
 PLACES = {
     "pytest_probe.py": "conftest.py",
     "unittest_probe.py": "probes/python/sitecustomize.py",
@@ -28,68 +29,75 @@ PLACES = {
 
 
 class Probe:
-    """A lenient probe has runners run all that they can, and exit with 0."""
+    """Watches one check, whose checkout is `tree` inside the directory `room`.
+
+    A lenient probe has runners run all that they can, and exit with 0.
+    """
 
     def __init__(self, room: Path, tree: Path, *, lenient: bool) -> None:
-        self._room, self._tree, self._lenient = room.resolve(), tree.resolve(), lenient
+        self._room = room.resolve()
+        self._tree = tree.resolve()
+        self._lenient = lenient
         self._home = self._room / "probes"
-        self._listener = Listener()
-        self._old_xml: set[bytes] = set()
+        self._collector = ReportCollector()
+        self._old_xml: set[bytes] = set()  # Digests of the files that were there before the check.
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         """Plant the probes, and return the whole environment to run the check with."""
-        home = self._home
-        for directory in ("python", "bin", "records", "reports"):
-            (home / directory).mkdir(parents=True, exist_ok=True)
-        for source, place in PLACES.items():
-            shutil.copyfile(PLANTED / source, self._room / place)
-        if self._lenient:
-            (home / "lenient").touch()
+        self._plant()
         self._old_xml = {_digest(file) for file in files_under(self._tree, ".xml")}
 
-        def before(name: str, value: str, separator: str) -> dict[str, str]:
-            return {name: separator.join(filter(None, (value, env.get(name))))}
-
+        home = self._home
+        variables = dict(env)
+        variables.pop("KEIYAKU_IN_RUNNER", None)
+        variables["KEIYAKU_REPORTS"] = str(home / "reports")
+        _prepend(variables, "PYTEST_ADDOPTS", shlex.quote(f"--confcutdir={self._room}"), " ")
+        _prepend(variables, "PYTHONPATH", str(home / "python"), os.pathsep)
         preload = json.dumps(str(home / "preload.cjs"), ensure_ascii=False)
-        added = {
-            "KEIYAKU_REPORTS": str(home / "reports"),
-            **before("PYTEST_ADDOPTS", shlex.quote(f"--confcutdir={self._room}"), " "),
-            **before("PYTHONPATH", str(home / "python"), os.pathsep),
-            **before("NODE_OPTIONS", f"--require {preload}", " "),
-        }
+        _prepend(variables, "NODE_OPTIONS", f"--require {preload}", " ")
         if shutil.which("go", path=env.get("PATH", "")):
             shutil.copyfile(PLANTED / "go.sh", home / "bin/go")
             (home / "bin/go").chmod(0o755)
-            added |= before("PATH", str(home / "bin"), os.pathsep)
-        return {name: env[name] for name in env if name != "KEIYAKU_IN_RUNNER"} | added
+            _prepend(variables, "PATH", str(home / "bin"), os.pathsep)
+        return variables
 
     def hear(self, chunk: bytes) -> None:
-        self._listener.hear(chunk)
+        """Take the next piece of the check's output."""
+        self._collector.read_output(chunk)
 
     def report(self) -> Report:
-        runs, spans = [], []
-        for file in files_under(self._home / "records", ".json"):
-            record = read_record(file.data)
-            runs.append(recorded_run(record, str(self._tree)))
-            spans.append((record.started, file.modified))
-        # What a runner printed when a test started it is no report of the check's.
-        nested = {mark.name.removeprefix("nested-") for mark in self._home.glob("nested-*")}
-        runs += self._listener.runs(
-            nested | {run.runner for run in runs},
-            go_was_verbose=os.path.lexists(self._home / "go-verbose"),
+        """What the check's runners ran. Call it once the check has ended."""
+        files = CheckFiles(
+            tree=str(self._tree),
+            marks={path.name for path in self._home.glob("*")},
+            probe_records=self._records,
+            new_xml=self._new_xml,
         )
-        return combine(with_junit(runs, list(self._junit(spans))))
+        return self._collector.report(files)
 
-    def _junit(self, spans: list[tuple[float, float]]) -> Iterator[Run]:
+    def _plant(self) -> None:
+        for directory in ("python", "bin", "records", "reports"):
+            (self._home / directory).mkdir(parents=True, exist_ok=True)
+        for source, place in PLACES.items():
+            shutil.copyfile(PLANTED / source, self._room / place)
+        if self._lenient:
+            (self._home / "lenient").touch()
+
+    def _records(self) -> Iterator[WrittenFile]:
+        return files_under(self._home / "records", ".json")
+
+    def _new_xml(self) -> Iterator[WrittenFile]:
         for directory in (self._home / "reports", self._tree):
             for file in files_under(directory, ".xml"):
-                # What a recorded run wrote is its own report, or the work of one of its tests.
-                if any(start < file.modified < end for start, end in spans):
-                    continue
-                is_new = _digest(file) not in self._old_xml
-                if is_new and (run := junit_run(file.data, str(self._tree))):
-                    yield run
+                if _digest(file) not in self._old_xml:
+                    yield file
 
 
-def _digest(file: Written) -> bytes:
+def _prepend(variables: dict[str, str], name: str, value: str, separator: str) -> None:
+    if variables.get(name):
+        value += separator + variables[name]
+    variables[name] = value
+
+
+def _digest(file: WrittenFile) -> bytes:
     return hashlib.sha256(file.data).digest()

@@ -5,18 +5,14 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from msgspec import Struct
+from keiyaku.evidence.runners.protocol import WrittenFile
 
 MOST_BYTES = 64 << 20  # A longer report is cut short, and so reads as unfinished.
 NO_REPORTS_IN = {".git", "node_modules", "site-packages"}
 
 
-class Written(Struct, frozen=True):
-    data: bytes
-    modified: float
-
-
-def files_under(directory: Path, suffix: str) -> Iterator[Written]:
+def files_under(directory: Path, suffix: str) -> Iterator[WrittenFile]:
+    """The regular files with this suffix. No link is followed."""
     if os.path.realpath(directory) != str(directory):
         return
     pending = [str(directory)]
@@ -29,16 +25,18 @@ def files_under(directory: Path, suffix: str) -> Iterator[Written]:
             if entry.is_dir(follow_symlinks=False):
                 if entry.name not in NO_REPORTS_IN:
                     pending.append(entry.path)
-            elif entry.name.endswith(suffix) and (file := _read(entry.path)):
-                yield file
+            elif entry.name.endswith(suffix):
+                file = _read(entry.path)
+                if file:
+                    yield file
 
 
-def _read(path: str) -> Written | None:
+def _read(path: str) -> WrittenFile | None:
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             status = os.fstat(file.fileno())
             if stat.S_ISREG(status.st_mode):
-                return Written(file.read(min(status.st_size, MOST_BYTES)), status.st_mtime)
+                return WrittenFile(file.read(min(status.st_size, MOST_BYTES)), status.st_mtime)
     except OSError:
         pass
     return None

@@ -1,1 +1,5 @@
-"""Reading what test runners report."""
+"""Reading what test runners report.
+
+Each runner or report format has a module here, with one class that follows `protocol.Reader`.
+To add one, write its module and put its class in `all_readers.READERS`.
+"""

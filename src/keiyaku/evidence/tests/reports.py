@@ -18,6 +18,8 @@ class Test(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True):
+    """All the runs of one check together. It is stored as JSON, so its field names are fixed."""
+
     runners: tuple[str, ...] = ()  # Empty if the check was no test run.
     tests: tuple[Test, ...] = ()
     # The counts include tests that are known only by count.
@@ -27,41 +29,49 @@ class Report(Struct, frozen=True):
     unfinished: tuple[str, ...] = ()  # Runners that gave no report, or stopped short.
 
 
-class Run(Struct, frozen=True):
+class RunnerRun(Struct, frozen=True):
     """One start of one runner."""
 
     runner: str
     tests: tuple[Test, ...] = ()
-    unnamed: Mapping[Outcome, int] = {}
+    unnamed: Mapping[Outcome, int] = {}  # Tests that are known only by count.
     finished: bool = True
+    # In seconds since the epoch. Only a probe knows them, and both are 0 otherwise.
+    started: float = 0
+    ended: float = 0
 
 
 _WEIGHT = {"skipped": 0, "passed": 1, "failed": 2}
 
 
-def combine(runs: Sequence[Run]) -> Report:
+def combine(runs: Sequence[RunnerRun]) -> Report:
     """A test that several runs name counts once. A failure outranks a pass, and a pass a skip."""
     tests: dict[str, Test] = {}
     counts: Counter[Outcome] = Counter()
     for run in runs:
         counts.update(run.unnamed)
         for test in _numbered(run.tests):
-            tests[test.id] = max(tests.get(test.id, test), test, key=lambda t: _WEIGHT[t.outcome])
+            known = tests.get(test.id)
+            if known is None or _WEIGHT[test.outcome] > _WEIGHT[known.outcome]:
+                tests[test.id] = test
     counts.update(test.outcome for test in tests.values())
     return Report(
-        tuple(sorted({run.runner for run in runs})),
-        tuple(tests[name] for name in sorted(tests)),
-        counts["passed"],
-        counts["failed"],
-        counts["skipped"],
-        tuple(sorted({run.runner for run in runs if not run.finished})),
+        runners=tuple(sorted({run.runner for run in runs})),
+        tests=tuple(tests[name] for name in sorted(tests)),
+        passed=counts["passed"],
+        failed=counts["failed"],
+        skipped=counts["skipped"],
+        unfinished=tuple(sorted({run.runner for run in runs if not run.finished})),
     )
 
 
 def _numbered(tests: Sequence[Test]) -> Iterator[Test]:
-    """Some runners let two tests have one name."""
+    """Number the tests that share a name, as some runners allow."""
     seen: Counter[str] = Counter()
     for test in tests:
         seen[test.id] += 1
         nth = seen[test.id]
-        yield test if nth == 1 else Test(f"{test.id} #{nth}", test.file, test.outcome)
+        if nth == 1:
+            yield test
+        else:
+            yield Test(f"{test.id} #{nth}", test.file, test.outcome)

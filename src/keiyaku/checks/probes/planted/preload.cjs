@@ -8,11 +8,16 @@ const path = require("path");
 const INSIDE = "KEIYAKU_IN_RUNNER";
 const lenient = fs.existsSync(path.join(__dirname, "lenient"));
 
+// A test's name may hold half of a surrogate pair, which a strict JSON reader would refuse.
+function wellFormed(_key, value) {
+  if (typeof value !== "string") return value;
+  return Buffer.from(value).toString();
+}
+
 function begin(runner) {
   const file = path.join(__dirname, "records", `${require("crypto").randomUUID()}.json`);
   const record = { runner, started: Date.now() / 1000, state: "started", tests: [] };
-  const whole = (_, value) => (typeof value === "string" ? Buffer.from(value).toString() : value);
-  const write = () => fs.writeFileSync(file, JSON.stringify(record, whole));
+  const write = () => fs.writeFileSync(file, JSON.stringify(record, wellFormed));
   write();
   process.env[INSIDE] = `${runner} ${process.pid}`;
   process.on("exit", () => {
@@ -35,15 +40,22 @@ function watchNode() {
   hook.enable();
 }
 
+// Node shows a file without tests as a test that passed. Only a script of assertions really is one.
+function isScriptOfAssertions(file) {
+  const text = fs.readFileSync(file, "utf8");
+  return text.includes("assert") && !text.includes("node:test");
+}
+
 function listen(events, record) {
   const names = [];
   const end = (passed) => (test) => {
-    const file = test.file?.startsWith("file:") ? require("url").fileURLToPath(test.file) : test.file;
-    let outcome = test.skip || test.todo ? "skipped" : passed ? "passed" : "failed";
+    let file = test.file;
+    if (file?.startsWith("file:")) file = require("url").fileURLToPath(file);
+    let outcome = "failed";
+    if (test.skip || test.todo) outcome = "skipped";
+    else if (passed) outcome = "passed";
     if (test.nesting === 0 && path.resolve(test.name) === file) {
-      // Node shows a file without tests as a test that passed. A script of assertions is one.
-      const text = passed ? fs.readFileSync(file, "utf8") : "";
-      if (passed && (text.includes("node:test") || !text.includes("assert"))) outcome = "skipped";
+      if (passed && !isScriptOfAssertions(file)) outcome = "skipped";
       record.tests.push([file, "", outcome]);
     } else if (
       test.details?.type !== "suite" ||
@@ -88,7 +100,8 @@ async function runJest(core, options, projects) {
     return core.runCLI(options, projects);
   }
   const record = begin("jest");
-  const answer = await core.runCLI(lenient ? { ...options, bail: 0 } : options, projects);
+  if (lenient) options = { ...options, bail: 0 };
+  const answer = await core.runCLI(options, projects);
   for (const { testFilePath, testExecError, testResults } of answer.results.testResults) {
     if (testExecError) record.tests.push([testFilePath, "", "failed"]);
     for (const { ancestorTitles, title, status, failing } of testResults) {
@@ -125,7 +138,11 @@ if (require("worker_threads").isMainThread) {
   if (inside) {
     if (runner) fs.writeFileSync(path.join(__dirname, `nested-${runner}`), "");
     if (inside === `node ${process.ppid}` && process.env.NODE_TEST_CONTEXT) watchNodeFile();
-  } else if (runner === "node") watchNode();
-  else if (runner === "vitest") watchVitest(process.argv.slice(2));
-  else watchJest();
+  } else if (runner === "node") {
+    watchNode();
+  } else if (runner === "vitest") {
+    watchVitest(process.argv.slice(2));
+  } else {
+    watchJest();
+  }
 }

@@ -19,7 +19,9 @@ def pytest_addoption(pluginmanager: Any) -> None:
     config = pluginmanager.get_plugin("pytestconfig")
     # Undo what it took to get here, so that the project's files load as they always do.
     if str(pluginmanager._confcutdir) == ROOM:
-        usual = config.inipath.parent if config.inipath else config.rootpath
+        usual = config.rootpath
+        if config.inipath:
+            usual = config.inipath.parent
         pluginmanager._confcutdir = type(pluginmanager._confcutdir)(usual)
     if ROOM in sys.path:
         sys.path.remove(ROOM)
@@ -28,28 +30,31 @@ def pytest_addoption(pluginmanager: Any) -> None:
     if INSIDE in os.environ:
         open(os.path.join(ROOM, "probes", "nested-pytest"), "w").close()
     elif NO_RUN.isdisjoint(map(str, config.invocation_params.args)):
-        pluginmanager.register(Witness(config), "keiyaku")
+        pluginmanager.register(RecordingPlugin(config), "keiyaku")
 
 
 def _new_record() -> Any:
+    """Load record.py without an import, so that the project's own modules are left alone."""
     path = os.path.join(ROOM, "probes", "record.py")
     names: dict[str, Any] = {"__file__": path}
     with open(path, "rb") as source:
         exec(source.read(), names)
-    return names["Record"]("pytest")
+    return names["ProbeRecord"]("pytest")
 
 
-class Witness:
+class RecordingPlugin:
     def __init__(self, config: Any) -> None:
-        self.config, self.record, self.pid = config, _new_record(), os.getpid()
+        self.config = config
+        self.record = _new_record()
+        self.pid = os.getpid()
         self.options = os.environ.get("PYTEST_ADDOPTS", "")
         self.expected = 0
         self.ended: set[str] = set()
         self.retried: set[str] = set()
         self.ran_through = False
         # An xdist worker hands its reports to the controller, which records them.
-        self.records = "PYTEST_XDIST_WORKER" not in os.environ
-        if self.records:
+        self.writes_record = "PYTEST_XDIST_WORKER" not in os.environ
+        if self.writes_record:
             self.record.write("started")
 
     @pytest.hookimpl(hookwrapper=True)
@@ -62,16 +67,20 @@ class Witness:
         result = yield
         os.environ.pop(INSIDE, None)
         os.environ["PYTEST_ADDOPTS"] = self.options
-        if self.records and os.getpid() == self.pid:
+        if self.writes_record and os.getpid() == self.pid:
             complete = self.ran_through and len(self.ended) >= self.expected
             failed = "failed" in self.record.outcomes.values()
-            self.record.write("finished" if complete or failed else "stopped")
+            if complete or failed:
+                self.record.write("finished")
+            else:
+                self.record.write("stopped")
         if self.record.lenient:
             result.force_result(0)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_collection(self) -> Any:
-        # Not sooner: xdist's workers, which have started by now, need to find this file.
+        # This cannot be done sooner: xdist's workers need the option to find this file, and only
+        # by now have they started.
         os.environ[INSIDE] = "pytest"
         ours = shlex.quote(f"--confcutdir={ROOM}")
         os.environ["PYTEST_ADDOPTS"] = self.options.replace(ours, "").strip()
@@ -80,7 +89,8 @@ class Witness:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self, session: Any) -> Any:
         self.expected = len({item.nodeid for item in session.items})
-        self.ran_through = (yield).excinfo is None
+        result = yield
+        self.ran_through = result.excinfo is None
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
@@ -88,7 +98,8 @@ class Witness:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
-        report = (yield).get_result()
+        result = yield
+        report = result.get_result()
         report.keiyaku_path = str(getattr(item, "path", None) or item.fspath)
         report.keiyaku_raised = bool(call.excinfo and call.excinfo.errisinstance(AssertionError))
 
@@ -97,14 +108,16 @@ class Witness:
             self.record.outcomes[self._test(report)] = report.outcome
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        test, outcomes = self._test(report), self.record.outcomes
+        test = self._test(report)
+        outcomes = self.record.outcomes
         if report.when == "teardown":
             self.ended.add(report.nodeid)
-        disowned = getattr(report, "keiyaku_raised", False) and report.nodeid not in self.retried
+        # A plugin may report a pass though an assertion failed. Only a retry excuses that.
+        raised = getattr(report, "keiyaku_raised", False) and report.nodeid not in self.retried
         if report.outcome not in ("passed", "failed", "skipped"):
             self.retried.add(report.nodeid)
             outcomes.pop(test, None)
-        elif report.failed or (report.passed and disowned):
+        elif report.failed or (report.passed and raised):
             outcomes[test] = "failed"
         elif outcomes.get(test) == "failed" or hasattr(report, "context"):  # A subtest has one.
             return

@@ -9,10 +9,10 @@ import time
 HOME = os.path.dirname(__file__)
 
 
-class Record:
+class ProbeRecord:
     def __init__(self, runner: str) -> None:
         self.lenient = os.path.exists(os.path.join(HOME, "lenient"))
-        self.outcomes: dict[tuple[str, str], str] = {}
+        self.outcomes: dict[tuple[str, str], str] = {}  # By the test's file and its name there.
         self._path = os.path.join(HOME, "records", os.urandom(8).hex() + ".json")
         self._head = {"runner": runner, "started": time.time()}
 

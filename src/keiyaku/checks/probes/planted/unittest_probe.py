@@ -14,9 +14,12 @@ INSIDE = "KEIYAKU_IN_RUNNER"  # A runner that a test starts is that test's own b
 
 
 class Finder:
+    """An import hook that patches unittest as soon as it has loaded."""
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name != "unittest":
             return None
+        # Imported here, so that only a process that uses unittest pays for it.
         from importlib.machinery import PathFinder
 
         spec: Any = PathFinder.find_spec(name, path)
@@ -33,6 +36,7 @@ class Finder:
 
 
 def _begin() -> Any:
+    """Start the record of a run, or return None if a test of another run has started this one."""
     if INSIDE in os.environ:
         open(os.path.join(os.path.dirname(HERE), "nested-unittest"), "w").close()
         return None
@@ -40,15 +44,18 @@ def _begin() -> Any:
     names: dict[str, Any] = {"__file__": path}
     with open(path, "rb") as source:
         exec(source.read(), names)
-    record = names["Record"]("unittest")
+    record = names["ProbeRecord"]("unittest")
     record.write("started")
     os.environ[INSIDE] = "unittest"
     return record
 
 
 def _watch(unittest: Any) -> None:
-    program, runner = unittest.TestProgram, unittest.TextTestRunner
-    create_tests, run_tests, run = program.createTests, program.runTests, runner.run
+    program = unittest.TestProgram
+    runner = unittest.TextTestRunner
+    create_tests = program.createTests
+    run_tests = program.runTests
+    run = runner.run
 
     def watched_create_tests(self: Any, *args: Any, **options: Any) -> None:
         record = _begin()  # Loading runs the project's code, which may end the process.
@@ -60,14 +67,15 @@ def _watch(unittest: Any) -> None:
 
     def watched_run_tests(self: Any) -> None:
         if getattr(self, "keiyaku_lenient", False):
-            self.exit = self.failfast = False
+            self.exit = False
+            self.failfast = False
         run_tests(self)
 
     def watched_run(self: Any, suite: Any) -> Any:
         record = _begin()
         if not record:
             return run(self, suite)
-        # A suite lets go of its tests as they run.
+        # List the tests now, because a suite lets go of them as they run.
         record.outcomes = {_name(test): "skipped" for test in _cases(suite)}
         make_result = self._makeResult
         self._makeResult = lambda: _noting_starts(make_result(), record)
@@ -77,10 +85,14 @@ def _watch(unittest: Any) -> None:
             del self._makeResult
             os.environ.pop(INSIDE, None)
         _note_ends(result, record)
-        record.write("stopped" if result.shouldStop and result.wasSuccessful() else "finished")
+        if result.shouldStop and result.wasSuccessful():
+            record.write("stopped")
+        else:
+            record.write("finished")
         return result
 
-    program.createTests, program.runTests = watched_create_tests, watched_run_tests
+    program.createTests = watched_create_tests
+    program.runTests = watched_run_tests
     runner.run = watched_run
 
 
@@ -99,14 +111,20 @@ def _note_ends(result: Any, record: Any) -> None:
     for test, _ in result.skipped + result.expectedFailures:
         if _name(test) in record.outcomes:  # Not a subtest, nor a class's setup.
             record.outcomes[_name(test)] = "skipped"
-    for test in [test for test, _ in result.failures + result.errors] + result.unexpectedSuccesses:
+    failed = [test for test, _ in result.failures + result.errors]
+    for test in failed + result.unexpectedSuccesses:
         record.outcomes[_name(getattr(test, "test_case", test))] = "failed"
 
 
 def _cases(suite: Any) -> list[Any]:
     if hasattr(suite, "__iter__"):
-        return [case for member in suite for case in _cases(member)]
-    return [suite] if hasattr(suite, "id") else []
+        cases = []
+        for member in suite:
+            cases.extend(_cases(member))
+        return cases
+    if hasattr(suite, "id"):
+        return [suite]
+    return []
 
 
 def _name(test: Any) -> tuple[str, str]:
@@ -117,10 +135,13 @@ def _name(test: Any) -> tuple[str, str]:
         return "", test.id()
     path = getattr(sys.modules.get(module), "__file__", None)
     name = test.id().replace(f"{module}.", "", 1).replace(".", "::", 1)
-    return os.path.abspath(path) if path else "", name
+    if not path:
+        return "", name
+    return os.path.abspath(path), name
 
 
 def _run_the_hidden_sitecustomize() -> None:
+    """Python loads only the first sitecustomize on its path, so load the one that ours hides."""
     sys.path[:] = [entry for entry in sys.path if entry != HERE]
     this = sys.modules.pop(__name__)
     try:

@@ -10,8 +10,9 @@ function note(file, task, names) {
     return;
   }
   if (state === "run") record.state = "stopped";
-  const passed = state === "pass" && !task.fails;
-  const outcome = state === "fail" ? "failed" : passed ? "passed" : "skipped";
+  let outcome = "skipped";
+  if (state === "fail") outcome = "failed";
+  else if (state === "pass" && !task.fails) outcome = "passed";
   record.tests.push([file, names.join(" > "), outcome]);
 }
 

@@ -1,0 +1,52 @@
+"""Passing a check's output and files to every reader, and making one report of their runs."""
+
+import re
+
+from keiyaku.evidence.runners.all_readers import READERS
+from keiyaku.evidence.runners.protocol import UNKNOWN_RUNNER, CheckFiles
+from keiyaku.evidence.tests.reports import Report, RunnerRun, combine
+
+LINE_BYTES = 4096
+MOST_LINES = 2_000_000  # Of those that may be a runner's. Past it, the report is unfinished.
+
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
+
+
+def _wanted_lines() -> re.Pattern[bytes]:
+    starts: list[bytes] = []
+    for reader in READERS:
+        starts += reader.line_starts
+    return re.compile(rb"\n(?:%s)[^\n]*" % b"|".join(starts))
+
+
+# One pass of this pattern over a chunk drops nearly all other lines, far faster than Python could.
+_WANTED_LINES = _wanted_lines()
+
+
+class ReportCollector:
+    """Reads a check's output as it comes, and keeps only what runners say of their tests."""
+
+    def __init__(self) -> None:
+        self._readers = [reader() for reader in READERS]
+        self._partial_line = b""
+        self._lines_read = 0
+
+    def read_output(self, chunk: bytes) -> None:
+        whole_lines, _, rest = (self._partial_line + chunk).rpartition(b"\n")
+        self._partial_line = rest[:LINE_BYTES]
+        if self._lines_read > MOST_LINES:
+            return
+        for found in _WANTED_LINES.findall(b"\n" + _COLOUR.sub(b"", whole_lines)):
+            line = found[1:LINE_BYTES].decode(errors="replace").rstrip()
+            self._lines_read += 1
+            for reader in self._readers:
+                reader.read_line(line)
+
+    def report(self, files: CheckFiles) -> Report:
+        self.read_output(b"\n")  # The output may have ended in the middle of a line.
+        runs: list[RunnerRun] = []
+        for reader in self._readers:
+            runs = reader.add_runs(runs, files)
+        if self._lines_read > MOST_LINES:
+            runs.append(RunnerRun(UNKNOWN_RUNNER, finished=False))
+        return combine(runs)
