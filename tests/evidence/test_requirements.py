@@ -42,6 +42,11 @@ def met(requirements, *records):
         ("pytest", 0, "no tests ran in 0.01s", False),
         ("pytest", 0, "\x1b[33m3 skipped\x1b[0m in 0.01s", False),
         ("pytest --collect-only", 0, "", False),
+        ("python -W error -m pytest", 0, "", True),
+        ("python manage.py test", 0, "", True),
+        ("python tool.py -m pytest", 0, "", False),
+        ("python -c pass -m pytest", 0, "", False),
+        ("python -V -m pytest", 0, "", False),
         ("echo pytest", 0, "", False),
         ("make -j 4 -C web clean test", 0, "", True),
         ("npm --prefix web test", 0, "", True),
@@ -71,6 +76,10 @@ def test_what_counts_as_a_pass(command, code, output, counts):
         (Record("git diff | sed -n 1,5p", 0), True),
         (Record("git add -A && git commit -m x", 0), True),
         (Record("./mystery", 0), False),
+        (Record("timeout 5 cat a.py", 0), True),
+        (Record("scripts/test", 0), False),
+        (Record("./git status", 0), False),
+        (Record("python -m tree", 0), False),
         (Record("echo x > a.py", 0), False),
         (Record("cat $(rm a)", 0), False),
         (Record("cat <<E\n$(rm a)\nE", 0), False),
@@ -121,7 +130,7 @@ def test_a_file_must_be_there_and_written(project):
     ],
 )
 def test_which_files_a_command_wrote(command, wrote):
-    assert [step.wrote for step in read(command, 0, "") if step.wrote] == wrote
+    assert [part.wrote for part in read(command, 0, "") if part.wrote] == wrote
 
 
 ATOMS = [

@@ -72,14 +72,14 @@ def run(script, shell="bash", flags="-euo"):
 
 @pytest.mark.parametrize("shell", SHELLS)
 @pytest.mark.parametrize("script", FAILING)
-def test_f3_any_failing_command_fails(script, shell):
+def test_any_failing_command_fails_the_script(script, shell):
     done = run(strict(script, shell), shell)
     assert (done.returncode, done.stderr) == (1, "")
 
 
 @pytest.mark.parametrize("shell", SHELLS)
 @pytest.mark.parametrize("script", PASSING)
-def test_conditions_stand(script, shell):
+def test_a_failing_condition_does_not_fail_the_script(script, shell):
     done = run(strict(script, shell), shell)
     assert (done.returncode, done.stderr) == (0, "")
 
@@ -130,7 +130,7 @@ def test_a_script_passes_only_if_all_that_counts_does_and_is_otherwise_unchanged
     assert (after.returncode, after.stdout, after.stderr) == (before.returncode, before.stdout, "")
 
 
-def test_commands():
+def test_commands_are_listed_with_their_words_and_whether_they_are_bare():
     assert commands("A=1 pytest -k 'a b' && x >f y; c | d; e \"$(f g)\"") == [
         SimpleCommand(("pytest", "-k", "a b"), True),
         SimpleCommand(("x", "y"), False),

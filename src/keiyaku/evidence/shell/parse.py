@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -14,9 +14,6 @@ SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _JOINTS = ("list", "pipeline", "negated_command", "redirected_statement", "heredoc_redirect")
 _NOT_ON_THE_LINE = ("comment", "heredoc_body", "heredoc_end")
 _REDIRECTS = ("file_redirect", "herestring_redirect", "<<", "<<-")
-_WRAPPERS = re.compile(
-    r"env|exec|time|timeout|nice|xvfb-run|npx|bunx|uvx?|poetry|pdm|pipenv|hatch|bundle"
-)
 _LINE_END = re.compile(rb"[ \t]*\n|[ \t]+#")
 
 Stage = list["Node"]  # One command, after its `!` and before its redirections.
@@ -36,13 +33,16 @@ class Chain(Struct, frozen=True):
 
 
 def parse(source: bytes) -> "Node":
+    """The script's parse tree. Where the grammar misreads it, a corrected copy is parsed again."""
     import tree_sitter_bash
     from tree_sitter import Language, Parser
 
-    parser, shown = Parser(Language(tree_sitter_bash.language())), bytearray(source)
+    parser = Parser(Language(tree_sitter_bash.language()))
+    shown = bytearray(source)
     while True:
         root = parser.parse(shown).root_node
-        if not (hints := dict(_hints(root, shown))):
+        hints = dict(_hints(root, shown))
+        if not hints:
             shown[:] = source  # The nodes read their text from here.
             return root
         for at, byte in hints.items():
@@ -50,7 +50,7 @@ def parse(source: bytes) -> "Node":
 
 
 def _hints(node: "Node", source: bytearray) -> Iterator[tuple[int, str]]:
-    """Where the grammar has misread the script, a byte that would make it plain."""
+    """For each place that the grammar has misread, an offset and a character to put there."""
     children = node.children
     if node.type == "test_command" and children[0].type == "[":
         # It reads `[ -d / ]` as a division, and runs on. Let it be a command like any other.
@@ -68,6 +68,11 @@ def _hints(node: "Node", source: bytearray) -> Iterator[tuple[int, str]]:
 
 def text_of(node: "Node") -> str:
     return (node.text or b"").decode()
+
+
+def is_in_background(statement: "Node") -> bool:
+    following = statement.next_sibling
+    return following is not None and following.type == "&"
 
 
 def chain_of(statement: "Node") -> Chain:
@@ -102,13 +107,21 @@ def _commands(node: "Node", bare: bool) -> Iterator[SimpleCommand]:
     for child in node.named_children:
         for pipeline in chain_of(child).pipelines:
             for stage in pipeline:
-                redirected = any(token.type in _REDIRECTS for token in stage)
-                plain = bare and len(pipeline) == 1 and not redirected
-                for token in stage:
-                    if words := words_of(token, stage):
-                        own = any(part.type in _REDIRECTS for part in token.children)
-                        yield SimpleCommand(words, plain and not own)
-                    yield from _commands(token, plain and token.type not in SUBSTITUTIONS)
+                yield from _stage_commands(stage, bare and len(pipeline) == 1)
+
+
+def _stage_commands(stage: Stage, bare: bool) -> Iterator[SimpleCommand]:
+    if _has_redirect(stage):
+        bare = False
+    for token in stage:
+        words = words_of(token, stage)
+        if words:
+            yield SimpleCommand(words, bare and not _has_redirect(token.children))
+        yield from _commands(token, bare and token.type not in SUBSTITUTIONS)
+
+
+def _has_redirect(nodes: list["Node"]) -> bool:
+    return any(node.type in _REDIRECTS for node in nodes)
 
 
 def words_of(command: "Node", stage: Stage) -> tuple[str, ...]:
@@ -120,19 +133,12 @@ def words_of(command: "Node", stage: Stage) -> tuple[str, ...]:
     return tuple(map(_unquoted, words))
 
 
-def without_wrappers(words: Sequence[str]) -> Sequence[str]:
-    """The command inside `env A=1 timeout 5 uv run ...`."""
-    while words and _WRAPPERS.fullmatch(words[0].rpartition("/")[2]):
-        words = words[1:]
-        while words and re.fullmatch(r"-.*|\w+=.*|run|exec|\d+\w?", words[0]):
-            words = words[1:]
-    return words
-
-
 def _unquoted(word: "Node") -> str:
     text = text_of(word)
     try:
         parts = shlex.split(text)
     except ValueError:
         return text
-    return parts[0] if len(parts) == 1 else text
+    if len(parts) != 1:
+        return text
+    return parts[0]

@@ -10,7 +10,16 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from keiyaku.evidence.shell.parse import Chain, Pipeline, Stage, chain_of, parse, text_of, words_of
+from keiyaku.evidence.shell.parse import (
+    Chain,
+    Pipeline,
+    Stage,
+    chain_of,
+    is_in_background,
+    parse,
+    text_of,
+    words_of,
+)
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -35,7 +44,7 @@ _PARTS_OF_WORDS = ("string", "concatenation", "command_name", "array", "herestri
 
 
 def strict(script: str, shell: str = "bash") -> str:
-    """To be run with `-e -u -o pipefail`."""
+    """The rewritten script, which is to be run with `-e -u -o pipefail`."""
     if shell != "pwsh" and _COULD_NEED_IT.search(script):
         source = script.encode()
         script = _Rewriter(source).rewrite(parse(source), 0, len(source)).decode()
@@ -43,9 +52,11 @@ def strict(script: str, shell: str = "bash") -> str:
 
 
 class _Rewriter:
+    """Collects edits to the source. A command "counts" if its failure must fail the script."""
+
     def __init__(self, source: bytes) -> None:
         self._source = source
-        self._edits: list[tuple[int, int, bytes]] = []
+        self._edits: list[tuple[int, int, bytes]] = []  # Start, end, and the text to put there.
 
     def rewrite(self, node: "Node", start: int, end: int) -> bytes:
         self._visit(node)
@@ -69,10 +80,10 @@ class _Rewriter:
 
     def _statement(self, statement: "Node") -> None:
         chain = chain_of(statement)
-        if not all(stage for pipeline in chain.pipelines for stage in pipeline):
-            return
+        if any([] in pipeline for pipeline in chain.pipelines):
+            return  # A stage without a command is a syntax error, which the shell will report.
         # In the background, `$!` must stay the process that the author started.
-        waited_for = not (statement.next_sibling and statement.next_sibling.type == "&")
+        waited_for = not is_in_background(statement)
         for index, pipeline in enumerate(chain.pipelines):
             counts = waited_for and not _is_condition(chain, index, statement)
             self._pipeline(pipeline, counts)
@@ -92,10 +103,17 @@ class _Rewriter:
 
     def _stage(self, stage: Stage, counts: bool, writes: bool) -> None:
         if _READS_LAST_COMMAND.search(text_of(stage[0])) and stage[0].type in _TAKE_WORDS:
-            counts = writes = False  # Nothing may come between the two.
-        moved = tuple(_overlooked_substitutions(stage)) if counts else ()
-        before = _FORGIVE_SIGPIPE if writes else b""
-        for node in moved:  # As the whole of an assignment, its status is the command's.
+            # It reads `$?` or the like, so nothing may come between it and the command before.
+            counts = False
+            writes = False
+        moved: tuple[Node, ...] = ()
+        if counts:
+            moved = tuple(_overlooked_substitutions(stage))
+        before = b""
+        if writes:
+            before = _FORGIVE_SIGPIPE
+        # Each substitution moves into an assignment of its own, whose status `set -e` does see.
+        for node in moved:
             name = b"keiyaku_%d" % node.start_byte
             start, end = _span(node)
             before += b"%s=%s; " % (name, _Rewriter(self._source).rewrite(node, start, end))
@@ -114,7 +132,7 @@ def _span(substitution: "Node") -> tuple[int, int]:
 
 
 def _overlooked_substitutions(stage: Stage) -> Iterator["Node"]:
-    """Those whose status is thrown away. In a test they stand: the test judges their output."""
+    """Substitutions whose status is lost. Those in a test stay, since it judges their output."""
     command = stage[0]
     if command.type not in _TAKE_WORDS or _is_test(stage):
         return
@@ -135,11 +153,13 @@ def _substitutions(node: "Node") -> Iterator["Node"]:
 
 def _is_condition(chain: Chain, index: int, statement: "Node") -> bool:
     """Whether the author means this pipeline's status to choose what runs next."""
-    if not (later := chain.operators[index:]):
+    later = chain.operators[index:]
+    if not later:
         return False
     if any(operator.type == "||" for operator in later):
         return True
-    pipeline, last = chain.pipelines[index], chain.pipelines[-1][-1]
+    pipeline = chain.pipelines[index]
+    last = chain.pipelines[-1][-1]
     if len(pipeline) == 1 and _is_test(pipeline[0]):
         return not _is_test(last)  # Tests that guard nothing are assertions.
     return index == len(chain.operators) - 1 and _leaves(last, statement)
@@ -157,7 +177,7 @@ def _is_test(stage: Stage) -> bool:
 
 
 def _leaves(stage: Stage, statement: "Node") -> bool:
-    """As in `grep -q TODO notes && exit 1`, or a loop's `curl "$url" && break`."""
+    """Whether it jumps away, as in `grep -q TODO notes && exit 1` or `curl "$url" && break`."""
     command = stage[0]
     if command.type == "compound_statement" and command.named_children:
         command = command.named_children[-1]

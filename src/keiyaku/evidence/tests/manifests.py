@@ -1,4 +1,4 @@
-"""Manifests hold both a project's dependencies and its runners' settings. This parts the two."""
+"""Separating the runners' settings in a manifest from the project's dependencies there."""
 
 import configparser
 import io
@@ -8,6 +8,9 @@ from collections.abc import Collection
 from copy import deepcopy
 from typing import Any
 
+import tomli_w
+
+# The places, in each kind of manifest, that belong to runners and linters.
 _TOOLS = "pytest coverage tox nox ruff mypy pyright pylint black isort flake8 poe taskipy".split()
 _PYPROJECT = [
     *(("tool", name) for name in _TOOLS),
@@ -28,24 +31,34 @@ def with_runner_of(path: str, donor: str, body: str, own_scripts: Collection[str
         if path.endswith(".cfg"):
             return _setup_cfg(donor, body)
         if path.endswith(".json"):
-            given, had = (json.loads(text.removeprefix("\ufeff") or "{}") for text in (donor, body))
-            kept = {k: v for k, v in had.get("scripts", {}).items() if k in own_scripts}
-            if kept:
-                given["scripts"] = kept | given.get("scripts", {})
-            grafted = _graft(given, had, _PACKAGE)
-            return body if grafted == had else json.dumps(grafted, indent=2) + "\n"
-        had = tomllib.loads(body)
-        grafted = _graft(tomllib.loads(donor), had, _PYPROJECT)
-        if grafted == had:
-            return body
-        import tomli_w
-
-        return tomli_w.dumps(grafted)
+            return _package_json(donor, body, own_scripts)
+        return _pyproject(donor, body)
     except (ValueError, TypeError, AttributeError, RecursionError, configparser.Error):
-        return donor  # What cannot be parted goes back whole.
+        return donor  # A file that we cannot take apart goes back whole.
+
+
+def _package_json(donor: str, body: str, own_scripts: Collection[str]) -> str:
+    given = json.loads(donor.removeprefix("\ufeff") or "{}")
+    had = json.loads(body.removeprefix("\ufeff") or "{}")
+    kept = {name: script for name, script in had.get("scripts", {}).items() if name in own_scripts}
+    if kept:
+        given["scripts"] = kept | given.get("scripts", {})
+    grafted = _graft(given, had, _PACKAGE)
+    if grafted == had:
+        return body
+    return json.dumps(grafted, indent=2) + "\n"
+
+
+def _pyproject(donor: str, body: str) -> str:
+    had = tomllib.loads(body)
+    grafted = _graft(tomllib.loads(donor), had, _PYPROJECT)
+    if grafted == had:
+        return body
+    return tomli_w.dumps(grafted)
 
 
 def _graft(donor: Any, body: Any, places: Collection[tuple[str, ...]]) -> Any:
+    """A copy of `body` that has, at each of these paths of keys, whatever `donor` has there."""
     grafted = deepcopy(body)
     for place in places:
         wanted = _at(donor, place)
@@ -74,12 +87,14 @@ def _setup_cfg(donor: str, body: str) -> str:
 
     parser = configparser.RawConfigParser()
     parser.optionxform = str  # type: ignore[assignment, method-assign]
-    given, had = sections(donor), sections(body)
+    given = sections(donor)
+    had = sections(body)
     places = [(name,) for name in {*given, *had} if name.startswith(_SETUP_CFG)]
     grafted = _graft(given, had, [*places, ("options.entry_points", "pytest11")])
     if grafted == had:
         return body
     parser.clear()
     parser.read_dict(grafted)
-    parser.write(written := io.StringIO())
+    written = io.StringIO()
+    parser.write(written)
     return written.getvalue()

@@ -23,36 +23,58 @@ class Lapse(Struct, frozen=True):
 
 
 def lapses(before: Report, now: Report, excused: Callable[[str], bool]) -> list[Lapse]:
-    """`excused` is asked of each test's file, which is empty where the runner does not say."""
-    had_run = {test.id: test for test in before.tests if test.outcome != "skipped"}
-    outcomes = {test.id: test.outcome for test in now.tests}
-    # A test that failed already still judges: making it pass may be the very job.
-    had_failed = {test.id for test in before.tests if test.outcome == "failed"}
-    found = [
-        Lapse(test.id, STILL_FAILS if test.id in had_failed else "fails", test.file)
-        for test in now.tests
-        if test.outcome == "failed"
-    ]
-    broken = {lapse.file for lapse in found if lapse.name not in had_run}
+    """What held in the target's run `before`, and does not hold `now` on the delivery's code.
 
+    `excused` is asked of each test's file, which is empty where the runner does not say.
+    """
+    found = _failing(before, now)
+    found += _skipped_or_missing(before, now)
+    found += _by_count(before, now)
+    if now.unfinished and not before.unfinished and not found:
+        found.append(Lapse(UNNAMED, f"were cut short under {now.unfinished[0]}"))
+    return [lapse for lapse in dict.fromkeys(found) if not excused(lapse.file)]
+
+
+def _failing(before: Report, now: Report) -> list[Lapse]:
+    # A test that failed already still counts, since making it pass may be the very job.
+    had_failed = {test.id for test in before.tests if test.outcome == "failed"}
+    found = []
+    for test in now.tests:
+        if test.outcome != "failed":
+            continue
+        if test.id in had_failed:
+            found.append(Lapse(test.id, STILL_FAILS, test.file))
+        else:
+            found.append(Lapse(test.id, "fails", test.file))
+    return found
+
+
+def _skipped_or_missing(before: Report, now: Report) -> list[Lapse]:
+    had_run = {test.id: test for test in before.tests if test.outcome != "skipped"}
+    runs_now = {test.id: test for test in now.tests if test.outcome != "skipped"}
+    outcomes = {test.id: test.outcome for test in now.tests}
+    # A file that no longer loads fails under a new name. Its tests need not be listed as well.
+    broken = {t.file for t in now.tests if t.outcome == "failed" and t.id not in had_run}
     # A name may hold a time or an address, so a test is missed only if its file ran fewer.
     shortfall = Counter(test.file for test in had_run.values())
-    shortfall.subtract({t.id: t.file for t in now.tests if t.outcome != "skipped"}.values())
+    shortfall.subtract(test.file for test in runs_now.values())
+    found = []
     for test in had_run.values():
         if outcomes.get(test.id) == "skipped":
             found.append(Lapse(test.id, "is now skipped", test.file))
         elif test.id not in outcomes and shortfall[test.file] > 0 and test.file not in broken:
             found.append(Lapse(test.id, "no longer runs", test.file))
+    return found
 
+
+def _by_count(before: Report, now: Report) -> list[Lapse]:
     ran_before, _ = _unnamed(before)
     ran_now, failed_now = _unnamed(now)
     if failed_now:
-        found.append(Lapse(UNNAMED, f"have {failed_now} failing"))
-    elif ran_now < ran_before and now.passed + now.failed < before.passed + before.failed:
-        found.append(Lapse(UNNAMED, f"were {ran_before}, and now {ran_now} run"))
-    if now.unfinished and not before.unfinished and not found:
-        found.append(Lapse(UNNAMED, f"were cut short under {now.unfinished[0]}"))
-    return [lapse for lapse in dict.fromkeys(found) if not excused(lapse.file)]
+        return [Lapse(UNNAMED, f"have {failed_now} failing")]
+    if ran_now < ran_before and now.passed + now.failed < before.passed + before.failed:
+        return [Lapse(UNNAMED, f"were {ran_before}, and now {ran_now} run")]
+    return []
 
 
 def _unnamed(report: Report) -> tuple[int, int]:

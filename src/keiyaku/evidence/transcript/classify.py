@@ -1,125 +1,113 @@
 """What one simple command does, as far as its words tell."""
 
-import posixpath
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Literal
 
-from keiyaku.evidence.shell.parse import without_wrappers
+from keiyaku.evidence.shell.programs import NO_RUN_OPTIONS, Invocation, unwrap
 
-# `record` changes git's records and no file. `change` is anything not known to be harmless.
-Deed = Literal["test", "commit", "tag", "push", "pr", "read", "record", "change"]
+# `bookkeeping` changes git's own data and no file. `change` is anything not known to be harmless.
+Effect = Literal["test", "commit", "tag", "push", "pr", "read", "bookkeeping", "change"]
 
-_READERS = frozenset(
-    """: [ test true false echo printf cd pwd export cat head tail wc ls tree grep rg egrep
-    diff cmp cut tr jq stat file du df which type basename dirname realpath date sleep
-    nl less column sha256sum md5sum whoami uname ps printenv set""".split()
+_GIT_READS = frozenset(
+    "status diff log show blame grep ls-files ls-tree rev-parse rev-list cat-file describe".split()
 )
-_READERS_UNLESS = {
-    "sed": r"-[a-zA-Z]*[if].*|--in-place.*|(?s:.*(^|[;\d$/{\s])[wWe](\s.*|$))",
-    "find": r"-(delete|exec|execdir|ok|okdir|fprint\w*|fls)",
-    "sort": r"-\w*o.*|--output.*",
-    "awk": r"(?s)-[if]|.*(system|>|\|).*",
-}
-_GIT_READS = "status diff log show blame grep ls-files ls-tree rev-parse rev-list cat-file describe"
-_GIT_RECORDS = "add update-index branch remote fetch config"
-_TESTS = re.compile(
-    r"(py\.?test|tox|nox|jest|vitest|mocha|rspec|bats|phpunit|ctest|unittest|django test"
-    r"|(go|cargo|deno|bun|dotnet|swift|mix|manage\.py) test|cargo nextest run|node( -\S+)* --test"
-    r"|(npm|yarn|pnpm|bun)( -\S+)*( run)? (t|test(:\S+)?)"
-    r"|(make( \S+)*|just( -\S+)*) (test|tests|check)"
-    r"|(mvnw?|gradlew?)( \S+)* (test|verify|check))( |$)"
-)
-# Options whose value is the next word, which could be taken for the verb or hide it.
-_VALUED = {
-    "make": "-C -f -I -o -W --directory --file",
-    "just": "-d -f --justfile --show",
-    "npm": "-w --workspace --prefix",
-    "pnpm": "-C -F --dir --filter",
-    "yarn": "--cwd",
-}
-# With these, a build tool may exit 0 though tests failed or never ran.
-_LENIENT = re.compile(
-    r"""( make .* [ ] (-[Bkrsw]*[inqt]\w* | --(ignore-errors|just-print|recon|question|touch))
-        | just .* [ ] -n
-        | p?npm .* [ ] --if-present
-        | mvnw? .* [ ] (-fn | --fail-never | -D(skipTests|maven.test.(skip|failure.ignore))(=true)?)
-        | gradlew? .* [ ] (-m | (-x|--exclude-task)[ =]\S*(test|check))
-        ) ([ ]|$)""",
-    re.VERBOSE,
-)
-_NO_RUN = frozenset(
-    """-h --help -V --version --collect-only --co --no-run --list -list --listTests --dry-run
-    --fixtures --markers --setup-plan""".split()
-)
+_GIT_BOOKKEEPING = frozenset("add update-index branch remote fetch config".split())
+# With one of these options, `git tag` makes no tag.
+_TAG_QUERY = re.compile(r"-[ldv]|-n\d*|--(list|delete|verify|contains|points-at|merged|help).*")
 
 
-def unwrapped(words: Sequence[str]) -> Sequence[str]:
-    """The command inside `env A=1 timeout 5 uv run python -m pytest`."""
-    words = without_wrappers(words)
-    if len(words) > 1 and re.fullmatch(r"python[\d.]*", posixpath.basename(words[0])):
-        if "-m" in words[1:4]:
-            return words[words.index("-m") + 1 :]
-        return words[1:] if words[1].endswith("manage.py") else words
-    return words
-
-
-def deed(words: Sequence[str]) -> Deed:
-    if not (words := unwrapped(words)):
+def effect_of(words: Sequence[str]) -> Effect:
+    invocation = unwrap(words)
+    if invocation is None:
         return "read"
-    program, arguments = posixpath.basename(words[0]), words[1:]
-    if _TESTS.match(line := _without_values(program, arguments)):
-        if _NO_RUN & set(arguments):
-            return "read"
-        return "change" if _LENIENT.match(line) else "test"
-    if program == "git":
-        return _git(arguments)
-    if program == "gh":
-        if list(arguments[:2]) == ["pr", "create"] and not _NO_RUN & set(arguments):
-            return "pr"
-        return "read" if {"view", "list", "status"} & set(arguments[:2]) else "change"
-    if program in _READERS_UNLESS:
-        writes = any(re.fullmatch(_READERS_UNLESS[program], word) for word in arguments)
-        return "change" if writes else "read"
-    return "read" if program in _READERS else "change"
+    invocation = invocation.through_python()
+    if invocation.asks_for_tests:
+        return _test_effect(invocation)
+    if invocation.name == "git":
+        effect = _git_effect(invocation.arguments)
+    elif invocation.name == "gh":
+        effect = _gh_effect(invocation)
+    elif invocation.changes_nothing:
+        effect = "read"
+    else:
+        effect = "change"
+    if effect == "read" and invocation.may_be_the_projects_own:
+        return "change"
+    return effect
 
 
-def written(words: Sequence[str], succeeded: bool) -> Sequence[str]:
+def files_written(words: Sequence[str], succeeded: bool) -> Sequence[str]:
     """The files that a command names as its output."""
-    program, *arguments = unwrapped(words) or [""]
-    names = [word for word in arguments if not word.startswith("-")]
-    if program in ("cp", "mv") and succeeded and "-t" not in arguments:
+    invocation = unwrap(words)
+    if invocation is None or invocation.may_be_the_projects_own:
+        return ()
+    names = _operands(invocation.arguments)
+    if invocation.program.output == "all":
+        return names
+    # With `-t`, the destination is a directory, and does not come last.
+    if invocation.program.output == "last" and succeeded and "-t" not in invocation.arguments:
         return names[-1:]
-    return names if program == "tee" else ()
+    return ()
 
 
-def _without_values(program: str, arguments: Sequence[str]) -> str:
-    valued = _VALUED.get(program, "").split()
-    pairs = pairwise([program, *arguments])
-    return " ".join([program, *(word for before, word in pairs if before not in valued)])
+def _operands(arguments: Sequence[str]) -> list[str]:
+    return [word for word in arguments if not word.startswith("-")]
 
 
-def _git(arguments: Sequence[str]) -> Deed:
+def _test_effect(invocation: Invocation) -> Effect:
+    if invocation.is_dry_run:
+        return "read"
+    if invocation.is_lenient:
+        return "change"
+    return "test"
+
+
+def _gh_effect(invocation: Invocation) -> Effect:
+    verbs = invocation.arguments[:2]
+    if verbs == ("pr", "create") and not invocation.is_dry_run:
+        return "pr"
+    if {"view", "list", "status"} & set(verbs):
+        return "read"
+    return "change"
+
+
+def _git_effect(arguments: Sequence[str]) -> Effect:
     while arguments and arguments[0].startswith("-"):
-        arguments = arguments[2 if arguments[0] in ("-C", "-c") else 1 :]
-    verb, *rest = arguments or ["status"]
-    options = set(rest)
-    if verb in _GIT_READS.split():
-        return "change" if any(word.startswith("--output") for word in rest) else "read"
+        if arguments[0] in ("-C", "-c"):  # These take a value.
+            arguments = arguments[1:]
+        arguments = arguments[1:]
+    if not arguments:
+        return "read"
+    verb, *rest = arguments
+    if verb in _GIT_READS:
+        if any(word.startswith("--output") for word in rest):
+            return "change"
+        return "read"
     if verb == "commit":
-        return "read" if options & {*_NO_RUN, "--short", "--porcelain"} else "commit"
-    if verb == "push":
-        return "record" if options & _NO_RUN or _sends_nothing(rest) else "push"
-    if verb == "tag":
-        asks = re.compile(r"-[ldv]|-n\d*|--(list|delete|verify|contains|points-at|merged|help).*")
-        names = [word for word in rest if not word.startswith("-")]
-        return "tag" if names and not any(map(asks.fullmatch, rest)) else "record"
-    return "record" if verb in _GIT_RECORDS.split() else "change"
+        if set(rest) & {*NO_RUN_OPTIONS, "--short", "--porcelain"}:
+            return "read"
+        return "commit"
+    if verb == "push" and _sends_something(rest):
+        return "push"
+    if verb == "tag" and _makes_tag(rest):
+        return "tag"
+    if verb in ("push", "tag") or verb in _GIT_BOOKKEEPING:
+        return "bookkeeping"
+    return "change"
 
 
-def _sends_nothing(push: Sequence[str]) -> bool:
-    refs = [word for word in push if not word.startswith("-")][1:]
-    if refs and all(re.fullmatch(r"\+?:.+", ref) for ref in refs):
-        return True
-    return any(re.fullmatch(r"-[a-z46]*[nd][a-z46]*|--delete", word) for word in push)
+def _makes_tag(arguments: Sequence[str]) -> bool:
+    if any(_TAG_QUERY.fullmatch(word) for word in arguments):
+        return False
+    return bool(_operands(arguments))
+
+
+def _sends_something(arguments: Sequence[str]) -> bool:
+    """A push sends nothing if it is a dry run, or if it only deletes refs."""
+    if NO_RUN_OPTIONS & set(arguments):
+        return False
+    refspecs = _operands(arguments)[1:]
+    if refspecs and all(re.fullmatch(r"\+?:.+", refspec) for refspec in refspecs):
+        return False
+    return not any(re.fullmatch(r"-[a-z46]*[nd][a-z46]*|--delete", word) for word in arguments)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from keiyaku.errors import Usage
-from keiyaku.evidence.transcript.command_line import read
+from keiyaku.evidence.transcript.command_line import JudgedCommand, read
 from keiyaku.system.text import one_line
 
 GIT_ACTIONS = ("commit", "tag", "push", "pr")
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
-    """A command or an edit."""
+    """One thing that a worker did: a command with its result, or an edit of a file."""
 
     command: str | None = None
     exit_code: int | None = None
@@ -23,10 +23,12 @@ class Record(Struct, frozen=True, omit_defaults=True):
 
 class FileFacts(Struct, frozen=True):
     size: int
-    changed_in_goal: bool  # By its own times.
+    changed_in_goal: bool  # As far as the file's own timestamps show.
 
 
 class Finding(Struct, frozen=True):
+    """Whether one requirement is met, and why."""
+
     requirement: str
     met: bool
     reason: str
@@ -41,26 +43,33 @@ class Measured(Struct):
     written: list[str] = []
 
     def add(self, record: Record) -> bool:
-        """Returns whether the record did more than read."""
+        """Take the next record into account, and return whether it did more than read."""
         if record.edit is not None:
-            self._changed(f"the edit of {record.edit}", record.edit)
+            self._note_change(f"the edit of {record.edit}", record.edit)
+        commands = []
+        if record.command:
+            commands = read(record.command, record.exit_code, record.output)
         line = f"`{one_line(record.command or '', 80)}`"
-        steps = read(record.command, record.exit_code, record.output) if record.command else []
-        for step in steps:
-            if step.deed == "change":
-                self._changed(line, step.wrote if record.exit_code == 0 else "")
-            elif step.deed == "test":
-                if step.succeeded is None and self.test and self.test.met:
-                    continue  # A run that shows nothing takes nothing from a pass.
-                verdict = {True: "passed", False: "failed", None: "proves nothing"}[step.succeeded]
-                self.test = Finding("test", bool(step.succeeded), f"{line} {verdict}: {step.why}")
-            elif step.deed in GIT_ACTIONS and step.succeeded:
-                self.actions.append((step.deed, line))
-            elif step.deed in GIT_ACTIONS:
-                self.misses[step.deed] = f"{line} does not count: {step.why}"
-        return record.edit is not None or any(step.deed != "read" for step in steps)
+        for command in commands:
+            if command.effect == "change" and record.exit_code == 0:
+                self._note_change(line, command.wrote)
+            elif command.effect == "change":
+                self._note_change(line)
+            elif command.effect == "test":
+                self._note_test(line, command)
+            elif command.effect in GIT_ACTIONS and command.succeeded:
+                self.actions.append((command.effect, line))
+            elif command.effect in GIT_ACTIONS:
+                self.misses[command.effect] = f"{line} does not count: {command.why}"
+        return record.edit is not None or any(command.effect != "read" for command in commands)
 
-    def _changed(self, by: str, path: str) -> None:
+    def _note_test(self, line: str, command: JudgedCommand) -> None:
+        if command.succeeded is None and self.test and self.test.met:
+            return  # A run that shows nothing takes nothing from an earlier pass.
+        verdict = {True: "passed", False: "failed", None: "proves nothing"}[command.succeeded]
+        self.test = Finding("test", bool(command.succeeded), f"{line} {verdict}: {command.why}")
+
+    def _note_change(self, by: str, path: str = "") -> None:
         if path and path not in self.written:
             self.written.append(path)
         if self.test and self.test.met:
@@ -68,8 +77,10 @@ class Measured(Struct):
 
 
 def check(requirements: Sequence[str]) -> None:
+    """Refuse a name that is no requirement."""
     for name in requirements:
-        if name not in ("test", *GIT_ACTIONS) and not (name.startswith("file:") and name[5:]):
+        names_a_file = name.startswith("file:") and name != "file:"
+        if name not in ("test", *GIT_ACTIONS) and not names_a_file:
             raise Usage("usage", f"{name!r} is none of test, commit, tag, push, pr and file:PATH")
 
 
@@ -79,19 +90,23 @@ def judge(
     directory: str,
     facts: Callable[[str], FileFacts | None],
 ) -> list[Finding]:
-    findings, later, previous = [], measured.actions, ""
+    """One finding for each requirement. Git actions must have happened in the required order."""
+    findings = []
+    later = measured.actions  # Those after the last action that met a requirement.
+    previous = ""
     for name in requirements:
         kinds = [kind for kind, _ in later]
         if name == "test":
             findings.append(measured.test or Finding(name, False, "no test was run"))
         elif name not in GIT_ACTIONS:
-            findings.append(_file(name, measured, directory, facts))
-        elif name == "push" and name in kinds and _left_behind(measured, requirements):
+            findings.append(_judge_file(name, measured, directory, facts))
+        elif name == "push" and name in kinds and _last_commit_is_unpushed(measured, requirements):
             findings.append(Finding(name, False, "a commit came after the last one"))
         elif name in kinds:
             at = kinds.index(name)
             findings.append(Finding(name, True, f"{later[at][1]} succeeded"))
-            later, previous = later[at + 1 :], name
+            later = later[at + 1 :]
+            previous = name
         elif any(kind == name for kind, _ in measured.actions):
             findings.append(Finding(name, False, f"none came after the {previous}"))
         else:
@@ -99,7 +114,7 @@ def judge(
     return findings
 
 
-def _left_behind(measured: Measured, requirements: Sequence[str]) -> bool:
+def _last_commit_is_unpushed(measured: Measured, requirements: Sequence[str]) -> bool:
     """The work was to be committed and then pushed, and its last commit was not."""
     pair = ("commit", "push")
     wanted = [name for name in requirements if name in pair]
@@ -107,7 +122,7 @@ def _left_behind(measured: Measured, requirements: Sequence[str]) -> bool:
     return wanted[-2:] == [*pair] and done[-1] == "commit"
 
 
-def _file(
+def _judge_file(
     name: str, measured: Measured, directory: str, facts: Callable[[str], FileFacts | None]
 ) -> Finding:
     def whole(path: str) -> str:
@@ -115,8 +130,10 @@ def _file(
 
     path = whole(name.removeprefix("file:"))
     found = facts(path)
-    if not found or not found.size:
-        return Finding(name, False, "it is empty" if found else "it does not exist")
+    if not found:
+        return Finding(name, False, "it does not exist")
+    if not found.size:
+        return Finding(name, False, "it is empty")
     if found.changed_in_goal or path in map(whole, measured.written):
         return Finding(name, True, f"it has {found.size} bytes, and was written during this goal")
     return Finding(name, False, "nothing shows that it was made or changed during this goal")
