@@ -12,7 +12,7 @@ from keiyaku.task.store import TaskStore
 from support.project import wait_until, write
 
 SMALL = 30
-LARGE = 120
+LARGE = 360
 
 
 def calls_made_by(action):
@@ -43,7 +43,7 @@ def assert_linear(tmp_path, prepare):
         root = tmp_path / str(size)
         root.mkdir()
         calls[size] = calls_made_by(prepare(root, size))
-    assert calls[LARGE] < 1.2 * calls[SMALL] * LARGE / SMALL
+    assert calls[LARGE] < 1.1 * calls[SMALL] * LARGE / SMALL
 
 
 PLANS = {

@@ -114,45 +114,45 @@ class Index:
                 _put_task(tx, task, _checksum(text), missing)
 
     def best_first(self, which: Which, prefix: str, limit: int) -> list[Row]:
-        return self.rows(_within_prefix(which), prefix, limit=limit)
+        return self._rows(_within_prefix(which), prefix, limit=limit)
 
     def total(self, which: Which, prefix: str) -> int:
-        return self.count(_within_prefix(which), prefix)
+        return self._count(_within_prefix(which), prefix)
 
     def row(self, id: str) -> Row | None:
-        found = self.rows("id = ? AND state IS NOT NULL", id)
+        found = self._rows("id = ? AND state IS NOT NULL", id)
         if not found:
             return None
         return found[0]
 
     def has(self, id: str) -> bool:
         """Whether there is a file for the id, readable or not."""
-        return bool(self.query("SELECT 1 FROM tasks WHERE id = ?", id))
+        return bool(self._query("SELECT 1 FROM tasks WHERE id = ?", id))
 
     def ids(self) -> list[str]:
-        return [id for (id,) in self.query("SELECT id FROM tasks")]
+        return [id for (id,) in self._query("SELECT id FROM tasks")]
 
     def needs(self) -> dict[str, list[str]]:
-        return self.edges("1")
+        return self._edges("1")
 
     def unfinished_needs(self) -> dict[str, list[str]]:
-        return self.edges(UNFINISHED)
+        return self._edges(UNFINISHED)
 
     def parents(self) -> dict[str, str]:
-        return dict(self.query("SELECT id, parent FROM tasks WHERE parent IS NOT NULL"))
+        return dict(self._query("SELECT id, parent FROM tasks WHERE parent IS NOT NULL"))
 
     def wanted_parts(self, id: str) -> list[str]:
         """The tasks directly under `id` that are open or in progress."""
         sql = f"SELECT id FROM tasks WHERE {WANTED} AND parent = ?"
-        return [part for (part,) in self.query(sql, id)]
+        return [part for (part,) in self._query(sql, id)]
 
     def parents_of_wanted(self) -> dict[str, str]:
         """The parent of each task that has one and is open or in progress."""
-        return dict(self.query(f"SELECT id, parent FROM tasks WHERE {WANTED} AND parent NOT NULL"))
+        return dict(self._query(f"SELECT id, parent FROM tasks WHERE {WANTED} AND parent NOT NULL"))
 
     def faults(self) -> list[str]:
         sql = "SELECT fault FROM tasks WHERE state IS NULL ORDER BY id"
-        return [fault for (fault,) in self.query(sql)]
+        return [fault for (fault,) in self._query(sql)]
 
     def cycles(self) -> list[list[str]]:
         found: list[list[str]] = self._note("cycles", [])
@@ -160,22 +160,22 @@ class Index:
 
     def changes(self, after: int, limit: int) -> list[TaskChange]:
         sql = "SELECT number, id, kind, state FROM changes WHERE number > ? ORDER BY 1 LIMIT ?"
-        return [TaskChange(*row) for row in self.query(sql, after, limit)]
+        return [TaskChange(*row) for row in self._query(sql, after, limit)]
 
-    def query(self, sql: str, *values: object) -> list[Any]:
+    def _query(self, sql: str, *values: object) -> list[Any]:
         return self._db.query(sql, *values)
 
-    def rows(self, where: str, *values: object, limit: int = -1) -> list[Row]:
+    def _rows(self, where: str, *values: object, limit: int = -1) -> list[Row]:
         sql = f"SELECT {ROW} FROM tasks WHERE {where} ORDER BY {BEST_FIRST} LIMIT ?"
-        objects = ",".join(text for (text,) in self.query(sql, *values, limit))
+        objects = ",".join(text for (text,) in self._query(sql, *values, limit))
         return json.decode(f"[{objects}]", type=list[Row])
 
-    def count(self, where: str, *values: object) -> int:
-        return int(self.query(f"SELECT count(*) FROM tasks WHERE {where}", *values)[0][0])
+    def _count(self, where: str, *values: object) -> int:
+        return int(self._query(f"SELECT count(*) FROM tasks WHERE {where}", *values)[0][0])
 
-    def edges(self, where: str) -> dict[str, list[str]]:
+    def _edges(self, where: str) -> dict[str, list[str]]:
         sql = "SELECT json_group_object(id, json(needs)) FROM tasks WHERE needs != '[]'"
-        return json.decode(self.query(f"{sql} AND {where}")[0][0], type=dict[str, list[str]])
+        return json.decode(self._query(f"{sql} AND {where}")[0][0], type=dict[str, list[str]])
 
     def _scan(self) -> dict[str, int]:
         """The stamp of each task file, by its name without `.md`.
@@ -212,7 +212,7 @@ class Index:
 
     def _matches(self, stamps: dict[str, int]) -> bool:
         # The count finds a file that was removed before it was old enough to have a stamp.
-        return stamps == self._note("stamps", {}) and len(stamps) == self.count("1")
+        return stamps == self._note("stamps", {}) and len(stamps) == self._count("1")
 
     def _rebuild(self) -> None:
         for damaged in self._world.state.glob("tasks.sqlite*"):
@@ -233,7 +233,7 @@ class Index:
         with self._db.write() as tx:
             for name, _ in sorted(stamps.items() - known.items()):
                 self._read(tx, name, missing)
-            if known.keys() - stamps.keys() or self.count("1") != len(stamps):
+            if known.keys() - stamps.keys() or self._count("1") != len(stamps):
                 for id in self.ids():
                     if id.removeprefix("task/") not in stamps:
                         _remove(tx, id)
@@ -246,7 +246,7 @@ class Index:
         try:
             text = read_file(path)
             checksum = _checksum(text)
-            if not self.query("SELECT 1 FROM tasks WHERE id = ? AND checksum = ?", id, checksum):
+            if not self._query("SELECT 1 FROM tasks WHERE id = ? AND checksum = ?", id, checksum):
                 _put_task(tx, files.parse(text, id, str(path)), checksum, missing)
         except Refused as refusal:
             _put_fault(tx, id, refusal.message, missing)
@@ -255,14 +255,14 @@ class Index:
         """Work out what each task waits for and holds up, if that may have changed."""
         if not self._note("stale", False):
             return
-        states = dict(self.query("SELECT id, state FROM tasks"))
+        states = dict(self._query("SELECT id, state FROM tasks"))
         waits: dict[str, list[str]] = {}
         for id, needs in self.unfinished_needs().items():
             waits[id] = [need for need in needs if states.get(need) not in CLOSED]
         counts = graph.waiting_counts(waits)
 
         sql = "SELECT id, waits_for, holds_up FROM tasks WHERE waits_for != '[]' OR holds_up"
-        stored = {id: (waits_for, holds_up) for id, waits_for, holds_up in self.query(sql)}
+        stored = {id: (waits_for, holds_up) for id, waits_for, holds_up in self._query(sql)}
         wanted = dict.fromkeys(stored, ("[]", 0))
         for id in waits.keys() | counts.keys():
             wanted[id] = (json.encode(waits.get(id, ())).decode(), counts.get(id, 0))
@@ -276,7 +276,7 @@ class Index:
             _set_note(tx, "stale", False)
 
     def _note(self, name: str, default: Any) -> Any:
-        found = self.query("SELECT value FROM notes WHERE name = ?", name)
+        found = self._query("SELECT value FROM notes WHERE name = ?", name)
         if not found:
             return default
         return msgpack.decode(found[0][0])

@@ -27,7 +27,7 @@ class TaskStore:
     """The tasks of one World. Call `refresh` before a series of questions to the index."""
 
     def __init__(self, world: World) -> None:
-        self.index = Index(world)
+        self._index = Index(world)
         self._namespace_file = world.state / "task-namespace"
 
     @property
@@ -46,22 +46,22 @@ class TaskStore:
 
     def refresh(self) -> None:
         """Bring the index up to date with the files, which anybody may have edited."""
-        self.index.refresh()
+        self._index.refresh()
 
     def rows(self, which: Which, *, prefix: str = "task/", limit: int = -1) -> list[Row]:
         """The tasks whose ids begin with `prefix`, best first."""
-        return self.index.best_first(which, prefix, limit)
+        return self._index.best_first(which, prefix, limit)
 
     def count(self, which: Which, *, prefix: str = "task/") -> int:
-        return self.index.total(which, prefix)
+        return self._index.total(which, prefix)
 
     def row(self, id: str) -> Row | None:
         """None if the task's file is missing or unreadable."""
-        return self.index.row(id)
+        return self._index.row(id)
 
     def exists(self, id: str) -> bool:
         """Whether the task has a file, readable or not."""
-        return self.index.has(id)
+        return self._index.has(id)
 
     def is_wanted(self, id: str) -> bool:
         """Whether the task is open or in progress."""
@@ -70,22 +70,22 @@ class TaskStore:
 
     def unfinished_needs(self) -> dict[str, list[str]]:
         """The needs of each unfinished task that has any."""
-        return self.index.unfinished_needs()
+        return self._index.unfinished_needs()
 
     def cycles(self) -> list[list[str]]:
         """Some cycles of needs among unfinished tasks, each ending where it began."""
-        return self.index.cycles()
+        return self._index.cycles()
 
     def unreadable(self) -> list[str]:
         """For each file that cannot be read, a sentence that names the line at fault."""
-        return self.index.faults()
+        return self._index.faults()
 
     def changes(self, *, after: int, limit: int) -> list[TaskChange]:
         """The changes with a number above `after`, oldest first."""
-        return self.index.changes(after, limit)
+        return self._index.changes(after, limit)
 
     def names(self) -> "TaskNames":
-        return TaskNames(self.index, self.namespace)
+        return TaskNames(self._index, self.namespace)
 
     def find(self, name: str) -> Task:
         """Refresh the index, and read the task that a user named."""
@@ -99,12 +99,12 @@ class TaskStore:
 
     def waits_for_parts(self, id: str) -> bool:
         """Whether a task under this one is still to be done, and can be done before it."""
-        parts = self.index.wanted_parts(id)
+        parts = self._index.wanted_parts(id)
         if not parts:
             return False
         # A task waits for its needs, and a parent waits for its parts.
         waiters = graph.reverse(self.unfinished_needs())
-        for part, parent in self.index.parents_of_wanted().items():
+        for part, parent in self._index.parents_of_wanted().items():
             if part != id:
                 waiters.setdefault(part, []).append(parent)
         held_up = graph.reachable(waiters, [id])
@@ -122,13 +122,13 @@ class TaskStore:
     @contextmanager
     def editing(self, *, hints: bool = True) -> Iterator["TaskEdit"]:
         """All of the edit is checked before any of it is written. `hints` is as in `TaskNames`."""
-        with self.index.exclusively():
-            edit = TaskEdit(self, self.index, hints=hints)
+        with self._index.exclusively():
+            edit = TaskEdit(self, self._index, hints=hints)
             yield edit
             edit.write()
 
     def path(self, id: str) -> Path:
-        return self.index.directory / f"{id.removeprefix('task/')}.md"
+        return self._index.directory / f"{id.removeprefix('task/')}.md"
 
     def read(self, id: str) -> Task:
         path = self.path(id)
