@@ -16,7 +16,7 @@ import psutil
 from keiyaku import Akumas, World
 from keiyaku.akuma.model.events import Command, FileChange
 from keiyaku.akuma.store import turns
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor.lifecycle import ENTRY
 
 ROUNDS = 20
@@ -94,11 +94,11 @@ def crowd(akumas, root):
 
 
 def status(akumas):
-    store, workers = Store(akumas.session.world), {}
+    store, workers = WorkerStore(akumas.session.world), {}
     for count in 100, 100_000:
         worker = workers[count] = akumas.call("bash", "true")
         worker.idle()
-        with store.db.write():
+        with store.transaction():
             for n in range(count):
                 event = FileChange(f"file{n}") if n % 2 else Command("make", 0, "ok")
                 turns.record(store, worker.id, 1, event)

@@ -1,7 +1,6 @@
 """Every error that a user can meet: what happened, and what would change it."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class KeiyakuError(Exception):
@@ -53,20 +52,10 @@ class TimedOut(KeiyakuError):
     exit_code = 124
 
 
-def as_ours(error: Exception) -> KeiyakuError:
-    """What a user is told of any exception."""
-    if isinstance(error, KeiyakuError):
-        return error
-    if isinstance(error, OverflowError):  # For SQLite, or for a clock.
-        return Usage("usage", f"a number is too large: {error}")
-    if isinstance(error, OSError):
-        return Fault("system", str(error))
-    hint = "this is a bug in Keiyaku; KEIYAKU_DEBUG=1 shows where"
-    return Fault("internal", f"{type(error).__name__}: {error}", hint)
-
-
 def did_you_mean(typed: str, known: Iterable[str]) -> str:
     """A hint with the near names, or nothing when none is near."""
+    from difflib import get_close_matches  # Only a refusal needs it.
+
     near = get_close_matches(typed, list(known))
     if not near:
         return ""

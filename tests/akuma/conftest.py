@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from keiyaku import Akumas, World
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from support.project import wait_until, write
 
 
@@ -57,5 +57,5 @@ def gate(signals):
 @pytest.fixture
 def supervisor(akumas):
     """Finds the supervisor's process of a worker that is running."""
-    store = Store(akumas.session.world)
+    store = WorkerStore(akumas.session.world)
     return lambda worker: psutil.Process(wait_until(lambda: store.worker(worker.id).pid))

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from keiyaku.akuma.providers.claude.provider import provider
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from support.agents import claude_archetype
 from support.model import Call, Fail, Hold, Model, Say, Shell
 from support.project import wait_until, write
@@ -57,7 +57,7 @@ def test_a_message_joins_the_turn_or_if_late_gets_the_next(akumas, model, gate):
 
     def steer(words):
         message = worker.tell(words).message
-        wait_until(lambda: Store(akumas.session.world).message(message).state == "sent")
+        wait_until(lambda: WorkerStore(akumas.session.world).message(message).state == "sent")
         return message
 
     gate.reached()
@@ -85,7 +85,7 @@ def transcripts(akumas):
 def test_a_message_that_a_crash_left_open_is_uncertain_and_not_sent_again(akumas, model):
     held = Hold(Say("Never heard."))
     model.script(Shell("true"), held, Say("Back."))
-    worker, store = akumas.call("claude", "Begin."), Store(akumas.session.world)
+    worker, store = akumas.call("claude", "Begin."), WorkerStore(akumas.session.world)
     held.wait_until_reached()
     message = worker.tell("Perhaps lost.").message
     wait_until(lambda: store.message(message).state == "sent" and queued(akumas, "Perhaps lost."))
@@ -130,7 +130,7 @@ def test_archetype_keys_reach_the_model(project, akumas, model, monkeypatch):
 def test_a_crash_in_the_first_model_call_leaves_a_usable_worker(akumas, model):
     held = Hold(Say("Never heard."))
     model.script(held, Say("Back."))
-    worker, store = akumas.call("claude", "Begin."), Store(akumas.session.world)
+    worker, store = akumas.call("claude", "Begin."), WorkerStore(akumas.session.world)
     held.wait_until_reached()
     psutil.Process(store.worker(worker.id).pid).kill()
     assert worker.idle().life == "untidy"

@@ -9,7 +9,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor.lifecycle import lock_file
 from keiyaku.system.locks import is_held
 from support.project import wait_until
@@ -74,7 +74,7 @@ def test_no_successor_starts_beside_a_process_that_outlived_supervisor_and_keepe
     parent.children()[0].kill()
     parent.kill()
     # Its other threads hold the lock a moment longer than its first one lives.
-    lock = lock_file(Store(akumas.session.world), worker.id)
+    lock = lock_file(WorkerStore(akumas.session.world), worker.id)
     wait_until(lambda: gone(parent) and not is_held(lock))
     assert not gone(grandchild)
     state = f"grep -s '^State:.[^Z]' /proc/{grandchild.pid}/status || echo gone"
@@ -134,7 +134,7 @@ def test_a_frozen_supervisor_is_forced_and_its_successor_is_spared(akumas, super
     os.kill(supervisor(worker).pid, signal.SIGSTOP)
     with ThreadPoolExecutor() as pool:
         killing = pool.submit(worker.kill)
-        wait_until(lambda: Store(akumas.session.world).worker(worker.id).stopping)
+        wait_until(lambda: WorkerStore(akumas.session.world).worker(worker.id).stopping)
         assert worker.ask("echo successor").answer == "successor"
         killing.result()
     assert [turn.ending for turn in worker.history().rows] == ["killed", "answered"]

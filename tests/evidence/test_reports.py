@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from keiyaku.checks.probes import Probe
 from keiyaku.evidence.runners.collect import ReportCollector
 from keiyaku.evidence.runners.protocol import CheckFiles
-from keiyaku.evidence.tests.reports import Report
+from keiyaku.evidence.tests.reports import RunnerReport
 from support.project import TOOLS
 
 RUSTUP_HOME = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
@@ -35,7 +35,7 @@ def check(tmp_path):
         )
         print(done.stdout.decode())
         assert status in (None, done.returncode)
-        probe.hear(done.stdout)
+        probe.read_output(done.stdout)
         return probe.report()
 
     return run
@@ -141,7 +141,7 @@ def test_a_test_may_run_another_runner_aloud(check):
 
 def test_asking_a_runner_about_itself_is_no_test_run(check):
     script = "pytest --version; pytest --co; python -c 'import unittest.mock'; echo ok"
-    assert check(script, {"test_a.py": PASSING}, status=0) == Report()
+    assert check(script, {"test_a.py": PASSING}, status=0) == RunnerReport()
 
 
 UNITTEST = """

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keiyaku.evidence.transcript.command_line import read
-from keiyaku.evidence.transcript.requirements import Measured, Record, judge
+from keiyaku.evidence.transcript.requirements import Measured, WorkerAction, judge
 from support.project import write
 
-PASS = Record("pytest -q", 0, "3 passed in 0.1s")
+PASS = WorkerAction("pytest -q", 0, "3 passed in 0.1s")
 
 
 def met(requirements, *records):
@@ -66,26 +66,26 @@ def met(requirements, *records):
     ],
 )
 def test_what_counts_as_a_pass(command, code, output, counts):
-    assert met(["test"], Record(command, code, output)) == counts
+    assert met(["test"], WorkerAction(command, code, output)) == counts
 
 
 @pytest.mark.parametrize(
     ("later", "current"),
     [
-        (Record(edit="a.py"), False),
-        (Record("git diff | sed -n 1,5p", 0), True),
-        (Record("git add -A && git commit -m x", 0), True),
-        (Record("./mystery", 0), False),
-        (Record("timeout 5 cat a.py", 0), True),
-        (Record("scripts/test", 0), False),
-        (Record("./git status", 0), False),
-        (Record("python -m tree", 0), False),
-        (Record("echo x > a.py", 0), False),
-        (Record("cat $(rm a)", 0), False),
-        (Record("cat <<E\n$(rm a)\nE", 0), False),
-        (Record("for f in *; do rm $f; done", 0), False),
-        (Record("pytest", 1), False),
-        (Record("pytest | tail", 0, "1 failed, 2 passed in 0.1s"), False),
+        (WorkerAction(edit="a.py"), False),
+        (WorkerAction("git diff | sed -n 1,5p", 0), True),
+        (WorkerAction("git add -A && git commit -m x", 0), True),
+        (WorkerAction("./mystery", 0), False),
+        (WorkerAction("timeout 5 cat a.py", 0), True),
+        (WorkerAction("scripts/test", 0), False),
+        (WorkerAction("./git status", 0), False),
+        (WorkerAction("python -m tree", 0), False),
+        (WorkerAction("echo x > a.py", 0), False),
+        (WorkerAction("cat $(rm a)", 0), False),
+        (WorkerAction("cat <<E\n$(rm a)\nE", 0), False),
+        (WorkerAction("for f in *; do rm $f; done", 0), False),
+        (WorkerAction("pytest", 1), False),
+        (WorkerAction("pytest | tail", 0, "1 failed, 2 passed in 0.1s"), False),
     ],
 )
 def test_what_makes_a_pass_stale(later, current):
@@ -93,19 +93,19 @@ def test_what_makes_a_pass_stale(later, current):
 
 
 def test_git_actions_count_only_as_successes_in_order():
-    commit, push = Record("git commit -m x", 0), Record("git push", 0)
+    commit, push = WorkerAction("git commit -m x", 0), WorkerAction("git push", 0)
     assert met(["commit", "push"], commit, push)
-    assert met(["push"], Record("git push origin main :old", 0))
+    assert met(["push"], WorkerAction("git push origin main :old", 0))
     assert not met(["commit", "push"], push, commit)
     assert not met(["commit", "push"], commit, push, commit)
     assert met(["commit", "push", "commit"], commit, push, commit)
-    assert met(["tag", "pr"], Record("git tag v1 && gh pr create -f", 0))
+    assert met(["tag", "pr"], WorkerAction("git tag v1 && gh pr create -f", 0))
     for name, record in [
-        ("commit", Record("git commit", 1)),
-        ("push", Record("git push -n", 0)),
-        ("push", Record("git push -nu origin x", 0)),
-        ("push", Record("git push origin :x", 0)),
-        ("tag", Record("git tag -l v1", 0)),
+        ("commit", WorkerAction("git commit", 1)),
+        ("push", WorkerAction("git push -n", 0)),
+        ("push", WorkerAction("git push -nu origin x", 0)),
+        ("push", WorkerAction("git push origin :x", 0)),
+        ("tag", WorkerAction("git tag -l v1", 0)),
     ]:
         assert not met([name], record)
 
@@ -176,7 +176,7 @@ def test_a_failing_runner_is_never_counted_whatever_bash_makes_of_the_line(scrip
         text=True,
         stdin=subprocess.DEVNULL,
     )
-    assert not met(["test"], Record(script, done.returncode, done.stdout))
+    assert not met(["test"], WorkerAction(script, done.returncode, done.stdout))
 
 
 @given(

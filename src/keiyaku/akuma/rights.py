@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from keiyaku.akuma.model.records import Worker
 from keiyaku.akuma.store import names
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.errors import Refused
 
 
-def caller(store: Store, worker: str) -> Worker:
+def caller(store: WorkerStore, worker: str) -> Worker:
     """The worker that is calling an operation, unless it has lost its rights."""
     found = store.worker(worker)
     if found.stopping:
@@ -16,18 +16,20 @@ def caller(store: Store, worker: str) -> Worker:
     return found
 
 
-def descends(store: Store, worker: Worker, ancestor: Worker) -> bool:
+def descends(store: WorkerStore, worker: Worker, ancestor: Worker) -> bool:
     return any(one.id == ancestor.id for one in store.lineage(worker)[1:])
 
 
-def require_descendant(store: Store, caller: Worker | None, worker: Worker, verb: str) -> None:
+def require_descendant(
+    store: WorkerStore, caller: Worker | None, worker: Worker, verb: str
+) -> None:
     if caller and not descends(store, worker, caller):
         message = f"{caller.id} is not allowed to {verb} {worker.id}"
         raise Refused("not-allowed", message, "a worker has a say only over its own descendants")
 
 
 def within_reach(
-    store: Store, caller: Worker | None, typed: Sequence[str], found: list[str]
+    store: WorkerStore, caller: Worker | None, typed: Sequence[str], found: list[str]
 ) -> list[str]:
     """Which of the `found` workers the caller may kill.
 

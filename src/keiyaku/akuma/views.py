@@ -8,7 +8,7 @@ from keiyaku.akuma.model.events import Activity, Command, FileChange, Permission
 from keiyaku.akuma.model.records import Ending, Life, MessageState, Mode, Pause, Turn, Worker
 from keiyaku.akuma.store import budgets
 from keiyaku.akuma.store.budgets import Budget
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.system.text import one_line
 
 RECENT_EVENTS = 5
@@ -51,7 +51,7 @@ class Status(Struct, frozen=True, kw_only=True):
     problem: str | None
 
 
-class Said(Struct, frozen=True):
+class MessageView(Struct, frozen=True):
     """A message to a worker, as its history shows it."""
 
     id: int
@@ -64,14 +64,14 @@ class TurnView(Struct, frozen=True):
     started_at: float
     ended_at: float | None
     ending: Ending | None
-    messages: list[Said]
+    messages: list[MessageView]
     events: list[Activity]
     events_total: int
     answer: str | None
     problem: str | None
 
 
-def status(store: Store, worker: Worker) -> Status:
+def status(store: WorkerStore, worker: Worker) -> Status:
     """Every read here is by index, so it costs the same however long the history is."""
     birth = worker.birth
     turns = store.turn_count(worker.id)
@@ -138,10 +138,10 @@ def how_to_resume(status: Status) -> str:
     return "it goes on by itself"
 
 
-def turn_view(store: Store, worker: str, turn: Turn, *, whole: bool) -> TurnView:
+def turn_view(store: WorkerStore, worker: str, turn: Turn, *, whole: bool) -> TurnView:
     """Unless it is `whole`, it has only the last events, and excerpts of long texts."""
     messages = [
-        Said(message.id, message.state, _excerpt(message.text, whole=whole))
+        MessageView(message.id, message.state, _excerpt(message.text, whole=whole))
         for message in store.messages_of_turn(worker, turn.number)
     ]
     if whole:
@@ -163,9 +163,9 @@ def turn_view(store: Store, worker: str, turn: Turn, *, whole: bool) -> TurnView
     )
 
 
-def waiting_messages(store: Store, worker: str, limit: int) -> list[Said]:
+def waiting_messages(store: WorkerStore, worker: str, limit: int) -> list[MessageView]:
     pending = store.pending_messages(worker, limit)
-    return [Said(message.id, message.state, _excerpt(message.text)) for message in pending]
+    return [MessageView(message.id, message.state, _excerpt(message.text)) for message in pending]
 
 
 def describe(event: Activity) -> str:

@@ -10,10 +10,10 @@ from keiyaku.akuma import rights, views
 from keiyaku.akuma.model.events import Activity, Text
 from keiyaku.akuma.model.records import Life, Worker
 from keiyaku.akuma.store import names
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import lifecycle, waiting
 from keiyaku.akuma.supervisor.waiting import Result
-from keiyaku.akuma.views import Said, Status, TurnView
+from keiyaku.akuma.views import MessageView, Status, TurnView
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
 from keiyaku.errors import KeiyakuError, Refused, TimedOut, Usage
 
@@ -72,13 +72,13 @@ class History(Struct, frozen=True):
     life: Life
     rows: list[TurnView]
     total: int
-    pending: list[Said]
+    pending: list[MessageView]
 
 
 class AkumaQueries(Operations):
     @cached_property
-    def _store(self) -> Store:
-        return Store(self.session.world)
+    def _store(self) -> WorkerStore:
+        return WorkerStore(self.session.world)
 
     @operation("akuma.result", needs=None, reads=True)
     def answer(self, message: int, *, timeout: float | None = None) -> Answer:
@@ -116,7 +116,9 @@ class AkumaQueries(Operations):
     def idle(self, name: str, *, timeout: float | None = None) -> Status:
         """Wait until the worker has no work and its agent has no process."""
         for (worker,) in waiting.watch(self._store, [self._find(name).id], timeout):
-            if worker.life in ("paused", "hung") or (worker.life != "running" and not worker.run):
+            if worker.life in ("paused", "hung") or (
+                worker.life != "running" and not worker.supervisor_id
+            ):
                 break
         return self._status(worker)
 

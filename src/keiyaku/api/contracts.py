@@ -72,7 +72,7 @@ class Contracts(Operations):
             original = repo.find(fork_of, self.session.cwd)
             after = after or original.after
             target = target or original.target
-            pull_request = pull_request or original.aim.pull_request
+            pull_request = pull_request or original.destination.pull_request
             if gates is None:
                 chosen_gates = original.gates
             if not original.landed:
@@ -262,7 +262,7 @@ class Contracts(Operations):
     @operation("contract.history", needs=None, reads=True)
     def history(
         self, contract: str | None = None, *, limit: int = DEFAULT_ROWS
-    ) -> Listing[history.Event]:
+    ) -> Listing[history.HistoryRow]:
         """The end of a contract's journal, with the output of the checks that failed last."""
         id = self._find(contract).id
         events = history.events(self._repository, id, show_hidden=not self.session.worker)

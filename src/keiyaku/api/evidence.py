@@ -14,14 +14,14 @@ from keiyaku.api.akuma_operations import AkumaOperations, Receipt
 from keiyaku.api.operation import operation
 from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.evidence.transcript import requirements
-from keiyaku.evidence.transcript.requirements import Finding, Measured, Record
+from keiyaku.evidence.transcript.requirements import Measured, RequirementResult, WorkerAction
 from keiyaku.system.text import parse_json
 
 RECENT_EVENTS = 40
 
 
 class Proof(Struct, frozen=True):
-    rows: list[Finding]
+    rows: list[RequirementResult]
     total: int
     met: bool
 
@@ -96,7 +96,7 @@ def _measure_lines(text: str) -> Measured:
         try:
             keys = parse_json(line, f"record {number}")
             given = {key: value for key, value in keys.items() if value is not None}
-            record = msgspec.convert(given, Record)
+            record = msgspec.convert(given, WorkerAction)
         except (msgspec.ValidationError, AttributeError) as error:
             raise Refused("bad-record", f"line {number}: {error}") from error
         if record.command is None and record.edit is None:

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from keiyaku import sandbox
 from keiyaku.akuma.model.records import Mode
 from keiyaku.akuma.providers import registry
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
 from keiyaku.errors import KeiyakuError, Refused, TimedOut, Usage
 from keiyaku.jobs.store import Job, JobStore
@@ -119,7 +119,7 @@ class Jobs(Operations):
         """How a new job is confined. A worker's job is confined as that worker is."""
         if self._owner is None:
             return sandbox.mode(self.session.world)
-        birth = Store(self.session.world).worker(self._owner).birth
+        birth = WorkerStore(self.session.world).worker(self._owner).birth
         provider = registry.find(birth.archetype.provider).capabilities
         # A guarded agent is held only by its own sandbox and by asking first. A job would run
         # outside both. That is no gain to a worker whose commands already run that way.

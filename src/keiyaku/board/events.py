@@ -11,7 +11,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.views import history
 from keiyaku.errors import Usage
@@ -30,7 +30,7 @@ WORKERS = 1
 TASKS = 2
 
 
-class Event(Struct, frozen=True):
+class WorldEvent(Struct, frozen=True):
     cursor: str  # Reading from here resumes just after this event.
     at: str
     id: str
@@ -49,7 +49,7 @@ class _Change(Struct, frozen=True, order=True):
     detail: str
 
 
-def after(repo: World, world: World, cursor: str, limit: int = PAGE) -> list[Event]:
+def after(repo: World, world: World, cursor: str, limit: int = PAGE) -> list[WorldEvent]:
     if not re.fullmatch(r"\d{1,18}\.\d{1,18}\.\d{1,18}", cursor):
         raise Usage("usage", f"{cursor!r} is not a cursor", "give the `cursor` of an event")
     place = [int(number) for number in cursor.split(".")]
@@ -62,13 +62,15 @@ def after(repo: World, world: World, cursor: str, limit: int = PAGE) -> list[Eve
     for change in islice(changes, limit):
         place[change.record] = change.number
         cursor = ".".join(str(number) for number in place)
-        events.append(Event(cursor, format_time(change.at), change.id, change.kind, change.detail))
+        events.append(
+            WorldEvent(cursor, format_time(change.at), change.id, change.kind, change.detail)
+        )
     return events
 
 
 def wait_for(
     repo: World, world: World, cursor: str, timeout: float | None, limit: int = PAGE
-) -> list[Event]:
+) -> list[WorldEvent]:
     """Like `after`, but if there is no event yet, wait up to `timeout` seconds for one."""
     if timeout == 0:
         return after(repo, world, cursor, limit)
@@ -90,7 +92,7 @@ def _of_contracts(world: World, last_read: int, limit: int) -> Iterator[_Change]
 
 
 def _of_workers(world: World, last_read: int, limit: int) -> Iterator[_Change]:
-    for change in Store(world).changes_after(last_read, limit):
+    for change in WorkerStore(world).changes_after(last_read, limit):
         kind = f"akuma.{change.kind}"
         yield _Change(change.at, WORKERS, change.number, change.worker, kind, change.detail)
 

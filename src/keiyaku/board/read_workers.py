@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from keiyaku.akuma.model.records import Worker
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import lifecycle
 from keiyaku.board.model import FAILED_LIVES, WorkerLine
 from keiyaku.world import World
@@ -15,7 +15,7 @@ def read(
     world: World, repo: World, open_contracts: Sequence[str], *, hide_words: bool
 ) -> list[WorkerLine]:
     """A worker whose contract is not in `repo` is shown as having none."""
-    store = Store(world)
+    store = WorkerStore(world)
     lines = []
     for stored in store.of_note(open_contracts):
         worker = lifecycle.observe(store, stored)
@@ -35,7 +35,7 @@ def read(
     return lines
 
 
-def _trouble(store: Store, worker: Worker) -> str:
+def _trouble(store: WorkerStore, worker: Worker) -> str:
     if worker.life == "paused" and worker.pause:
         return worker.pause.words
     if worker.life in FAILED_LIVES:

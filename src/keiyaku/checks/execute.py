@@ -17,7 +17,7 @@ from keiyaku.checks.probes import Probe
 from keiyaku.checks.scratch import Scratch
 from keiyaku.errors import Fault
 from keiyaku.evidence.shell.strict import strict
-from keiyaku.evidence.tests.reports import Report
+from keiyaku.evidence.tests.reports import RunnerReport
 from keiyaku.git.checkout import throwaway
 from keiyaku.sandbox import caches
 from keiyaku.sandbox.mounts import Mount
@@ -34,7 +34,7 @@ class Execution(Struct, frozen=True):
     exit_code: int | None  # None when its time ran out.
     output: str
     seconds: float
-    report: Report
+    report: RunnerReport
 
 
 def execute(
@@ -77,7 +77,7 @@ def execute(
         probe = Probe(room, tree, lenient=lenient)
         site.env = dict(probe.variables(site.env))
         argv = [*shell, str(script)]
-        done = site.run(argv, check.timeout, context.cancelled, probe.hear, check.script)
+        done = site.run(argv, check.timeout, context.cancelled, probe.read_output, check.script)
         return Execution(done.exit_code, done.output, done.seconds, probe.report())
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from keiyaku.akuma.model.events import Text
 from keiyaku.akuma.store import pauses
-from keiyaku.akuma.views import Said, Status, TurnView, describe, how_to_resume
+from keiyaku.akuma.views import MessageView, Status, TurnView, describe, how_to_resume
 from keiyaku.api.akuma_operations import Receipt
 from keiyaku.api.akuma_queries import History
 from keiyaku.api.akuma_verbs import AkumaVerbs, Inspection, WholeTurn
@@ -160,7 +160,7 @@ def _turn_lines(turn: TurnView) -> Iterator[str]:
         yield _marked(turn.problem, "!")
 
 
-def _said(message: Said) -> str:
+def _said(message: MessageView) -> str:
     text = message.text.rstrip()
     if message.state != "delivered":
         text = f"({message.state}) {text}"

@@ -7,7 +7,8 @@ from importlib import import_module
 import click
 
 from keiyaku.cli.common import Face, Group, as_epilog, common_options
-from keiyaku.errors import KeiyakuError, Usage, as_ours
+from keiyaku.errors import KeiyakuError, Usage
+from keiyaku.system.crashes import as_ours
 
 # A verb's module is imported only when that verb runs.
 MODULES = {

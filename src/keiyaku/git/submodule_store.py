@@ -18,7 +18,7 @@ class SubmoduleUrl(Struct, frozen=True):
     from_user: bool  # It is in the user's own configuration, and not just in `.gitmodules`.
 
 
-class Store(Struct, frozen=True):
+class ObjectStore(Struct, frozen=True):
     """A git directory that no worker can write."""
 
     git_dir: Path
@@ -28,7 +28,7 @@ class Store(Struct, frozen=True):
     checkout: Path | None = None
 
     @classmethod
-    def of_project(cls, git_dir: Path, trusted: str = "HEAD") -> "Store":
+    def of_project(cls, git_dir: Path, trusted: str = "HEAD") -> "ObjectStore":
         found = discover(git_dir)
         if not found:
             return cls(git_dir, trusted)
@@ -84,12 +84,12 @@ class Store(Struct, frozen=True):
 class Submodule(Struct, frozen=True):
     """A submodule as one tree of its parent has it."""
 
-    parent: Store
+    parent: ObjectStore
     name: str
     path: str
     commit: str
 
-    def store(self) -> Store:
+    def store(self) -> ObjectStore:
         """The user's own clone of the submodule, or else one that we make and keep."""
         parent = self.parent
         place = None
@@ -97,7 +97,7 @@ class Submodule(Struct, frozen=True):
             place = parent.checkout / self.path
         for directory in (parent.git_dir, *self._admin_of_checkout()):
             if (directory / "modules" / self.name / "HEAD").is_file():
-                return Store(directory / "modules" / self.name, self.commit, place)
+                return ObjectStore(directory / "modules" / self.name, self.commit, place)
         ours = parent.git_dir / "keiyaku-modules" / quote(os.fsencode(self.name), safe="")
         with Lock(ours / "keiyaku.lock"):
             if not (ours / "HEAD").exists():
@@ -107,10 +107,10 @@ class Submodule(Struct, frozen=True):
                 plumbing.borrow_objects(ours, place / ".git")
             url = parent.url_of(self.name).url
             if url:
-                Store(ours).git("config", "--", "remote.origin.url", url)
-        return Store(ours, self.commit, place)
+                ObjectStore(ours).git("config", "--", "remote.origin.url", url)
+        return ObjectStore(ours, self.commit, place)
 
-    def obtain(self, store: Store, commit: str) -> bool:
+    def obtain(self, store: ObjectStore, commit: str) -> bool:
         """Whether `store` has the commit, if need be after a fetch."""
         if resolve(store.git, commit):
             return True

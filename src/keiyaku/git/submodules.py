@@ -18,7 +18,7 @@ from keiyaku.git.commits import resolve, tree_of
 from keiyaku.git.discover import git_dir_of
 from keiyaku.git.run import Git
 from keiyaku.git.staging import stage_everything
-from keiyaku.git.submodule_store import Store, Submodule
+from keiyaku.git.submodule_store import ObjectStore, Submodule
 from keiyaku.system.files import write_atomically
 
 
@@ -35,10 +35,10 @@ def fill(
     Only the `.gitmodules` of the revision `trusted` may say where to fetch from.
     """
     if declared_in(directory):
-        _fill(Store.of_project(git_dir, trusted), directory, tree, before)
+        _fill(ObjectStore.of_project(git_dir, trusted), directory, tree, before)
 
 
-def _fill(parent: Store, directory: Path, tree: str, before: str | None) -> None:
+def _fill(parent: ObjectStore, directory: Path, tree: str, before: str | None) -> None:
     earlier = {}
     if before:
         earlier = {submodule.path: submodule.commit for submodule in parent.submodules(before)}
@@ -69,14 +69,14 @@ def _has_files(directory: Path) -> bool:
     return directory.is_dir() and any(directory.iterdir())
 
 
-def _check_out(store: Store, place: Path, commit: str) -> None:
+def _check_out(store: ObjectStore, place: Path, commit: str) -> None:
     plumbing.check_out_borrowing(store.git_dir, place, commit, store.git)
     url = store.git.ask("config", "remote.origin.url")
     if url:
         Git(place)("remote", "add", "--", "origin", _without_login(url))
 
 
-def require_published(parent: Store, tree: str, paths: set[str]) -> None:
+def require_published(parent: ObjectStore, tree: str, paths: set[str]) -> None:
     """Refuse a pointer to a commit that only a worktree has: it would dangle once that is gone."""
     by_path = {submodule.path: submodule for submodule in parent.submodules(tree)}
     for path in sorted(paths):
@@ -94,7 +94,7 @@ def require_published(parent: Store, tree: str, paths: set[str]) -> None:
             raise Refused("unpushed-submodule", message, hint)
 
 
-def unsaved(parent: Store, directory: Path, tree: str, *, commits: bool) -> Iterator[str]:
+def unsaved(parent: ObjectStore, directory: Path, tree: str, *, commits: bool) -> Iterator[str]:
     """The submodules with uncommitted work, and with `commits` those with unpushed work too."""
     for submodule in parent.submodules(tree):
         place = directory / submodule.path
@@ -146,7 +146,7 @@ def _without_login(url: str) -> str:
     return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
 
 
-def _move(store: Store, place: Path, old: str, new: str) -> None:
+def _move(store: ObjectStore, place: Path, old: str, new: str) -> None:
     with TemporaryDirectory(prefix="keiyaku-index-") as directory:
         index = Path(directory, "index")
         git = plumbing.on_tree(store.git_dir, place, index)

@@ -10,9 +10,10 @@ from msgspec import Struct
 
 from keiyaku import table
 from keiyaku.api.operation import Operation, Session, failure_of, json_of
-from keiyaku.errors import Usage, as_ours
+from keiyaku.errors import Usage
 from keiyaku.mcp.calls import ToolCall
 from keiyaku.mcp.workers import SPELLINGS, WorkerTools
+from keiyaku.system.crashes import as_ours
 from keiyaku.world import World
 
 

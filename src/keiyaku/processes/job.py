@@ -6,7 +6,7 @@ from pathlib import Path
 
 from keiyaku import sandbox
 from keiyaku.akuma.providers import registry
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor.launch import Launch
 from keiyaku.jobs.runner import run
 from keiyaku.jobs.store import Job, JobStore
@@ -37,7 +37,7 @@ def main(lock_fd: str, id: str, *where: str) -> None:
 def _run_for_worker(store: JobStore, job: Job, place: Path) -> None:
     """The job gets what its worker has, and shares that worker's temporary files."""
     world = store.world
-    worker = Store(world).worker(job.owner)
+    worker = WorkerStore(world).worker(job.owner)
     workers_tmp = sandbox.place_of(world, job.owner) / "tmp"
     if workers_tmp.exists():
         (place / "tmp").symlink_to(workers_tmp)

@@ -8,7 +8,7 @@ import traceback
 from importlib.metadata import EntryPoint, entry_points
 
 from keiyaku.board import events
-from keiyaku.board.events import START, Event
+from keiyaku.board.events import START, WorldEvent
 from keiyaku.system import background
 from keiyaku.system.files import write_atomically
 from keiyaku.system.threads import in_background
@@ -40,7 +40,7 @@ class Observers:
         return self._cursor_file.read_text()
 
 
-def _returns(observer: EntryPoint, event: Event) -> bool:
+def _returns(observer: EntryPoint, event: WorldEvent) -> bool:
     """Call the observer, and say whether it came back in time. Its errors go to the log."""
     try:
         error = in_background(lambda: observer.load()(event)).exception(OBSERVER_SECONDS)

@@ -11,26 +11,29 @@ from pathlib import Path
 from msgspec import json
 
 from keiyaku import table
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import mailbox
 from keiyaku.akuma.supervisor.lifecycle import lock_file
 from keiyaku.akuma.supervisor.loop import supervise
 from keiyaku.api import rpc
 from keiyaku.api.operation import Caller, Session
-from keiyaku.errors import Refused, as_ours
+from keiyaku.errors import Refused
 from keiyaku.system import background
+from keiyaku.system.crashes import as_ours
 from keiyaku.world import World
 
 
 def main(lock_fd: str, worker_id: str, run: str, *world: str) -> None:
-    store = Store(World.from_arguments(*world))
+    store = WorkerStore(World.from_arguments(*world))
     lock = background.take_over(lock_file(store, worker_id), lock_fd)
     box = mailbox.directory(store.world, worker_id)
     mailbox.serve(box, partial(_answer_request, store, worker_id))
     supervise(store, worker_id, run, lock)
 
 
-def _answer_request(store: Store, worker_id: str, encoded: bytes, reply: mailbox.Reply) -> None:
+def _answer_request(
+    store: WorkerStore, worker_id: str, encoded: bytes, reply: mailbox.Reply
+) -> None:
     def progress(line: str) -> None:
         reply(rpc.encode(rpc.Progress(line)))
 
@@ -46,7 +49,7 @@ def _answer_request(store: Store, worker_id: str, encoded: bytes, reply: mailbox
         reply(rpc.encode(rpc.failed(as_ours(raised))))
 
 
-def _caller(store: Store, worker_id: str) -> Caller:
+def _caller(store: WorkerStore, worker_id: str) -> Caller:
     """This is read again for each request, so that a worker loses its rights as it is stopped."""
     worker = store.worker(worker_id)
     if worker.stopping:

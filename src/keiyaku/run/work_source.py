@@ -72,7 +72,7 @@ class WorkSource:
                 continue
             if options.target not in (None, contract.target):
                 continue
-            if options.pull_request and not contract.aim.pull_request:
+            if options.pull_request and not contract.destination.pull_request:
                 continue
             return contract
         return None

@@ -1,6 +1,5 @@
 """Files: where the user's own are, and writing and removing them safely."""
 
-import hashlib
 import os
 import shutil
 from pathlib import Path
@@ -43,5 +42,7 @@ def remove_tree(path: Path) -> None:
 
 
 def sha256_of(path: Path) -> str:
+    import hashlib  # It loads OpenSSL, which the task commands have no use for.
+
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

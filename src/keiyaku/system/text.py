@@ -4,7 +4,6 @@ import io
 import json
 import re
 import unicodedata
-from difflib import SequenceMatcher
 from pathlib import Path
 from typing import IO, Any
 
@@ -110,6 +109,8 @@ def printable(text: str) -> str:
 
 def is_slip_for(typed: str, meant: str) -> bool:
     """Whether one word is the other but for swapped letters, or a letter or two."""
+    from difflib import SequenceMatcher  # The task commands would load it for nothing.
+
     if abs(len(typed) - len(meant)) > 2 or typed == meant:
         return False
     return sorted(typed) == sorted(meant) or SequenceMatcher(None, typed, meant).ratio() >= 0.85

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from keiyaku import sandbox
 from keiyaku.akuma.model.records import Worker
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import lifecycle
 from keiyaku.checks.scratch import Scratch
 from keiyaku.contract.record.state import Contract
@@ -38,7 +38,7 @@ class Cleaner:
         self._world = world
         self._cutoff = cutoff
         self._dry_run = dry_run
-        self._store = Store(world)
+        self._store = WorkerStore(world)
         self._removals: dict[str, Removal] = {}
 
     def clean(self) -> list[Removal]:
@@ -112,7 +112,7 @@ class Cleaner:
         if not found or not resolve(git, landed.commit) or not resolve(git, delivery.head):
             return
         try:
-            tip = repo.tip(contract.aim)
+            tip = repo.tip(contract.destination)
         except Refused:  # The target is gone.
             return
         if not is_ancestor(git, landed.commit, tip):
@@ -132,13 +132,13 @@ class Cleaner:
             for verdict in (contract.verified, contract.setback):
                 if verdict:
                     needed.update(check.run for check in verdict.checks)
-        old = repo.journal.runs_before(self._cutoff)
+        old = repo.journal.check_runs.sizes_before(self._cutoff)
         sizes = {number: size for number, size in old.items() if number not in needed}
         if not sizes:
             return
         self._count("runs of checks", len(sizes), sum(sizes.values()))
         if not self._dry_run:
-            repo.journal.forget_runs(sizes)
+            repo.journal.check_runs.forget(sizes)
 
     def _clean_hidden_files(self, repo: Repository) -> None:
         # A bind claims its slug under this lock, and only then looks for its hidden files.
@@ -162,7 +162,7 @@ class Cleaner:
         in_use = {
             worker.birth.workdir
             for worker in self._store.all_workers()
-            if worker.run or worker.turn or worker.has_input
+            if worker.supervisor_id or worker.turn or worker.has_input
         }
         self._remove("review checkouts", [path for path in old if str(path) not in in_use])
 

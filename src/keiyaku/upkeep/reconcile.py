@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import lifecycle, relocate
 from keiyaku.contract.commands import bind, deliver
 from keiyaku.contract.commands.change import retry
@@ -48,12 +48,12 @@ def follow_move(world: World) -> Iterator[RepairNote]:
         return
     old_root = Path(os.fsdecode(noted.root))
     old_home = Path(os.fsdecode(noted.home))
-    store = Store(world)
+    store = WorkerStore(world)
     with Lock(world.state / "address.lock"):
         is_copy = bool(world.original)
         for worker in store.all_workers():
-            if worker.run and is_copy:  # That supervisor works for the original.
-                lifecycle.record_crash(store, worker.id, worker.run, hold=True)
+            if worker.supervisor_id and is_copy:  # That supervisor works for the original.
+                lifecycle.record_crash(store, worker.id, worker.supervisor_id, hold=True)
             new_state = state_of(world, worker.id)
             old_state = old_home / "workers" / noted.name / new_state.parent.name / new_state.name
             if old_state.is_dir() and not new_state.exists():

@@ -15,7 +15,7 @@ from keiyaku.akuma.create import preflight
 from keiyaku.akuma.model.records import Birth, Mode, Worker
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store import budgets, names
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.errors import Refused
 from keiyaku.world import World
 
@@ -35,7 +35,7 @@ class CallOptions(Struct, frozen=True, kw_only=True):
 
 
 def configure(
-    store: Store, name: str, options: CallOptions, cwd: Path, parent: Worker | None
+    store: WorkerStore, name: str, options: CallOptions, cwd: Path, parent: Worker | None
 ) -> Birth:
     from keiyaku.akuma.create import archetypes  # It imports YAML, which only a call needs.
 
@@ -67,7 +67,12 @@ def configure(
 
 
 def configure_fork(
-    store: Store, source: Worker, turn: int, workdir: str | None, cwd: Path, parent: Worker | None
+    store: WorkerStore,
+    source: Worker,
+    turn: int,
+    workdir: str | None,
+    cwd: Path,
+    parent: Worker | None,
 ) -> Birth:
     directory = source.birth.workdir
     if workdir:
@@ -106,7 +111,7 @@ def _covers(wide: str, narrow: str) -> bool:
     return wide in (narrow, f"{noun}.*")
 
 
-def _checked(store: Store, new: Birth, parent: Worker | None) -> Birth:
+def _checked(store: WorkerStore, new: Birth, parent: Worker | None) -> Birth:
     if parent:
         new = _as_child(store, new, parent)
     preflight.check_startable(new)
@@ -115,7 +120,7 @@ def _checked(store: Store, new: Birth, parent: Worker | None) -> Birth:
     return new
 
 
-def _refuse_excess(store: Store, parent: Worker, options: CallOptions) -> None:
+def _refuse_excess(store: WorkerStore, parent: Worker, options: CallOptions) -> None:
     """Refuse a parent that asks outright for more than it has itself."""
     for action in options.allowed:
         if action not in narrowed([action], parent.birth.actions):
@@ -127,7 +132,7 @@ def _refuse_excess(store: Store, parent: Worker, options: CallOptions) -> None:
         budgets.require_within(store, parent, options.budget)
 
 
-def _as_child(store: Store, new: Birth, parent: Worker) -> Birth:
+def _as_child(store: WorkerStore, new: Birth, parent: Worker) -> Birth:
     """Narrow the new worker to what its parent may do, or refuse it."""
     if len(store.lineage(parent)) >= GENERATIONS:
         message = f"workers call workers only to the depth limit of {GENERATIONS} generations"
@@ -153,7 +158,7 @@ def _as_child(store: Store, new: Birth, parent: Worker) -> Birth:
     )
 
 
-def _awaits_reviewer(store: Store, workdir: str) -> bool:
+def _awaits_reviewer(store: WorkerStore, workdir: str) -> bool:
     """Whether this is a review's checkout that no worker has been given yet.
 
     Such a checkout has a random name, which no worker can see until a reviewer has it. So a
@@ -167,7 +172,7 @@ def _asks(worker: Birth) -> bool:
     return registry.find(worker.archetype.provider).capabilities.asks
 
 
-def _writable(store: Store, worker: Worker) -> list[str]:
+def _writable(store: WorkerStore, worker: Worker) -> list[str]:
     if worker.birth.readonly:
         return list(worker.birth.writable)
     held = str(sandbox.held_by(store.world, worker.id))

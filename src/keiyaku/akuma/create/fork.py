@@ -10,7 +10,7 @@ from pathlib import Path
 from keiyaku import sandbox
 from keiyaku.akuma.model.records import Birth, Worker
 from keiyaku.akuma.providers import registry
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.errors import Refused
 from keiyaku.system.files import remove_tree
 
@@ -18,7 +18,7 @@ SQLITE_HEADER = b"SQLite format 3\0"
 SQLITE_COMPANIONS = ("wal", "shm", "journal")
 
 
-def point(store: Store, source: Worker, number: int) -> str:
+def point(store: WorkerStore, source: Worker, number: int) -> str:
     """The agent's own name for the end of a turn."""
     provider = source.birth.archetype.provider
     if not registry.find(provider).capabilities.fork:
@@ -36,7 +36,7 @@ def point(store: Store, source: Worker, number: int) -> str:
     return turn.fork_point
 
 
-def make(store: Store, source: Worker, point: str, birth: Birth) -> str:
+def make(store: WorkerStore, source: Worker, point: str, birth: Birth) -> str:
     worker = store.new_id(birth.archetype.name)
     state = sandbox.state_of(store.world, source.id)
     copy = sandbox.state_of(store.world, worker)

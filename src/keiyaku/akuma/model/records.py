@@ -89,7 +89,7 @@ class Worker(Struct, frozen=True):
     files_changed: int
     has_input: bool  # there is work for a supervisor
     turn: int | None  # the one in progress
-    run: str | None  # the id of its supervisor, until the end of that is recorded
+    supervisor_id: str | None  # the id of its supervisor, until the end of that is recorded
     stopping: bool  # it was killed, and its supervisor has not ended yet
     pid: int | None  # of its supervisor, only to kill that; the lock says whether it is alive
 

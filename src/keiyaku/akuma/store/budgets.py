@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from keiyaku.akuma.model.records import Archetype, Worker
 from keiyaku.akuma.providers import registry
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.errors import Refused, Usage
 
 # Prices for an agent that reports none. They are high, so that a budget holds.
@@ -47,7 +47,7 @@ def check_countable(archetype: Archetype) -> None:
         )
 
 
-def tightest(store: Store, worker: Worker) -> Budget | None:
+def tightest(store: WorkerStore, worker: Worker) -> Budget | None:
     """Of its own budget and those of its ancestors, the one with the least left."""
     found = [
         _account(store, holder.id, holder.budget_usd)
@@ -57,14 +57,14 @@ def tightest(store: Store, worker: Worker) -> Budget | None:
     return min(found, key=lambda budget: budget.left, default=None)
 
 
-def left(store: Store, worker: Worker) -> float | None:
+def left(store: WorkerStore, worker: Worker) -> float | None:
     budget = tightest(store, worker)
     if budget is None:
         return None
     return budget.left
 
 
-def exhausted(store: Store, worker: str, *, agent_says_so: bool = False) -> Budget | None:
+def exhausted(store: WorkerStore, worker: str, *, agent_says_so: bool = False) -> Budget | None:
     """The budget that stops this worker, because it is spent or the agent says that it is."""
     budget = tightest(store, store.worker(worker))
     if budget and (agent_says_so or budget.left <= 0):
@@ -72,7 +72,7 @@ def exhausted(store: Store, worker: str, *, agent_says_so: bool = False) -> Budg
     return None
 
 
-def require_within(store: Store, caller: Worker | None, usd: float) -> None:
+def require_within(store: WorkerStore, caller: Worker | None, usd: float) -> None:
     """Refuse a worker that would give away more than it has left."""
     if caller is None:
         return
@@ -82,7 +82,7 @@ def require_within(store: Store, caller: Worker | None, usd: float) -> None:
         raise Refused("not-allowed", message)
 
 
-def reset(store: Store, worker: Worker, usd: float, caller: Worker | None) -> None:
+def reset(store: WorkerStore, worker: Worker, usd: float, caller: Worker | None) -> None:
     """Set the whole budget of a worker and its descendants, including what is spent."""
     check(usd)
     for sharer in store.tree(worker.id):
@@ -95,7 +95,7 @@ def reset(store: Store, worker: Worker, usd: float, caller: Worker | None) -> No
     store.set_budget(worker.id, usd)
 
 
-def _account(store: Store, holder: str, limit: float) -> Budget:
+def _account(store: WorkerStore, holder: str, limit: float) -> Budget:
     reported = []
     estimated = []
     for worker in store.tree(holder):

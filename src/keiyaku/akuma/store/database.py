@@ -189,7 +189,7 @@ Row = TypeVar("Row")
 _activity: json.Decoder[Activity] = json.Decoder(Activity)
 
 
-class Store:
+class WorkerStore:
     """The workers of one World. Only the modules of this package may use `db`."""
 
     def __init__(self, world: World) -> None:
@@ -286,20 +286,20 @@ class Store:
     # Finding workers. Every list but a lineage has the last active worker first.
 
     def worker(self, worker: str) -> Worker:
-        return self.workers("id = ?", worker)[0]
+        return self._workers("id = ?", worker)[0]
 
     def all_workers(self) -> list[Worker]:
-        return self.workers()
+        return self._workers()
 
     def worker_with_key(self, key: str | None) -> Worker | None:
         """The worker that was called with this idempotency key."""
-        return _first(self.workers("key = ?", key))
+        return _first(self._workers("key = ?", key))
 
     def worker_named(self, name: str) -> Worker | None:
         """By id, by alias without its `@`, or by the eight digits that end an id."""
-        found = self.workers("id = ? OR alias = ?", name, f"@{name}")
+        found = self._workers("id = ? OR alias = ?", name, f"@{name}")
         if not found:
-            found = self.workers("substr(id, -9) = ?", f"/{name}")
+            found = self._workers("substr(id, -9) = ?", f"/{name}")
         return _first(found)
 
     def lineage(self, worker: Worker) -> list[Worker]:
@@ -311,11 +311,11 @@ class Store:
         return found
 
     def children(self, worker: str) -> list[Worker]:
-        return self.workers("parent = ?", worker)
+        return self._workers("parent = ?", worker)
 
     def tree(self, worker: str) -> list[Worker]:
         """The worker and its descendants."""
-        return self.workers(IN_TREE, worker)
+        return self._workers(IN_TREE, worker)
 
     def of_note(self, contracts: Sequence[str]) -> list[Worker]:
         """Those that are not simply at rest, and those that work on a contract of these names.
@@ -326,15 +326,15 @@ class Store:
             OR id IN (SELECT worker FROM messages WHERE state = 'pending')
             OR json_extract(CAST(birth AS TEXT), '$.contract')
                 IN (SELECT value FROM json_each(?))"""
-        return self.workers(where, json.encode(contracts).decode())
+        return self._workers(where, json.encode(contracts).decode())
 
     def idle_since(self, moment: float) -> list[Worker]:
         """The workers that have no supervisor, and have done nothing since `moment`."""
-        return self.workers("active_at < ? AND run IS NULL", moment)
+        return self._workers("active_at < ? AND run IS NULL", moment)
 
     def any_supervised(self) -> bool:
         """Whether any worker has a supervisor. Inside a `transaction`, none can start."""
-        return self.count("workers", "run IS NOT NULL") > 0
+        return self._count("workers", "run IS NOT NULL") > 0
 
     def repository_name(self, repo: World) -> str:
         """What a worker records as the repository that its contract is in.
@@ -383,12 +383,12 @@ class Store:
         return self._messages("worker = ? AND turn = ?", worker, turn, limit=1)[0]
 
     def message_count(self, worker: str, state: MessageState) -> int:
-        return self.count("messages", "worker = ? AND state = ?", worker, state)
+        return self._count("messages", "worker = ? AND state = ?", worker, state)
 
     def is_interrupted(self, worker: str, turn: int) -> bool:
         """Whether a pending message asks for this turn to be ended."""
         where = "worker = ? AND state = 'pending' AND interrupts = ?"
-        return self.count("messages", where, worker, turn) > 0
+        return self._count("messages", where, worker, turn) > 0
 
     # Reading what workers have done.
 
@@ -421,7 +421,7 @@ class Store:
         return [Entry(id, turn, at, _activity.decode(event)) for id, at, event in reversed(rows)]
 
     def event_count(self, worker: str, turn: int) -> int:
-        return self.count("events", "worker = ? AND turn = ?", worker, turn)
+        return self._count("events", "worker = ? AND turn = ?", worker, turn)
 
     def files(self, worker: str, limit: int) -> list[str]:
         """The files that its agent said it changed, the latest first."""
@@ -438,11 +438,11 @@ class Store:
         )
         return [WorkerChange(*row) for row in rows]
 
-    def workers(self, where: str = "1", *values: object) -> list[Worker]:
+    def _workers(self, where: str = "1", *values: object) -> list[Worker]:
         rows = self.db.query(f"{WORKERS} WHERE {where} ORDER BY active_at DESC", *values)
         return [self._decode_worker(row) for row in rows]
 
-    def count(self, table: str, where: str, *values: object) -> int:
+    def _count(self, table: str, where: str, *values: object) -> int:
         return int(self.db.query(f"SELECT count(*) FROM {table} WHERE {where}", *values)[0][0])
 
     def _messages(self, where: str, *values: object, limit: int = NO_LIMIT) -> list[Message]:
@@ -460,6 +460,7 @@ class Store:
         *values, stored_pause, message_is_due, is_interrupted = row
         fields = dict(zip(COLUMNS, values, strict=True))
         fields["birth"] = births.decode(fields["birth"], self.directory(fields["id"]))
+        fields["supervisor_id"] = fields.pop("run")
         fields["stopping"] = bool(fields["stopping"])
         if fields["conversation"]:
             fields["conversation"] = json.decode(fields["conversation"], type=Conversation)

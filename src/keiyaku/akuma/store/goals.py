@@ -7,8 +7,8 @@ from msgspec import Struct, json
 
 from keiyaku.akuma.model.events import Activity, Command, FileChange
 from keiyaku.akuma.model.records import Message, Worker
-from keiyaku.akuma.store.database import Store
-from keiyaku.evidence.transcript.requirements import Measured, Record
+from keiyaku.akuma.store.database import WorkerStore
+from keiyaku.evidence.transcript.requirements import Measured, WorkerAction
 
 
 class Goal(Struct, frozen=True):
@@ -17,14 +17,14 @@ class Goal(Struct, frozen=True):
     since: float
 
 
-def declare(store: Store, worker: str, requires: Sequence[str]) -> None:
+def declare(store: WorkerStore, worker: str, requires: Sequence[str]) -> None:
     """Record that the next message to this worker begins a goal."""
     with store.db.write() as db:
         last = "(SELECT coalesce(max(id), 0) FROM messages WHERE worker = ?1)"
         db.execute(f"REPLACE INTO goals VALUES (?1, {last}, ?2)", (worker, json.encode(requires)))
 
 
-def begun_by(store: Store, message: Message) -> tuple[str, ...] | None:
+def begun_by(store: WorkerStore, message: Message) -> tuple[str, ...] | None:
     """The evidence that is required by the goal that this message begins, if it begins one."""
     before = "(SELECT coalesce(max(id), 0) FROM messages WHERE worker = ?1 AND id < ?2)"
     sql = f"SELECT requires FROM goals WHERE worker = ?1 AND after = {before}"
@@ -34,7 +34,7 @@ def begun_by(store: Store, message: Message) -> tuple[str, ...] | None:
     return json.decode(rows[0][0], type=tuple[str, ...])
 
 
-def current(store: Store, worker: Worker) -> Goal:
+def current(store: WorkerStore, worker: Worker) -> Goal:
     sql = "SELECT after, requires FROM goals WHERE worker = ? ORDER BY after DESC LIMIT 1"
     rows = store.db.query(sql, worker.id)
     if not rows:
@@ -55,7 +55,7 @@ def measure(events: Iterable[Activity]) -> Measured:
     measured = Measured()
     for event in events:
         if isinstance(event, Command):
-            measured.add(Record(event.command, event.exit_code, event.output))
+            measured.add(WorkerAction(event.command, event.exit_code, event.output))
         elif isinstance(event, FileChange):
-            measured.add(Record(edit=event.path))
+            measured.add(WorkerAction(edit=event.path))
     return measured

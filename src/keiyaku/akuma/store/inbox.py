@@ -11,7 +11,7 @@ from msgspec import Struct, json
 from keiyaku.akuma.model import schemas
 from keiyaku.akuma.model.records import Message
 from keiyaku.akuma.model.schemas import JsonSchema
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.errors import Refused, Usage
 from keiyaku.system.text import PROMPT_LIMIT, check_size
 
@@ -39,7 +39,7 @@ def check(prompt: str | None, schema: JsonSchema | None, key: str | None) -> Non
 
 
 def post(
-    store: Store,
+    store: WorkerStore,
     worker: str,
     text: str,
     *,
@@ -77,7 +77,7 @@ def post(
         return int(row[0])
 
 
-def withdraw(store: Store, owner: str) -> list[OwnedTurn]:
+def withdraw(store: WorkerStore, owner: str) -> list[OwnedTurn]:
     """Take back an owner's pending messages. Returns where all of its messages went."""
     with store.db.write() as db:
         db.execute(
@@ -87,7 +87,7 @@ def withdraw(store: Store, owner: str) -> list[OwnedTurn]:
         return [OwnedTurn(worker, turn) for worker, turn in rows]
 
 
-def restore_if_withdrawn(store: Store, message: Message, owner: str | None) -> None:
+def restore_if_withdrawn(store: WorkerStore, message: Message, owner: str | None) -> None:
     """Make a withdrawn message pending again. No agent has seen it, so nothing is repeated."""
     if message.state != "withdrawn":
         return
@@ -99,18 +99,18 @@ def restore_if_withdrawn(store: Store, message: Message, owner: str | None) -> N
         )
 
 
-def hand_over(store: Store, message: int, turn: int) -> None:
+def hand_over(store: WorkerStore, message: int, turn: int) -> None:
     """Call this before the agent can see the message, so that a crash never sends it twice."""
     with store.db.write() as db:
         db.execute("UPDATE messages SET state = 'sent', turn = ? WHERE id = ?", (turn, message))
 
 
-def acknowledge(store: Store, message: int) -> None:
+def acknowledge(store: WorkerStore, message: int) -> None:
     with store.db.write() as db:
         db.execute("UPDATE messages SET state = 'delivered' WHERE id = ?", (message,))
 
 
-def mark_uncertain(store: Store, worker: str) -> None:
+def mark_uncertain(store: WorkerStore, worker: str) -> None:
     """The agent is gone, and may or may not have read the messages that it never acknowledged."""
     with store.db.write() as db:
         db.execute(
@@ -118,7 +118,7 @@ def mark_uncertain(store: Store, worker: str) -> None:
         )
 
 
-def hold(store: Store, worker: str) -> None:
+def hold(store: WorkerStore, worker: str) -> None:
     """Keep the pending messages, but do not let them wake the worker until another one comes."""
     with store.db.write() as db:
         db.execute("UPDATE messages SET held = 1 WHERE worker = ? AND state = 'pending'", (worker,))

@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 
 from keiyaku.akuma.model.records import Worker
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.errors import Refused, Usage, did_you_mean
 from keiyaku.system.text import storable
 from keiyaku.world import World
@@ -21,12 +21,12 @@ def contract_id(typed: str) -> str:
     return "kei/" + typed.removeprefix("@").removeprefix("kei/")
 
 
-def lookup(store: Store, name: str) -> Worker | None:
+def lookup(store: WorkerStore, name: str) -> Worker | None:
     """By id, by alias, or by the eight digits that end an id."""
     return store.worker_named(storable(name).removeprefix("@"))
 
 
-def one(store: Store, name: str) -> Worker:
+def one(store: WorkerStore, name: str) -> Worker:
     """Like `lookup`, but an unknown name is refused."""
     found = lookup(store, name)
     if found:
@@ -40,7 +40,7 @@ def one(store: Store, name: str) -> Worker:
     raise Refused("unknown-akuma", f"there is no worker {name}", hint)
 
 
-def matching(store: Store, pattern: str, repo: World) -> list[Worker]:
+def matching(store: WorkerStore, pattern: str, repo: World) -> list[Worker]:
     """By glob, by a prefix such as `aku/claude`, or by the contract in `repo` that they work on."""
     contracts = (pattern, f"kei/{pattern.removeprefix('@')}")
     found = []
@@ -58,7 +58,7 @@ def _fits_glob(worker: Worker, pattern: str) -> bool:
     return False
 
 
-def several(store: Store, names: list[str], repo: World) -> list[str]:
+def several(store: WorkerStore, names: list[str], repo: World) -> list[str]:
     """The ids of all the workers that the names mean. A name that means none is refused."""
     found = []
     for name in names:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from keiyaku.akuma.model.events import Outcome, PermissionRequest
 from keiyaku.akuma.model.records import Pause, Worker
 from keiyaku.akuma.store import budgets
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.errors import Refused
 from keiyaku.system.text import one_line
 from keiyaku.system.units import format_time
@@ -34,7 +34,7 @@ def describe(pause: Pause) -> str:
     return f"it asks permission: {words}"
 
 
-def for_budget(store: Store, worker: str, budget: budgets.Budget) -> None:
+def for_budget(store: WorkerStore, worker: str, budget: budgets.Budget) -> None:
     """Pause until the budget is raised."""
     _suspend(store, worker, Pause("budget", budget.describe()))
     # Somebody may have raised it while the agent was being stopped.
@@ -42,7 +42,7 @@ def for_budget(store: Store, worker: str, budget: budgets.Budget) -> None:
         lift_if_funded(store, store.worker(worker))
 
 
-def for_limit(store: Store, worker: str, outcome: Outcome) -> bool:
+def for_limit(store: WorkerStore, worker: str, outcome: Outcome) -> bool:
     """Pause until a usage limit lifts. Returns False if this turn has waited often enough."""
     retries = store.worker(worker).retries
     if retries >= RETRIES:
@@ -64,7 +64,7 @@ def _time_to_retry(resets_at: float, retries: int) -> float:
     return min(until, now + LONGEST_WAIT_SECONDS)
 
 
-def lift_if_due(store: Store, worker: Worker) -> bool:
+def lift_if_due(store: WorkerStore, worker: Worker) -> bool:
     """End a pause whose usage limit has lifted. Returns whether the open turn can go on."""
     if worker.pause is None:
         return True
@@ -74,7 +74,7 @@ def lift_if_due(store: Store, worker: Worker) -> bool:
     return False
 
 
-def lift_if_funded(store: Store, worker: Worker) -> None:
+def lift_if_funded(store: WorkerStore, worker: Worker) -> None:
     """End a pause for a budget that is no longer spent."""
     if worker.pause is None or worker.pause.kind != "budget":
         return
@@ -86,7 +86,7 @@ def lift_if_funded(store: Store, worker: Worker) -> None:
     store.lift_pause(worker.id, resume)
 
 
-def outlasts_crash(store: Store, worker: Worker) -> bool:
+def outlasts_crash(store: WorkerStore, worker: Worker) -> bool:
     """Whether its turn stays open now that its supervisor has died."""
     if worker.pause is None:
         return False
@@ -97,7 +97,9 @@ def outlasts_crash(store: Store, worker: Worker) -> bool:
     return worker.retries < RETRIES
 
 
-def for_request(store: Store, worker: str, supervisor_id: str, request: PermissionRequest) -> None:
+def for_request(
+    store: WorkerStore, worker: str, supervisor_id: str, request: PermissionRequest
+) -> None:
     """Pause until somebody answers the agent's request for permission.
 
     If an earlier agent asked for the same action and died before it got the answer, that answer
@@ -116,7 +118,7 @@ def for_request(store: Store, worker: str, supervisor_id: str, request: Permissi
             )
 
 
-def decide(store: Store, worker: str, request: int | None, *, allowed: bool) -> Pause:
+def decide(store: WorkerStore, worker: str, request: int | None, *, allowed: bool) -> Pause:
     """Answer the oldest open request. The caller must then wake the worker."""
     state = "approved" if allowed else "denied"
     with store.change(worker), store.db.write() as db:
@@ -124,7 +126,7 @@ def decide(store: Store, worker: str, request: int | None, *, allowed: bool) -> 
         pause = _require_open_request(current, request)
         update = "UPDATE requests SET state = ? WHERE id = ? RETURNING run"
         asked_under = db.execute(update, (state, pause.request)).fetchall()[0][0]
-        if asked_under != current.run:
+        if asked_under != current.supervisor_id:
             news = f"You were restarted before this could run, and it is now {state}: {pause.words}"
             store.set_resume(worker, f"{news}\n{current.resume or GO_ON}")
     return pause
@@ -146,7 +148,7 @@ def _require_open_request(worker: Worker, request: int | None) -> Pause:
     return pause
 
 
-def take_answers(store: Store, worker: str, supervisor_id: str) -> list[PermissionAnswer]:
+def take_answers(store: WorkerStore, worker: str, supervisor_id: str) -> list[PermissionAnswer]:
     """The answers for this supervisor's agent. Each is closed first, so none can serve twice."""
     rows = store.db.query(
         "SELECT id, name, state FROM requests"
@@ -162,7 +164,7 @@ def take_answers(store: Store, worker: str, supervisor_id: str) -> list[Permissi
     return answers
 
 
-def _suspend(store: Store, worker: str, pause: Pause) -> None:
+def _suspend(store: WorkerStore, worker: str, pause: Pause) -> None:
     """Pause a worker whose agent has been closed. That agent's open requests close with it."""
     with store.db.write() as db:
         store.set_pause(worker, pause)

@@ -6,10 +6,10 @@ Each supervisor gets a random id, which is kept in the column `run` until its en
 import os
 
 from keiyaku.akuma.store import inbox
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 
 
-def record_start(store: Store, worker: str) -> str | None:
+def record_start(store: WorkerStore, worker: str) -> str | None:
     """The id for a new supervisor, or None if a kill has left it nothing to do."""
     with store.db.write() as db:
         if not store.worker(worker).has_input:
@@ -19,18 +19,18 @@ def record_start(store: Store, worker: str) -> str | None:
     return supervisor_id
 
 
-def record_pid(store: Store, worker: str, pid: int) -> None:
+def record_pid(store: WorkerStore, worker: str, pid: int) -> None:
     with store.db.write() as db:
         db.execute("UPDATE workers SET pid = ? WHERE id = ?", (pid, worker))
 
 
-def ask_to_stop(store: Store, worker: str) -> None:
+def ask_to_stop(store: WorkerStore, worker: str) -> None:
     """From now until its supervisor has ended, the worker has no rights."""
     with store.db.write() as db:
         db.execute("UPDATE workers SET stopping = 1, rest = 'killed' WHERE id = ?", (worker,))
 
 
-def mark_hung(store: Store, worker: str, supervisor_id: str) -> None:
+def mark_hung(store: WorkerStore, worker: str, supervisor_id: str) -> None:
     """Record that a process would not end, unless the worker has another supervisor by now."""
     with store.change(worker), store.db.write() as db:
         db.execute(
@@ -38,7 +38,7 @@ def mark_hung(store: Store, worker: str, supervisor_id: str) -> None:
         )
 
 
-def record_end(store: Store, worker: str) -> None:
+def record_end(store: WorkerStore, worker: str) -> None:
     with store.db.write() as db:
         inbox.mark_uncertain(store, worker)
         db.execute(

@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from keiyaku.akuma.model.events import Activity, Command, Conversation, Event, FileChange, Usage
 from keiyaku.akuma.model.records import Ending, Life
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.system.secrets import Secrets
 from keiyaku.system.text import storable
 
@@ -23,7 +23,7 @@ LIFE_AFTER: dict[Ending, Life] = {
 }
 
 
-def begin_turn(store: Store, worker: str) -> int:
+def begin_turn(store: WorkerStore, worker: str) -> int:
     """Returns its number. A message that the agent has yet to acknowledge moves to this turn."""
     with store.db.write() as db:
         number = store.turn_count(worker) + 1
@@ -39,7 +39,7 @@ def begin_turn(store: Store, worker: str) -> int:
 
 
 def end_turn(
-    store: Store,
+    store: WorkerStore,
     worker: str,
     ending: Ending,
     text: str = "",
@@ -67,7 +67,9 @@ def end_turn(
         )
 
 
-def record(store: Store, worker: str, turn: int, event: Activity | Usage | Conversation) -> None:
+def record(
+    store: WorkerStore, worker: str, turn: int, event: Activity | Usage | Conversation
+) -> None:
     now = time.time()
     with store.change(worker, life=False), store.db.write() as db:
         db.execute("UPDATE workers SET active_at = ? WHERE id = ?", (now, worker))
@@ -89,7 +91,7 @@ def record(store: Store, worker: str, turn: int, event: Activity | Usage | Conve
             _note_file(store, worker, event.path)
 
 
-def _note_file(store: Store, worker: str, path: str) -> None:
+def _note_file(store: WorkerStore, worker: str, path: str) -> None:
     with store.db.write() as db:
         known = store.db.query("SELECT 1 FROM files WHERE worker = ? AND path = ?", worker, path)
         if not known:

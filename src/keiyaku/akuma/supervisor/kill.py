@@ -7,7 +7,7 @@ it has not ended in time. A worker whose processes outlast that too is marked as
 from collections.abc import Sequence
 
 from keiyaku.akuma.store import inbox, supervisors, turns
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import lifecycle
 from keiyaku.akuma.supervisor.waiting import watch
 from keiyaku.system import bell
@@ -16,7 +16,7 @@ CANCEL_SECONDS = 8  # The supervisor's own deadlines, to cancel and to close, fi
 FORCE_SECONDS = 5
 
 
-def kill(store: Store, workers: Sequence[str]) -> list[str]:
+def kill(store: WorkerStore, workers: Sequence[str]) -> list[str]:
     """Stop the workers, and their descendants that are at work. Returns all that were stopped.
 
     Only the supervisor that each has now is stopped. A successor of that one is left alone.
@@ -41,12 +41,12 @@ def kill(store: Store, workers: Sequence[str]) -> list[str]:
     return stopped
 
 
-def stop_owned_turns(store: Store, owner: str) -> None:
+def stop_owned_turns(store: WorkerStore, owner: str) -> None:
     """Stop the turns that an owner's messages began, and wait until they have stopped."""
     _enforce(store, cancel_owned_work(store, owner))
 
 
-def cancel_owned_work(store: Store, owner: str) -> dict[str, str]:
+def cancel_owned_work(store: WorkerStore, owner: str) -> dict[str, str]:
     """Take back an owner's pending messages, and ask for its turns to stop. Other messages go on.
 
     Returns the ids of the supervisors that have to end, by worker.
@@ -67,9 +67,9 @@ def cancel_owned_work(store: Store, owner: str) -> dict[str, str]:
     return ending
 
 
-def _ask_to_stop(store: Store, worker: str) -> str | None:
+def _ask_to_stop(store: WorkerStore, worker: str) -> str | None:
     """Take the worker's rights away. Returns the id of the supervisor that has to end."""
-    supervisor_id = store.worker(worker).run
+    supervisor_id = store.worker(worker).supervisor_id
     if supervisor_id:
         supervisors.ask_to_stop(store, worker)
     else:
@@ -77,7 +77,7 @@ def _ask_to_stop(store: Store, worker: str) -> str | None:
     return supervisor_id
 
 
-def _enforce(store: Store, ending: dict[str, str]) -> None:
+def _enforce(store: WorkerStore, ending: dict[str, str]) -> None:
     """Wait for these supervisors to end, and kill those that do not."""
     for worker in ending:
         bell.ring(lifecycle.doorbell(store, worker))
@@ -87,17 +87,17 @@ def _enforce(store: Store, ending: dict[str, str]) -> None:
 
     for worker, supervisor_id in ending.items():
         current = store.worker(worker)
-        if current.run == supervisor_id and current.pid:
+        if current.supervisor_id == supervisor_id and current.pid:
             strays.kill_supervisor(supervisor_id, current.pid)
     for worker in _wait_for_end(store, ending, FORCE_SECONDS):
         supervisors.mark_hung(store, worker, ending[worker])
 
 
-def _wait_for_end(store: Store, ending: dict[str, str], seconds: float) -> list[str]:
+def _wait_for_end(store: WorkerStore, ending: dict[str, str], seconds: float) -> list[str]:
     """Returns the workers that still have the same supervisor after `seconds`."""
     left: list[str] = []
     for workers in watch(store, list(ending), seconds):
-        left = [worker.id for worker in workers if worker.run == ending[worker.id]]
+        left = [worker.id for worker in workers if worker.supervisor_id == ending[worker.id]]
         if not left:
             break
     return left

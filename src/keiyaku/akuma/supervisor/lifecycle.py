@@ -5,7 +5,7 @@ from pathlib import Path
 
 from keiyaku.akuma.model.records import Worker
 from keiyaku.akuma.store import inbox, pauses, supervisors, turns
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import environment
 from keiyaku.system import background, bell
 from keiyaku.system.files import remove_tree
@@ -14,25 +14,25 @@ from keiyaku.system.locks import Lock, is_held
 ENTRY = "keiyaku.processes.supervisor"
 
 
-def lock_file(store: Store, worker: str) -> Path:
+def lock_file(store: WorkerStore, worker: str) -> Path:
     """Whoever starts a supervisor locks this and hands it on, so it is held from the start."""
     return store.directory(worker) / "lock"
 
 
-def doorbell(store: Store, worker: str) -> Path:
+def doorbell(store: WorkerStore, worker: str) -> Path:
     """The bell that the worker's supervisor listens to."""
     return store.directory(worker) / "doorbell"
 
 
-def log_file(store: Store, worker: str) -> Path:
+def log_file(store: WorkerStore, worker: str) -> Path:
     return store.directory(worker) / "supervisor.log"
 
 
-def scratch(store: Store, worker: str, supervisor_id: str) -> Path:
+def scratch(store: WorkerStore, worker: str, supervisor_id: str) -> Path:
     return store.directory(worker) / supervisor_id
 
 
-def wake(store: Store, worker: str) -> None:
+def wake(store: WorkerStore, worker: str) -> None:
     """See that a supervisor attends to whatever input has been committed."""
     lock = Lock(lock_file(store, worker))
     # Whoever frees the lock looks at the inbox again: a sender may have found it held meanwhile.
@@ -41,7 +41,7 @@ def wake(store: Store, worker: str) -> None:
             bell.ring(doorbell(store, worker))
             return
         try:
-            crashed = store.worker(worker).run
+            crashed = store.worker(worker).supervisor_id
             if crashed and not record_crash(store, worker, crashed, hold=False):
                 return
             supervisor_id = supervisors.record_start(store, worker)
@@ -52,21 +52,21 @@ def wake(store: Store, worker: str) -> None:
             lock.release()
 
 
-def observe(store: Store, worker: Worker) -> Worker:
+def observe(store: WorkerStore, worker: Worker) -> Worker:
     """The worker as it truly is. The first process to notice a crash records it here."""
-    if worker.rest == "hung" or not (worker.run or worker.has_input):
+    if worker.rest == "hung" or not (worker.supervisor_id or worker.has_input):
         return worker
     # The worker was read before the lock is looked at. If its supervisor ended properly in
     # between, `record_crash` finds nothing to record.
     if is_held(lock_file(store, worker.id)):
         return worker
-    if worker.run:
-        record_crash(store, worker.id, worker.run, hold=True)
+    if worker.supervisor_id:
+        record_crash(store, worker.id, worker.supervisor_id, hold=True)
     wake(store, worker.id)  # Its sender may have died between committing and waking.
     return store.worker(worker.id)
 
 
-def record_crash(store: Store, worker: str, supervisor_id: str, *, hold: bool) -> bool:
+def record_crash(store: WorkerStore, worker: str, supervisor_id: str, *, hold: bool) -> bool:
     """Clear up after a supervisor that is gone. Returns whether a successor may start.
 
     With `hold`, pending messages wait until another one comes. Otherwise a supervisor that cannot
@@ -76,7 +76,7 @@ def record_crash(store: Store, worker: str, supervisor_id: str, *, hold: bool) -
         return False
     with store.change(worker):
         current = store.worker(worker)
-        if current.run == supervisor_id:
+        if current.supervisor_id == supervisor_id:
             if current.stopping:
                 turns.end_turn(store, worker, "killed")
             elif not pauses.outlasts_crash(store, current):
@@ -89,7 +89,7 @@ def record_crash(store: Store, worker: str, supervisor_id: str, *, hold: bool) -
     return True
 
 
-def end_processes(store: Store, worker: str, supervisor_id: str) -> bool:
+def end_processes(store: WorkerStore, worker: str, supervisor_id: str) -> bool:
     """End every process that a supervisor started. If one will not go, the worker is hung."""
     from keiyaku.akuma.supervisor import strays  # It imports psutil.
 
@@ -101,7 +101,7 @@ def end_processes(store: Store, worker: str, supervisor_id: str) -> bool:
     return False
 
 
-def _is_supervised_in_original(store: Store, worker: str) -> bool:
+def _is_supervised_in_original(store: WorkerStore, worker: str) -> bool:
     """A World that was copied while a worker ran knows of processes that are not its own."""
     original = store.world.original
     if original is None:
@@ -110,7 +110,7 @@ def _is_supervised_in_original(store: Store, worker: str) -> bool:
     return is_held(os.fsdecode(original.state) / lock)
 
 
-def _spawn(store: Store, worker: str, supervisor_id: str, lock: Lock) -> None:
+def _spawn(store: WorkerStore, worker: str, supervisor_id: str, lock: Lock) -> None:
     arguments = [worker, supervisor_id, *store.world.arguments]
     env = environment.inherited(os.environ)
     background.hand_on(lock, ENTRY, arguments, log_file(store, worker), env)

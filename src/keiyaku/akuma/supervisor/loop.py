@@ -20,7 +20,7 @@ from keiyaku.akuma.model.records import Ending, Message, Worker
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.providers.base import Agent, Prompt, Setup
 from keiyaku.akuma.store import budgets, goals, inbox, pauses, supervisors, turns
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import lifecycle
 from keiyaku.akuma.supervisor.launch import Launch, keepers_at_work
 from keiyaku.akuma.supervisor.next_message import MessagePicker, NextPrompt
@@ -53,7 +53,7 @@ class TurnEnd(Struct, frozen=True):
         return cls(outcome.status, outcome.text, outcome)
 
 
-def supervise(store: Store, worker: str, supervisor_id: str, lock: Lock) -> None:
+def supervise(store: WorkerStore, worker: str, supervisor_id: str, lock: Lock) -> None:
     supervisors.record_pid(store, worker, os.getpid())
     with suppress(Hung), Listener(lifecycle.doorbell(store, worker)) as doorbell:
         Supervisor(store, worker, supervisor_id, doorbell).serve()
@@ -64,7 +64,9 @@ def supervise(store: Store, worker: str, supervisor_id: str, lock: Lock) -> None
 
 
 class Supervisor:
-    def __init__(self, store: Store, worker: str, supervisor_id: str, doorbell: Listener) -> None:
+    def __init__(
+        self, store: WorkerStore, worker: str, supervisor_id: str, doorbell: Listener
+    ) -> None:
         self.store = store
         self.worker = worker
         self.id = supervisor_id

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from keiyaku.akuma.model.records import Message
 from keiyaku.akuma.store import budgets, inbox, pauses, turns
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import kill, owner_lock
 
 
@@ -16,7 +16,7 @@ class NextPrompt(Struct, frozen=True):
 
 
 class MessagePicker:
-    def __init__(self, store: Store, worker: str) -> None:
+    def __init__(self, store: WorkerStore, worker: str) -> None:
         self._store = store
         self._worker = worker
         self._watched_owners: set[str] = set()

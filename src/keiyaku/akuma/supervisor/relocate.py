@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from keiyaku.akuma.model.records import Birth
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.errors import Refused
 from keiyaku.world import World
 
@@ -27,7 +27,7 @@ def require_own_directories(world: World, birth: Birth) -> None:
             raise Refused("copied", message, "give the copy its own with: keiyaku reconcile")
 
 
-def follow(store: Store, moves: Mapping[Path, Path]) -> list[str]:
+def follow(store: WorkerStore, moves: Mapping[Path, Path]) -> list[str]:
     """Point workers at where their directories went, and say which workers those were."""
     deepest_first = sorted(moves, key=lambda old: len(old.parts), reverse=True)
 

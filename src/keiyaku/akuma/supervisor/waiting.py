@@ -8,7 +8,7 @@ from msgspec import Struct, json
 from keiyaku.akuma.model.events import Activity
 from keiyaku.akuma.model.records import Life, Message, Pause, Turn, Worker
 from keiyaku.akuma.store import pauses
-from keiyaku.akuma.store.database import Store
+from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import lifecycle
 from keiyaku.system.bell import Listener
 from keiyaku.system.units import Deadline
@@ -43,7 +43,9 @@ class Result(Struct, frozen=True):
         return self.failure in CUT_SHORT
 
 
-def watch(store: Store, workers: Sequence[str], timeout: float | None) -> Iterator[list[Worker]]:
+def watch(
+    store: WorkerStore, workers: Sequence[str], timeout: float | None
+) -> Iterator[list[Worker]]:
     """The workers as they are now, and again after each change, until the time is up."""
     deadline = Deadline(timeout)
     bell = store.bell()
@@ -58,7 +60,7 @@ def watch(store: Store, workers: Sequence[str], timeout: float | None) -> Iterat
 
 
 def result(
-    store: Store, message: Message, timeout: float | None, report: Callable[[Activity], None]
+    store: WorkerStore, message: Message, timeout: float | None, report: Callable[[Activity], None]
 ) -> Result:
     """Wait for the turn that takes `message`, reporting what the worker does in it."""
     turn = store.turn_of(message)

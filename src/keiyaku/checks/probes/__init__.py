@@ -15,7 +15,7 @@ from pathlib import Path
 from keiyaku.checks.probes.files import files_under
 from keiyaku.evidence.runners.collect import ReportCollector
 from keiyaku.evidence.runners.protocol import CheckFiles, WrittenFile
-from keiyaku.evidence.tests.reports import Report
+from keiyaku.evidence.tests.reports import RunnerReport
 
 PLANTED = Path(__file__).parent / "planted"
 # Where each planted file goes, within the directory that holds the checkout.
@@ -61,11 +61,11 @@ class Probe:
             _prepend(variables, "PATH", str(home / "bin"), os.pathsep)
         return variables
 
-    def hear(self, chunk: bytes) -> None:
+    def read_output(self, chunk: bytes) -> None:
         """Take the next piece of the check's output."""
         self._collector.read_output(chunk)
 
-    def report(self) -> Report:
+    def report(self) -> RunnerReport:
         """What the check's runners ran. Call it once the check has ended."""
         files = CheckFiles(
             tree=str(self._tree),

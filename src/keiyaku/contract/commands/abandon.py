@@ -12,7 +12,7 @@ from keiyaku.system.progress import Progress
 def abandon(
     repo: Repository, contract: Contract, note: str, by: e.Actor, progress: Progress
 ) -> Contract:
-    if contract.aim.shared:
+    if contract.destination.shared:
         contract = late_landings.refresh(repo, contract)
     require_open(contract)
     rescued = remove.rescue(repo, contract)

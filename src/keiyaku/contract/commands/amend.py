@@ -28,7 +28,7 @@ def amend(
     settings = repo.settings()
 
     def decide(contract: Contract) -> e.Amended:
-        if pull_request and not contract.aim.shared:
+        if pull_request and not contract.destination.shared:
             raise Refused("no-target", f"{id} lands on a local branch, which takes no pull request")
         terms = contract.terms
         if amendment is not None:

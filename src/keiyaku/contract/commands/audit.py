@@ -30,7 +30,7 @@ def audit(
     from keiyaku.contract.verify import verdict
     from keiyaku.contract.verify.candidate import candidate, failure
 
-    repo.tip(contract.aim, fetch=True)
+    repo.tip(contract.destination, fetch=True)
     work = snapshot.take(repo, contract)
     settings = repo.settings()
     if not include_dirty:

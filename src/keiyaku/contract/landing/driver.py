@@ -16,11 +16,12 @@ from keiyaku.contract.record.entries import Cause, Setback
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.worktree import remove
-from keiyaku.errors import Fault, as_ours
+from keiyaku.errors import Fault
 from keiyaku.settings import Settings
 from keiyaku.system import background
 from keiyaku.system.bell import Listener, ring
 from keiyaku.system.bounded import Cancelled
+from keiyaku.system.crashes import as_ours
 from keiyaku.system.locks import Lock
 
 STACK_PATIENCE_SECONDS = 20.0

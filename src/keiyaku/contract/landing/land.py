@@ -16,7 +16,7 @@ from keiyaku.git.packing import pack_loose_objects
 def land(repo: Repository, stack: Sequence[Candidate]) -> bool:
     """Whether the stack landed. If not, its members are queued, proposed or set back."""
     old = stack[0].parent
-    target = stack[0].contract.aim
+    target = stack[0].contract.destination
     if target.pull_request:
         _propose(repo, stack[0])
         return False
@@ -36,7 +36,7 @@ def finish_intents(repo: Repository, contracts: Sequence[Contract]) -> None:
         if contract.intent:
             moves.setdefault((contract.intent.old, contract.intent.new), []).append(contract)
     for (old, new), members in sorted(moves.items()):
-        if members[0].aim.shared:
+        if members[0].destination.shared:
             push.learn_outcome(repo, members, new)
         else:
             local_swap.resume(repo, members, old, new)

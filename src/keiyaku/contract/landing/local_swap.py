@@ -27,7 +27,7 @@ def swap(
 ) -> bool:
     """Move the target to `new`, and return whether it moved. `members` hold the intent."""
     old = stack[0].parent
-    ref = members[0].aim.ref
+    ref = members[0].destination.ref
     checkouts: list[Follower] = []
     note = ""
     try:
@@ -51,7 +51,7 @@ def swap(
 
 def resume(repo: Repository, members: Sequence[Contract], old: str, new: str) -> None:
     """Find out whether an interrupted swap happened, and finish what it left."""
-    ref = members[0].aim.ref
+    ref = members[0].destination.ref
     tip = commits.resolve(repo.git, ref)
     landed = tip is not None and holds(repo, tip, new)
     with repo.locks.worktrees():

@@ -63,11 +63,11 @@ def _open_or_update(
     if known and known.state == "OPEN":
         _patch(repo, known.url, title=title, body=body)
         return known.url
-    assert contract.aim.shared
+    assert contract.destination.shared
     head = _head(contract)
     options = [
         f"--repo={_url(repo, head)}",
-        f"--base={contract.aim.shared.name}",
+        f"--base={contract.destination.shared.name}",
         f"--head={head.name}",
         f"--title={title}",
         "--body-file=-",
@@ -119,7 +119,7 @@ def _record_merge(repo: Repository, contract: Contract, pull: PullRequest) -> bo
     """Whether it was merged into the target. Somebody may have given it another base."""
     if pull.state != "MERGED":
         return False
-    tip = repo.tip(contract.aim, fetch=True)
+    tip = repo.tip(contract.destination, fetch=True)
     commit: str | None = tip
     if pull.merge_commit:
         commit = resolve(repo.git, pull.merge_commit.oid)
@@ -131,9 +131,10 @@ def _record_merge(repo: Repository, contract: Contract, pull: PullRequest) -> bo
 
 def _head(contract: Contract) -> RemoteBranch:
     """The pull request's branch. It has a suffix, as another machine may use the same slug."""
-    assert contract.aim.shared
+    assert contract.destination.shared
     return RemoteBranch(
-        contract.aim.shared.remote, f"keiyaku/{contract.slug}-{digest(contract.bound.at)[:6]}"
+        contract.destination.shared.remote,
+        f"keiyaku/{contract.slug}-{digest(contract.bound.at)[:6]}",
     )
 
 

@@ -47,7 +47,7 @@ def learn_outcome(repo: Repository, members: Sequence[Contract], new: str) -> st
     Returns the remote's tip, or None if the remote could not be asked.
     """
     try:
-        tip = repo.tip(members[0].aim, fetch=True)
+        tip = repo.tip(members[0].destination, fetch=True)
     except KeiyakuError as error:
         hint = "whether it landed will be found out by: keiyaku reconcile"
         for member in members:

@@ -29,7 +29,7 @@ ResultsByContract = dict[str, list[CheckResult]]
 
 def verify_alone(repo: Repository, contract: Contract, cancelled: Callable[[], bool]) -> None:
     settings = repo.settings()
-    tip = repo.tip(contract.aim, fetch=True)
+    tip = repo.tip(contract.destination, fetch=True)
     if late_landings.settle_doubt(repo, contract, tip):
         return
     gates.refuse_verified_without_checks(contract.gates, contract.terms, settings)
@@ -72,7 +72,7 @@ def build_stack(
     repo: Repository, settings: Settings, members: Sequence[Contract]
 ) -> list[Candidate]:
     """Merge the members one on top of another, and leave out those that cannot join."""
-    tip = repo.tip(members[0].aim, fetch=True)
+    tip = repo.tip(members[0].destination, fetch=True)
     stack: list[Candidate] = []
     for contract in members:
         if any(member.contract.race == contract.race for member in stack):

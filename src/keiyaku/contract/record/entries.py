@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Arc, Terms
 from keiyaku.evidence.tests.regressions import Lapse
-from keiyaku.evidence.tests.reports import Report
+from keiyaku.evidence.tests.reports import RunnerReport
 from keiyaku.system.units import format_duration
 
 ANY_CHANGE = "*"
@@ -36,7 +36,7 @@ class CheckRun(Struct, frozen=True):
 
     exit_code: int | None  # None when its time ran out.
     seconds: float
-    report: Report
+    report: RunnerReport
     tail: tuple[str, ...]
     number: int = 0
 

@@ -123,12 +123,6 @@ class Journal:
             contracts.append(fold(id, entries))
         return contracts
 
-    def runs_before(self, moment: float) -> dict[int, int]:
-        return self.check_runs.sizes_before(moment)
-
-    def forget_runs(self, numbers: Iterable[int]) -> None:
-        self.check_runs.forget(numbers)
-
 
 def _update_index(tx: sqlite3.Connection, contract: Contract) -> None:
     landed_as = None

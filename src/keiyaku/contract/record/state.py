@@ -17,7 +17,7 @@ class Contract(Struct, frozen=True):
     id: str
     bound: e.Bound
     terms: Terms
-    aim: Target  # Where and how it lands. `target` is only the name.
+    destination: Target  # Where and how it lands. `target` is only the name.
     gates: tuple[str, ...] | None
     after: tuple[str, ...]
     # The number of the last entry that asked for a new verdict. Work begun before it is void.
@@ -50,7 +50,7 @@ class Contract(Struct, frozen=True):
 
     @property
     def target(self) -> str:
-        return self.aim.name
+        return self.destination.name
 
     @property
     def race(self) -> str:
@@ -86,8 +86,12 @@ def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
 def _apply(c: Contract, entry: e.Entry) -> Contract:
     match entry:
         case e.Amended():
-            aim = replace(c.aim, pull_request=c.aim.pull_request or entry.pull_request)
-            return replace(c, terms=entry.terms, gates=entry.gates, after=entry.after, aim=aim)
+            aim = replace(
+                c.destination, pull_request=c.destination.pull_request or entry.pull_request
+            )
+            return replace(
+                c, terms=entry.terms, gates=entry.gates, after=entry.after, destination=aim
+            )
         case e.ArcOpened():
             return replace(c, arc=entry.arc)
         case e.Briefed():

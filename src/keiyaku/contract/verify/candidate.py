@@ -40,7 +40,7 @@ class Candidate(Struct, frozen=True):
         A stack is judged as one tree. A member's changes to what runs the tests, or its leave to
         change tests, would then hide the failures of the other members.
         """
-        if self.contract.aim.pull_request:
+        if self.contract.destination.pull_request:
             return True
         if any(role(path) not in (None, "test") for path in self.paths):
             return True

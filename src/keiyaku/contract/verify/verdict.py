@@ -16,13 +16,13 @@ from keiyaku.contract.verify.overlays import Overlay, TreePair
 from keiyaku.contract.verify.run_cache import CachedCheck, fault_of
 from keiyaku.errors import Refused
 from keiyaku.evidence.tests.regressions import UNNAMED, Lapse, lapses
-from keiyaku.evidence.tests.reports import Report
+from keiyaku.evidence.tests.reports import RunnerReport
 from keiyaku.git.commits import Change, changes, tree_of
 from keiyaku.system.text import counted, first_few, one_line
 
 NOT_RUNNABLE = (126, 127)
 MOST_NAMES = 200
-NO_REPORT = Report((), (), 0, 0, 0, ())
+NO_REPORT = RunnerReport((), (), 0, 0, 0, ())
 
 
 class MergedTree(Struct, frozen=True):
@@ -154,7 +154,7 @@ class CheckJudge:
 
     def _targets_own_run(
         self, trees: TreePair, overlay: Overlay, own: CheckRun, second: CheckRun
-    ) -> Report:
+    ) -> RunnerReport:
         """What landed last was checked on just this tree, so usually there is nothing to run."""
         tree = tree_of(self.repo.git, self.merged.target)
         if overlay.stubs:

@@ -8,7 +8,7 @@ from keiyaku.system.text import first_few, one_line
 from keiyaku.system.units import format_time
 
 
-class Event(Struct, frozen=True, omit_defaults=True):
+class HistoryRow(Struct, frozen=True, omit_defaults=True):
     number: int
     at: str
     kind: str
@@ -17,7 +17,7 @@ class Event(Struct, frozen=True, omit_defaults=True):
     output: str = ""  # Of the checks that failed last.
 
 
-def events(repo: Repository, id: str, *, show_hidden: bool) -> list[Event]:
+def events(repo: Repository, id: str, *, show_hidden: bool) -> list[HistoryRow]:
     entries = repo.journal.entries(id)
     last_failure = None
     for _, entry in entries:
@@ -30,7 +30,7 @@ def events(repo: Repository, id: str, *, show_hidden: bool) -> list[Event]:
             output = _output(repo, last_failure, show_hidden)
         kind = str(entry.__struct_config__.tag)
         found.append(
-            Event(number, format_time(entry.at), kind, str(entry.by), summary(entry), output)
+            HistoryRow(number, format_time(entry.at), kind, str(entry.by), summary(entry), output)
         )
     return found
 

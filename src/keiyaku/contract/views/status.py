@@ -64,14 +64,14 @@ class Region(Struct, frozen=True):
 
 def views(repo: Repository, contracts: Sequence[Contract]) -> list[ContractView]:
     settings = repo.settings()
-    targets = {c.aim.ref for c in contracts if c.verified and not c.closed}
+    targets = {c.destination.ref for c in contracts if c.verified and not c.closed}
     tips = {}
     if targets:
         tips = refs(repo.git, *targets)
     states = repo.prerequisite_states(contracts)
     found = []
     for contract in contracts:
-        standing = evaluate(contract, settings, states, tips.get(contract.aim.ref))
+        standing = evaluate(contract, settings, states, tips.get(contract.destination.ref))
         found.append(_view(repo, contract, standing, states))
     if not any(view.queued and view.state == "delivered" for view in found):
         return found

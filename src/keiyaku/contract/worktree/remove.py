@@ -8,7 +8,7 @@ from keiyaku.errors import Fault, KeiyakuError
 from keiyaku.git import submodules
 from keiyaku.git.commits import is_ancestor, private_commit, refs, tree_of
 from keiyaku.git.packing import pack_loose_objects
-from keiyaku.git.submodule_store import Store
+from keiyaku.git.submodule_store import ObjectStore
 from keiyaku.git.worktree import Worktree
 from keiyaku.system.progress import Progress
 from keiyaku.system.text import first_few
@@ -78,7 +78,7 @@ def _require_saved_submodules(worktree: Worktree, tree: str, base: str) -> None:
     """No ref of this repository can hold another repository's work."""
     paths = list(submodules.set_aside(worktree.admin, tree))
     if submodules.declared_in(worktree.path):
-        store = Store.of_project(worktree.git_dir, base)
+        store = ObjectStore.of_project(worktree.git_dir, base)
         paths += submodules.unsaved(store, worktree.path, tree, commits=True)
     if paths:
         message = f"push or discard the work inside its submodules: {first_few(sorted(set(paths)))}"

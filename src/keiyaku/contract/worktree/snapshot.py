@@ -9,7 +9,7 @@ from keiyaku.contract.record.store import Repository
 from keiyaku.errors import BadDelivery, Refused
 from keiyaku.git import submodules
 from keiyaku.git.commits import GITLINK, changes, private_commit, tree_of
-from keiyaku.git.submodule_store import Store
+from keiyaku.git.submodule_store import ObjectStore
 from keiyaku.system.digests import digest
 from keiyaku.system.text import first_few
 
@@ -29,7 +29,7 @@ class Snapshot(Struct, frozen=True):
 
 def take(repo: Repository, contract: Contract) -> Snapshot:
     worktree = repo.worktree(contract)
-    tip = repo.tip(contract.aim)
+    tip = repo.tip(contract.destination)
     if not worktree.exists:
         message = f"the worktree of {contract.id} is gone: {worktree.path}"
         raise Refused("no-worktree", message, "bring it back with: keiyaku reconcile")
@@ -50,7 +50,7 @@ def take(repo: Repository, contract: Contract) -> Snapshot:
         message = f"the worktree holds repositories of its own: {first_few(captured.staged.nested)}"
         raise BadDelivery("nested-repository", message, "remove their .git, or ignore them")
     if submodules.declared_in(worktree.path):
-        store = Store.of_project(repo.git_dir, tip)
+        store = ObjectStore.of_project(repo.git_dir, tip)
         dirty = list(submodules.unsaved(store, worktree.path, captured.tree, commits=False))
         if dirty:
             message = f"there is uncommitted work inside submodules: {first_few(dirty)}"
@@ -64,7 +64,7 @@ def take(repo: Repository, contract: Contract) -> Snapshot:
     whole = changes(repo.git, base, head)
     moved = {c.path for c in whole if c.new_mode == GITLINK}
     if moved:
-        submodules.require_published(Store.of_project(repo.git_dir, tip), head, moved)
+        submodules.require_published(ObjectStore.of_project(repo.git_dir, tip), head, moved)
     # Every byte counts. A patch id would not serve: it ignores indentation.
     change = digest([(os.fsencode(c.path), c.old_mode, c.new_mode, c.old, c.new) for c in whole])
     return Snapshot(

@@ -4,7 +4,7 @@ import re
 
 from keiyaku.evidence.runners.all_readers import READERS
 from keiyaku.evidence.runners.protocol import UNKNOWN_RUNNER, CheckFiles
-from keiyaku.evidence.tests.reports import Report, RunnerRun, combine
+from keiyaku.evidence.tests.reports import RunnerReport, RunnerRun, combine
 
 LINE_BYTES = 4096
 MOST_LINES = 2_000_000  # Of those that may be a runner's. Past it, the report is unfinished.
@@ -42,7 +42,7 @@ class ReportCollector:
             for reader in self._readers:
                 reader.read_line(line)
 
-    def report(self, files: CheckFiles) -> Report:
+    def report(self, files: CheckFiles) -> RunnerReport:
         self.read_output(b"\n")  # The output may have ended in the middle of a line.
         runs: list[RunnerRun] = []
         for reader in self._readers:

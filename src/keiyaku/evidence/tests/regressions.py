@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from keiyaku.evidence.tests.reports import Report
+from keiyaku.evidence.tests.reports import RunnerReport
 
 UNNAMED = "the target's tests"
 STILL_FAILS = "fails (it failed on the target too)"
@@ -22,7 +22,7 @@ class Lapse(Struct, frozen=True):
         return f"{self.name} {self.how}"
 
 
-def lapses(before: Report, now: Report, excused: Callable[[str], bool]) -> list[Lapse]:
+def lapses(before: RunnerReport, now: RunnerReport, excused: Callable[[str], bool]) -> list[Lapse]:
     """What held in the target's run `before`, and does not hold `now` on the delivery's code.
 
     `excused` is asked of each test's file, which is empty where the runner does not say.
@@ -35,7 +35,7 @@ def lapses(before: Report, now: Report, excused: Callable[[str], bool]) -> list[
     return [lapse for lapse in dict.fromkeys(found) if not excused(lapse.file)]
 
 
-def _failing(before: Report, now: Report) -> list[Lapse]:
+def _failing(before: RunnerReport, now: RunnerReport) -> list[Lapse]:
     # A test that failed already still counts, since making it pass may be the very job.
     had_failed = {test.id for test in before.tests if test.outcome == "failed"}
     found = []
@@ -49,7 +49,7 @@ def _failing(before: Report, now: Report) -> list[Lapse]:
     return found
 
 
-def _skipped_or_missing(before: Report, now: Report) -> list[Lapse]:
+def _skipped_or_missing(before: RunnerReport, now: RunnerReport) -> list[Lapse]:
     had_run = {test.id: test for test in before.tests if test.outcome != "skipped"}
     runs_now = {test.id: test for test in now.tests if test.outcome != "skipped"}
     outcomes = {test.id: test.outcome for test in now.tests}
@@ -67,7 +67,7 @@ def _skipped_or_missing(before: Report, now: Report) -> list[Lapse]:
     return found
 
 
-def _by_count(before: Report, now: Report) -> list[Lapse]:
+def _by_count(before: RunnerReport, now: RunnerReport) -> list[Lapse]:
     ran_before, _ = _unnamed(before)
     ran_now, failed_now = _unnamed(now)
     if failed_now:
@@ -77,7 +77,7 @@ def _by_count(before: Report, now: Report) -> list[Lapse]:
     return []
 
 
-def _unnamed(report: Report) -> tuple[int, int]:
+def _unnamed(report: RunnerReport) -> tuple[int, int]:
     """How many tests that are known only by count ran, and how many of those failed."""
     named = Counter(test.outcome for test in report.tests)
     failed = max(0, report.failed - named["failed"])

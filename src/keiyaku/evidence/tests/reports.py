@@ -17,7 +17,7 @@ class Test(Struct, frozen=True):
     outcome: Outcome
 
 
-class Report(Struct, frozen=True):
+class RunnerReport(Struct, frozen=True):
     """All the runs of one check together. It is stored as JSON, so its field names are fixed."""
 
     runners: tuple[str, ...] = ()  # Empty if the check was no test run.
@@ -44,7 +44,7 @@ class RunnerRun(Struct, frozen=True):
 _WEIGHT = {"skipped": 0, "passed": 1, "failed": 2}
 
 
-def combine(runs: Sequence[RunnerRun]) -> Report:
+def combine(runs: Sequence[RunnerRun]) -> RunnerReport:
     """A test that several runs name counts once. A failure outranks a pass, and a pass a skip."""
     tests: dict[str, Test] = {}
     counts: Counter[Outcome] = Counter()
@@ -55,7 +55,7 @@ def combine(runs: Sequence[RunnerRun]) -> Report:
             if known is None or _WEIGHT[test.outcome] > _WEIGHT[known.outcome]:
                 tests[test.id] = test
     counts.update(test.outcome for test in tests.values())
-    return Report(
+    return RunnerReport(
         runners=tuple(sorted({run.runner for run in runs})),
         tests=tuple(tests[name] for name in sorted(tests)),
         passed=counts["passed"],

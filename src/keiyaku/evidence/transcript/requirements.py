@@ -12,7 +12,7 @@ from keiyaku.system.text import one_line
 GIT_ACTIONS = ("commit", "tag", "push", "pr")
 
 
-class Record(Struct, frozen=True, omit_defaults=True):
+class WorkerAction(Struct, frozen=True, omit_defaults=True):
     """One thing that a worker did: a command with its result, or an edit of a file."""
 
     command: str | None = None
@@ -26,7 +26,7 @@ class FileFacts(Struct, frozen=True):
     changed_in_goal: bool  # As far as the file's own timestamps show.
 
 
-class Finding(Struct, frozen=True):
+class RequirementResult(Struct, frozen=True):
     """Whether one requirement is met, and why."""
 
     requirement: str
@@ -37,12 +37,12 @@ class Finding(Struct, frozen=True):
 class Measured(Struct):
     """What the records of one goal come to so far."""
 
-    test: Finding | None = None
+    test: RequirementResult | None = None
     actions: list[tuple[str, str]] = []  # Those that succeeded, each with its command.
     misses: dict[str, str] = {}  # Why the last try at an action does not count.
     written: list[str] = []
 
-    def add(self, record: Record) -> bool:
+    def add(self, record: WorkerAction) -> bool:
         """Take the next record into account, and return whether it did more than read."""
         if record.edit is not None:
             self._note_change(f"the edit of {record.edit}", record.edit)
@@ -67,13 +67,15 @@ class Measured(Struct):
         if command.succeeded is None and self.test and self.test.met:
             return  # A run that shows nothing takes nothing from an earlier pass.
         verdict = {True: "passed", False: "failed", None: "proves nothing"}[command.succeeded]
-        self.test = Finding("test", bool(command.succeeded), f"{line} {verdict}: {command.why}")
+        self.test = RequirementResult(
+            "test", bool(command.succeeded), f"{line} {verdict}: {command.why}"
+        )
 
     def _note_change(self, by: str, path: str = "") -> None:
         if path and path not in self.written:
             self.written.append(path)
         if self.test and self.test.met:
-            self.test = Finding("test", False, f"stale: {by} came after the last pass")
+            self.test = RequirementResult("test", False, f"stale: {by} came after the last pass")
 
 
 def check(requirements: Sequence[str]) -> None:
@@ -89,7 +91,7 @@ def judge(
     requirements: Sequence[str],
     directory: str,
     facts: Callable[[str], FileFacts | None],
-) -> list[Finding]:
+) -> list[RequirementResult]:
     """One finding for each requirement. Git actions must have happened in the required order."""
     findings = []
     later = measured.actions  # Those after the last action that met a requirement.
@@ -97,20 +99,22 @@ def judge(
     for name in requirements:
         kinds = [kind for kind, _ in later]
         if name == "test":
-            findings.append(measured.test or Finding(name, False, "no test was run"))
+            findings.append(measured.test or RequirementResult(name, False, "no test was run"))
         elif name not in GIT_ACTIONS:
             findings.append(_judge_file(name, measured, directory, facts))
         elif name == "push" and name in kinds and _last_commit_is_unpushed(measured, requirements):
-            findings.append(Finding(name, False, "a commit came after the last one"))
+            findings.append(RequirementResult(name, False, "a commit came after the last one"))
         elif name in kinds:
             at = kinds.index(name)
-            findings.append(Finding(name, True, f"{later[at][1]} succeeded"))
+            findings.append(RequirementResult(name, True, f"{later[at][1]} succeeded"))
             later = later[at + 1 :]
             previous = name
         elif any(kind == name for kind, _ in measured.actions):
-            findings.append(Finding(name, False, f"none came after the {previous}"))
+            findings.append(RequirementResult(name, False, f"none came after the {previous}"))
         else:
-            findings.append(Finding(name, False, measured.misses.get(name, "it was never tried")))
+            findings.append(
+                RequirementResult(name, False, measured.misses.get(name, "it was never tried"))
+            )
     return findings
 
 
@@ -124,16 +128,20 @@ def _last_commit_is_unpushed(measured: Measured, requirements: Sequence[str]) ->
 
 def _judge_file(
     name: str, measured: Measured, directory: str, facts: Callable[[str], FileFacts | None]
-) -> Finding:
+) -> RequirementResult:
     def whole(path: str) -> str:
         return os.path.normpath(os.path.join(directory, path))
 
     path = whole(name.removeprefix("file:"))
     found = facts(path)
     if not found:
-        return Finding(name, False, "it does not exist")
+        return RequirementResult(name, False, "it does not exist")
     if not found.size:
-        return Finding(name, False, "it is empty")
+        return RequirementResult(name, False, "it is empty")
     if found.changed_in_goal or path in map(whole, measured.written):
-        return Finding(name, True, f"it has {found.size} bytes, and was written during this goal")
-    return Finding(name, False, "nothing shows that it was made or changed during this goal")
+        return RequirementResult(
+            name, True, f"it has {found.size} bytes, and was written during this goal"
+        )
+    return RequirementResult(
+        name, False, "nothing shows that it was made or changed during this goal"
+    )

@@ -16,7 +16,7 @@ from keiyaku.akuma.providers.builtin.calls import CALLS, FinishCall, ToolCall, d
 from keiyaku.akuma.providers.builtin.memory import Memory, Message, tokens_in
 from keiyaku.akuma.providers.builtin.model import failure, is_too_long
 from keiyaku.akuma.providers.builtin.tools import Tools
-from keiyaku.evidence.transcript.requirements import Finding, judge
+from keiyaku.evidence.transcript.requirements import RequirementResult, judge
 from keiyaku.system.text import one_line
 
 MOST_CALLS_AT_ONCE = 8
@@ -217,7 +217,7 @@ class BuiltinAgent(ActingAgent):
         self.drift += weight
         return words
 
-    def _findings(self) -> list[Finding]:
+    def _findings(self) -> list[RequirementResult]:
         memory = self.memory
         workdir = self.setup.birth.workdir
         return judge(memory.measured, memory.requires, workdir, file_facts(memory.since))

@@ -15,7 +15,7 @@ from keiyaku.akuma.model.events import Command, Event, FileChange, Tool
 from keiyaku.akuma.model.records import Birth
 from keiyaku.akuma.providers.builtin import calls
 from keiyaku.akuma.providers.builtin.memory import Memory
-from keiyaku.evidence.transcript.requirements import Record
+from keiyaku.evidence.transcript.requirements import WorkerAction
 
 SHOWN = 6000  # The model sees at most this many characters of a result.
 LARGEST_FILE = 8 << 20
@@ -115,7 +115,7 @@ class Tools(Struct):
         output = result.text
         tail = output[-SHOWN:]
         self.emit(Command(command, result.exit_code, tail))
-        self.progressed = self.memory.measured.add(Record(command, result.exit_code, tail))
+        self.progressed = self.memory.measured.add(WorkerAction(command, result.exit_code, tail))
         if result.exit_code is None:
             return output
         return f"exit {result.exit_code}\n{output}"
@@ -160,7 +160,7 @@ class Tools(Struct):
         if written.exit_code != 0:
             return written.text
         self.emit(FileChange(path))
-        self.progressed = self.memory.measured.add(Record(edit=path))
+        self.progressed = self.memory.measured.add(WorkerAction(edit=path))
         return "Written."
 
     async def _image(self, call: calls.ImageCall) -> str:
