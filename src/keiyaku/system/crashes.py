@@ -4,6 +4,7 @@ import errno
 import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 
@@ -41,7 +42,9 @@ def report_uncaught() -> None:
     """Have a background process say, in its own log, which versions a traceback came from."""
 
     def hook(kind: type[BaseException], error: BaseException, _: TracebackType | None) -> None:
-        print(_describe(error), file=sys.stderr, flush=True)
+        # The disk may be full. Whoever reports an error must still get on to dealing with it.
+        with suppress(OSError):
+            print(_describe(error), file=sys.stderr, flush=True)
 
     sys.excepthook = hook
 
