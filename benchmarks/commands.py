@@ -150,9 +150,9 @@ def taskwarrior_tasks(root, count):
 def one_contract_after_another(root):
     repository(root)
     rows = bind, deliver, review = (
-        Row("keiyaku bind", 13),
-        Row("keiyaku deliver, with the check true", 20),
-        Row("keiyaku review that lands", 16),
+        Row("keiyaku bind", 16),
+        Row("keiyaku deliver, with the check true", 25),
+        Row("keiyaku review that lands", 20),
     )
     for n in range(ROUNDS):
         argv = [KEIYAKU, "bind", "-", "--gates", "verified,reviewed", "--json"]
