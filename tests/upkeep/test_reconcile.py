@@ -108,7 +108,7 @@ def test_a_kept_worktree_goes_once_it_can(project):
 
 def test_a_copys_worker_never_works_in_the_original(project, tmp_path):
     shell = Shell(project)
-    wait_until(lambda: not WorkerStore(World.at(project.root)).worker(shell.id).run)
+    wait_until(lambda: not WorkerStore(World.at(project.root)).worker(shell.id).supervisor_id)
     copy = Project(Path(shutil.copytree(project.root, tmp_path / "copy")))
     refused = copy.run("ask", shell.id, "touch stray", exit=None)
     assert "keiyaku reconcile" in refused.stdout + refused.stderr

@@ -88,7 +88,7 @@ def test_clean_takes_temporary_files_caches_and_hidden_files(project, tmp_path):
     text = document() + "\n## Verification\n```bash hidden\ntrue\n```\n"
     first, second = (Bound(project, "--hidden-dir", tmp_path / "hidden", text=text) for _ in "12")
     world, shell = World.at(project.root), Shell(project)
-    wait_until(lambda: not WorkerStore(world).worker(shell.id).run)
+    wait_until(lambda: not WorkerStore(world).worker(shell.id).supervisor_id)
     cache, place = world.home / "caches" / world.name, place_of(world, shell.id)
     write(cache, {"checks/pip/wheel": "1"})
     write(place, {"tmp/junk": "1", "state/conversation": "1"})
