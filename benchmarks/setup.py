@@ -12,11 +12,11 @@ import time
 from pathlib import Path
 from statistics import median
 
-from keiyaku import sandbox
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.execute import execute
 from keiyaku.checks.model import Check
 from keiyaku.contract.record.store import Repository
+from keiyaku.sandbox import modes
 from keiyaku.world import World
 
 PYTHON = "flask requests sqlalchemy pydantic pytest"
@@ -55,7 +55,7 @@ def measure(name, root):
         return time.monotonic() - started
 
     cold, warm = once(), median(once() for _ in range(1 if install else 20))
-    mode = sandbox.mode(repo.world)
+    mode = modes.mode(repo.world)
     print(f"{name:8} {mode}  cold {cold:.3f} s  warm {warm:.3f} s  ({warm / cold:.2f} of cold)")
 
 

@@ -5,7 +5,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-from keiyaku.sandbox import bubblewrap
+from keiyaku.sandbox.backends import registry
 from support import network
 from support.project import PATH, Project, clean_environment
 from support.signals import Signals
@@ -25,7 +25,7 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("agent") and os.environ["TESTS_ISOLATED"] != "yes":
         pytest.skip("a real agent runs only in a network namespace with nothing but loopback")
-    if item.get_closest_marker("confined") and (reason := bubblewrap.obstacle()):
+    if item.get_closest_marker("confined") and (reason := registry.obstacle("bubblewrap")):
         pytest.skip(reason)
     for marker in item.iter_markers("needs"):
         if not shutil.which(marker.args[0], path=PATH):
@@ -60,7 +60,8 @@ def project(tmp_path, environment):
 
 
 @pytest.fixture
-def signals():
+def signals(project):
     server = Signals()
+    project.open_port(server.port)
     yield server
     server.close()

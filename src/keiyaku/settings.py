@@ -47,12 +47,28 @@ class ProjectCheck(Section, frozen=True):
             raise ValueError("a check's `timeout` must be more than 0")
 
 
+# Where a sandbox can connect to: the web, nowhere, wherever this machine can, or these hosts.
+Reach = Literal["web", "disabled", "host"] | tuple[str, ...]
+Port = Annotated[int, Meta(ge=1, le=65535)]
+
+
+class Limits(Section, frozen=True):
+    """Far above what a build needs. They stop a fork bomb, or a log that never ends."""
+
+    processes: Annotated[int, Meta(ge=16, le=1 << 22)] = 8192  # Threads count too.
+    file_bytes: Annotated[int, Meta(ge=1 << 20, le=1 << 62)] = 32 << 30
+
+
 class Openings(Section, frozen=True):
-    """What the user opens to every sandbox."""
+    """What the user opens to sandboxes."""
 
     writable: tuple[Annotated[str, Meta(pattern="^[~/]")], ...] = ()
     readable: tuple[Annotated[str, Meta(pattern="^[~/]")], ...] = ()
     variables: tuple[str, ...] = ()
+    ports: tuple[Port, ...] = ()
+    hosts: tuple[str, ...] = ()
+    network: Reach = "web"
+    limits: Limits = Limits()
 
 
 class Temporal(Section, frozen=True):
@@ -76,7 +92,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     landing: Literal["push", "pull-request"] = "push"  # For a target on a remote.
     stack_size: Annotated[int, Meta(ge=1)] = 64
     temporal: Temporal | None = None
-    sandbox: Literal["on", "off"] | Openings = "on"
+    sandbox: Literal["on", "off", "ask"] | Openings = "on"
 
 
 def load(world: World) -> Settings:
@@ -99,7 +115,7 @@ def layers(world: World) -> list[tuple[Path, dict[str, Any]]]:
     return [(path, _read(path)) for path in paths]
 
 
-def sandbox(world: World) -> Literal["on", "off"] | Openings:
+def sandbox(world: World) -> Literal["on", "off", "ask"] | Openings:
     return msgspec.convert(_read(world.home / "settings.json"), Settings).sandbox
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from keiyaku import KeiyakuError
-from keiyaku.sandbox import state_of
+from keiyaku.sandbox.places import state_of
 
 pytestmark = pytest.mark.usefixtures("scripted")
 GUARDED = {"KEIYAKU_BWRAP": "/nonexistent"}

@@ -28,7 +28,7 @@ sys.meta_path.append(Finder)
 """
 
 
-@pytest.fixture(params=[pytest.param("on", marks=pytest.mark.confined), "off"])
+@pytest.fixture(params=[pytest.param({}, marks=pytest.mark.confined), "off"])
 def either(request, project):
     project.user_settings(sandbox=request.param)
 

@@ -60,6 +60,7 @@ class Project:
     def __init__(self, root):
         self.root = root
         self.home = Path(os.environ["HOME"], ".keiyaku")
+        self._ports = []
 
     @classmethod
     def create(cls, root):
@@ -111,4 +112,15 @@ class Project:
         write(self.root, {".keiyaku/settings.json": json.dumps(keys)})
 
     def user_settings(self, **keys):
+        if self._ports and not isinstance(keys.get("sandbox"), str):
+            keys["sandbox"] = {"ports": self._ports, **keys.get("sandbox", {})}
         write(self.home, {"settings.json": json.dumps(keys)})
+
+    def open_port(self, port):
+        """Let sandboxes reach a server of the test's, whatever settings are written later."""
+        self._ports.append(port)
+        path = self.home / "settings.json"
+        keys = json.loads(path.read_text()) if path.exists() else {}
+        if isinstance(keys.get("sandbox"), dict):
+            keys["sandbox"].pop("ports", None)
+        self.user_settings(**keys)

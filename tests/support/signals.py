@@ -15,13 +15,13 @@ class Signals:
         self._answers = {}
         self._changed = threading.Condition()
         self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), self._serve)
+        self.port = self._server.server_address[1]
         self._server.daemon_threads = True
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def command(self, name, *, hold=False):
         """Bash that reports `name`. It succeeds at once or, with `hold`, as `release` says."""
-        port = self._server.server_address[1]
-        report = f"exec 9<>/dev/tcp/127.0.0.1/{port}; echo {int(hold)} {name} >&9"
+        report = f"exec 9<>/dev/tcp/127.0.0.1/{self.port}; echo {int(hold)} {name} >&9"
         return f'{report}; read -r answer <&9; test "$answer" = pass'
 
     def release(self, name, *, passing=True):

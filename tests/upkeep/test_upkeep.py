@@ -1,6 +1,6 @@
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.checks.scratch import Scratch
-from keiyaku.sandbox import place_of
+from keiyaku.sandbox.places import place_of
 from keiyaku.world import World
 from support.contracts import Bound, document, ungated, verified
 from support.project import wait_until, write

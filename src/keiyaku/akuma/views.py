@@ -3,12 +3,13 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keiyaku import sandbox
 from keiyaku.akuma.model.events import Activity, Command, FileChange, PermissionRequest, Text, Tool
-from keiyaku.akuma.model.records import Ending, Life, MessageState, Mode, Pause, Turn, Worker
+from keiyaku.akuma.model.records import Ending, Life, MessageState, Pause, Turn, Worker
 from keiyaku.akuma.store import budgets
 from keiyaku.akuma.store.budgets import Budget
 from keiyaku.akuma.store.database import WorkerStore
+from keiyaku.sandbox import modes
+from keiyaku.sandbox.model import Mode
 from keiyaku.system.text import one_line
 
 RECENT_EVENTS = 5
@@ -98,7 +99,7 @@ def status(store: WorkerStore, worker: Worker) -> Status:
         readonly=birth.readonly,
         forked_at=forked_at,
         writable=birth.writable,
-        confinement=sandbox.label(birth.mode),
+        confinement=modes.label(birth.mode),
         mode=birth.mode,
         pause=pause,
         payer=worker.payer,

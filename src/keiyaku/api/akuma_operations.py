@@ -59,7 +59,8 @@ class AkumaOperations(AkumaQueries):
     @operation("akuma.archetype", needs=None, reads=True)
     def archetype(self, name: str) -> Archetype:
         """The archetype, with its variables blank, once a worker of it could start."""
-        birth = configure(self._store, name, CallOptions(), self.session.cwd, self._caller())
+        options = CallOptions(only_asking=True)
+        birth = configure(self._store, name, options, self.session.cwd, self._caller())
         found = birth.archetype
         return replace(found, env=dict.fromkeys(found.env, ""))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from keiyaku import sandbox, task_link
+from keiyaku import task_link
 from keiyaku.api.contract_results import GivenUp, HandedIn, Rehearsal
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, Session, operation
 from keiyaku.contract.commands import bind, deliver
@@ -31,6 +31,7 @@ from keiyaku.contract.views.status import ContractView, Diff, Overlap, Region, o
 from keiyaku.contract.worktree import hidden_files, snapshot
 from keiyaku.errors import Refused, Usage
 from keiyaku.git.commits import patch
+from keiyaku.sandbox import modes
 
 
 class Contracts(Operations):
@@ -356,10 +357,7 @@ class Contracts(Operations):
     ) -> ContractView:
         self.session.effects.append(effect)
         progress = self.session.progress
-        # Trying the sandbox takes a moment, and its answer is kept for the receipt.
-        contract = watch.outcome(
-            self._repository, contract, wait, progress, since, meanwhile=self._confinement
-        )
+        contract = watch.outcome(self._repository, contract, wait, progress, since)
         view = self._view(contract)
         if not view.checks:
             return view
@@ -380,7 +378,7 @@ class Contracts(Operations):
         )
 
     def _confinement(self) -> str:
-        return sandbox.label(sandbox.mode(self.session.repo))
+        return modes.label(modes.mode(self.session.repo))
 
     def _overlaps(self, contract: Contract) -> tuple[Overlap, ...]:
         if not contract.terms.region:

@@ -7,13 +7,13 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from keiyaku import sandbox
-from keiyaku.akuma.model.records import Mode
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
 from keiyaku.errors import KeiyakuError, Refused, TimedOut, Usage
 from keiyaku.jobs.store import Job, JobStore
+from keiyaku.sandbox import modes
+from keiyaku.sandbox.model import Mode
 from keiyaku.system.text import MIB
 
 STOP_SECONDS = 15
@@ -72,7 +72,7 @@ class Jobs(Operations):
             writable=tuple(str((session.cwd / path).resolve()) for path in writable),
             verify=verify,
             owner=self._owner or "",
-            confinement=sandbox.label(mode),
+            confinement=modes.label(mode),
         )
         started = self._store.start(wanted, key)
         if (started.command, started.workdir) != (wanted.command, wanted.workdir):
@@ -118,7 +118,8 @@ class Jobs(Operations):
     def _confinement(self, writable: Sequence[str]) -> Mode:
         """How a new job is confined. A worker's job is confined as that worker is."""
         if self._owner is None:
-            return sandbox.mode(self.session.world)
+            modes.require(self.session.world)
+            return modes.mode(self.session.world)
         birth = WorkerStore(self.session.world).worker(self._owner).birth
         provider = registry.find(birth.archetype.provider).capabilities
         # A guarded agent is held only by its own sandbox and by asking first. A job would run

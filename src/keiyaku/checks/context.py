@@ -1,6 +1,6 @@
 """What a check runs with. A verdict from stored runs needs this, and not `execute`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from msgspec import Struct
 
@@ -15,3 +15,5 @@ class CheckContext(Struct, frozen=True):
     tools: Mapping[str, str] = {}  # The deliverer's PATH and the like.
     progress: Progress = silent
     cancelled: Callable[[], bool] = lambda: False
+    # The scripts that no worker wrote. When they run on the target, they fill the shared cache.
+    users_scripts: Collection[str] = ()

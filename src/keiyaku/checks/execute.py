@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from keiyaku import sandbox, settings
 from keiyaku.checks import redirect, setup, slots
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.model import Check
@@ -19,9 +19,8 @@ from keiyaku.errors import Fault
 from keiyaku.evidence.shell.strict import strict
 from keiyaku.evidence.tests.reports import RunnerReport
 from keiyaku.git.checkout import throwaway
-from keiyaku.sandbox import caches
-from keiyaku.sandbox.mounts import Mount
-from keiyaku.sandbox.policy import Grant
+from keiyaku.sandbox import modes, tools
+from keiyaku.sandbox.model import Grant, Needs
 from keiyaku.sandbox.site import Site
 from keiyaku.system.bounded import Cancelled
 from keiyaku.world import World
@@ -45,8 +44,12 @@ def execute(
     hidden_dir: Path | None = None,
     lenient: bool = False,
     directories: Sequence[Path] = (),
+    runs_target: bool = False,
 ) -> Execution:
-    """Waits for a slot first. Safe to call from many threads."""
+    """Waits for a slot first. Safe to call from many threads.
+
+    `runs_target` says that no worker wrote the commit or the check.
+    """
     world = context.world
     env = {**os.environ, **context.tools}
     shell = _shell(check.shell, env.get("PATH", os.defpath))
@@ -57,43 +60,56 @@ def execute(
     ):
         if context.cancelled():
             raise Cancelled
-        room, tree = place / "room", place / "room/tree"
+        room = place / "room"
+        tree = room / "tree"
         env["KEIYAKU_PORT"] = str(port)
         env.pop("KEIYAKU_HIDDEN", None)
-        throwaway(world.require_git(), tree, commit)
-        for directory in directories:
-            if not os.path.lexists(tree / directory):
-                (tree / directory).mkdir(parents=True)
-        setup.copy_included(world, tree)
+        _check_out(world, tree, commit, directories)
+        grant = Grant(
+            workdir=tree, writable=[tree], place=place, port=port, runs_target=runs_target
+        )
         hooks = context.settings.worktree.create
-        setup.run_hooks_at(world, hooks, tree, place, context.progress, env, context.cancelled)
+        setup.run_hooks_with(world, hooks, grant, context.progress, env, context.cancelled)
 
-        # Only now comes anything hidden: setup runs the delivery's code, and writes a shared cache.
-        script = room / ("check.ps1" if check.shell == "pwsh" else "check")
-        script.write_text(f"{strict(check.script, check.shell)}\n", encoding="utf-8")
+        # Only now comes anything hidden, since setup runs the delivery's code with the network.
+        script = _write_script(check, room)
         if check.hidden:
             env["KEIYAKU_HIDDEN"] = str(_copy_hidden(hidden_dir, room / "hidden"))
-        site = _site(world, place, tree, env, check.hidden)
-        probe = Probe(room, tree, lenient=lenient)
-        site.env = dict(probe.variables(site.env))
-        argv = [*shell, str(script)]
-        done = site.run(argv, check.timeout, context.cancelled, probe.read_output, check.script)
+        with _site(world, replace(grant, writable=[room], sealed=check.hidden), env) as site:
+            probe = Probe(room, tree, lenient=lenient)
+            site.env = dict(probe.variables(site.env))
+            done = site.run(
+                [*shell, str(script)], check.timeout, context.cancelled, probe.read_output
+            )
         return Execution(done.exit_code, done.output, done.seconds, probe.report())
 
 
-def _site(world: World, place: Path, tree: Path, env: dict[str, str], hidden: bool) -> Site:
-    mounts: list[Mount] = []
-    cache = place / "cache" if hidden else world.caches / "checks"
-    if sandbox.mode(world) == "confined":
-        mounts += redirect.mounts(world, tree, env)
-        if hidden:
-            opened = settings.openings(world).writable
-            mounts += [Mount("protect", Path(path).expanduser().resolve()) for path in opened]
+def _check_out(world: World, tree: Path, commit: str, directories: Sequence[Path]) -> None:
+    throwaway(world.require_git(), tree, commit)
+    for directory in directories:
+        if not os.path.lexists(tree / directory):
+            (tree / directory).mkdir(parents=True)
+    setup.copy_included(world, tree)
+
+
+def _write_script(check: Check, room: Path) -> Path:
+    script = room / "check"
+    if check.shell == "pwsh":
+        script = room / "check.ps1"
+    script.write_text(f"{strict(check.script, check.shell)}\n", encoding="utf-8")
+    return script
+
+
+def _site(world: World, grant: Grant, env: dict[str, str]) -> Site:
+    """One in which the user's checkouts lead to the tree under test."""
+    confined = modes.mode(world) == "confined"
+    if confined and modes.working_backend(world).can_remap:
+        grant = replace(grant, needs=Needs(rules=list(redirect.rules(world, grant.workdir, env))))
     else:
-        env = env | redirect.variables(world, tree, env)
-        env = caches.variables(cache, env) if hidden else env
-    grant = Grant(workdir=tree, writable=[tree.parent], place=place, cache=cache, mounts=mounts)
-    return Site(world, grant, {**env, "TMPDIR": str(place / "tmp")})
+        env = env | redirect.variables(world, grant.workdir, env)
+    if grant.sealed and not confined:
+        env = env | tools.cache_variables(grant.place / "cache")
+    return Site(world, grant, setup.with_own_tmp(world, grant.place, env))
 
 
 def _copy_hidden(source: Path | None, destination: Path) -> Path:
@@ -104,12 +120,15 @@ def _copy_hidden(source: Path | None, destination: Path) -> Path:
 
 
 def _shell(name: str, path: str) -> list[str]:
-    if not (found := shutil.which(name, path=path)):
+    found = shutil.which(name, path=path)
+    if not found:
         raise Fault("no-shell", f"a check needs {name}, which is not on PATH", f"install {name}")
     program = os.path.abspath(found)
     if name == "sh" and not _has_pipefail(program):
         return [*_shell("bash", path), "-o", "posix"]
-    return [program, *(PWSH_FLAGS if name == "pwsh" else STRICT_FLAGS)]
+    if name == "pwsh":
+        return [program, *PWSH_FLAGS]
+    return [program, *STRICT_FLAGS]
 
 
 @cache

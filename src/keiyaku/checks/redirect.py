@@ -1,7 +1,7 @@
 """Seeing that a check imports the tree under test, wherever its environment points.
 
-An editable install, a PYTHONPATH or an npm link names the main checkout or a worktree. In the
-sandbox those directories show the tree's files, and of their own only tools and ignored data.
+An editable install, a PYTHONPATH or an npm link names the main checkout or a worktree. Under
+bubblewrap those directories show the tree's files, and of their own only tools and ignored data.
 """
 
 import os
@@ -14,7 +14,7 @@ from keiyaku import settings
 from keiyaku.git.discover import linked_worktrees
 from keiyaku.git.run import Git
 from keiyaku.sandbox import credentials
-from keiyaku.sandbox.mounts import Mount
+from keiyaku.sandbox.model import Rule
 from keiyaku.world import World
 
 _NAMING_TOOLS = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "NODE_PATH")
@@ -23,23 +23,21 @@ _BUILT = ("build", "dist", "lib", "out", "target", "__pycache__")
 _MODULES = (".py", ".pyc", ".so")
 
 
-def mounts(world: World, tree: Path, env: Mapping[str, str]) -> Iterator[Mount]:
+def rules(world: World, tree: Path, env: Mapping[str, str]) -> Iterator[Rule]:
     opened = settings.openings(world)
     named = [*_paths(env, *_NAMING_TOOLS), Path(sys.prefix).resolve()]
     granted = {Path(path).expanduser().resolve() for path in (*opened.readable, *opened.writable)}
     in_use = [*named, *_paths(env, "PYTHONPATH")]
-    if world.worktrees.is_dir():
-        yield Mount("mask", world.worktrees)
     for checkout in _checkouts(world):
         if any(home.is_relative_to(checkout) for home in credentials.homes(env)):
             continue
-        kept = {tool for path in named if (tool := _tool(checkout, path, tree))}
+        kept = set(filter(None, (_tool(checkout, path, tree) for path in named)))
         kept |= {path for path in granted if checkout in path.parents}
         if checkout == world.root:
             kept |= {checkout / ".git", world.project, *_ignored(world, tree)}
             kept |= {path for path in (world.home, world.require_git()) if checkout in path.parents}
         elif not kept and checkout.is_relative_to(world.worktrees):
-            yield Mount("link", checkout, tree)
+            yield Rule("link", checkout, tree)
             continue
         elif not any(path.is_relative_to(checkout) for path in in_use):
             continue
@@ -47,7 +45,7 @@ def mounts(world: World, tree: Path, env: Mapping[str, str]) -> Iterator[Mount]:
 
 
 def variables(world: World, tree: Path, env: Mapping[str, str]) -> dict[str, str]:
-    """With no sandbox, Python is asked to turn its own paths to the tree as it starts."""
+    """Where paths cannot be remapped, Python is asked to turn its own to the tree."""
     hook = tree.with_name("imports")
     hook.mkdir()
     shutil.copy(Path(__file__).with_name("redirect_hook.py"), hook / "sitecustomize.py")
@@ -91,16 +89,19 @@ def _ignored(world: World, tree: Path) -> Iterator[Path]:
     yield from root.glob("build/__editable__.*")  # Setuptools' strict mode: links to the sources.
 
 
-def _stand_in(directory: Path, tree: Path, kept: set[Path]) -> Iterator[Mount]:
-    """Links, since a mount would follow a delivered link to whatever the sandbox masks."""
-    yield Mount("mask", directory)
+def _stand_in(directory: Path, tree: Path, kept: set[Path]) -> Iterator[Rule]:
+    """Links, since a mount would follow a delivered link to whatever the sandbox hides."""
+    yield Rule("hide", directory)
     outermost = {path for path in kept if kept.isdisjoint(path.parents)}
     on_the_way = {above for path in outermost for above in path.parents}
     for path in outermost:
-        yield Mount("link", path, path.readlink()) if path.is_symlink() else Mount("show", path)
+        if path.is_symlink():
+            yield Rule("link", path, path.readlink())
+        else:
+            yield Rule("read", path)
     for above in (path for path in on_the_way | {directory} if path.is_relative_to(directory)):
         twin = tree / above.relative_to(directory)
         if twin.is_dir() and twin.resolve() == twin:
             for name in os.listdir(twin):
                 if above / name not in outermost and above / name not in on_the_way:
-                    yield Mount("link", above / name, twin / name)
+                    yield Rule("link", above / name, twin / name)

@@ -1,6 +1,6 @@
 """Turns Python's import paths from the user's checkouts to the tree under test.
 
-It runs as `sitecustomize` in an unconfined check, in whichever Python 3 the project uses.
+It runs as `sitecustomize` where paths cannot be remapped, in whichever Python 3 the project uses.
 """
 
 import os

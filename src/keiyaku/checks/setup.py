@@ -9,6 +9,8 @@ from shlex import join
 from keiyaku.checks.scratch import Scratch
 from keiyaku.errors import Refused
 from keiyaku.git.checkout import copy_untracked, untracked
+from keiyaku.sandbox import modes, private
+from keiyaku.sandbox.model import Grant
 from keiyaku.settings import Hook
 from keiyaku.system.files import sha256_of
 from keiyaku.system.progress import Progress
@@ -24,42 +26,60 @@ def copy_included(world: World, directory: Path) -> tuple[str, ...]:
 
 def included_digest(world: World) -> str:
     """Changes whenever `copy_included` would copy something else."""
-    root, digest = world.root, hashlib.sha256()
-    for name in untracked(root, root / INCLUDE):
-        if (path := root / name).is_file():
+    digest = hashlib.sha256()
+    for name in untracked(world.root, world.root / INCLUDE):
+        path = world.root / name
+        if path.is_file():
             digest.update(os.fsencode(f"{name}\0{path.stat().st_mode}\0{sha256_of(path)}\0"))
         elif path.is_symlink():
             digest.update(os.fsencode(f"{name}\0{path.readlink()}\0"))
     return digest.hexdigest()
 
 
-def run_hooks(world: World, hooks: Sequence[Hook], directory: Path, progress: Progress) -> None:
-    if hooks:
-        with Scratch(world).directory() as place:
-            run_hooks_at(world, hooks, directory.resolve(), place, progress, os.environ)
-
-
-def run_hooks_at(
+def run_hooks(
     world: World,
     hooks: Sequence[Hook],
     directory: Path,
-    place: Path,
+    progress: Progress,
+    *,
+    runs_target: bool = False,
+) -> None:
+    """Run them in a worktree. `runs_target` says that it holds nothing but the target's code."""
+    if not hooks:
+        return
+    directory = directory.resolve()
+    with Scratch(world).directory() as place:
+        grant = Grant(workdir=directory, writable=[directory], place=place, runs_target=runs_target)
+        run_hooks_with(world, hooks, grant, progress, os.environ)
+
+
+def run_hooks_with(
+    world: World,
+    hooks: Sequence[Hook],
+    grant: Grant,
     progress: Progress,
     env: Mapping[str, str],
     cancelled: Callable[[], bool] = lambda: False,
 ) -> None:
-    """`place` is a scratch directory, which holds their temporary files."""
-    from keiyaku.sandbox.policy import Grant  # Most commands start no sandbox.
-    from keiyaku.sandbox.site import Site
+    if not hooks:
+        return
+    from keiyaku.sandbox.site import Site  # Most commands start no sandbox.
 
-    cache = world.caches / "checks"
-    grant = Grant(workdir=directory, writable=[directory], place=place, cache=cache)
-    for hook in hooks:
-        progress(f"setup: {join(hook.argv)}")
-        done = Site(world, grant, {**env, "TMPDIR": str(place / "tmp")}).run(
-            hook.argv, hook.timeout_ms / 1000, cancelled
-        )
-        if done.exit_code != 0:
-            how = "timed out" if done.exit_code is None else f"failed (exit {done.exit_code})"
+    with Site(world, grant, with_own_tmp(world, grant.place, env)) as site:
+        for hook in hooks:
+            progress(f"setup: {join(hook.argv)}")
+            done = site.run(hook.argv, hook.timeout_ms / 1000, cancelled)
+            if done.exit_code == 0:
+                continue
+            how = f"failed (exit {done.exit_code})"
+            if done.exit_code is None:
+                how = "timed out"
             message = f"the setup command `{join(hook.argv)}` {how}"
             raise Refused("setup-failed", message, "\n".join(last_lines(done.output, 15)))
+
+
+def with_own_tmp(world: World, place: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """A sandbox brings a temporary directory. Without one, the scratch directory's is used."""
+    if modes.mode(world) == "confined":
+        return dict(env)
+    return {**env, "TMPDIR": str(private.short_name(place / "tmp"))}

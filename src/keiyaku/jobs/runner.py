@@ -4,28 +4,28 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import wait
 from typing import IO
 
 from keiyaku.evidence.shell.strict import strict
 from keiyaku.jobs.store import JobStore
+from keiyaku.sandbox.site import Site
 from keiyaku.system.bell import Listener, ring
 from keiyaku.system.processes import kept
 from keiyaku.system.secrets import Secrets
 from keiyaku.system.threads import in_background
 
 LAST_OUTPUT_SECONDS = 5  # A process that got away from its keeper would hold the pipe for ever.
-Wrap = Callable[[Sequence[str]], Sequence[str]]
 
 
-def run(store: JobStore, id: str, wrap: Wrap, env: Mapping[str, str], secrets: Secrets) -> None:
+def run(store: JobStore, id: str, site: Site, env: Mapping[str, str], secrets: Secrets) -> None:
     job = store.find(id)
     bell = store.file(id, "bell")
 
     def execute(command: Sequence[str]) -> int:
         # The directory is entered inside the sandbox, where it shows only what may be seen.
-        argv = wrap(["/bin/sh", "-c", 'cd "$0" && exec "$@"', job.workdir, *command])
+        argv = site.wrap(["/bin/sh", "-c", 'cd "$0" && exec "$@"', job.workdir, *command])
         with Listener(bell) as changes:
             process = subprocess.Popen(
                 kept(argv, store.file(id, "keeper")),

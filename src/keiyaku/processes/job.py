@@ -4,13 +4,13 @@ import os
 import sys
 from pathlib import Path
 
-from keiyaku import sandbox
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor.launch import Launch
 from keiyaku.jobs.runner import run
 from keiyaku.jobs.store import Job, JobStore
-from keiyaku.sandbox.policy import Grant
+from keiyaku.sandbox import places
+from keiyaku.sandbox.model import Grant
 from keiyaku.sandbox.site import Site
 from keiyaku.system import background
 from keiyaku.system.files import remove_tree
@@ -23,7 +23,7 @@ def main(lock_fd: str, id: str, *where: str) -> None:
     store = JobStore(world)
     background.take_over(store.file(id, "lock"), lock_fd)
     job = store.find(id)
-    place = sandbox.place_of(world, f"job-{id.removeprefix('job/')}")
+    place = places.place_of(world, f"job-{id.removeprefix('job/')}")
     place.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         if job.owner:
@@ -38,7 +38,7 @@ def _run_for_worker(store: JobStore, job: Job, place: Path) -> None:
     """The job gets what its worker has, and shares that worker's temporary files."""
     world = store.world
     worker = WorkerStore(world).worker(job.owner)
-    workers_tmp = sandbox.place_of(world, job.owner) / "tmp"
+    workers_tmp = places.place_of(world, job.owner) / "tmp"
     if workers_tmp.exists():
         (place / "tmp").symlink_to(workers_tmp)
     launch = Launch(world, worker, job.id, store.file(job.id, "scratch"), place)
@@ -46,16 +46,22 @@ def _run_for_worker(store: JobStore, job: Job, place: Path) -> None:
     archetype = worker.birth.archetype
     if archetype.api_key_env and registry.find(archetype.provider).capabilities.has_own_tools:
         env.pop(archetype.api_key_env, None)  # Its commands never see the model's key.
-    run(store, job.id, launch.confine, env, launch.keys)
+    with launch.site as site:
+        run(store, job.id, site, env, launch.keys)
 
 
 def _run_for_user(store: JobStore, job: Job, place: Path) -> None:
     world = store.world
     writable = [Path(path) for path in (job.workdir, *job.writable)]
-    cache = world.caches / "workers"
-    grant = Grant(workdir=Path(job.workdir), writable=writable, place=place, cache=cache)
-    site = Site(world, grant, os.environ, confined=job.confinement == "confined")
-    run(store, job.id, site.wrap, site.env, Secrets(os.environ))
+    grant = Grant(
+        workdir=Path(job.workdir),
+        writable=writable,
+        place=place,
+        programs=job.command,
+        by_user=True,
+    )
+    with Site(world, grant, os.environ, confined=job.confinement == "confined") as site:
+        run(store, job.id, site, site.env, Secrets(os.environ))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from keiyaku.run.report import ContractReport, RunResult
 from keiyaku.run.scheduler import RunScheduler
 from keiyaku.run.work_source import BindOptions, WorkSource
 from keiyaku.run.workers import RunWorkers
+from keiyaku.sandbox import modes
 from keiyaku.system.background import spawn_detached
 from keiyaku.system.text import first_few
 
@@ -78,6 +79,10 @@ class Runs(Operations):
         archetypes = tuple(name.strip() for name in worker.split(","))
         options = LoopOptions(archetypes, reviewer, rounds)
         self._require_rights_and_archetypes(options, budget)
+        if modes.mode(session.repo) != "confined":
+            session.progress(
+                "unconfined: your settings turn the sandbox off for workers and checks"
+            )
 
         for text, source in zip(documents, chain(sources, repeat(None)), strict=False):
             ids.append(work.bind_or_resume(text, source))

@@ -17,7 +17,7 @@ from keiyaku.git.checkout import throwaway
 from keiyaku.git.commits import changes, patch, private_commit
 from keiyaku.run import prompts, review_hints
 from keiyaku.run.workers import RunWorkers
-from keiyaku.sandbox import reviews_of
+from keiyaku.sandbox.places import reviews_of
 from keiyaku.system.digests import digest
 from keiyaku.system.files import remove_tree
 

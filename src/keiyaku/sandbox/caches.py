@@ -1,36 +1,65 @@
-"""Package caches of the World's own, so that builds work and the user's caches stay clean."""
+"""Whose package cache a process writes.
 
-from collections.abc import Mapping
+Only the target's own code writes the cache that others read. Any other process starts from that
+cache, and its writes go to a directory of its own, which is thrown away with its work.
+"""
+
+import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
-_VARIABLES = {
-    "XDG_CACHE_HOME": "xdg",
-    "PIP_CACHE_DIR": "pip",
-    "UV_CACHE_DIR": "uv",
-    "npm_config_cache": "npm",
-    "YARN_CACHE_FOLDER": "yarn",
-    "YARN_GLOBAL_FOLDER": "yarn-global",
-    "BUN_INSTALL_CACHE_DIR": "bun",
-    "CARGO_HOME": "cargo",
-    "GOCACHE": "go-build",
-    "GOPATH": "go",
-    "GOMODCACHE": "go/pkg/mod",
-    "GRADLE_USER_HOME": "gradle",
-}
-# Downloaded once by the user, and only read by a test run.
-_BORROWED = {"PLAYWRIGHT_BROWSERS_PATH": ".cache/ms-playwright"}
+from msgspec import Struct
+
+from keiyaku.sandbox import places
+from keiyaku.sandbox.backends.base import Backend
+from keiyaku.sandbox.model import Grant, Rule
+from keiyaku.system.files import remove_tree
+from keiyaku.world import World
 
 
-def variables(cache: Path, env: Mapping[str, str]) -> dict[str, str]:
-    home = Path(env.get("HOME", "/"))
-    (cache / "cargo").mkdir(parents=True, exist_ok=True)
-    # Cargo keeps its settings, such as a mirror, beside its cache.
-    settings = Path(env.get("CARGO_HOME", home / ".cargo"), "config.toml")
-    if settings.exists() and not (cache / "cargo").is_symlink():
-        with suppress(FileExistsError):
-            (cache / "cargo/config.toml").symlink_to(settings)
-    borrowed = {name: str(home / at) for name, at in _BORROWED.items() if (home / at).exists()}
-    own = {name: str(cache / at) for name, at in _VARIABLES.items()}
-    # uv links from its cache, which cannot be done across mounts.
-    return {**borrowed, **env, **own, "UV_LINK_MODE": "copy"}
+class Cache(Struct, frozen=True):
+    path: Path  # As the process sees it.
+    own_store: Path
+    rules: tuple[Rule, ...]
+
+
+def choose(world: World, grant: Grant, backend: Backend) -> Cache:
+    shared = places.shared_cache(world)
+    store = _own_store(world, grant)
+    for directory in (shared, store):
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if grant.runs_target and not grant.sealed:
+        return Cache(shared, store, (Rule("write", shared),))
+    if backend.can_layer(store):
+        return Cache(shared, store, (Rule("layer", shared, shared, store / "changes"),))
+    own = store / "copy"
+    if not own.exists():
+        _copy(shared, own)
+    # What setup installed may link into the shared cache, so that stays readable where it is.
+    return Cache(own, store, (Rule("write", own), Rule("read", shared)))
+
+
+def _own_store(world: World, grant: Grant) -> Path:
+    """The workers of one contract share a store, which goes when their worktree does."""
+    if grant.workdir.is_relative_to(world.worktrees) and grant.workdir in grant.writable:
+        names = grant.workdir.relative_to(world.worktrees).parts
+        slugs = [name for name in names if not name.startswith("by.")]
+        if slugs:
+            return places.worktree_cache(world, slugs[0])
+    return grant.place / "cache"
+
+
+def _copy(shared: Path, own: Path) -> None:
+    draft = own.with_name(f".{os.urandom(6).hex()}")
+    try:
+        try:
+            shutil.copytree(shared, draft, symlinks=True)
+        except shutil.Error:
+            # The target's code changed it meanwhile. An empty cache is slower, but it is right.
+            remove_tree(draft)
+            draft.mkdir()
+        with suppress(OSError):  # Another worker of the same contract made its copy first.
+            draft.rename(own)
+    finally:
+        remove_tree(draft)

@@ -3,9 +3,8 @@
 import os
 import pwd
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 _IN_HOME = """
@@ -50,37 +49,6 @@ def paths(*envs: Mapping[str, str]) -> set[Path]:
         found |= {base / name for base in bases for name in names}
     named = ":".join(env.get(name, "") for env in envs for name in _NAMING_PATHS)
     return found | {Path(part) for part in named.split(":") if part.startswith("/")}
-
-
-def without(
-    is_secret: Callable[[str], bool], env: Mapping[str, str], kept: Iterable[str]
-) -> dict[str, str]:
-    """The variables that are not secrets, or that match one of the `kept` globs."""
-    globs = list(kept)
-    return {
-        name: value
-        for name, value in env.items()
-        if not is_secret(name) or any(fnmatchcase(name, glob) for glob in globs)
-    }
-
-
-def mixed_files(git_dir: Path | None, *envs: Mapping[str, str]) -> list[Path]:
-    """Settings that tools need, and that may hold a credential among them."""
-    names = (".gitconfig", ".config/git/config", ".npmrc")
-    return [home / name for home in homes(*envs) for name in names] + (
-        list(_git_configs(git_dir)) if git_dir else []
-    )
-
-
-def _git_configs(git_dir: Path) -> Iterator[Path]:
-    """A repository's, and those of its submodules, whose names may have slashes in them."""
-    if (git_dir / "HEAD").is_file():
-        yield git_dir / "config"
-        inner = [*git_dir.glob("modules/*/"), *git_dir.glob("keiyaku-modules/*/")]
-    else:
-        inner = list(git_dir.glob("*/"))
-    for directory in inner:
-        yield from _git_configs(directory)
 
 
 def redact(text: str) -> str:

@@ -1,46 +1,70 @@
-"""Where a process runs: in the sandbox if there is one, and otherwise as typed.
+"""Where a process runs: in a sandbox, or as typed if the user has turned the sandbox off.
 
 Workers, checks, setup commands and jobs all start through a `Site`.
 """
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Self
 
 from msgspec.structs import replace
 
-from keiyaku import sandbox
+from keiyaku import settings
 from keiyaku.errors import Fault
 from keiyaku.git.run import outside_git
-from keiyaku.sandbox.policy import Confinement, Grant
+from keiyaku.sandbox import caches, git_view, modes, policy, private, tools, variables, walls
+from keiyaku.sandbox.backends.base import Backend
+from keiyaku.sandbox.model import Grant, Needs, Policy, Room, Rule
+from keiyaku.sandbox.network.gateway import Gateway, Route
 from keiyaku.system.bounded import Finished, run_bounded
 from keiyaku.system.secrets import Secrets
 from keiyaku.world import World
 
-# Bubblewrap's own failure is exit 1, like a command's. This line tells them apart.
+# A back end's own failure is exit 1, like a command's. This line tells them apart.
 _STARTED = "keiyaku: started\n"
 _ANNOUNCE = ("/bin/sh", "-c", f'echo {_STARTED.strip()}; exec "$@"', "keiyaku")
 
 
 class Site:
+    """Close it once its processes have ended: until then it serves their network."""
+
     def __init__(
         self, world: World, grant: Grant, env: Mapping[str, str], confined: bool | None = None
     ) -> None:
         """`confined` is for a worker or a job, where that was decided when it was made."""
         if confined is None:
-            confined = sandbox.mode(world) == "confined"
-        self._workdir = grant.workdir
-        self._sandbox = None
+            confined = modes.mode(world) == "confined"
+        self.env = {**outside_git(env), **grant.needs.env}
+        self.outside_env = self.env  # For an action that a person has approved.
+        self.gateway: Gateway | None = None
+        self._world = world
+        self._grant = grant
+        self._policy: Policy | None = None
+        self._withheld: list[str] = []
+        self._resources = ExitStack()
         if confined:
-            self._sandbox = Confinement(world, grant, outside_git(env))
-            self.env = self._sandbox.env
-        else:
-            self.env = {**outside_git(env), **grant.env}
+            try:
+                self._confine(modes.working_backend(world), outside_git(env))
+            except BaseException:
+                self.close()
+                raise
 
-    def wrap(self, argv: Sequence[str], mentions: str = "") -> list[str]:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Safe to call twice."""
+        self._resources.close()
+
+    def wrap(self, argv: Sequence[str]) -> list[str]:
         """The command that runs `argv` here. Whoever starts it must give it `env`."""
-        if self._sandbox:
-            return self._sandbox.wrap(argv, mentions=mentions)
-        return list(argv)
+        if not self._policy:
+            return list(argv)
+        return self._cell.wrap(self._policy, argv)
 
     def run(
         self,
@@ -48,12 +72,74 @@ class Site:
         timeout: float,
         cancelled: Callable[[], bool],
         on_output: Callable[[bytes], None] = lambda _: None,
-        mentions: str = "",
     ) -> Finished:
-        if self._sandbox:
-            argv = self.wrap([*_ANNOUNCE, *argv], mentions)
-        done = run_bounded(argv, self._workdir, self.env, timeout, cancelled, on_output)
-        if self._sandbox and _STARTED not in done.output and done.exit_code is not None:
-            raise Fault("no-sandbox", "the sandbox would not start", done.output.strip())
+        if self._policy:
+            argv = self.wrap([*_ANNOUNCE, *argv])
+        done = run_bounded(argv, self._grant.workdir, self.env, timeout, cancelled, on_output)
+        if self._policy and _STARTED not in done.output and done.exit_code is not None:
+            raise Fault("no-sandbox", f"the sandbox would not start: {done.output.strip()}")
         output = done.output.replace(_STARTED, "", 1)
+        if done.exit_code != 0:
+            output += "".join(f"\nkeiyaku: {line}" for line in self.walls(output))
         return replace(done, output=Secrets(os.environ).redact(output))
+
+    def route(self, url: str, key: str) -> Route:
+        """What to tell a process, so that its calls reach `url` with a `key` that it never has."""
+        if not self.gateway or self._cell.proxy_port is None:
+            return Route(url, key)
+        return self.gateway.inject(self._cell.proxy_port, url, key)
+
+    def walls(self, output: str) -> list[str]:
+        """What the sandbox refused a process that failed with this output, and how to allow it."""
+        if not self._policy or not self.gateway:
+            return []
+        return walls.explain(output, self._room, self._policy, self._withheld, self.gateway)
+
+    def _confine(self, backend: Backend, user_env: Mapping[str, str]) -> None:
+        world = self._world
+        grant = self._grant
+        opened = settings.openings(world)
+        home = grant.place / "home"
+        for directory in (home, grant.place / "tmp"):
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+        network = policy.network(grant, opened)
+        self.gateway = Gateway(network, user_env)
+        self._resources.callback(self.gateway.close)
+        self._cell = backend.open(grant.place, self.gateway)
+        self._resources.callback(self._cell.close)
+
+        cache = caches.choose(world, grant, backend)
+        self._room = Room(
+            world=world,
+            grant=grant,
+            user_env=user_env,
+            home=home,
+            cache=cache.path,
+            own_store=cache.own_store,
+            proxy_port=self._cell.proxy_port,
+            can_remap=backend.can_remap,
+        )
+        # Where two of these set one variable or one name in the home, the later one wins.
+        needs = [
+            Needs(rules=[*policy.base_rules(self._room, opened), *cache.rules]),
+            self._cell.needs(home),
+            tools.needs(self._room),
+            git_view.needs(self._room),
+            Needs(env=self.gateway.variables(self._cell.proxy_port)),
+            grant.needs,
+        ]
+        private.furnish_home(home, needs)
+
+        kept = variables.passed_on(user_env, [*grant.secrets, *opened.variables])
+        self._withheld = sorted(user_env.keys() - kept.keys())
+        self.outside_env = {**kept, **grant.needs.env}
+        self.env = variables.with_private_home(kept, home)
+        rules: list[Rule] = []
+        for each in needs:
+            self.env.update(each.env)
+            rules += each.rules
+        self._policy = Policy(
+            workdir=grant.workdir, rules=rules, network=network, limits=opened.limits
+        )
+        self._cell.check(self._policy)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from keiyaku import sandbox
 from keiyaku.akuma.model.records import Worker
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import lifecycle
@@ -16,6 +15,8 @@ from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.errors import Refused
 from keiyaku.git.commits import is_ancestor, refs, resolve
+from keiyaku.jobs.store import JobStore
+from keiyaku.sandbox import places
 from keiyaku.system.files import remove_tree
 from keiyaku.system.locks import Lock, is_held
 from keiyaku.world import World
@@ -45,7 +46,7 @@ class Cleaner:
         if self._world.state.is_dir():
             for worker in self._store.idle_since(self._cutoff):
                 self._clean_worker(worker)
-            self._clean_workers_cache()
+            self._clean_caches()
             if self._world.git_dir:
                 self._clean_repository(Repository(self._world))
         if not self._dry_run:
@@ -61,23 +62,15 @@ class Cleaner:
         if not lock.try_acquire():
             return
         try:
-            temporary = sandbox.place_of(self._world, worker.id) / "tmp"
-            self._remove("workers' temporary files", list(temporary.glob("*")))
+            place = places.place_of(self._world, worker.id)
+            self._remove("workers' temporary files", list(place.glob("tmp/*")))
+            self._remove("package caches", list(place.glob("cache/*")))
             self._remove("logs", [lifecycle.log_file(self._store, worker.id)])
         finally:
             lock.release()
         if not self._dry_run:
             # Somebody who sent it a message meanwhile would have taken us for its supervisor.
             lifecycle.wake(self._store, worker.id)
-
-    def _clean_workers_cache(self) -> None:
-        cache = self._world.caches / "workers"
-        size = self._size_if_old(cache)
-        if not size:
-            return
-        with self._store.transaction():  # No worker can start meanwhile.
-            if not self._store.any_supervised():
-                self._set_aside(cache, size)
 
     def _clean_repository(self, repo: Repository) -> None:
         contracts = repo.journal.all()
@@ -88,7 +81,7 @@ class Cleaner:
         self._clean_hidden_files(repo)
         self._clean_review_checkouts(repo)
         self._clean_queue_logs(repo)
-        self._clean_scratch_and_checks_cache()
+        self._clean_scratch()
 
     def _is_long_over(self, contract: Contract) -> bool:
         """Whether it closed and lost its worktree before the cutoff."""
@@ -155,7 +148,7 @@ class Cleaner:
                     self._remove("hidden files", [path])
 
     def _clean_review_checkouts(self, repo: Repository) -> None:
-        checkouts = sandbox.reviews_of(self._world).glob("*")
+        checkouts = places.reviews_of(self._world).glob("*")
         old = [path for path in checkouts if self._size_if_old(path)]
         if _any_lock_held_in(repo.locks.runs_directory):  # That run may take up one of them.
             return
@@ -171,18 +164,23 @@ class Cleaner:
             if self._size_if_old(log) and not is_held(log.with_name("lock")):
                 self._remove("logs", [log])
 
-    def _clean_scratch_and_checks_cache(self) -> None:
+    def _clean_scratch(self) -> None:
         scratch = Scratch(self._world)
         for directory in scratch.abandoned():
             self._remove("scratch directories", [directory])
             self._remove("lock files", [directory.with_suffix(".lock")])
-        cache = self._world.caches / "checks"
-        size = self._size_if_old(cache)
-        if not size:
-            return
-        with scratch.list_lock():  # No check or setup command can begin meanwhile.
-            if not scratch.any_in_use():
-                self._set_aside(cache, size)
+
+    def _clean_caches(self) -> None:
+        """Every sandbox reads the shared cache, so none may be running, or start meanwhile."""
+        scratch = Scratch(self._world)
+        jobs = JobStore(self._world)
+        for cache in self._world.caches.glob("[!.]*"):
+            size = self._size_if_old(cache)
+            if not size or any(job.state == "running" for job in jobs.all(None)):
+                continue
+            with scratch.list_lock(), self._store.transaction():
+                if not scratch.any_in_use() and not self._store.any_supervised():
+                    self._set_aside(cache, size)
 
     def _size_if_old(self, path: Path) -> int:
         """Its size, or 0 if any of it has changed since the cutoff."""

@@ -21,7 +21,8 @@ from keiyaku.errors import KeiyakuError
 from keiyaku.git import relink
 from keiyaku.git.commits import resolve
 from keiyaku.git.run import Git
-from keiyaku.sandbox import HOW_TO_CONFINE, bubblewrap
+from keiyaku.sandbox import modes
+from keiyaku.sandbox.backends import registry as backends
 from keiyaku.world import Address, World
 
 OLDEST_GIT = (2, 39)
@@ -76,12 +77,17 @@ def _git(world: World) -> Iterator[Diagnosis]:
         yield Diagnosis("repository", "note", message, "git init")
 
 
-def _sandbox(_: World) -> Iterator[Diagnosis]:
-    obstacle = bubblewrap.obstacle()
-    if obstacle:
-        yield Diagnosis("sandbox", "note", obstacle, HOW_TO_CONFINE)
-    else:
-        yield Diagnosis("sandbox", "ok", "bubblewrap works")
+def _sandbox(world: World) -> Iterator[Diagnosis]:
+    if modes.mode(world) != "confined":
+        message = "your settings turn it off, so checks and workers run unconfined"
+        yield Diagnosis("sandbox", "note", message, modes.HOW_TO_CONFINE)
+        return
+    backend = modes.working_backend(world)
+    yield Diagnosis("sandbox", "ok", f"{backend.name} works")
+    for obstacle in backends.obstacles():
+        yield Diagnosis("sandbox", "note", obstacle)
+    for gap in backend.gaps():
+        yield Diagnosis("sandbox", "note", f"under {backend.name}, {gap}")
 
 
 def _settings(world: World) -> Iterator[Diagnosis]:

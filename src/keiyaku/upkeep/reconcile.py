@@ -18,7 +18,7 @@ from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.worktree import remove, repair
 from keiyaku.errors import KeiyakuError, Refused
-from keiyaku.sandbox import state_of
+from keiyaku.sandbox.places import state_of
 from keiyaku.system.locks import Lock
 from keiyaku.system.progress import Progress
 from keiyaku.world import Address, World

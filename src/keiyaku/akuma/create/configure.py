@@ -10,13 +10,14 @@ from typing import get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keiyaku import sandbox
 from keiyaku.akuma.create import preflight
-from keiyaku.akuma.model.records import Birth, Mode, Worker
+from keiyaku.akuma.model.records import Birth, Worker
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store import budgets, names
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.errors import Refused
+from keiyaku.sandbox import modes, places
+from keiyaku.sandbox.model import Mode
 from keiyaku.world import World
 
 GENERATIONS = 4  # The user's own worker is the first.
@@ -31,6 +32,7 @@ class CallOptions(Struct, frozen=True, kw_only=True):
     readonly: bool = False
     bare: bool = False
     budget: float | None = None
+    only_asking: bool = False  # No worker will be made, so it does not matter where it would work.
     repo: World | None = None  # Where the contract is, if not in the worker's own World.
 
 
@@ -51,7 +53,7 @@ def configure(
         contract_repository = store.repository_name(options.repo or store.world)
     new = Birth(
         archetype=archetype,
-        mode=sandbox.mode(store.world),
+        mode=modes.mode(store.world),
         workdir=preflight.directory(options.workdir or ".", cwd),
         actions=preflight.actions(archetype, options.allowed),
         writable=tuple(dict.fromkeys(by_default + asked_for)),
@@ -63,7 +65,10 @@ def configure(
     )
     if parent:
         _refuse_excess(store, parent, replace(options, writable=asked_for))
-    return _checked(store, new, parent)
+    new = _checked(store, new, parent)
+    if not options.only_asking:
+        _require_guardable(store.world, new)
+    return new
 
 
 def configure_fork(
@@ -91,7 +96,9 @@ def configure_fork(
         forked_from=source.id,
         forked_at=turn,
     )
-    return _checked(store, new, parent)
+    new = _checked(store, new, parent)
+    _require_guardable(store.world, new)
+    return new
 
 
 def narrowed(actions: Sequence[str], held: Sequence[str]) -> tuple[str, ...]:
@@ -114,10 +121,21 @@ def _covers(wide: str, narrow: str) -> bool:
 def _checked(store: WorkerStore, new: Birth, parent: Worker | None) -> Birth:
     if parent:
         new = _as_child(store, new, parent)
+    if new.mode == "confined":
+        modes.working_backend(store.world)
     preflight.check_startable(new)
     if new.budget_usd is not None or (parent and budgets.tightest(store, parent)):
         budgets.check_countable(new.archetype)
     return new
+
+
+def _require_guardable(world: World, birth: Birth) -> None:
+    if birth.mode != "confined":
+        return
+    writable = list(birth.writable)
+    if not birth.readonly:
+        writable.append(birth.workdir)
+    modes.require_guardable(world, map(Path, writable))
 
 
 def _refuse_excess(store: WorkerStore, parent: Worker, options: CallOptions) -> None:
@@ -147,7 +165,7 @@ def _as_child(store: WorkerStore, new: Birth, parent: Worker) -> Birth:
         raise Refused("not-allowed", message, f"use --workdir {parent.birth.workdir}")
     if parent.birth.mode == "guarded" and _asks(parent.birth) and not _asks(new):
         message = f"{parent.id} has to ask before it acts, and {new.archetype.name} would not"
-        raise Refused("not-allowed", message, sandbox.HOW_TO_CONFINE)
+        raise Refused("not-allowed", message, modes.HOW_TO_CONFINE)
     return replace(
         new,
         parent=parent.id,
@@ -164,7 +182,7 @@ def _awaits_reviewer(store: WorkerStore, workdir: str) -> bool:
     Such a checkout has a random name, which no worker can see until a reviewer has it. So a
     caller that knows the name is the one that had it made.
     """
-    is_checkout = Path(workdir).parent == sandbox.reviews_of(store.world).resolve()
+    is_checkout = Path(workdir).parent == places.reviews_of(store.world).resolve()
     return is_checkout and all(worker.birth.workdir != workdir for worker in store.all_workers())
 
 
@@ -175,7 +193,7 @@ def _asks(worker: Birth) -> bool:
 def _writable(store: WorkerStore, worker: Worker) -> list[str]:
     if worker.birth.readonly:
         return list(worker.birth.writable)
-    held = str(sandbox.held_by(store.world, worker.id))
+    held = str(places.held_by(store.world, worker.id))
     return [worker.birth.workdir, held, *worker.birth.writable]
 
 

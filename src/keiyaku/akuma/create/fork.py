@@ -7,11 +7,11 @@ import stat
 from contextlib import closing, suppress
 from pathlib import Path
 
-from keiyaku import sandbox
 from keiyaku.akuma.model.records import Birth, Worker
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.errors import Refused
+from keiyaku.sandbox import places
 from keiyaku.system.files import remove_tree
 
 SQLITE_HEADER = b"SQLite format 3\0"
@@ -38,8 +38,8 @@ def point(store: WorkerStore, source: Worker, number: int) -> str:
 
 def make(store: WorkerStore, source: Worker, point: str, birth: Birth) -> str:
     worker = store.new_id(birth.archetype.name)
-    state = sandbox.state_of(store.world, source.id)
-    copy = sandbox.state_of(store.world, worker)
+    state = places.state_of(store.world, source.id)
+    copy = places.state_of(store.world, worker)
     try:
         if state.is_dir():
             shutil.copytree(state, copy, symlinks=True, copy_function=_copy, dirs_exist_ok=True)

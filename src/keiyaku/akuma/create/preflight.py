@@ -9,7 +9,7 @@ from keiyaku.akuma.providers import registry
 from keiyaku.akuma.providers.base import Capabilities
 from keiyaku.errors import Refused, did_you_mean
 from keiyaku.evidence.transcript import requirements
-from keiyaku.sandbox import HOW_TO_CONFINE
+from keiyaku.sandbox.modes import HOW_TO_CONFINE
 
 DEFAULT_ACTIONS = ("akuma.*", "job.start", "contract.deliver", "task.add")
 ACTIONS = (

@@ -8,12 +8,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from keiyaku.akuma.model.events import Activity, Conversation
+from keiyaku.sandbox.model import Mode
 
 Life = Literal["running", "paused", "asleep", "killed", "stranded", "untidy", "hung"]
 Ending = Literal["answered", "failed", "invalid-output", "interrupted", "killed", "crashed"]
-# A `confined` agent runs in our sandbox. Where there is none, it is `guarded` by its own sandbox
-# or by having to ask first. It is `open` if the user has turned the sandbox off.
-Mode = Literal["confined", "guarded", "open"]
 MessageState = Literal["pending", "sent", "delivered", "uncertain", "withdrawn"]
 
 
@@ -33,6 +31,7 @@ class Archetype(Struct, frozen=True, rename="camel", forbid_unknown_fields=True,
     command: tuple[str, ...] = ()
     base_url: str | None = None
     api_key_env: str | None = None
+    network: Literal["enabled", "disabled"] | tuple[str, ...] = "enabled"
     require: tuple[str, ...] = ()  # the evidence that its first goal needs
     context_tokens: Annotated[int, Meta(ge=1000)] = 32_000
     image_base_url: str | None = None

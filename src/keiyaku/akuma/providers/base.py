@@ -44,6 +44,7 @@ class Footprint(Struct, frozen=True):
     shared: tuple[Path, ...] = ()
     # The names of the agent's settings in a working directory, which are kept read-only.
     in_project: tuple[str, ...] = ()
+    endpoints: tuple[str, ...] = ()  # URLs of its model service, which it can always reach
 
 
 class Prompt(Struct, frozen=True):
@@ -76,6 +77,12 @@ class Launcher(Protocol):
 
     def own(self, private: Path) -> Path:
         """Where this process finds what the program sees at a path in `Footprint.private`."""
+
+    def route(self, url: str, key: str) -> tuple[str, str]:
+        """The base URL and the key to give the program, so that it never holds the real `key`.
+
+        The sandbox's proxy swaps the real one in. With no proxy, both come back as they are.
+        """
 
     def spawn(
         self,

@@ -73,6 +73,7 @@ class Supervisor:
         self.provider = registry.find(store.worker(worker).birth.archetype.provider)
         self.scratch = lifecycle.scratch(store, worker, supervisor_id)
         self.agent: Agent | None = None
+        self.launch: Launch | None = None
         self.queue: SimpleQueue[Event | None] = SimpleQueue()  # None means that the doorbell rang.
         self.unacknowledged: dict[str, int] = {}  # Messages, by the id of their prompt.
         self.turn = 0
@@ -89,6 +90,8 @@ class Supervisor:
                 continue
             self._close_agent(force=False)
             self._wait_for_limit()
+            if self.launch:
+                self.launch.close()
             remove_tree(self.scratch)
             if self._end_if_idle():
                 return
@@ -179,8 +182,11 @@ class Supervisor:
             fork_point=worker.fork_point,
             budget_usd=budgets.left(self.store, worker),
         )
+        if self.launch:  # The last agent has gone, or never started.
+            self.launch.close()
         launch = Launch(self.store.world, worker, self.id, self.scratch)
-        self.store.set_payer(worker.id, self.provider.payer(worker.birth.archetype, launch.env))
+        self.launch = launch
+        self.store.set_payer(worker.id, preflight.payer(worker.birth))
         queue = self.queue  # This agent keeps to this queue, even once the next has another.
 
         def report(event: Event) -> None:

@@ -30,7 +30,7 @@ Dispatch = Callable[[bytes, Reply], None]
 
 def directory(world: World, worker: str) -> Path:
     # Every command imports this module, and most have no use for the sandbox.
-    from keiyaku.sandbox import place_of
+    from keiyaku.sandbox.places import place_of
 
     return place_of(world, worker) / "mailbox"
 

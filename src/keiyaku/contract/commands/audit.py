@@ -42,7 +42,9 @@ def audit(
     elif isinstance(merged, Setback):
         setback = merged
     else:
-        context = CheckContext(repo.world, settings, snapshot.tools(), progress)
+        scripts = gates.users_scripts(contract, settings)
+        tools = snapshot.tools()
+        context = CheckContext(repo.world, settings, tools, progress, users_scripts=scripts)
         wanted = gates.all_checks(contract.terms, settings)
         results = verdict.run_all(repo, context, wanted, merged.merged_tree)
         setback = failure(contract, results)

@@ -22,7 +22,7 @@ from keiyaku.git.commits import refs
 from keiyaku.git.discover import linked_worktrees
 from keiyaku.git.run import Git
 from keiyaku.git.worktree import Worktree
-from keiyaku.sandbox import held_by
+from keiyaku.sandbox.places import held_by
 from keiyaku.system.files import remove_tree
 from keiyaku.system.locks import Lock, is_held
 from keiyaku.system.progress import Progress
@@ -70,7 +70,10 @@ def bind(
             worktree = Worktree.add(repo.git_dir, _require_vacant(parent / slug), branch_of(slug))
         worktree.fill(base)
         copied = setup.copy_included(repo.world, worktree.path)
-        setup.run_hooks(repo.world, settings.worktree.create, worktree.path, progress)
+        # A fork may start from another target's commit, but never from a worker's branch.
+        runs_target = not target.is_a_workers and not (fork_of and fork_of.destination.is_a_workers)
+        hooks = settings.worktree.create
+        setup.run_hooks(repo.world, hooks, worktree.path, progress, runs_target=runs_target)
         entry = Bound(
             terms=terms,
             target=target,

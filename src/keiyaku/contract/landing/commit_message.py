@@ -5,6 +5,7 @@ from keiyaku.system.digests import digest
 from keiyaku.system.text import one_line, printable
 
 TRAILER = "Keiyaku-Contract"
+UNCONFINED = "unconfined: the sandbox was turned off"
 LONGEST_OBJECTIVE = 2000
 
 
@@ -14,7 +15,10 @@ def compose(contract: Contract) -> str:
     objective = _objective(contract)
     if objective != title:
         paragraphs.append(objective)
-    proof = "\n".join(f"- {line}" for line in evidence(contract) or ["none: no gate was set"])
+    lines = evidence(contract) or ["none: no gate was set"]
+    if contract.verified and contract.verified.unconfined:
+        lines.append(UNCONFINED)
+    proof = "\n".join(f"- {line}" for line in lines)
     paragraphs.append(f"Evidence:\n{proof}")
     paragraphs.append(f"{TRAILER}: {contract.id}\n")
     return printable("\n\n".join(paragraphs))

@@ -21,6 +21,7 @@ from keiyaku.contract.terms.paths import outside_region
 from keiyaku.contract.verify import verdict
 from keiyaku.contract.verify.candidate import Candidate, candidate, failure
 from keiyaku.git.commits import private_commit
+from keiyaku.sandbox import modes
 from keiyaku.settings import Settings
 from keiyaku.system.text import first_few
 
@@ -133,7 +134,9 @@ def _check(
             distinct[identity(check)] = replace(identity(check), name=check.name)
 
     assert top.contract.delivery
-    context = CheckContext(repo.world, settings, top.contract.delivery.env, progress, cancelled)
+    tools = top.contract.delivery.env
+    scripts = gates.users_scripts(top.contract, settings)
+    context = CheckContext(repo.world, settings, tools, progress, cancelled, scripts)
     merged = replace(top.merged_tree, target=stack[0].parent)
     results = verdict.run_all(repo, context, list(distinct.values()), merged)
     result_of = dict(zip(distinct, results, strict=True))
@@ -156,6 +159,7 @@ def _record_pass(
 ) -> None:
     tip = stack[0].parent
     tree = stack[-1].tree
+    unconfined = modes.mode(repo.world) != "confined"
     for member in stack:
         contract = member.contract
         basis = gates.basis(contract, settings)
@@ -163,7 +167,8 @@ def _record_pass(
         if known and (known.tip, known.tree, known.basis) == (tip, tree, basis):
             continue
         strayed = tuple(outside_region(contract.terms, member.paths))
-        repo.record(contract, Verified(tip, tree, basis, tuple(results[contract.id]), strayed))
+        checks = tuple(results[contract.id])
+        repo.record(contract, Verified(tip, tree, basis, checks, strayed, unconfined))
 
 
 def _blame(

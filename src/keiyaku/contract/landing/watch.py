@@ -73,13 +73,11 @@ def outcome(
     timeout: float | None,
     progress: Progress,
     since: int,
-    meanwhile: Callable[[], object] = lambda: None,
 ) -> Contract:
     """Watch until the queue has nothing more to do for this contract, or the time is up."""
     if not is_queued(repo, contract):
         return contract
     wake(repo, contract.target)
-    meanwhile()
     path = repo.watchers.progress_file(contract.id)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b") as lines:

@@ -134,6 +134,7 @@ class Verified(Stamped, frozen=True, tag="verified"):
     basis: str
     checks: tuple[CheckResult, ...]
     strayed: tuple[str, ...] = ()  # Paths outside a Region that is only advice.
+    unconfined: bool = False  # The user's settings had turned the sandbox off.
 
 
 Cause = Literal[

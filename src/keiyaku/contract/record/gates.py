@@ -131,6 +131,16 @@ def gating_checks(contract: Contract, settings: Settings) -> tuple[Check, ...]:
     return all_checks(contract.terms, settings)
 
 
+def users_scripts(contract: Contract, settings: Settings) -> set[str]:
+    """The scripts of those checks that are known to be the user's own words."""
+    if contract.destination.is_a_workers:
+        return set()
+    scripts = {check.run for check in settings.checks.values()}
+    if contract.is_users_own:
+        scripts.update(check.script for check in contract.terms.checks)
+    return scripts
+
+
 def basis(contract: Contract, settings: Settings) -> str:
     """All that a verification depends on, apart from the content."""
     checks = gating_checks(contract, settings)

@@ -40,6 +40,7 @@ class Contract(Struct, frozen=True):
     left_open: str = ""
     pull_request: str | None = None
     proposed: bool = False  # The pull request holds the delivery as it now stands.
+    amended_by_worker: bool = False
     landed: e.Landed | None = None
     rescued: str | None = None
     cleaned: e.Cleaned | None = None
@@ -59,6 +60,12 @@ class Contract(Struct, frozen=True):
     @property
     def closed(self) -> bool:
         return self.state in ("landed", "abandoned")
+
+    @property
+    def is_users_own(self) -> bool:
+        """Whether no worker can have written its checks or its target. A worker can add a task."""
+        by_worker = self.bound.by.worker or self.amended_by_worker or self.bound.task
+        return not by_worker and not self.destination.is_a_workers
 
     def judgment(self, gate: str) -> e.Judged | None:
         """The latest verdict on a gate."""
@@ -86,11 +93,13 @@ def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
 def _apply(c: Contract, entry: e.Entry) -> Contract:
     match entry:
         case e.Amended():
-            aim = replace(
+            if entry.by.worker:
+                c = replace(c, amended_by_worker=True)
+            destination = replace(
                 c.destination, pull_request=c.destination.pull_request or entry.pull_request
             )
             return replace(
-                c, terms=entry.terms, gates=entry.gates, after=entry.after, destination=aim
+                c, terms=entry.terms, gates=entry.gates, after=entry.after, destination=destination
             )
         case e.ArcOpened():
             return replace(c, arc=entry.arc)

@@ -16,6 +16,14 @@ class Target(Struct, frozen=True):
     pull_request: bool = False
 
     @property
+    def is_a_workers(self) -> bool:
+        """Whether it is the branch of another contract, whose code nobody has checked."""
+        branch = self.name
+        if self.shared:
+            branch = self.name.removeprefix(f"{self.shared.remote}/")
+        return branch.startswith("kei/")
+
+    @property
     def ref(self) -> str:
         if self.shared:
             return self.shared.tracking

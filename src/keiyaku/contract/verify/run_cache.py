@@ -11,7 +11,8 @@ from keiyaku.checks.context import CheckContext
 from keiyaku.checks.model import Check
 from keiyaku.contract.record.entries import CheckRun
 from keiyaku.contract.record.store import Repository
-from keiyaku.git.commits import private_commit
+from keiyaku.git.commits import private_commit, tree_of
+from keiyaku.sandbox import modes
 from keiyaku.system.digests import digest
 from keiyaku.system.text import last_lines
 
@@ -51,7 +52,12 @@ class CachedCheck:
         self._hidden: Path | None = None
         if check.files:
             self._hidden = repo.hidden_files(check.files)
+        self._label = check.name
+        confined = modes.mode(repo.world) == "confined"
+        if not confined:
+            self._label += " (unconfined)"
         self._conditions = digest(
+            confined,
             replace(check, name="", proves=False),
             context.settings.worktree.create,
             setup.included_digest(repo.world),
@@ -71,21 +77,30 @@ class CachedCheck:
             known = self._repo.journal.check_runs.latest(key)
             if known and reuse(known):
                 return known
-            self._context.progress(f"{self._check.name}: {doing}")
+            self._context.progress(f"{self._label}: {doing}")
             self.has_run = True
             commit = private_commit(self._repo.git, tree, [self._parent], "The delivery")
-            done = self._execute(commit, lenient)
+            done = self._execute(commit, tree, lenient)
             tail = tuple(last_lines(done.output, TAIL_LINES))
             run = CheckRun(done.exit_code, done.seconds, done.report, tail)
             return self._repo.journal.check_runs.add(key, run, done.output)
 
-    def _execute(self, commit: str, lenient: bool) -> "Execution":
+    def _execute(self, commit: str, tree: str, lenient: bool) -> "Execution":
         context = self._context
         check = self._check
         if not context.settings.temporal:
             from keiyaku.checks.execute import execute
 
-            return execute(context, check, commit, hidden_dir=self._hidden, lenient=lenient)
+            on_target = tree == tree_of(self._repo.git, self._parent)
+            runs_target = on_target and check.script in context.users_scripts
+            return execute(
+                context,
+                check,
+                commit,
+                hidden_dir=self._hidden,
+                lenient=lenient,
+                runs_target=runs_target,
+            )
         from keiyaku.checks.remote import execute_elsewhere
 
         return execute_elsewhere(context, check, commit, self._hidden, lenient)

@@ -10,6 +10,8 @@ from keiyaku.git.commits import is_ancestor, private_commit, refs, tree_of
 from keiyaku.git.packing import pack_loose_objects
 from keiyaku.git.submodule_store import ObjectStore
 from keiyaku.git.worktree import Worktree
+from keiyaku.sandbox import places
+from keiyaku.system.files import remove_tree
 from keiyaku.system.progress import Progress
 from keiyaku.system.text import first_few
 
@@ -107,6 +109,7 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
                 rescued = rescue(repo, contract)
             with repo.locks.worktrees():
                 worktree.remove()
+            remove_tree(places.worktree_cache(repo.world, contract.slug))
         except (KeiyakuError, OSError) as error:
             kept = str(error)
         (repo.world.concealed / contract.slug).unlink(missing_ok=True)

@@ -1,0 +1,34 @@
+"""Where sandboxes keep their files, in the user's Keiyaku home."""
+
+from pathlib import Path
+
+from keiyaku.world import World
+
+
+def place_of(world: World, worker: str) -> Path:
+    """Holds a worker's mailbox, private home, temporary files and lasting state."""
+    return world.home / "workers" / world.name / worker.rpartition("/")[2]
+
+
+def state_of(world: World, worker: str) -> Path:
+    return place_of(world, worker) / "state"
+
+
+def reviews_of(world: World) -> Path:
+    """Holds the reviewers' checkouts."""
+    return world.home / "reviews" / world.name
+
+
+def held_by(world: World, worker: str) -> Path:
+    """Where the worktrees of the contracts that a worker binds go, so that it can write them."""
+    return world.worktrees / f"by.{worker.rpartition('/')[2]}"
+
+
+def shared_cache(world: World) -> Path:
+    """The package caches that every sandbox starts from. Only the target's code writes them."""
+    return world.caches / "shared"
+
+
+def worktree_cache(world: World, slug: str) -> Path:
+    """What the workers in one contract's worktree have added to the shared cache."""
+    return world.caches / "worktrees" / slug
