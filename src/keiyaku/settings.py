@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
+from keiyaku.consent import allowances, names
 from keiyaku.errors import Refused, did_you_mean
 from keiyaku.system.text import parse_json, read_file
 from keiyaku.system.units import parse_duration
@@ -70,6 +72,14 @@ class Openings(Section, frozen=True):
     network: Reach = "web"
     limits: Limits = Limits()
 
+    def __post_init__(self) -> None:
+        for path in (*self.writable, *self.readable):
+            names.path(path, Path("/"))
+        for host in self.hosts:
+            names.host(host)
+        if isinstance(self.network, tuple):
+            names.network_hosts(self.network)
+
 
 class Temporal(Section, frozen=True):
     """Where runners take trials and checks from. Content goes through the git `remote`."""
@@ -124,10 +134,19 @@ def temporal(world: World) -> Temporal | None:
 
 
 def openings(world: World) -> Openings:
-    found = sandbox(world)
-    if isinstance(found, Openings):
-        return found
-    return Openings()
+    """What the user's settings open everywhere, and what `keiyaku allow` opened here."""
+    everywhere = sandbox(world)
+    if not isinstance(everywhere, Openings):
+        everywhere = Openings()
+    here = allowances.read(world)
+    return replace(
+        everywhere,
+        ports=allowances.joined(everywhere.ports, here.ports),
+        hosts=allowances.joined(everywhere.hosts, here.hosts),
+        readable=allowances.joined(everywhere.readable, here.readable),
+        writable=allowances.joined(everywhere.writable, here.writable),
+        variables=allowances.joined(everywhere.variables, here.variables),
+    )
 
 
 def _read(path: Path) -> dict[str, Any]:
