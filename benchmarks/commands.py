@@ -16,6 +16,9 @@ from pathlib import Path
 from keiyaku import Contracts, World
 from keiyaku.contract.record.entries import Abandoned, Cleaned
 from keiyaku.contract.record.store import Repository
+from keiyaku.sandbox.backends import registry
+from keiyaku.sandbox.model import Grant
+from keiyaku.sandbox.site import Site
 
 KEIYAKU = str(Path(sys.executable).with_name("keiyaku"))
 BACKLOG = shutil.which(
@@ -167,6 +170,36 @@ def one_contract_after_another(root):
         row.show()
 
 
+def sandbox_start(root, name, target_ms):
+    """All that confinement adds to `true`: the policy, the proxy, the start and the clearing up."""
+    if registry.obstacle(name):
+        print(f"The back end {name} does not work here, and is left out.")
+        return
+    os.environ["KEIYAKU_SANDBOX"] = name
+    world = World.at(repository(root))
+    workdir = root.with_name(f"{root.name}-work")
+    workdir.mkdir()
+
+    def seconds(number, confined):
+        place = world.home / f"scratch/{name}-{number}"
+        grant = Grant(workdir=workdir, writable=[workdir], place=place)
+        started = time.perf_counter()
+        with Site(world, grant, os.environ, confined) as site:
+            assert site.run(["true"], 60, bool).exit_code == 0
+        return time.perf_counter() - started
+
+    row = Row(f"Starting a sandbox, {name}")
+    for number in range(ROUNDS):
+        started = time.perf_counter()
+        run([sys.executable, "-c", "pass"], root)
+        row.bare.append(time.perf_counter() - started)
+        row.seconds.append(seconds(number, True) - seconds(number, False))
+    row.show()
+    if target_ms and quartile(row.seconds) * 1000 >= target_ms:
+        print(f"  missed: its target is {target_ms} ms")
+    del os.environ["KEIYAKU_SANDBOX"]
+
+
 def long_history(root):
     """The closed contracts are written straight to the journal, as abandoned ones."""
     world = World.at(repository(root))
@@ -190,6 +223,8 @@ def main(scratch):
         print(f"{name} is not installed, and is left out.")
     print(f"{'':40}{'ms':>7}{'python':>8}{'ratio':>8}{'target':>8}{'MB':>6}{'runs':>6}")
     one_contract_after_another(scratch / "contracts")
+    sandbox_start(scratch / "bubblewrap", "bubblewrap", 50)
+    sandbox_start(scratch / "nono", "nono", None)
     long_history(scratch / "history")
     for count in TARGETS:
         keiyaku_tasks(scratch / f"keiyaku-{count}", count)
