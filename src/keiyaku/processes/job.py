@@ -4,7 +4,6 @@ import os
 import sys
 from pathlib import Path
 
-from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor.launch import Launch
 from keiyaku.jobs.runner import run
@@ -35,19 +34,15 @@ def main(lock_fd: str, id: str, *where: str) -> None:
 
 
 def _run_for_worker(store: JobStore, job: Job, place: Path) -> None:
-    """The job gets what its worker has, and shares that worker's temporary files."""
+    """The job gets its worker's directories and temporary files, but not its agent's login."""
     world = store.world
     worker = WorkerStore(world).worker(job.owner)
     workers_tmp = places.place_of(world, job.owner) / "tmp"
     if workers_tmp.exists():
         (place / "tmp").symlink_to(workers_tmp)
     launch = Launch(world, worker, job.id, store.file(job.id, "scratch"), place)
-    env = dict(launch.env)
-    archetype = worker.birth.archetype
-    if archetype.api_key_env and registry.find(archetype.provider).capabilities.has_own_tools:
-        env.pop(archetype.api_key_env, None)  # Its commands never see the model's key.
     with launch.site as site:
-        run(store, job.id, site, env, launch.keys)
+        run(store, job.id, site, launch.env, launch.keys)
 
 
 def _run_for_user(store: JobStore, job: Job, place: Path) -> None:

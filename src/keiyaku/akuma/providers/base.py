@@ -40,11 +40,21 @@ class Footprint(Struct, frozen=True):
     private: tuple[Path, ...] = ()
     # The user's real settings and hooks. They may lie inside a private directory.
     readonly: tuple[Path, ...] = ()
-    # The user's real files that the agent may write, such as a login that it refreshes.
+    # Logins that the agent reads, and cannot write. It can read all of one, so a provider whose
+    # login has a refresh token hands in a copy without it instead. See `Launcher.put`.
     shared: tuple[Path, ...] = ()
     # The names of the agent's settings in a working directory, which are kept read-only.
     in_project: tuple[str, ...] = ()
     endpoints: tuple[str, ...] = ()  # URLs of its model service, which it can always reach
+    # The names of variables that a confined program never gets, even if `variables`, the user's
+    # settings or its archetype name them. The provider finds them in `Launcher.user_env`.
+    withheld: tuple[str, ...] = ()
+    # Shell commands in the user's own settings, never a project's. What they name can be read.
+    commands: tuple[str, ...] = ()
+    # The user's Markdown files, or directories of them, whose `@path` imports can be read.
+    instructions: tuple[Path, ...] = ()
+    # The user's logins and transcripts in `private`, which no command, import or link opens.
+    hidden: tuple[Path, ...] = ()
 
 
 class Prompt(Struct, frozen=True):
@@ -72,11 +82,20 @@ class Launcher(Protocol):
     """The only way in which a provider starts a program."""
 
     env: Mapping[str, str]  # The environment that the program will see.
+    # The caller's environment, with the archetype's over it: the real home, and every secret.
+    user_env: Mapping[str, str]
     scratch: Path  # A directory for files that the program must read.
     state: Path  # A directory that lasts for the worker's life, and that the program may write.
 
     def own(self, private: Path) -> Path:
         """Where this process finds what the program sees at a path in `Footprint.private`."""
+
+    def put(self, path: Path, content: bytes) -> None:
+        """Give a confined program this in the place of the user's file at `path`.
+
+        The path is in `Footprint.private` or the home. Any thread may call this at any time: the
+        file is replaced whole, and no link that the program has left is followed.
+        """
 
     def route(self, url: str, key: str) -> tuple[str, str]:
         """The base URL and the key to give the program, so that it never holds the real `key`.

@@ -12,8 +12,9 @@ from keiyaku import settings
 from keiyaku.akuma.model.records import Archetype, Worker
 from keiyaku.akuma.model.variables import MAILBOX_VARIABLE
 from keiyaku.akuma.providers import registry
-from keiyaku.akuma.providers.base import Footprint, Stream
-from keiyaku.akuma.supervisor import agent_home, mailbox, relocate
+from keiyaku.akuma.providers.base import Stream
+from keiyaku.akuma.supervisor import mailbox, relocate
+from keiyaku.akuma.supervisor.agent_home import HOME_VARIABLES, AgentHome
 from keiyaku.akuma.supervisor.environment import RUN_MARK
 from keiyaku.sandbox import modes, places, variables
 from keiyaku.sandbox.model import Grant, Needs, Rule
@@ -29,9 +30,14 @@ class Launch:
     """The `Launcher` that a supervisor hands to its provider. Close it when its agent has gone."""
 
     def __init__(
-        self, world: World, worker: Worker, run: str, scratch: Path, place: Path | None = None
+        self,
+        world: World,
+        worker: Worker,
+        run: str,
+        scratch: Path,
+        job_place: Path | None = None,
     ) -> None:
-        """A job of the worker's has a `place` of its own, since both may run at once."""
+        """A job of the worker's has a place of its own, and none of the agent's files or keys."""
         birth = worker.birth
         archetype = birth.archetype
         relocate.require_own_directories(world, birth)
@@ -39,42 +45,37 @@ class Launch:
         self.state = places.state_of(world, worker.id)
         for directory in (scratch, self.state):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._world = world
+        self._worker = worker
         self._workdir = birth.workdir
         self._confined = birth.mode == "confined"
+        self._is_job = job_place is not None
+        self._provider = registry.find(archetype.provider)
+        self.user_env: Mapping[str, str] = os.environ | archetype.env
+        self._footprint = self._provider.footprint(archetype, self.user_env)
+        self.keys = Secrets(self.user_env, archetype.api_key_env)
 
-        provider = registry.find(archetype.provider)
-        footprint = provider.footprint(archetype, os.environ | archetype.env)
-        allowed = list(footprint.variables)
-        if archetype.api_key_env:
-            allowed.append(archetype.api_key_env)
-        own = archetype.env | {
+        withheld = self._withheld()
+        env = {name: value for name, value in os.environ.items() if name not in withheld}
+        own = {name: value for name, value in archetype.env.items() if name not in withheld}
+        own |= {
             "PWD": birth.workdir,
             "KEIYAKU_AKUMA": worker.id,
             "KEIYAKU_HOME": str(world.home),
             MAILBOX_VARIABLE: str(mailbox.directory(world, worker.id)),
             RUN_MARK: run,
         }
-        self.keys = Secrets(os.environ | own, archetype.api_key_env)
         grant = Grant(
             workdir=Path(birth.workdir),
             writable=_writable(world, worker),
-            place=place or places.place_of(world, worker.id),
+            place=job_place or places.place_of(world, worker.id),
             needs=Needs(env=own),
         )
-        env = dict(os.environ)
+        self._home = AgentHome(self._footprint, self.state, grant.place / "home", self.user_env)
         if self._confined:
-            agents = agent_home.needs(footprint, self.state, os.environ | archetype.env)
-            rules = [*agents.rules, *self._rules(world, worker, footprint)]
-            grant = replace(
-                grant,
-                needs=replace(agents, rules=rules, env={**own, **agents.env}),
-                programs=[*provider.locate(archetype, grant.workdir), *archetype.command],
-                secrets=allowed,
-                network=_reach(archetype),
-                endpoints=list(filter(None, [archetype.base_url, *footprint.endpoints])),
-            )
+            grant = self._confined_grant(grant)
         else:
-            allowed += settings.openings(world).variables
+            allowed = [*self._secrets(), *settings.openings(world).variables]
             env = variables.without_model_keys(env, allowed)
         self.site = Site(world, grant, env, self._confined)
         self.env: Mapping[str, str] = self.site.env
@@ -89,19 +90,74 @@ class Launch:
     def own(self, private: Path) -> Path:
         if not self._confined or private.is_relative_to(self.state):
             return private
-        return agent_home.own_directory(self.state, private)
+        return self._home.own_directory(private)
 
-    def _rules(self, world: World, worker: Worker, footprint: Footprint) -> Iterator[Rule]:
-        box = mailbox.directory(world, worker.id)
+    def put(self, path: Path, content: bytes) -> None:
+        assert self._confined, "an unconfined program reads the user's own files"
+        self._home.put(path, content)
+
+    def _withheld(self) -> set[str]:
+        """The variables that it must not get, whoever names them."""
+        names: set[str] = set()
+        if self._confined:
+            names.update(self._footprint.withheld)
+        key = self._worker.birth.archetype.api_key_env
+        if key and self._is_job and not self._provider.capabilities.runs_users_command:
+            names.add(key)
+        return names
+
+    def _secrets(self) -> list[str]:
+        """Globs for the secret variables that it may have."""
+        allowed = []
+        if not self._is_job:
+            allowed += self._footprint.variables
+        key = self._worker.birth.archetype.api_key_env
+        if key:
+            allowed.append(key)
+        return allowed
+
+    def _confined_grant(self, grant: Grant) -> Grant:
+        archetype = self._worker.birth.archetype
+        can_remap = modes.working_backend(self._world).can_remap
+        agents = Needs()
+        endpoints = []
+        if not self._is_job:
+            agents = self._home.furnish(self._untrusted(grant), can_remap)
+            endpoints = [url for url in (archetype.base_url, *self._footprint.endpoints) if url]
+        # An archetype that names a home says where the user's files are. It cannot open that home.
+        env = {name: value for name, value in grant.needs.env.items() if name not in HOME_VARIABLES}
+        needs = replace(
+            agents, rules=[*agents.rules, *self._rules(can_remap)], env={**env, **agents.env}
+        )
+        return replace(
+            grant,
+            needs=needs,
+            programs=[*self._provider.locate(archetype, grant.workdir), *archetype.command],
+            secrets=self._secrets(),
+            network=_reach(archetype),
+            endpoints=endpoints,
+        )
+
+    def _untrusted(self, grant: Grant) -> list[Path]:
+        """The directories whose files a worker or a cloned project could have written."""
+        world = self._world
+        opened = [Path(path).expanduser() for path in settings.openings(world).writable]
+        return [world.root, world.worktrees, world.home, grant.workdir, *grant.writable, *opened]
+
+    def _rules(self, can_remap: bool) -> Iterator[Rule]:
+        world = self._world
+        box = mailbox.directory(world, self._worker.id)
         box.mkdir(exist_ok=True)
         yield Rule("write", box)
-        yield Rule("write", self.state)
         yield Rule("read", self.scratch)
-        if modes.working_backend(world).can_remap:
+        # A job runs while the agent starts, and could swap a directory there for a link.
+        if not self._is_job:
+            yield Rule("write", self.state)
+        if can_remap:
             yield Rule("link", world.state / mailbox.LINK, box)
         # A contract's worktree is judged by its diff, and git must be free to update it.
         if not Path(self._workdir).is_relative_to(world.worktrees):
-            for name in footprint.in_project:
+            for name in self._footprint.in_project:
                 path = Path(self._workdir, name).resolve()
                 if path.is_relative_to(self._workdir):  # A link must not open what it leads to.
                     yield Rule("protect", path)
