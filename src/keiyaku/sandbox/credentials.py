@@ -7,19 +7,23 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from keiyaku.system.secrets import may_name_a_secret, passwords_in
+
 _IN_HOME = """
     .ssh .gnupg .netrc .git-credentials .git-credential-cache .password-store .vault-token .aws
     .azure .kube .docker .oci .boto .s3cfg .pgpass .my.cnf .terraform.d .pulumi .fly .pypirc
-    .cargo/credentials .cargo/credentials.toml .gem/credentials .huggingface .mozilla
+    .gem/credentials .huggingface .mozilla
     .bash_history .zsh_history .python_history .Xauthority .claude .claude.json
     .claude.json.backup .codex .pi .gemini .cursor .qwen .copilot
+    .m2/settings-security.xml
 """.split()
-_IN_XDG = {
+_IN_TOOLS_PLACES = {
     ("XDG_CONFIG_HOME", ".config"): """git/credentials gh hub glab-cli gcloud doctl op rclone
         containers/auth.json google-chrome chromium opencode github-copilot claude""".split(),
     ("XDG_DATA_HOME", ".local/share"): ["keyrings", "opencode", "fish", "uv/credentials"],
     ("XDG_STATE_HOME", ".local/state"): ["opencode"],
     ("XDG_CACHE_HOME", ".cache"): ["git", "huggingface/token", "claude-cli-nodejs"],
+    ("CARGO_HOME", ".cargo"): ["credentials", "credentials.toml"],
 }
 _NAMING_PATHS = """
     AWS_SHARED_CREDENTIALS_FILE AWS_CONFIG_FILE AWS_WEB_IDENTITY_TOKEN_FILE AZURE_CONFIG_DIR
@@ -31,6 +35,8 @@ _SECRET_LINE = re.compile(
     r"(?im)^(\s*(extraheader|token|oauth-?token|\w*pass(word)?)|.*_(auth\w*|password))\s*=.*$"
 )
 _URL_LOGIN = re.compile(r"(?<=://)[^/@\s\"]*:[^/@\s\"]*@|(?<=https://)[^/@\s\"]+@")
+# Maven's elements, and the token that conda puts in a channel's path.
+_OTHER_LOGINS = r"<(password|passphrase|httpHeaders)>|://[^/\s]+/t/[\w-]+/"
 _HELPER_SCRIPT = re.compile(r"(?m)^\s*helper\s*=\s*\"?!.*$")
 
 
@@ -42,13 +48,33 @@ def homes(*envs: Mapping[str, str]) -> set[Path]:
 
 
 def paths(*envs: Mapping[str, str]) -> set[Path]:
-    found = {home / name for home in homes(*envs) for name in _IN_HOME}
-    for (variable, default), names in _IN_XDG.items():
-        bases = [home / default for home in homes(*envs)]
-        bases += [Path(env[variable]) for env in envs if env.get(variable)]
-        found |= {base / name for base in bases for name in names}
-    named = ":".join(env.get(name, "") for env in envs for name in _NAMING_PATHS)
-    return found | {Path(part) for part in named.split(":") if part.startswith("/")}
+    return {Path(name) for name in names(*envs)}
+
+
+def names(*envs: Mapping[str, str]) -> set[str]:
+    """The same as `paths`, for a caller that cannot spare the time to make each a `Path`."""
+    found: set[str] = set()
+    for home in homes(*envs):
+        found.update(f"{home}/{name}" for name in _IN_HOME)
+        for (_, default), inside in _IN_TOOLS_PLACES.items():
+            found.update(f"{home}/{default}/{name}" for name in inside)
+    for env in envs:
+        for (variable, _), inside in _IN_TOOLS_PLACES.items():
+            if env.get(variable):
+                found.update(os.path.join(env[variable], name) for name in inside)
+        for variable in _NAMING_PATHS:
+            parts = env.get(variable, "").split(":")
+            found.update(os.path.normpath(part) for part in parts if part.startswith("/"))
+    return found
+
+
+def holds_a_login(text: str) -> bool:
+    """Whether a file of settings, in any of the usual formats, has a password or a token."""
+    text = re.sub(r"(?s)<!--.*?-->", "", text)
+    if passwords_in(text) or re.search(_OTHER_LOGINS, text):
+        return True
+    assigned = re.findall(r"(?m)^[ \t]*(?:export )?\"?([^\s=#;\"]+?)\"?[ \t]*(?:=|: )", text)
+    return any(may_name_a_secret(name) for name in assigned)
 
 
 def redact(text: str) -> str:

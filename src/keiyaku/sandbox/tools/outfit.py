@@ -1,0 +1,170 @@
+"""What one sandbox is given for its tools, and the limits on what may be given.
+
+Paths are plain strings here. A long PATH leads to thousands, and `Path` is too slow for that.
+"""
+
+import os
+import stat
+from pathlib import Path
+
+from keiyaku import settings
+from keiyaku.sandbox import credentials, policy, private
+from keiyaku.sandbox.model import Needs, Room, Rule
+from keiyaku.sandbox.rules import MOST_LINKS
+from keiyaku.system.text import MIB
+
+_BARE_IN_HOME = """
+    .local .local/share .local/state .local/opt .config .cache .cargo .m2 .gradle Library
+    Documents Desktop Downloads
+""".split()
+_XDG = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR")
+_SYSTEM = tuple(f"{path}/" for path in policy.SYSTEM_DIRECTORIES)
+
+
+class Outfit:
+    def __init__(self, room: Room) -> None:
+        self.room = room
+        self.user_home = str(room.user_home)
+        self.env: dict[str, str] = {}
+        self.home_links: dict[str, Path] = {}
+        self.home_files: dict[str, bytes] = {}
+        self._rules: dict[str, Rule] = {}
+        self._shown = _SYSTEM
+        self._real: dict[str, str | None] = {"/": "/"}
+        self._untrusted = _untrusted_directories(room)
+        self._archetypes = os.path.realpath(room.world.home / "akuma") + "/"
+        self._credentials = tuple(f"{path}/" for path in credentials.names(room.user_env))
+        self._bare = _bare_directories(room)
+
+    def needs(self) -> Needs:
+        return Needs(
+            rules=list(self._rules.values()),
+            home_links=self.home_links,
+            home_files=self.home_files,
+            env=self.env,
+        )
+
+    def place(self, variable: str, default: str) -> str:
+        """The user's directory that a variable names, or else `default` in the user's home."""
+        return self.room.user_env.get(variable) or f"{self.user_home}/{default}"
+
+    def is_untrusted(self, real: str) -> bool:
+        """Whether a worker, or the author of a cloned project, could have written it."""
+        inside = f"{real}/"
+        if inside.startswith(self._archetypes) or self._archetypes.startswith(inside):
+            return inside.startswith(self._untrusted[1:])
+        return inside.startswith(self._untrusted)
+
+    def is_bare(self, real: str) -> bool:
+        """Whether it is a directory such as ~/.local, which holds things of every kind."""
+        return real in self._bare or f"{real}/" in self._credentials
+
+    def is_among_credentials(self, real: str) -> bool:
+        return f"{real}/".startswith(self._credentials)
+
+    def is_shown(self, real: str) -> bool:
+        return f"{real}/".startswith(self._shown)
+
+    def resolve(self, path: str, links_left: int = MOST_LINKS) -> str | None:
+        """The real path. None if it is missing, or the way to it crosses an untrusted place."""
+        if not path.startswith("/") or "\0" in path:
+            return None
+        if path not in self._real:
+            self._real[path] = self._resolve_last_name(path, links_left)
+        return self._real[path]
+
+    def show(self, path: str) -> str | None:
+        """Let a file or a directory be read, if that is safe. Returns its real path if so."""
+        real = self.resolve(path)
+        if real is None or self.is_bare(real):
+            return None
+        # A path with links in it gets a rule even so, for the links must be there as well.
+        if real != path or not self.is_shown(real):
+            self._rules.setdefault(path, Rule("read", Path(path)))
+            self._shown += (f"{real}/",)
+        return real
+
+    def hide(self, path: str) -> None:
+        real = self.resolve(path)
+        if real:
+            self._rules[real] = Rule("hide", Path(real))
+
+    def read(self, path: str) -> str | None:
+        """The text of one of the user's own files."""
+        real = self.resolve(path)
+        if real is None:
+            return None
+        try:
+            return first_bytes(real, MIB).decode()
+        except UnicodeDecodeError:
+            return None
+
+    def link_to_cache(self, name: str, place: str) -> None:
+        """Have a directory of the private home be one in the cache."""
+        with private.opened(self.room.cache, place.split("/")):
+            self.home_links[name] = self.room.cache / place
+
+    def _resolve_last_name(self, path: str, links_left: int) -> str | None:
+        directory, _, name = path.rpartition("/")
+        parent = self.resolve(directory or "/", links_left)
+        if parent is None or name in ("", "."):
+            return parent
+        if name == "..":
+            return os.path.dirname(parent)
+        step = f"{parent.rstrip('/')}/{name}"
+        if self.is_untrusted(step):
+            return None
+        try:
+            if not stat.S_ISLNK(os.lstat(step).st_mode):
+                return step
+            target = os.readlink(step)
+        except OSError:
+            return None
+        if links_left == 0:
+            return None
+        return self.resolve(os.path.join(parent, target), links_left - 1)
+
+
+def first_bytes(path: str, size: int) -> bytes:
+    """Nothing if it is a link or cannot be read. A named pipe does not make this wait."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    except OSError:
+        return b""
+    try:
+        return os.read(descriptor, size)
+    except OSError:
+        return b""
+    finally:
+        os.close(descriptor)
+
+
+def names_in(directory: str) -> list[str]:
+    try:
+        return sorted(os.listdir(directory))
+    except OSError:
+        return []
+
+
+def _untrusted_directories(room: Room) -> tuple[str, ...]:
+    """Keiyaku's home comes first. Each ends in a slash."""
+    world = room.world
+    found = [world.home, world.root, room.grant.workdir, room.grant.place, *room.grant.writable]
+    found += [Path(path).expanduser() for path in settings.openings(world).writable]
+    return tuple(os.path.realpath(path).rstrip("/") + "/" for path in found)
+
+
+def _bare_directories(room: Room) -> set[str]:
+    named = ["/tmp", "/var/tmp", "/run", "/mnt", "/media", "/srv", str(room.world.root)]
+    named += [room.user_env.get(name) or "/" for name in (*_XDG, "TMPDIR", "CARGO_HOME")]
+    for home in credentials.homes(room.user_env):
+        named += [f"{home}/{name}" for name in _BARE_IN_HOME]
+    found = {"/"}
+    for path in named:
+        if os.path.islink(path) or not os.path.isabs(path):
+            path = os.path.realpath(path)
+        path = path.rstrip("/")
+        while path and path not in found:
+            found.add(path)
+            path = os.path.dirname(path)
+    return found
