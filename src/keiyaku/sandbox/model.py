@@ -47,6 +47,7 @@ class Needs(Struct, frozen=True, kw_only=True):
     home_links: Mapping[str, Path] = {}  # Links to make in the private home, by relative name.
     home_files: Mapping[str, bytes] = {}  # Files to write there.
     env: Mapping[str, str] = {}
+    first_on_path: Sequence[Path] = ()  # Directories to put before the rest of PATH.
 
 
 class Grant(Struct, frozen=True, kw_only=True):

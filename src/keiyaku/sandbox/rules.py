@@ -65,6 +65,8 @@ def _makes_a_difference(rule: Rule, outer: Rule | None) -> bool:
         return False
     if rule.kind == "read":  # It asks for reading at least, and takes no writing away.
         return not shows_real_files(outer)
+    if rule.kind == "hide" and outer and outer.kind == "replace" and outer.source:
+        return os.path.lexists(outer.source / rule.path.relative_to(outer.path))
     if rule.kind == "hide":
         return shows_real_files(outer)
     return True
