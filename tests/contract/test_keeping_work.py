@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from keiyaku.git.packing import MOST_PACKS, pack_loose_objects
 from support.contracts import Bound, landings, result_of, ungated
 from support.project import Project, git, wait_until, write
 
@@ -211,18 +210,3 @@ def test_a_clean_up_that_is_cut_short_keeps_what_it_had_saved(project):
     contract.deliver()
     assert contract.status()["rescued"] == ref
     assert saved in project.git("rev-list", ref)
-
-
-def test_packs_are_joined_and_no_object_or_directory_is_dropped(project):
-    git_dir, blobs = project.root / ".git", []
-    for number in range(2 * MOST_PACKS):
-        write(project.root, {"unreachable": str(number)})
-        blobs.append(project.git("hash-object", "-w", "unreachable"))
-        pack_loose_objects(git_dir)
-    assert len(list(git_dir.glob("objects/pack/*.pack"))) <= MOST_PACKS
-    assert not list(git_dir.glob("objects/??/*"))
-    # Another git may have just made one, to write an object in.
-    assert all((git_dir / "objects" / blob[:2]).is_dir() for blob in blobs)
-    assert [project.git("cat-file", "blob", blob) for blob in blobs] == [
-        *map(str, range(len(blobs)))
-    ]

@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from keiyaku.git import plumbing, submodules
+from keiyaku.git import config, plumbing, ref_files, submodules
 from keiyaku.git.run import Git
 
 
@@ -14,7 +14,22 @@ def throwaway(git_dir: Path, directory: Path, commit: str) -> None:
     What runs there cannot touch our refs, and removing the directory cleans up everything.
     """
     plumbing.check_out_borrowing(git_dir, directory, commit, Git(git_dir))
+    _make_like(git_dir, directory / ".git")
     submodules.fill(git_dir, directory, commit, trusted="HEAD")
+
+
+def _make_like(git_dir: Path, own: Path) -> None:
+    """Checks compare with branches, and need the filters and line endings of the repository."""
+    (own / "packed-refs").write_bytes(ref_files.as_packed(ref_files.shared_refs(git_dir)))
+    settings = config.for_another_directory(config.read(Git(git_dir)))
+    # With a path of the user's for hooks, installing some would be refused.
+    settings = [each for each in settings if each.key != "core.hookspath"]
+    with (own / "config").open("ab") as file:
+        file.write(config.harmless_text(settings))
+    for name in ("info/exclude", "info/attributes"):
+        if (git_dir / name).is_file():
+            (own / "info").mkdir(exist_ok=True)
+            shutil.copyfile(git_dir / name, own / name)
 
 
 def untracked(directory: Path, patterns: Path) -> list[str]:

@@ -7,7 +7,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from keiyaku.git.run import Git, GitError
+from keiyaku.git import private_place
+from keiyaku.git.run import Git, GitAsTyped, GitError
+
+# In a sandbox that cannot remap paths, git uses a copy of the git directory. This variable has
+# three lines: that copy, the main checkout, and the real git directory.
+MIRROR_VARIABLE = "KEIYAKU_GIT_MIRROR"
 
 
 class Checkout(Struct, frozen=True):
@@ -18,10 +23,20 @@ class Checkout(Struct, frozen=True):
 
 def discover(directory: Path) -> tuple[Path, Path] | None:
     """The main checkout and git's common directory, or None outside git."""
+    for place in (directory, *directory.parents):
+        owner = private_place.owner(place)
+        if owner:
+            main_checkout, admin = owner
+            return main_checkout, admin.parent.parent
+        if os.path.lexists(place / ".git"):
+            break
     # Tasks and workers need no git, so outside a repository it does not have to be installed.
     if not _could_be_in_repository(directory):
         return None
-    git = Git(directory)
+    return discover_with(GitAsTyped(directory))
+
+
+def discover_with(git: Git) -> tuple[Path, Path] | None:
     arguments = ("rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir")
     code, stdout, stderr = git.attempt(*arguments)
     if code and "not a git repository (or any" in stderr:
@@ -29,6 +44,9 @@ def discover(directory: Path) -> tuple[Path, Path] | None:
     if code:
         raise GitError(arguments, stderr)
     common, own = (Path(line).resolve() for line in stdout.splitlines())
+    mirror, *real = os.environ.get(MIRROR_VARIABLE, "").split("\n")
+    if mirror == str(common):
+        return Path(real[0]), Path(real[1])
     if common.name == ".git" and (common / "index").exists():
         return common.parent, common
     if own != common:

@@ -1,40 +1,72 @@
-"""Git LFS objects that confined workers made.
+"""Git LFS: the objects that confined workers made, and the server that a delivery may name.
 
 A worker that could write the repository's LFS store could empty it. So it writes a store of its
 own, and what is sound in there is copied over before anything comes to depend on it.
 """
 
 import os
-import shutil
+import re
+from contextlib import suppress
 from pathlib import Path
 
-from keiyaku.system.files import sha256_of
+from keiyaku.git.run import Git
+from keiyaku.git.untrusted import Untrusted
+from keiyaku.system.files import remove_tree, sha256_of
+
+_OBJECT_ID = re.compile("[0-9a-f]{64}")
+# Of the keys that git-lfs-config(5) lets `.lfsconfig` set, these have no say in where LFS connects.
+_HARMLESS = re.compile(
+    r"lfs\.(allowincompletepush|fetchexclude|fetchinclude|locksverify|skipdownloaderrors)"
+)
 
 
-def inbox(git_dir: Path, worktree_name: str) -> Path:
-    """The LFS store that a worker in this worktree may write."""
-    return git_dir / "keiyaku" / "lfs" / worktree_name
-
-
-def collect(git_dir: Path) -> None:
-    """Copy the sound objects of every inbox into the repository's own store."""
-    # Every inbox is read, because a worker that holds several worktrees has one store for them all.
-    for made in git_dir.glob(f"keiyaku/lfs/*/objects/??/??/{'?' * 64}"):
-        oid = made.name
+def collect(git_dir: Path, source: Untrusted, store: str) -> None:
+    """Copy the sound objects beneath `store` into the repository's own store."""
+    for name in source.files(store):
+        oid = name.rpartition("/")[2]
         kept = git_dir / "lfs/objects" / oid[:2] / oid[2:4] / oid
-        if not kept.exists() and made.is_file() and made.resolve() == made:
-            _copy_if_sound(made, kept)
+        if _OBJECT_ID.fullmatch(oid) and not kept.exists():
+            _copy_if_sound(source, name, kept)
 
 
-def _copy_if_sound(made: Path, kept: Path) -> None:
+def collect_inbox(git_dir: Path, worktree_name: str) -> None:
+    """Workers of Keiyaku's first release left their objects in its state."""
+    inbox = git_dir / "keiyaku/lfs" / worktree_name
+    if inbox.exists():
+        collect(git_dir, Untrusted(inbox), "objects")
+        remove_tree(inbox)
+
+
+def redirections(git: Git, base: str, head: str) -> list[str]:
+    """The keys of `.lfsconfig` that `head` changes, and that could choose LFS's server."""
+    changed = _settings(git, base) ^ _settings(git, head)
+    keys = {entry.partition("\n")[0] for entry in changed}
+    return sorted(key for key in keys if not _HARMLESS.fullmatch(key))
+
+
+def _settings(git: Git, commit: str) -> set[str]:
+    entry = git("ls-tree", "--full-tree", commit, "--", ".lfsconfig")
+    if not entry:
+        return set()
+    listed = git.attempt("config", "-z", "--no-includes", f"--blob={commit}:.lfsconfig", "--list")
+    if listed.code or not entry.startswith("100"):  # LFS would follow a link.
+        return {f"(the whole file)\n{entry}"}
+    # The last value of a key is the one that counts.
+    last = {line.partition("\n")[0]: line for line in listed.stdout.split("\0") if line}
+    return set(last.values())
+
+
+def _copy_if_sound(source: Untrusted, name: str, kept: Path) -> None:
     # The copy is what gets hashed, since the worker may still be writing.
-    partial = made.parents[4] / f".{os.urandom(6).hex()}.partial"
+    partial = kept.parents[3] / "tmp" / f"{os.urandom(6).hex()}.partial"
+    partial.parent.mkdir(parents=True, exist_ok=True)
     try:
-        shutil.copyfile(made, partial)
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())
-        if sha256_of(partial) == kept.name:
-            kept.parent.mkdir(parents=True, exist_ok=True)
-            partial.replace(kept)
+        with suppress(FileNotFoundError, PermissionError):
+            source.copy_out(name, partial)
+            with partial.open("rb") as file:
+                os.fsync(file.fileno())
+            if sha256_of(partial) == kept.name:
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                partial.replace(kept)
     finally:
         partial.unlink(missing_ok=True)

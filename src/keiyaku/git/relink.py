@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from keiyaku.git import plumbing
+from keiyaku.git import plumbing, private_place, ref_files
 from keiyaku.git.commits import resolve
 from keiyaku.git.discover import linked_worktrees
 from keiyaku.git.run import Git
@@ -23,6 +23,9 @@ def registered_at(worktree: Worktree) -> Path | None:
 
 def admin_named_by(directory: Path) -> Path | None:
     """The directory under `worktrees/` that the `.git` file in `directory` points to."""
+    owner = private_place.owner(directory)
+    if owner:  # A sandbox has it, and the file is put back when that ends.
+        return owner[1]
     line = _text(directory / ".git")
     if not line:
         return None
@@ -30,7 +33,7 @@ def admin_named_by(directory: Path) -> Path | None:
 
 
 def is_on_its_branch(worktree: Worktree) -> bool:
-    return _text(worktree.admin / "HEAD") == f"ref: {worktree.branch}"
+    return ref_files.head_of(worktree.git_dir, worktree.admin) == f"ref: {worktree.branch}"
 
 
 def last_logged(worktree: Worktree) -> str | None:

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shlex
 import subprocess
+import time
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -18,6 +20,14 @@ _LOCAL_VARIABLES = frozenset(
 )
 # A relative hooks path or monitor would name a program in the tree that a worker wrote.
 _OPTIONS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "--no-replace-objects")
+# We choose the directory ourselves, and git 2.39 takes even `.git` for an implicit bare repository.
+_ANY_GIT_DIRECTORY = ("-c", "safe.bareRepository=all")
+# These commands start no hook and no filter, so the configuration need not be searched for any.
+_RUN_NO_PROGRAM = frozenset(
+    """commit-tree config diff-tree for-each-ref grep init log ls-tree merge-base pack-objects
+    rev-list rev-parse unpack-objects var""".split()
+)
+_PROGRAMS = r"^(hook\..*\.(command|event)|filter\..*\.(clean|smudge|process))$"
 _OBJECT_ID = r"[0-9a-f]{40}([0-9a-f]{24})?(\^\{tree\})?"
 
 
@@ -43,6 +53,15 @@ class Git:
     def __init__(self, directory: Path, **env: str) -> None:
         self.directory = directory
         self._env = env
+
+    def read_file(self, file: Path, *arguments: str) -> None:
+        """Run a command whose input may be too large to hold in memory."""
+        with file.open("rb") as stdin:
+            done = subprocess.run(
+                self._command(arguments), stdin=stdin, capture_output=True, env=self._variables()
+            )
+        if done.returncode:
+            raise GitError(arguments, os.fsdecode(done.stderr))
 
     def using(self, **env: str) -> "Git":
         """The same git, with more environment variables."""
@@ -80,19 +99,70 @@ class Git:
 
     def attempt(self, *arguments: str, stdin: str = "", terminal: bool = True) -> GitResult:
         """Run a command that may fail. The caller judges its status."""
-        fixed = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+        env = self._variables()
+        if arguments[0] not in _RUN_NO_PROGRAM:
+            _add_settings(env, self._safe_programs())
         try:
             done = subprocess.run(
-                ["git", "-C", self.directory, *_OPTIONS, *arguments],
+                self._command(arguments),
                 input=os.fsencode(stdin),
                 capture_output=True,
-                env=outside_git(os.environ) | fixed | self._env,
+                env=env,
                 start_new_session=not terminal,
                 check=False,
             )
         except FileNotFoundError as error:
             raise Fault("no-git", "git is not on PATH", "install git 2.39 or newer") from error
         return GitResult(done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr))
+
+    def _command(self, arguments: tuple[str, ...]) -> list[str]:
+        return ["git", "-C", str(self.directory), *_OPTIONS, *_ANY_GIT_DIRECTORY, *arguments]
+
+    def _variables(self) -> dict[str, str]:
+        fixed = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+        return outside_git(os.environ) | fixed | self._env
+
+    def _safe_programs(self) -> dict[str, str]:
+        """Settings that keep the user's configuration from running what a worker wrote.
+
+        Hooks that the configuration defines are turned off. A filter starts in the main checkout,
+        so a script that it names, or a file such as `.lfsconfig` that it reads, is the user's.
+        """
+        git_dir = self.directory / self._env.get("GIT_DIR", "")
+        settings = {}
+        for entry in _programs(git_dir, int(time.monotonic())):
+            key, _, command = entry.partition("\n")
+            if key.startswith("hook."):
+                settings[f"{key.rpartition('.')[0]}.enabled"] = "false"
+            elif command and git_dir != self.directory:
+                trusted = shlex.quote(str(git_dir).removesuffix("/.git"))
+                if key.endswith(("clean", "smudge")):  # Git expands %f in these.
+                    trusted = trusted.replace("%", "%%")
+                settings[key] = f"cd {trusted} || exit; unset GIT_INDEX_FILE; {command}"
+        return settings
+
+
+class GitAsTyped(Git):
+    """For a directory that we did not choose, where the user's `safe.bareRepository` holds."""
+
+    def _command(self, arguments: tuple[str, ...]) -> list[str]:
+        return ["git", "-C", str(self.directory), *_OPTIONS, *arguments]
+
+
+@lru_cache(maxsize=32)
+def _programs(directory: Path, second: int) -> list[str]:
+    """The hooks and filters that are configured there. `second` makes the answer expire."""
+    listed = Git(directory).attempt("config", "-z", "--get-regexp", _PROGRAMS)
+    return listed.stdout.split("\0")[:-1]
+
+
+def _add_settings(env: dict[str, str], settings: Mapping[str, str]) -> None:
+    count = int(env.get("GIT_CONFIG_COUNT") or 0)
+    for key, value in settings.items():
+        env[f"GIT_CONFIG_KEY_{count}"] = key
+        env[f"GIT_CONFIG_VALUE_{count}"] = value
+        count += 1
+        env["GIT_CONFIG_COUNT"] = str(count)
 
 
 @lru_cache(maxsize=32)

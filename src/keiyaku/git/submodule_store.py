@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from keiyaku.git import plumbing
 from keiyaku.git.commits import GITLINK, resolve
-from keiyaku.git.discover import discover
+from keiyaku.git.discover import discover_with
 from keiyaku.git.run import Git
 from keiyaku.system.locks import Lock
 
@@ -29,7 +29,7 @@ class ObjectStore(Struct, frozen=True):
 
     @classmethod
     def of_project(cls, git_dir: Path, trusted: str = "HEAD") -> "ObjectStore":
-        found = discover(git_dir)
+        found = discover_with(Git(git_dir))
         if not found:
             return cls(git_dir, trusted)
         main_checkout, _ = found

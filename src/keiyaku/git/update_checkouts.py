@@ -174,11 +174,20 @@ class Follower:
             place = self.path / name
             if name in removed or not os.path.lexists(place):
                 return []
+            if self._is_removed_in_another_case(name, removed):
+                return []
             if place.is_symlink() or not place.is_dir():
                 return [name]
         if added.new_mode == GITLINK:
             return []
         return self._git.fields("ls-files", "-z", "--others", "--", added.path)
+
+    def _is_removed_in_another_case(self, name: str, removed: set[str]) -> bool:
+        """Where the file system ignores case, the new name of a renamed file finds the old file."""
+        for other in removed:
+            if other.casefold() == name.casefold() and os.path.lexists(self.path / other):
+                return os.path.samestat((self.path / other).lstat(), (self.path / name).lstat())
+        return False
 
 
 def followers(git: Git, branch: str, not_under: Path) -> list[Follower]:

@@ -1,8 +1,9 @@
 """A linked worktree that somebody else writes to.
 
-Its `.git` file and its directory under `worktrees/` are within a worker's reach. So git is always
-run from the common directory, on a copy of the index, and files are put there only by rename,
-which replaces a link where a write would follow it.
+A confined worker commits in a private git directory, which is imported before anything is read.
+The worktree's `.git` file may be within its reach, and an agent in a sandbox of its own can write
+the directory under `worktrees/` too. So git is always run from the common directory, on a copy of
+the index, and files are put there only by rename, which replaces a link and does not follow it.
 """
 
 import os
@@ -14,11 +15,18 @@ from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
-from keiyaku.git import lfs, plumbing, submodules
+from keiyaku.git import lfs, plumbing, ref_files, submodules
 from keiyaku.git.commits import Merge, resolve
+from keiyaku.git.private_directory import UNFINISHED, PrivateDirectory
 from keiyaku.git.run import Git, GitError
 from keiyaku.git.staging import Staged, stage_everything
+from keiyaku.git.untrusted import Untrusted
 from keiyaku.system.files import remove_tree, write_atomically
+
+
+def branch_of(slug: str) -> str:
+    # A directory of its own, so that an agent's own sandbox can open this one branch for writing.
+    return f"refs/heads/kei/{slug}/work"
 
 
 class Capture(Struct, frozen=True):
@@ -42,12 +50,17 @@ class Worktree(Struct, frozen=True):
         # Git copies the main checkout's sparse patterns here, and a worker needs every file.
         (worktree.admin / "info/sparse-checkout").unlink(missing_ok=True)
         (worktree.admin / "config.worktree").write_text("")
+        worktree.private.remove()  # An earlier worktree by this name may have left one.
         return worktree
 
     @property
     def admin(self) -> Path:
         """The directory where git keeps this worktree's HEAD and index."""
         return self.git_dir / "worktrees" / self.name
+
+    @property
+    def private(self) -> PrivateDirectory:
+        return PrivateDirectory(self.git_dir, self.admin, self.path, self.branch)
 
     def fill(self, commit: str) -> None:
         plumbing.write_files(self.git_dir, self.path, self.admin / "index", commit)
@@ -59,16 +72,18 @@ class Worktree(Struct, frozen=True):
 
     def heads(self, fallback: str) -> list[str]:
         """The parents that a commit made here would have, or `fallback` if they were deleted."""
+        self.private.exchange()
         git = Git(self.git_dir)
         head = resolve(git, f"worktrees/{self.name}/HEAD") or resolve(git, self.branch) or fallback
-        if (self.admin / "MERGE_HEAD").exists():
-            other = resolve(git, f"worktrees/{self.name}/MERGE_HEAD")
+        merging = Untrusted(self.admin).line("MERGE_HEAD")
+        if merging.isalnum():
+            other = resolve(git, merging)
             if other:
                 return [head, other]
         return [head]
 
     def capture(self, head: str, withheld: Collection[str] = ()) -> Capture:
-        lfs.collect(self.git_dir)
+        lfs.collect_inbox(self.git_dir, self.name)
         try:
             return self._capture(head, withheld, fresh=False)
         except GitError:  # The index may name objects that have been deleted.
@@ -84,8 +99,8 @@ class Worktree(Struct, frozen=True):
 
     @property
     def is_rebasing(self) -> bool:
-        markers = ("rebase-merge", "rebase-apply", "sequencer")
-        return any((self.admin / marker).exists() for marker in markers)
+        self.private.exchange()
+        return self.private.is_rebasing or any((self.admin / name).exists() for name in UNFINISHED)
 
     def staged_tree(self, head: str) -> str | None:
         """What the index holds, unless it holds conflicts."""
@@ -97,6 +112,11 @@ class Worktree(Struct, frozen=True):
 
     def begin_merge(self, own: str, other: str, merge: Merge, withheld: Collection[str]) -> None:
         """Leave the worktree as `git merge` would. `own` is a commit of all that it holds."""
+        with self.private.changing():
+            self._begin_merge(own, other, merge, withheld)
+        submodules.fill(self.git_dir, self.path, merge.tree, trusted=other, before=own)
+
+    def _begin_merge(self, own: str, other: str, merge: Merge, withheld: Collection[str]) -> None:
         with self._copy_of_index(own) as (git, index):
             stage_everything(git, withheld)
             git("read-tree", "-m", "-u", "--no-recurse-submodules", own, merge.tree)
@@ -106,11 +126,13 @@ class Worktree(Struct, frozen=True):
             write_atomically(self.admin / "index", index.read_bytes())
         write_atomically(self.admin / "MERGE_HEAD", f"{other}\n".encode())
         write_atomically(self.admin / "MERGE_MSG", b"Merge the target\n")
-        write_atomically(self.admin / "HEAD", os.fsencode(f"ref: {self.branch}\n"))
+        if ref_files.is_reftable(self.git_dir):
+            Git(self.git_dir)("symbolic-ref", f"worktrees/{self.name}/HEAD", self.branch)
+        else:
+            write_atomically(self.admin / "HEAD", os.fsencode(f"ref: {self.branch}\n"))
         unlogged = Git(self.git_dir).configured({"core.logAllRefUpdates": "false"})
         remove_tree(self.git_dir / "logs" / self.branch.rpartition("/")[0])
         unlogged("update-ref", "--no-deref", self.branch, own)
-        submodules.fill(self.git_dir, self.path, merge.tree, trusted=other, before=own)
 
     def remove(self) -> None:
         # Rename it first, or a crash could leave half a worktree that looks like deleted files.
@@ -118,9 +140,9 @@ class Worktree(Struct, frozen=True):
         remove_tree(renamed)
         if self.path.exists():
             self.path.rename(renamed)
+        self.private.remove()
         remove_tree(self.admin)
-        lfs.collect(self.git_dir)
-        remove_tree(lfs.inbox(self.git_dir, self.name))
+        lfs.collect_inbox(self.git_dir, self.name)
         for top in (self.git_dir, self.git_dir / "logs"):  # With whatever a worker put there.
             remove_tree((top / self.branch).parent)
         Git(self.git_dir)("update-ref", "--no-deref", "-d", self.branch)

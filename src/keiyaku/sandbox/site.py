@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from keiyaku import settings
 from keiyaku.errors import Fault
 from keiyaku.git.run import outside_git
-from keiyaku.sandbox import caches, git_view, modes, policy, private, tools, variables, walls
+from keiyaku.sandbox import caches, modes, policy, private, tools, variables, walls
 from keiyaku.sandbox.backends.base import Backend
+from keiyaku.sandbox.git_view.view import GitView
 from keiyaku.sandbox.model import Grant, Needs, Policy, Room, Rule
 from keiyaku.sandbox.network.gateway import Gateway, Route
 from keiyaku.system.bounded import Finished, run_bounded
@@ -41,6 +42,7 @@ class Site:
         self._world = world
         self._grant = grant
         self._policy: Policy | None = None
+        self._git: GitView | None = None
         self._withheld: list[str] = []
         self._resources = ExitStack()
         if confined:
@@ -60,10 +62,16 @@ class Site:
         """Safe to call twice."""
         self._resources.close()
 
+    def refresh(self) -> None:
+        """Show a process that lives on what git has done outside. Call it before each turn."""
+        if self._git:
+            self._git.refresh()
+
     def wrap(self, argv: Sequence[str]) -> list[str]:
         """The command that runs `argv` here. Whoever starts it must give it `env`."""
         if not self._policy:
             return list(argv)
+        self.refresh()
         return self._cell.wrap(self._policy, argv)
 
     def run(
@@ -120,12 +128,14 @@ class Site:
             proxy_port=self._cell.proxy_port,
             can_remap=backend.can_remap,
         )
+        self._git = GitView(self._room)
+        self._resources.callback(self._git.close)
         # Where two of these set one variable or one name in the home, the later one wins.
         needs = [
             Needs(rules=[*policy.base_rules(self._room, opened), *cache.rules]),
             self._cell.needs(home),
             tools.needs(self._room),
-            git_view.needs(self._room),
+            *self._git.open(),
             Needs(env=self.gateway.variables(self._cell.proxy_port)),
             grant.needs,
         ]
@@ -139,6 +149,9 @@ class Site:
         for each in needs:
             self.env.update(each.env)
             rules += each.rules
+        for each in needs:
+            for directory in each.first_on_path:
+                self.env["PATH"] = f"{directory}{os.pathsep}{self.env.get('PATH', os.defpath)}"
         self._policy = Policy(
             workdir=grant.workdir, rules=rules, network=network, limits=opened.limits
         )

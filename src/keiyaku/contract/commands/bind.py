@@ -14,14 +14,14 @@ from keiyaku.checks import setup
 from keiyaku.contract.record import gates
 from keiyaku.contract.record.entries import Actor, Bound, TaskLink
 from keiyaku.contract.record.state import Contract
-from keiyaku.contract.record.store import Repository, branch_of
+from keiyaku.contract.record.store import Repository
 from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Terms
 from keiyaku.errors import Refused
 from keiyaku.git.commits import refs
 from keiyaku.git.discover import linked_worktrees
 from keiyaku.git.run import Git
-from keiyaku.git.worktree import Worktree
+from keiyaku.git.worktree import Worktree, branch_of
 from keiyaku.sandbox.places import held_by
 from keiyaku.system.files import remove_tree
 from keiyaku.system.locks import Lock, is_held

@@ -10,7 +10,6 @@ from keiyaku.contract.record.store import Repository
 from keiyaku.contract.worktree import snapshot
 from keiyaku.errors import BadDelivery
 from keiyaku.git.commits import files_holding, merge, patch
-from keiyaku.git.packing import pack_loose_objects
 from keiyaku.system.secrets import Secrets
 from keiyaku.system.text import first_few
 
@@ -36,7 +35,6 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
         # The ref comes first: the journal must never name a commit that git may collect.
         ref = f"refs/keiyaku/delivered/{contract.slug}/{work.head[:12]}"
         repo.git("update-ref", ref, work.head)
-        pack_loose_objects(repo.git_dir)
     entry = e.Delivered(work.head, work.base, work.change, snapshot.tools(), by=by)
     return change(repo, contract.id, lambda _: entry)
 

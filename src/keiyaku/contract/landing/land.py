@@ -10,7 +10,6 @@ from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.verify.candidate import Candidate
 from keiyaku.git.commits import public_commit
-from keiyaku.git.packing import pack_loose_objects
 
 
 def land(repo: Repository, stack: Sequence[Candidate]) -> bool:
@@ -50,7 +49,6 @@ def _make_commits(repo: Repository, stack: Sequence[Candidate]) -> list[str]:
         message = commit_message.compose(repo.journal.get(member.contract.id))
         parent = public_commit(repo.git, member.tree, parent, message)
         commits.append(parent)
-    pack_loose_objects(repo.git_dir)
     return commits
 
 

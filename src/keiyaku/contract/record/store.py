@@ -14,7 +14,7 @@ from keiyaku.contract.record.watchers import Watchers
 from keiyaku.errors import Refused, Usage
 from keiyaku.git.commits import resolve
 from keiyaku.git.run import Git
-from keiyaku.git.worktree import Worktree
+from keiyaku.git.worktree import Worktree, branch_of
 from keiyaku.settings import Settings
 from keiyaku.world import World
 
@@ -23,11 +23,6 @@ OnClose = Callable[["Repository", Contract], None]
 
 def id_of(name: str) -> str:
     return "kei/" + name.removeprefix("@").removeprefix("kei/")
-
-
-def branch_of(slug: str) -> str:
-    # A directory of its own, so that a sandbox can open this one branch for writing.
-    return f"refs/heads/kei/{slug}/work"
 
 
 class Repository:

@@ -9,10 +9,11 @@ from keiyaku.contract.record import queue_plan
 from keiyaku.contract.record.entries import CheckResult, Setback
 from keiyaku.contract.record.gates import REVIEWED, VERIFIED, Gate, Standing, evaluate
 from keiyaku.contract.record.state import Contract, State
-from keiyaku.contract.record.store import Repository, branch_of
+from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms import paths
 from keiyaku.contract.terms.model import Arc
 from keiyaku.git.commits import refs
+from keiyaku.git.worktree import branch_of
 from keiyaku.system.text import first_few
 
 

@@ -7,7 +7,6 @@ from keiyaku.contract.record.store import Repository
 from keiyaku.errors import Fault, KeiyakuError
 from keiyaku.git import submodules
 from keiyaku.git.commits import is_ancestor, private_commit, refs, tree_of
-from keiyaku.git.packing import pack_loose_objects
 from keiyaku.git.submodule_store import ObjectStore
 from keiyaku.git.worktree import Worktree
 from keiyaku.sandbox import places
@@ -30,6 +29,7 @@ def _rescue(repo: Repository, contract: Contract) -> str | None:
     git = repo.git
     worktree = repo.worktree(contract)
     ref = f"refs/keiyaku/rescued/{contract.slug}"
+    worktree.private.exchange()
     known = refs(git, worktree.branch, ref)
     earlier = known.get(ref)  # After a crash, the journal may not know of it.
     heads = [known.get(worktree.branch, contract.bound.base)]
@@ -50,7 +50,6 @@ def _rescue(repo: Repository, contract: Contract) -> str | None:
     if earlier:
         parents.append(earlier)
     git("update-ref", ref, private_commit(git, on_disk, parents, f"Work on {contract.id}"))
-    pack_loose_objects(repo.git_dir)
     return ref
 
 
@@ -79,6 +78,7 @@ def _safe_commit(contract: Contract) -> str:
 def _require_saved_submodules(worktree: Worktree, tree: str, base: str) -> None:
     """No ref of this repository can hold another repository's work."""
     paths = list(submodules.set_aside(worktree.admin, tree))
+    paths += submodules.set_aside(worktree.private.path, tree)
     if submodules.declared_in(worktree.path):
         store = ObjectStore.of_project(worktree.git_dir, base)
         paths += submodules.unsaved(store, worktree.path, tree, commits=True)

@@ -31,6 +31,7 @@ def repair(repo: Repository, id: str, by: Actor, progress: Progress) -> Iterator
         try:
             with repo.locks.worktrees():
                 worktree = _own_worktree(repo, contract)
+                worktree.private.exchange()
                 done += _branch(repo, contract, worktree)
                 done += _bring_back(repo, contract, worktree)
                 if not worktree.exists:  # The mark stays until the last file is back.

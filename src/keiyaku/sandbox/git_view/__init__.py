@@ -1,0 +1,1 @@
+"""What a sandboxed process sees of git."""
