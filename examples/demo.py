@@ -51,6 +51,8 @@ def main(worker=None):
         os.mkdir(f"{scratch}/project")
         os.chdir(f"{scratch}/project")
         make_repository()
+        if worker:  # Your settings may turn the sandbox off, and then these archetypes need trust.
+            show("keiyaku", "trust")
         print('# A worker that only says "done" is refused.')
         show("keiyaku", "run", *JOB, "--worker", "boaster", "--rounds", "1", expect=1)
         print("\n# A worker that does the job gets it landed.")

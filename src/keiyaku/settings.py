@@ -8,7 +8,9 @@ import msgspec
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from keiyaku.consent import allowances, names
+from keiyaku.consent import allowances, names, risks, trust
+from keiyaku.consent.risks import ProjectEntry
+from keiyaku.consent.trust import TrustRequest
 from keiyaku.errors import Refused, did_you_mean
 from keiyaku.system.text import parse_json, read_file
 from keiyaku.system.units import parse_duration
@@ -16,6 +18,12 @@ from keiyaku.world import World
 
 # A repository that was just cloned must not be able to set these.
 USER_ONLY = ("sandbox", "temporal")
+PROJECT_FILE = ".keiyaku/settings.json"
+# A check that is simply left out would let work land unchecked, so this takes its place.
+UNTRUSTED_CHECK = (
+    "echo 'This check was not run: it would run outside any sandbox, and is not trusted."
+    " A person must run `keiyaku trust`.' >&2; exit 1"
+)
 
 
 class Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -107,10 +115,8 @@ class Settings(Struct, frozen=True, rename="camel"):
 
 def load(world: World) -> Settings:
     """The project's entries replace the user's of the same name, section by section."""
-    merged = _read(world.home / "settings.json")
-    for key, value in _read(world.project / "settings.json").items():
-        if key in USER_ONLY:
-            continue
+    merged = users_keys(world)
+    for key, value in heeded_keys(world, merged).items():
         users = merged.get(key)
         if isinstance(users, dict) and isinstance(value, dict):
             merged[key] = users | value
@@ -119,18 +125,80 @@ def load(world: World) -> Settings:
     return msgspec.convert(merged, Settings)
 
 
-def layers(world: World) -> list[tuple[Path, dict[str, Any]]]:
-    """The user's file and then the project's, each with what it says."""
-    paths = (world.home / "settings.json", world.project / "settings.json")
-    return [(path, _read(path)) for path in paths]
+def users_keys(world: World) -> dict[str, Any]:
+    return _read(world.home / "settings.json")
+
+
+def projects_keys(world: World) -> dict[str, Any]:
+    """All that the project's file says, whether it counts or not."""
+    return _read(world.root / PROJECT_FILE, unchecked=USER_ONLY)
+
+
+def heeded_keys(world: World, users: dict[str, Any]) -> dict[str, Any]:
+    """What counts of the project's file, given the user's own keys."""
+    entries = _entries(projects_keys(world))
+    waiting = trust.waiting(world, [_request(entry, users) for entry in entries])
+    risk_by_name = {request.name: request.risk for request in waiting}
+    heeded: dict[str, Any] = {}
+    for entry in entries:
+        value = entry.value
+        risk = risk_by_name.get(entry.full_name)
+        if risk == risks.UNCONFINED and entry.section == "checks":
+            value = {"run": UNTRUSTED_CHECK}
+        elif risk:
+            continue
+        if entry.name is None:
+            heeded[entry.section] = value
+        else:
+            heeded.setdefault(entry.section, {})[entry.name] = value
+    return heeded
+
+
+def requests(world: World) -> list[TrustRequest]:
+    """What `keiyaku trust` would accept of the project's settings."""
+    users = users_keys(world)
+    return [_request(entry, users) for entry in _entries(projects_keys(world))]
+
+
+def untrusted(world: World) -> list[TrustRequest]:
+    return trust.waiting(world, requests(world))
+
+
+def is_held_check(request: TrustRequest) -> bool:
+    """Whether this untrusted entry is a check that fails without being run."""
+    return request.name.startswith("checks.") and request.risk == risks.UNCONFINED
+
+
+def describe_untrusted(request: TrustRequest) -> str:
+    fate = "is ignored"
+    if is_held_check(request):
+        fate = "is not run, and so cannot pass,"
+    name = trust.inert_name(request.name)
+    return f"`{name}` in {request.file} {fate} until you run `keiyaku trust`: {request.risk}"
+
+
+def _request(entry: ProjectEntry, users: dict[str, Any]) -> TrustRequest:
+    return TrustRequest(PROJECT_FILE, entry.full_name, entry.value, risks.of(entry, users))
+
+
+def _entries(keys: dict[str, Any]) -> list[ProjectEntry]:
+    entries = []
+    for section, value in keys.items():
+        if section in USER_ONLY or section not in Settings.__struct_encode_fields__:
+            continue
+        if isinstance(value, dict):
+            entries += [ProjectEntry(section, name, each) for name, each in value.items()]
+        else:
+            entries.append(ProjectEntry(section, None, value))
+    return entries
 
 
 def sandbox(world: World) -> Literal["on", "off", "ask"] | Openings:
-    return msgspec.convert(_read(world.home / "settings.json"), Settings).sandbox
+    return msgspec.convert(users_keys(world), Settings).sandbox
 
 
 def temporal(world: World) -> Temporal | None:
-    return msgspec.convert(_read(world.home / "settings.json"), Settings).temporal
+    return msgspec.convert(users_keys(world), Settings).temporal
 
 
 def openings(world: World) -> Openings:
@@ -149,17 +217,19 @@ def openings(world: World) -> Openings:
     )
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, unchecked: tuple[str, ...] = ()) -> dict[str, Any]:
     if not path.exists():
         return {}
     text = read_file(path)
     if not text.strip():
         return {}
-    keys: dict[str, Any] = parse_json(text, str(path))
+    keys = parse_json(text, str(path))
+    if not isinstance(keys, dict):
+        raise Refused("bad-settings", f"{path}: Expected `object`, with a key for each section")
     try:
-        msgspec.convert(keys, Settings)
+        msgspec.convert({key: keys[key] for key in keys if key not in unchecked}, Settings)
     except msgspec.ValidationError as error:
-        raise Refused("bad-settings", f"{path}: {error}") from error
+        raise Refused("bad-settings", f"{path}: {error}", _forms_of(str(error))) from error
     known = Settings.__struct_encode_fields__
     for key in keys:
         if key in known:
@@ -169,3 +239,13 @@ def _read(path: Path) -> dict[str, Any]:
         if hint:
             raise Refused("bad-settings", f"{path}: unknown section {key!r}", hint)
     return keys
+
+
+def _forms_of(error: str) -> str:
+    """A hint for the settings that take several forms, which msgspec's message does not list."""
+    if "`$.sandbox.network" in error:
+        return '`network` is "web", "disabled", "host" or a list of hosts'
+    if error.endswith("`$.sandbox`"):
+        keys = ", ".join(Openings.__struct_encode_fields__)
+        return f'`sandbox` is "on", "off", "ask" or an object with some of {keys}'
+    return ""

@@ -60,6 +60,10 @@ def test_worker_is_the_first_installed_agent_until_the_user_defines_it(project, 
         ({"provider": "claude", "systemPromptMode": "merge"}, "systemPromptMode"),
         ({"provider": "claude", "apiKeyEnv": "TEAM_KEY"}, "export TEAM_KEY"),
         ({"model": "any"}, "provider"),
+        ({"provider": "claude", "network": "web"}, "enabled, disabled or a list of hosts"),
+        ({"provider": "claude", "network": ["disabled"]}, "with no list"),
+        ({"provider": "claude", "network": ["https://example.com/"]}, "write just example.com"),
+        ({"provider": "claude", "untrusted": False}, "unknown key"),
     ],
 )
 def test_a_faulty_archetype_is_refused_with_the_cause(project, akumas, keys, words):

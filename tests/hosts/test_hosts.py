@@ -2,10 +2,12 @@
 
 import os
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
 
+from keiyaku.mcp.workers import CALL_WAIT_MS
 from keiyaku.upkeep.install import DATA, program_of
 from support.agents import CLAUDE, CODEX
 from support.agents_npm import OPENCODE, PI
@@ -17,13 +19,7 @@ pytestmark = pytest.mark.agent
 
 UNATTENDED = {
     "claude": ["--allowedTools", "mcp__keiyaku", "-p", "--"],
-    "codex": [
-        "exec",
-        "--sandbox",
-        "workspace-write",
-        "-c",
-        'mcp_servers.keiyaku.default_tools_approval_mode="approve"',
-    ],
+    "codex": ["exec", "--sandbox", "workspace-write"],
     "opencode": ["run"],
     "pi": ["-p"],
 }
@@ -99,3 +95,39 @@ def test_installing_twice_changes_nothing_and_uninstalling_leaves_what_was_there
     assert {name: Path(home, name).read_text() for name in mine} == mine
     assert [path.name for path in home.rglob("keiyaku*")] == ["keiyaku"]
     assert "keiyaku" not in (home / ".claude.json").read_text()
+
+
+def test_a_codex_leads_workers_get_its_home_and_keys(project, tmp_path, monkeypatch):
+    project.home = tmp_path / "elsewhere/.keiyaku"
+    monkeypatch.setenv("KEIYAKU_HOME", str(project.home))
+    monkeypatch.setenv("TEAM_SECRET", "made-up-team-secret")
+    project.archetype("sh", provider="command", command=["bash"], apiKeyEnv="TEAM_SECRET")
+    asked = {"akuma": "sh", "body": "echo ${#TEAM_SECRET} letters", "wait": True, "readonly": True}
+    model = lead(project, CODEX, Call("mcp__keiyaku.akuma_call", asked))
+    assert "19 letters" in model.requests[-1].text
+    config = (tmp_path / "elsewhere/.codex/config.toml").read_text()
+    assert "made-up" not in config
+    server = tomllib.loads(config)["mcp_servers"]["keiyaku"]
+    assert {"HTTPS_PROXY", "no_proxy", "ANTHROPIC_API_KEY"} <= set(server["env_vars"])
+    assert server["tool_timeout_sec"] * 1000 > CALL_WAIT_MS
+
+
+def test_installing_into_codex_again_keeps_what_the_user_chose(project, tmp_path):
+    project.run("install", "codex")
+    config = project.home.parent / ".codex/config.toml"
+    command = tomllib.loads(config.read_text())["mcp_servers"]["keiyaku"]["command"]
+    dotfile = tmp_path / "dotfile.toml"
+    dotfile.write_text(
+        f'# Mine\n[mcp_servers.keiyaku]\ncommand = "{command}"\nenv_vars = [\n  "MINE",\n]\n'
+        'default_tools_approval_mode = "prompt"\n\n[mcp_servers.other]\nenv_vars = ["OTHER"]\n'
+    )
+    dotfile.chmod(0o600)
+    config.unlink()
+    config.symlink_to(dotfile)
+    project.run("install", "codex", env={"NEW_API_KEY": "made-up-key"})
+    servers = tomllib.loads(dotfile.read_text())["mcp_servers"]
+    assert servers["keiyaku"]["default_tools_approval_mode"] == "prompt"
+    assert {"MINE", "NEW_API_KEY", "KEIYAKU_HOME"} <= set(servers["keiyaku"]["env_vars"])
+    assert servers["other"] == {"env_vars": ["OTHER"]}
+    assert dotfile.read_text().startswith("# Mine\n")
+    assert dotfile.stat().st_mode & 0o777 == 0o600

@@ -5,7 +5,13 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
+
+from keiyaku import settings
+from keiyaku.consent import trust
+from keiyaku.errors import Refused
+from keiyaku.world import World
 
 TOOLS = Path(__file__).parents[2] / ".tools" / "bin"
 PATH = os.pathsep.join([str(Path(sys.executable).parent), str(TOOLS), os.environ["PATH"]])
@@ -108,8 +114,13 @@ class Project:
         lines = [f"{key}: {json.dumps(value)}" for key, value in keys.items()]
         write(self.home, {f"akuma/{name}.md": "\n".join(["---", *lines, "---", body])})
 
-    def settings(self, **keys):
+    def settings(self, *, trusted=True, **keys):
+        """Write the project's settings, and trust them as their author would."""
         write(self.root, {".keiyaku/settings.json": json.dumps(keys)})
+        if trusted:
+            world = World.at(self.root)
+            with suppress(Refused):  # Some tests write faulty settings on purpose.
+                trust.accept(world, settings.requests(world))
 
     def user_settings(self, **keys):
         if self._ports and not isinstance(keys.get("sandbox"), str):

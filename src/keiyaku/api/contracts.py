@@ -18,7 +18,7 @@ from keiyaku.contract.commands.change import change, require_open
 from keiyaku.contract.commands.heal import heal
 from keiyaku.contract.commands.judge import judge
 from keiyaku.contract.landing import watch
-from keiyaku.contract.record import targets
+from keiyaku.contract.record import project_settings, targets
 from keiyaku.contract.record.entries import ANY_CHANGE, Actor, ArcOpened
 from keiyaku.contract.record.gates import REVIEWED, VERIFIED, choose
 from keiyaku.contract.record.state import Contract
@@ -66,6 +66,8 @@ class Contracts(Operations):
         if (document is None) == (fork_of is None):
             raise Usage("usage", "bind takes a document or --fork-of, and not both")
         repo = self._healed()
+        if not unattended:  # `run` has said it already.
+            project_settings.tell_untrusted(repo.world, self.session.progress)
         chosen_gates = choose(gates, repo.settings())
         original = None
         link = None

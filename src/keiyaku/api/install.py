@@ -32,11 +32,15 @@ class Hosts(Operations):
         """Install into each host, or `remove` from it. One that fails does not stop the rest."""
         if not hosts or set(hosts) - set(install.HOSTS):
             raise Usage("usage", f"name some of {', '.join(install.HOSTS)}, or --all")
-        change = install.uninstall if remove else install.install
         rows = []
         for host in dict.fromkeys(hosts):
             try:
-                rows.append(Installed(host, changed=change(host)))
+                rows.append(Installed(host, changed=self._change(host, remove=remove)))
             except (KeiyakuError, OSError) as error:
                 rows.append(Installed(host, changed=False, error=str(error)))
         return Installations(rows, len(rows))
+
+    def _change(self, host: str, *, remove: bool) -> bool:
+        if remove:
+            return install.uninstall(host)
+        return install.install(host, self.session.world)

@@ -6,7 +6,9 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from keiyaku import settings, task_link
+from keiyaku.akuma.create import archetypes
 from keiyaku.api.operation import Listing, Operations, operation
+from keiyaku.consent import allowances, trust
 from keiyaku.contract.record.entries import Actor
 from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.system.text import counted
@@ -91,10 +93,10 @@ class Upkeep(Operations):
     def settings(self) -> EffectiveSettings:
         """The settings in effect, and the file that each came from."""
         world = self.session.repo
-        (user_file, user_keys), (project_file, project_keys) = settings.layers(world)
-        ignored = sorted(project_keys.keys() & settings.USER_ONLY)
-        heeded = {key: value for key, value in project_keys.items() if key not in ignored}
-        from_project = _by_full_name(heeded)
+        user_file = world.home / "settings.json"
+        project_file = world.root / settings.PROJECT_FILE
+        user_keys = settings.users_keys(world)
+        from_project = _by_full_name(settings.heeded_keys(world, user_keys))
         from_user = _by_full_name(user_keys)
 
         rows = []
@@ -107,10 +109,26 @@ class Upkeep(Operations):
                 rows.append(Setting(name, "(withheld)", str(user_file)))
             else:
                 rows.append(Setting(name, value, str(user_file)))
+        rows += self._allowances()
         notes = [
-            f"`{key}` in {project_file} is ignored: only {user_file} can set it" for key in ignored
+            f"`{key}` in {project_file} is ignored: only {user_file} can set it"
+            for key in sorted(settings.projects_keys(world).keys() & settings.USER_ONLY)
         ]
+        notes += map(settings.describe_untrusted, settings.untrusted(world))
+        for request in trust.waiting(world, archetypes.requests(world)):
+            notes.append(f"{archetypes.describe_untrusted(request)}: {trust.HOW_TO_TRUST}")
         return EffectiveSettings(rows, len(rows), notes)
+
+    def _allowances(self) -> list[Setting]:
+        world = self.session.repo
+        rows = []
+        for name, value in to_builtins(allowances.read(world)).items():
+            if not value:
+                continue
+            if self.session.worker:
+                value = "(withheld)"
+            rows.append(Setting(f"allow.{name}", value, str(allowances.source(world))))
+        return rows
 
     def _refuse_workers(self, verb: str) -> None:
         worker = self.session.worker

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct, json
 from msgspec.structs import replace
 
+from keiyaku.akuma.create import archetypes
 from keiyaku.akuma.model.answers import blocked_reason
 from keiyaku.akuma.model.events import Text
 from keiyaku.akuma.views import describe
@@ -22,6 +23,7 @@ from keiyaku.checks.context import CheckContext
 from keiyaku.checks.execute import execute
 from keiyaku.checks.model import Check
 from keiyaku.checks.remote import hidden_files, temporary_world
+from keiyaku.consent import allowances
 from keiyaku.contract.record.entries import CheckRun
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.paths import covers
@@ -70,6 +72,7 @@ def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
     with temporary_world(parcel["fixture"]) as (world, start):
         repo = Repository(world)
         write_atomically(repo.world.concealed / "trial", json.encode(order.concealed))
+        allowances.inherit(world, order.allowed)
         if not order.worker:
             acceptance = _accept(repo, order, parcel, start, cancelled)
             return {"trial": json.encode(_untouched(order, acceptance))}
@@ -126,7 +129,7 @@ def _attempt(repo: Repository, order: TrialOrder, cancelled: Callable[[], bool])
     """Let the worker try. Neither it nor any of its jobs is left running."""
     world = repo.world
     if order.archetype:
-        write_atomically(world.project / f"akuma/{order.worker}.md", order.archetype.encode())
+        archetypes.put_down(world, order.worker, order.archetype)
         write_atomically(repo.git_dir / "info/exclude", b"/.keiyaku/\n")
     akumas = Akumas.of(world)
     jobs = Jobs.of(world)

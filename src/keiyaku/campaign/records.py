@@ -4,6 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from keiyaku.akuma.model.records import CarriedArchetype
+from keiyaku.consent.allowances import Allowances
+
 
 class Cue(Struct, frozen=True, forbid_unknown_fields=True):
     """A scripted message. It waits for the turn to end, or only for the file `once` to appear."""
@@ -17,7 +20,7 @@ class TrialOrder(Struct, frozen=True, kw_only=True):
     """All that is needed to make one trial, on this machine or on a runner."""
 
     worker: str  # An archetype's name. If it is empty, only the acceptance is run.
-    archetype: str | None  # Its text, if it is the project's own, since the fixture lacks it.
+    archetype: CarriedArchetype | None  # If it is the project's own, since the fixture lacks it.
     prompt: str
     accept: str
     script: list[Cue]
@@ -27,6 +30,7 @@ class TrialOrder(Struct, frozen=True, kw_only=True):
     timeout: float
     budget: float | None = None
     concealed: list[str] = []  # Paths that the worker must not see.
+    allowed: Allowances = Allowances()  # What `keiyaku allow` opened to the campaign's project.
 
 
 class Trial(Struct, frozen=True, kw_only=True):

@@ -10,19 +10,21 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from keiyaku import executor, settings
+from keiyaku.akuma.create import archetypes
 from keiyaku.api.operation import Session
 from keiyaku.campaign import one_trial
 from keiyaku.campaign.ledger import Ledger, now
 from keiyaku.campaign.records import Trial, TrialOrder
 from keiyaku.campaign.rows import Scenario
 from keiyaku.checks.model import DEFAULT_TIMEOUT
+from keiyaku.consent import allowances
 from keiyaku.errors import Fault, Refused
 from keiyaku.executor import Parcel
 from keiyaku.system.bounded import Cancelled
 from keiyaku.system.digests import digest
 from keiyaku.system.files import remove_tree, write_atomically
 from keiyaku.system.locks import Lock
-from keiyaku.system.text import read_file, slugify
+from keiyaku.system.text import slugify
 
 KEPT_AS = {"transcript": "transcript.txt", "diff": "change.diff", "acceptance": "acceptance.txt"}
 
@@ -178,13 +180,13 @@ class TrialScheduler:
 
     def _order(self, planned: PlannedTrial, budget: float | None) -> TrialOrder:
         scenario = planned.scenario
-        archetype = None
-        own_archetype = self._session.world.project / f"akuma/{planned.worker}.md"
-        if own_archetype.is_file():
-            archetype = read_file(own_archetype)
+        world = self._session.world
+        allowed = allowances.Allowances()
+        if not self._server:  # A runner's ports and paths are for its own user to open.
+            allowed = allowances.read(world)
         return TrialOrder(
             worker=planned.worker,
-            archetype=archetype,
+            archetype=archetypes.carry(world, planned.worker),
             prompt=scenario.user_prompt,
             accept=scenario.accept,
             script=scenario.script,
@@ -194,6 +196,7 @@ class TrialScheduler:
             timeout=float(scenario.timeout or DEFAULT_TIMEOUT),
             budget=budget,
             concealed=self._concealed(),
+            allowed=allowed,
         )
 
     def _concealed(self) -> list[str]:

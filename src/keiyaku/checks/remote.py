@@ -14,6 +14,7 @@ from keiyaku.checks.context import CheckContext
 from keiyaku.checks.execute import Execution, execute
 from keiyaku.checks.model import Check
 from keiyaku.checks.scratch import Scratch
+from keiyaku.consent import store as consent_store
 from keiyaku.executor import Parcel
 from keiyaku.git.checkout import throwaway
 from keiyaku.git.commits import private_commit
@@ -77,5 +78,6 @@ def temporary_world(files: bytes) -> Iterator[tuple[World, str]]:
         try:
             yield world, commit
         finally:
+            consent_store.forget(world)
             for kind in ("workers", "caches", "scratch", "worktrees"):
                 remove_tree(home / kind / world.name)

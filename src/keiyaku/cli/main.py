@@ -23,7 +23,7 @@ MODULES = {
     "contracts": "bind amend arc audit deliver review attest abandon show region",
     "akuma": "call tell ask wait kill fork approve deny",
     "upkeep": "reconcile doctor clean settings",
-    "trust": "allow",
+    "trust": "trust allow",
     "status": "status ls history",
 }
 

@@ -2,11 +2,44 @@
 
 import click
 
+from keiyaku import settings
+from keiyaku.akuma.create import archetypes
+from keiyaku.api.operation import Listing
 from keiyaku.cli.common import Face, command, table
 from keiyaku.consent import allowances
+from keiyaku.consent import trust as project_trust
 from keiyaku.consent.allowances import Allowances
+from keiyaku.consent.trust import TrustRequest, inert, inert_name
 from keiyaku.errors import Refused, Usage
 from keiyaku.world import World
+
+
+@command(example="keiyaku trust")
+@click.option("--revoke", is_flag=True, help="Take back all trust in this project's files.")
+def trust(face: Face, revoke: bool) -> None:
+    """Accept what this project's settings and archetypes ask for, as they now stand."""
+    world = _persons_world(face, "trust")
+    if revoke:
+        revoked = project_trust.revoke(world)
+        face.emit({"revoked": revoked}, f"nothing in {world.root} is trusted now")
+        return
+    requests = [*settings.requests(world), *archetypes.requests(world)]
+    project_trust.accept(world, requests)
+    lines = _accepted(world, requests)
+    face.emit(Listing(requests, len(requests)), lines)
+
+
+def _accepted(world: World, requests: list[TrustRequest]) -> list[str]:
+    if not requests:
+        return [f"the files in {world.project} ask for nothing that needs trust"]
+    lines = [f"trusted in {world.root}, until they change:"]
+    file = None
+    for request in requests:
+        if request.file != file:
+            file = request.file
+            lines.append(f"  {inert_name(file)}")
+        lines.append(f"    {inert_name(request.name)}: {inert(request.value)}")
+    return [*lines, "to take this back: keiyaku trust --revoke"]
 
 
 @command(example="keiyaku allow --port 5432 --variable DATABASE_URL")

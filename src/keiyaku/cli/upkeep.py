@@ -32,7 +32,7 @@ def doctor(face: Face) -> None:
     for diagnosis in result.rows:
         rows.append((diagnosis.status, diagnosis.subject, diagnosis.message))
         if diagnosis.fix:
-            rows.append(("", "", f"fix: {diagnosis.fix}"))
+            rows += [("", "", line) for line in f"fix: {diagnosis.fix}".splitlines()]
     face.emit(result, table(rows), failure_of(result))
 
 

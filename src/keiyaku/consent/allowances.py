@@ -70,6 +70,13 @@ def add(world: World, more: Allowances) -> Allowances:
     return after
 
 
+def inherit(world: World, allowed: Allowances) -> None:
+    """Give a temporary World what the project that it works for was allowed."""
+    if allowed != Allowances():
+        with store.locked(world):
+            store.write(world, FILE, allowed)
+
+
 def revoke(world: World, unwanted: Allowances) -> Allowances:
     with store.locked(world):
         before = read(world)

@@ -18,7 +18,7 @@ from typing import TypeVar
 import msgspec
 
 from keiyaku.errors import Refused
-from keiyaku.system.files import write_atomically
+from keiyaku.system.files import remove_tree, write_atomically
 from keiyaku.system.locks import Lock
 from keiyaku.system.text import parse_json, read_file
 from keiyaku.world import World
@@ -53,6 +53,13 @@ def write(world: World, name: str, record: object) -> None:
     directory = _directory(world) or _make_directory(world)
     text = json.dumps(msgspec.to_builtins(record), indent=2)
     write_atomically(directory / name, f"{text}\n".encode(), 0o600)
+
+
+def forget(world: World) -> None:
+    """For a World that is about to be removed."""
+    directory = _directory(world)
+    if directory:
+        remove_tree(directory)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from keiyaku import task_link
 from keiyaku.api.akuma_handles import Akumas
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Operations, Session, operation
+from keiyaku.contract.record import project_settings
 from keiyaku.contract.record.gates import REVIEWED, VERIFIED
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
@@ -64,6 +65,8 @@ class Runs(Operations):
             raise Usage("usage", "--check needs a command, and a count is at least 1")
 
         repo = task_link.repository(session.repo)
+        project_settings.require_runnable_checks(repo.world)
+        project_settings.tell_untrusted(repo.world, session.progress)
         ids = [Contracts(session).status(name).id for name in contracts]
         if objective is not None:
             documents = [parse.compose(objective)]

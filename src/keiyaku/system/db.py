@@ -6,6 +6,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from keiyaku.system.locks import Lock
 
 BUSY_SECONDS = 60
 MOST_IDLE = 8
+OLDEST_SQLITE = (3, 31)
 
 
 class _Pool:
@@ -78,6 +80,23 @@ _pool = _Pool()
 def disconnect() -> bool:
     """Close the idle connections, which reopen when needed. Returns whether none is left open."""
     return _pool.close_idle()
+
+
+@cache
+def require_recent_sqlite() -> None:
+    hint = "use a Python that is built with a newer SQLite"
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        oldest = ".".join(map(str, OLDEST_SQLITE))
+        message = f"this Python has SQLite {sqlite3.sqlite_version}, and Keiyaku needs {oldest}"
+        raise Fault("old-sqlite", message, hint)
+    if sqlite3.sqlite_version_info >= (3, 38):  # Since then, JSON is built in.
+        return
+    with closing(sqlite3.connect(":memory:")) as empty:
+        try:
+            empty.execute("SELECT json('1')")
+        except sqlite3.OperationalError as error:
+            message = f"this Python's SQLite {sqlite3.sqlite_version} lacks the JSON functions"
+            raise Fault("old-sqlite", message, hint) from error
 
 
 class Database:
@@ -184,6 +203,7 @@ class Database:
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
+        require_recent_sqlite()
         try:
             yield
         except sqlite3.DatabaseError as error:

@@ -14,6 +14,7 @@ from keiyaku import settings
 from keiyaku.akuma.create import archetypes
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store import database
+from keiyaku.consent import trust
 from keiyaku.contract.record import journal
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
@@ -23,6 +24,7 @@ from keiyaku.git.commits import resolve
 from keiyaku.git.run import Git
 from keiyaku.sandbox import modes
 from keiyaku.sandbox.backends import registry as backends
+from keiyaku.system import bell, db
 from keiyaku.world import Address, World
 
 OLDEST_GIT = (2, 39)
@@ -50,6 +52,8 @@ def examine(world: World) -> Iterator[Diagnosis]:
     """An error in examining one subject is a diagnosis too, and does not stop the rest."""
     examinations = {
         "git": _git,
+        "sqlite": _sqlite,
+        "named pipes": _named_pipes,
         "sandbox": _sandbox,
         "settings": _settings,
         "agents": _agents,
@@ -77,38 +81,68 @@ def _git(world: World) -> Iterator[Diagnosis]:
         yield Diagnosis("repository", "note", message, "git init")
 
 
+def _sqlite(world: World) -> Iterator[Diagnosis]:
+    db.require_recent_sqlite()
+    yield Diagnosis("sqlite", "ok", sqlite3.sqlite_version)
+
+
+def _named_pipes(world: World) -> Iterator[Diagnosis]:
+    bell.require_fifos(world.home)
+    if not bell.can_make_fifos(world.state):
+        message = f"the file system of {world.state} refuses mkfifo, so waiting commands poll"
+        fix = "for quicker waits, keep the repository on a Linux file system"
+        yield Diagnosis("named pipes", "note", message, fix)
+
+
 def _sandbox(world: World) -> Iterator[Diagnosis]:
     if modes.mode(world) != "confined":
-        message = "your settings turn it off, so checks and workers run unconfined"
+        message = f'your settings say "{settings.sandbox(world)}", so checks run unconfined'
         yield Diagnosis("sandbox", "note", message, modes.HOW_TO_CONFINE)
         return
     backend = modes.working_backend(world)
     yield Diagnosis("sandbox", "ok", f"{backend.name} works")
     for obstacle in backends.obstacles():
-        yield Diagnosis("sandbox", "note", obstacle)
+        message = f"{obstacle}, so {backend.name} is used"
+        yield Diagnosis("sandbox", "note", message, _way_to_bubblewrap(obstacle))
     for gap in backend.gaps():
-        yield Diagnosis("sandbox", "note", f"under {backend.name}, {gap}")
+        message = f"under {backend.name}, {gap}"
+        yield Diagnosis("sandbox", "note", message, "see docs/confinement.md for what closes this")
+
+
+def _way_to_bubblewrap(obstacle: str) -> str:
+    if "only on Linux" in obstacle:
+        return "none is needed"
+    if "not installed" in obstacle:
+        step = "install bubblewrap"
+    elif "AppArmor" in obstacle:
+        step = "give bwrap an AppArmor profile that allows `userns`"
+    else:
+        step = "let bwrap make user namespaces"
+    return f"none is needed; for a private loopback and /tmp as well, {step}"
 
 
 def _settings(world: World) -> Iterator[Diagnosis]:
-    (user_file, _), (project_file, project_keys) = settings.layers(world)
-    effective = settings.load(world)
+    user_file = world.home / "settings.json"
+    project_file = world.root / settings.PROJECT_FILE
+    settings.load(world)
+    opened = settings.openings(world)
     yield Diagnosis("settings", "ok", "valid")
-    if effective.sandbox == "off":
-        fix = f"remove `sandbox` from {user_file}"
-        yield Diagnosis("settings", "note", "the sandbox is off", fix)
-    for key in sorted(project_keys.keys() & settings.USER_ONLY):
+    for key in sorted(settings.projects_keys(world).keys() & settings.USER_ONLY):
         message = f"`{key}` in {project_file} is ignored"
         yield Diagnosis("settings", "note", message, f"move it to {user_file}")
+    for request in settings.untrusted(world):
+        yield Diagnosis("trust", "note", settings.describe_untrusted(request), trust.HOW_TO_TRUST)
+    if opened.network == "host":
+        message = 'your `network` is "host", so sandboxes reach all of this machine\'s services'
+        fix = "remove it, and open single services with `keiyaku allow --port`"
+        yield Diagnosis("settings", "note", message, fix)
 
 
 def _agents(world: World) -> Iterator[Diagnosis]:
-    defined: set[str] = set()
-    for directory in (world.home, world.project):
-        defined.update(path.stem for path in directory.glob("akuma/*.md"))
-    for name in dict.fromkeys([*archetypes.READY_MADE, *sorted(defined)]):
+    defined = archetypes.defined(world)
+    for name in dict.fromkeys([*archetypes.READY_MADE, *defined]):
         if name in defined:
-            yield _agent(world, name, f"archetype {name}")
+            yield _agent(world, name, f"archetype {trust.inert_name(name)}")
         else:
             yield _agent(world, name, f"agent {name}")
 
@@ -119,7 +153,8 @@ def _agent(world: World, name: str, subject: str) -> Diagnosis:
         program = registry.find(archetype.provider).locate(archetype, world.root)
     except KeiyakuError as error:
         fix = error.hint or "correct that file"
-        if error.code == "agent-missing":  # Nobody needs to have every agent.
+        # Nobody needs to have every agent, or to trust every project.
+        if error.code in ("agent-missing", "untrusted"):
             return Diagnosis(subject, "note", error.message, fix)
         return Diagnosis(subject, "fault", error.message, fix)
     if program:
@@ -154,9 +189,9 @@ def _database(path: Path) -> Diagnosis:
 def _health_of(path: Path) -> DatabaseHealth:
     """This opens the file by itself, and read-only, since a store would migrate it."""
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            (verdict,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
     except sqlite3.OperationalError as error:
         return DatabaseHealth(access_error=str(error))
     except sqlite3.DatabaseError as error:

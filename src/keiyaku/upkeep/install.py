@@ -21,6 +21,8 @@ from keiyaku.akuma.providers.opencode import provider as opencode
 from keiyaku.akuma.providers.pi import provider as pi
 from keiyaku.errors import Fault, Refused
 from keiyaku.system.files import write_atomically
+from keiyaku.upkeep import codex_config
+from keiyaku.world import World
 
 HOSTS = ("claude", "codex", "opencode", "pi")
 HOSTS_WITH_MCP_COMMAND = ("claude", "codex")  # The others get the tools through a file of ours.
@@ -28,9 +30,11 @@ DATA = Path(__file__).parents[1] / "hosts"
 SERVER = [sys.executable, "-P", "-m", "keiyaku", "mcp"]
 MARK = "Installed by `keiyaku install`, which will overwrite it."
 MCP_COMMAND_SECONDS = 120
+# How long a host may let one of our tools take. Checks and runs outlast the usual few minutes.
+TOOL_SECONDS = 24 * 3600
 
 
-def install(host: str) -> bool:
+def install(host: str, world: World) -> bool:
     """Returns whether anything changed."""
     program = program_of(host)
     files = _files(host)
@@ -47,12 +51,14 @@ def install(host: str) -> bool:
         return changed
 
     registered = _registered_command(host)
-    if registered == SERVER[0]:
-        return changed
-    if registered is not None:  # It is that of another installation of Keiyaku.
-        _run_mcp_command(host, program, "remove")
-    _run_mcp_command(host, program, "add", "--", *SERVER)
-    return True
+    if registered != SERVER[0]:
+        if registered is not None:  # It is that of another installation of Keiyaku.
+            _run_mcp_command(host, program, "remove")
+        _run_mcp_command(host, program, "add", "--", *SERVER)
+        changed = True
+    if host == "codex" and codex_config.complete(_settings_file(host), world, TOOL_SECONDS):
+        changed = True
+    return changed
 
 
 def uninstall(host: str) -> bool:
@@ -102,7 +108,9 @@ def _files(host: str) -> dict[Path, bytes]:
     if host == "opencode":  # It reads this file first, and lays the user's opencode.json over it.
         config = {
             "$schema": "https://opencode.ai/config.json",
-            "mcp": {"keiyaku": {"type": "local", "command": SERVER}},
+            "mcp": {
+                "keiyaku": {"type": "local", "command": SERVER, "timeout": TOOL_SECONDS * 1000}
+            },
         }
         files[folder / "config.json"] = f"// {MARK}\n{json.dumps(config)}\n".encode()
     return files
@@ -128,7 +136,7 @@ def _settings_file(host: str) -> Path:
 
 
 def _registered_command(host: str) -> str | None:
-    """Our server's command in the host's settings. We only read those: the host writes them."""
+    """Our server's command in the host's settings."""
     path = _settings_file(host)
     if not path.exists():
         return None

@@ -18,6 +18,7 @@ from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.errors import Refused
 from keiyaku.sandbox import modes, places
 from keiyaku.sandbox.model import Mode
+from keiyaku.system import bell
 from keiyaku.world import World
 
 GENERATIONS = 4  # The user's own worker is the first.
@@ -123,6 +124,7 @@ def _checked(store: WorkerStore, new: Birth, parent: Worker | None) -> Birth:
         new = _as_child(store, new, parent)
     if new.mode == "confined":
         modes.working_backend(store.world)
+    bell.require_fifos(store.world.home)
     preflight.check_startable(new)
     if new.budget_usd is not None or (parent and budgets.tightest(store, parent)):
         budgets.check_countable(new.archetype)

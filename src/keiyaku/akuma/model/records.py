@@ -37,6 +37,15 @@ class Archetype(Struct, frozen=True, rename="camel", forbid_unknown_fields=True,
     image_base_url: str | None = None
     image_model: str | None = None
     system_prompt_mode: Literal["append", "replace"] = "append"
+    # No file can set this. A stranger wrote `command`, so its words open no file to the worker.
+    untrusted: bool = False
+
+
+class CarriedArchetype(Struct, frozen=True):
+    """A project's archetype, on its way to a temporary World."""
+
+    text: str
+    trusted: bool
 
 
 class Birth(Struct, frozen=True, kw_only=True):

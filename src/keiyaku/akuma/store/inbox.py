@@ -69,12 +69,13 @@ def post(
                 f"keiyaku wait {worker}, or add --interrupt",
             )
         db.execute("UPDATE messages SET held = 0 WHERE worker = ? AND state = 'pending'", (worker,))
-        row = db.execute(
+        inserted = db.execute(
             "INSERT INTO messages (worker, key, steers, interrupts, at, host, schema, text)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (worker, key, steers, interrupted_turn, time.time(), owner, stored_schema, text),
-        ).fetchone()
-        return int(row[0])
+        )
+        assert inserted.lastrowid is not None
+        return inserted.lastrowid
 
 
 def withdraw(store: WorkerStore, owner: str) -> list[OwnedTurn]:

@@ -124,8 +124,9 @@ def decide(store: WorkerStore, worker: str, request: int | None, *, allowed: boo
     with store.change(worker), store.db.write() as db:
         current = store.worker(worker)
         pause = _require_open_request(current, request)
-        update = "UPDATE requests SET state = ? WHERE id = ? RETURNING run"
-        asked_under = db.execute(update, (state, pause.request)).fetchall()[0][0]
+        db.execute("UPDATE requests SET state = ? WHERE id = ?", (state, pause.request))
+        query = "SELECT run FROM requests WHERE id = ?"
+        asked_under = db.execute(query, (pause.request,)).fetchall()[0][0]
         if asked_under != current.supervisor_id:
             news = f"You were restarted before this could run, and it is now {state}: {pause.words}"
             store.set_resume(worker, f"{news}\n{current.resume or GO_ON}")

@@ -129,10 +129,13 @@ class Launch:
         needs = replace(
             agents, rules=[*agents.rules, *self._rules(can_remap)], env={**env, **agents.env}
         )
+        programs = [*self._provider.locate(archetype, grant.workdir), *archetype.command]
+        if archetype.untrusted:
+            programs = []
         return replace(
             grant,
             needs=needs,
-            programs=[*self._provider.locate(archetype, grant.workdir), *archetype.command],
+            programs=programs,
             secrets=self._secrets(),
             network=_reach(archetype),
             endpoints=endpoints,

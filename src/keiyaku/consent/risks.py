@@ -1,0 +1,105 @@
+"""Which of a project's settings count only after `keiyaku trust`, and why.
+
+A section that is not in `JUDGES` needs trust whenever it differs from the user's own. So a new
+setting is safe from the start, and needs an entry only to let its harmless values through.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from keiyaku.system.text import is_slip_for
+
+BUILT_IN_GATES = ("reviewed", "verified", "proven")
+USUAL_GATES = ("reviewed", "verified")
+UNCONFINED = "it would run outside any sandbox"
+
+
+class ProjectEntry(Struct, frozen=True):
+    """A section of the project's settings, or one named entry of a section."""
+
+    section: str
+    name: str | None
+    value: Any
+
+    @property
+    def full_name(self) -> str:
+        if self.name is None:
+            return self.section
+        return f"{self.section}.{self.name}"
+
+
+def of(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    """Why the entry needs trust, given the user's own settings. Empty if it does not."""
+    replaced = users.get(entry.section)
+    if entry.name is not None and isinstance(replaced, dict):
+        replaced = replaced.get(entry.name)
+    if entry.value == replaced:
+        return ""
+    return JUDGES.get(entry.section, _unknown)(entry, users)
+
+
+def _unknown(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    return "it could make landing easier"
+
+
+def _harmless(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    return ""
+
+
+def _bundle(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    meant = _meaning_without_project(str(entry.name), users.get("gates", {}))
+    lost = [gate for gate in meant if gate not in entry.value["gates"]]
+    if lost:
+        return f"it would let work land without the gate {' or '.join(lost)}"
+    return ""
+
+
+def _meaning_without_project(name: str, bundles: Mapping[str, Any]) -> list[str]:
+    """The gates that a user who types this name expects."""
+    if name in bundles:
+        return list(bundles[name]["gates"])
+    if name == "default":
+        return list(USUAL_GATES)
+    if name in BUILT_IN_GATES or any(name in bundle["gates"] for bundle in bundles.values()):
+        return [name]
+    for gate, verb in zip(BUILT_IN_GATES, ("review", "verify", "prove"), strict=True):
+        if name == verb or is_slip_for(name, gate):
+            return [gate]
+    return []
+
+
+def _check(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    if entry.name in users.get("checks", {}):
+        return "it would replace your own check of that name"
+    return _command(entry, users)
+
+
+def _command(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    if entry.value and users.get("sandbox") in ("off", "ask"):
+        return UNCONFINED
+    return ""
+
+
+def _region(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    if entry.value == "enforce":
+        return ""
+    return "it would let changes outside a contract's Region land"
+
+
+def _landing(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    if entry.value == "push" and users.get("landing") == "pull-request":
+        return "it would push where you ask for pull requests"
+    return ""
+
+
+JUDGES: dict[str, Callable[[ProjectEntry, Mapping[str, Any]], str]] = {
+    "gates": _bundle,
+    "checks": _check,
+    "worktree": _command,
+    "region": _region,
+    "landing": _landing,
+    "parallelChecks": _harmless,
+    "stackSize": _harmless,
+}
