@@ -248,9 +248,9 @@ def test_a_trial_gets_the_projects_consent_and_its_fixture_gets_none(project, tm
 
     project.run("trust")
     project.run("allow", "--read", tmp_path / "data")
-    trials = project.json("campaign", "run", "--worker", "a,worker", exit=None)["trials"]
-    outcomes = {trial["worker"]: trial["outcome"] for trial in trials}
-    assert outcomes == {"a": "passed", "worker": "broken"}
+    rows = project.json("campaign", "run", "--worker", "a,worker", exit=None)["rows"]
+    outcomes = {row["worker"]: (row["passed"], row["broken"]) for row in rows}
+    assert outcomes == {"a": (1, 0), "worker": (0, 1)}
     assert len(list(project.home.glob("consent/*/"))) == 1
 
 

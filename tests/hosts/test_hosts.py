@@ -70,7 +70,7 @@ def test_codex_in_its_sandbox_works_through_mcp(project):
     model = lead(
         project,
         CODEX,
-        Shell("keiyaku call sh"),
+        Shell("keiyaku call sh --readonly"),
         *steps,
         tool("contract_deliver", contract="add-a-feature", include_dirty=True),
     )

@@ -10,7 +10,7 @@ from keiyaku.errors import Refused, Usage
 from keiyaku.world import World
 
 FILE = "allowed.json"
-Entry = TypeVar("Entry", int, str)
+Entry = TypeVar("Entry")
 
 
 class Allowances(Struct, frozen=True, kw_only=True):
