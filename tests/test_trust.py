@@ -248,9 +248,10 @@ def test_a_trial_gets_the_projects_consent_and_its_fixture_gets_none(project, tm
 
     project.run("trust")
     project.run("allow", "--read", tmp_path / "data")
-    rows = project.json("campaign", "run", "--worker", "a,worker", exit=None)["rows"]
-    outcomes = {row["worker"]: (row["passed"], row["broken"]) for row in rows}
-    assert outcomes == {"a": (1, 0), "worker": (0, 1)}
+    (row,) = project.json("campaign", "run", "--worker", "a")["rows"]
+    assert row["passed"] == 1
+    refused = project.json("campaign", "run", "--worker", "worker", exit=1)
+    assert refused["error"]["code"] == "untrusted"
     assert len(list(project.home.glob("consent/*/"))) == 1
 
 
