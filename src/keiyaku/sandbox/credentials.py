@@ -77,5 +77,11 @@ def holds_a_login(text: str) -> bool:
     return any(may_name_a_secret(name) for name in assigned)
 
 
+def script_may_hold_a_login(text: str) -> bool:
+    """A script can pass one in many ways, so any word for one counts."""
+    words = set(re.findall(r"\w+", text))
+    return holds_a_login(text) or any(may_name_a_secret(word) for word in words)
+
+
 def redact(text: str) -> str:
     return _URL_LOGIN.sub("", _HELPER_SCRIPT.sub("", _SECRET_LINE.sub("", text)))

@@ -1,7 +1,7 @@
 """What the user's toolchains need in order to work inside a sandbox."""
 
 from keiyaku.sandbox.model import Needs, Room
-from keiyaku.sandbox.tools import installs
+from keiyaku.sandbox.tools import installs, java, pnpm, user_settings
 from keiyaku.sandbox.tools.cache_places import cache_variables
 from keiyaku.sandbox.tools.outfit import Outfit
 
@@ -11,5 +11,11 @@ __all__ = ["cache_variables", "needs"]
 def needs(room: Room) -> Needs:
     outfit = Outfit(room)
     outfit.env.update(cache_variables(room.cache))
+    if not room.can_remap:
+        # Bun makes hard links to its cache, through which a worker could change the shared one.
+        outfit.env["BUN_INSTALL_CACHE_DIR"] = str(room.home / ".bun/install/cache")
     installs.add(outfit)
+    user_settings.add(outfit)
+    pnpm.add(outfit)
+    java.add(outfit)
     return outfit.needs()

@@ -36,6 +36,10 @@ _NAMING_CERTIFICATES = """
     SSL_CERT_FILE NIX_SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS PIP_CERT
     GIT_SSL_CAINFO AWS_CA_BUNDLE CARGO_HTTP_CAINFO npm_config_cafile NPM_CONFIG_CAFILE DENO_CERT
 """.split()
+_SYSTEM_SETTINGS = """
+    /etc/pip.conf /etc/xdg/pip/pip.conf /etc/uv/uv.toml /etc/npmrc /usr/etc/npmrc
+    /usr/local/etc/npmrc /etc/conda/.condarc /etc/conda/condarc /etc/maven/settings.xml
+""".split()
 _SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 # When the interpreter's path is too long for a `#!` line, pip and uv name it on the second line.
 _INTERPRETER = re.compile(rb"""#!/bin/sh\n'''exec' ["']?(/.+?)["']? "\$0"|#! *(/\S+)""")
@@ -54,6 +58,8 @@ def add(outfit: Outfit) -> None:
         pythons.show_interpreter_of(outfit, f"{checkout}/.venv")
     pythons.add_user_site(outfit)
     pythons.add_uv_pythons(outfit)
+    for path in _SYSTEM_SETTINGS:
+        prefixes.hide_if_login(outfit, path)
 
 
 def show_certificates(outfit: Outfit, path: str) -> None:

@@ -31,12 +31,16 @@ class Outfit:
         self._rules: dict[str, Rule] = {}
         self._shown = _SYSTEM
         self._real: dict[str, str | None] = {"/": "/"}
-        self._untrusted = _untrusted_directories(room)
+        self._to_list: set[str] = set()
+        self._opened = settings.openings(room.world)
+        self._untrusted = _untrusted_directories(room, self._opened)
         self._archetypes = os.path.realpath(room.world.home / "akuma") + "/"
         self._credentials = tuple(f"{path}/" for path in credentials.names(room.user_env))
         self._bare = _bare_directories(room)
 
     def needs(self) -> Needs:
+        for directory in sorted(self._to_list):
+            self._show_only_names(directory)
         return Needs(
             rules=list(self._rules.values()),
             home_links=self.home_links,
@@ -89,6 +93,11 @@ class Outfit:
         if real:
             self._rules[real] = Rule("hide", Path(real))
 
+    def let_list(self, real: str) -> None:
+        """Let a directory be listed, though only some of what it holds is shown."""
+        if not self.room.can_remap:  # Bubblewrap makes a directory that holds just those.
+            self._to_list.add(real)
+
     def read(self, path: str) -> str | None:
         """The text of one of the user's own files."""
         real = self.resolve(path)
@@ -103,6 +112,18 @@ class Outfit:
         """Have a directory of the private home be one in the cache."""
         with private.opened(self.room.cache, place.split("/")):
             self.home_links[name] = self.room.cache / place
+
+    def _show_only_names(self, directory: str) -> None:
+        named = [*self._opened.readable, *(rule.path for rule in self.room.grant.needs.rules)]
+        granted = {Path(path).expanduser().resolve() for path in named}
+        granted.update(path.resolve() for path in policy.own_install())
+        if self.is_shown(directory) or any(map(Path(directory).is_relative_to, granted)):
+            return
+        self._rules[directory] = Rule("read", Path(directory))
+        for name in names_in(directory):
+            path = f"{directory}/{name}"
+            if self.resolve(path) == path and not self.is_shown(path) and Path(path) not in granted:
+                self.hide(path)
 
     def _resolve_last_name(self, path: str, links_left: int) -> str | None:
         directory, _, name = path.rpartition("/")
@@ -146,16 +167,17 @@ def names_in(directory: str) -> list[str]:
         return []
 
 
-def _untrusted_directories(room: Room) -> tuple[str, ...]:
+def _untrusted_directories(room: Room, opened: settings.Openings) -> tuple[str, ...]:
     """Keiyaku's home comes first. Each ends in a slash."""
     world = room.world
     found = [world.home, world.root, room.grant.workdir, room.grant.place, *room.grant.writable]
-    found += [Path(path).expanduser() for path in settings.openings(world).writable]
+    found += [Path(path).expanduser() for path in opened.writable]
     return tuple(os.path.realpath(path).rstrip("/") + "/" for path in found)
 
 
 def _bare_directories(room: Room) -> set[str]:
-    named = ["/tmp", "/var/tmp", "/run", "/mnt", "/media", "/srv", str(room.world.root)]
+    named = ["/tmp", "/var/tmp", "/run", "/mnt", "/media", "/srv"]
+    named += [str(room.world.root), str(room.world.home)]
     named += [room.user_env.get(name) or "/" for name in (*_XDG, "TMPDIR", "CARGO_HOME")]
     for home in credentials.homes(room.user_env):
         named += [f"{home}/{name}" for name in _BARE_IN_HOME]

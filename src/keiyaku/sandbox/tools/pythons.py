@@ -76,6 +76,7 @@ def show_modules(outfit: Outfit, directory: str) -> None:
         is_module = name.endswith((".py", ".so", ".egg-info"))
         if not os.path.islink(path) and (is_module or os.path.exists(f"{path}/__init__.py")):
             outfit.show(path)
+    outfit.let_list(real)
 
 
 def _show_if_python(outfit: Outfit, program: str) -> None:
