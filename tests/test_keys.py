@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from keiyaku.sandbox.variables import passed_on
 from keiyaku.system.secrets import Secrets
 from support.agents import CLAUDE
 from support.contracts import landings, ungated, verified
@@ -95,3 +96,59 @@ def test_where_a_stream_is_cut_makes_no_difference(text, size):
     keys = Secrets({"A_TOKEN": KEY})
     chunks = [text[at : at + size] for at in range(0, len(text), size)]
     assert "".join(keys.redact_stream(chunks)) == text.replace(KEY, "[$A_TOKEN]")
+
+
+@pytest.mark.parametrize(
+    "variable",
+    [
+        "SECRET_KEY=dev",
+        "SECRET_KEY_BASE=dev",
+        "STRIPE_KEY=dev",
+        "PGPASSWORD=postgres",
+        "MYSQL_PWD=dev",
+        "npm_config__authToken=dev",
+        "ORG_GRADLE_PROJECT_signingKey=dev",
+        "CACHE_KEY_SECRET=dev",
+        "SSH_AUTH_SOCK=/run/agent",
+        "DATABASE_URL=postgres://u:p@h/db",
+        "DATABASE_URL=postgres://u:p/q@h/db",
+        "REDIS_URL=redis://:p@h",
+        "SENTRY_DSN=https://abcdef@h/1",
+        "DB=host=h password=p",
+        "DB=Server=h;Pwd=p",
+        "DB=jdbc:postgresql://h/db?user=u&password=p",
+        "DB=u:p@tcp(h:3306)/db",
+        'SETTINGS={"password": "p"}',
+        "SIGNER=-----BEGIN RSA PRIVATE KEY-----\nabc",
+        "PIP_INDEX_URL=https://h/simple?token=abc",
+    ],
+)
+def test_a_variable_that_is_named_as_a_secret_or_holds_one_is_withheld(variable):
+    name, _, value = variable.partition("=")
+    assert passed_on({name: value}, []) == {}
+    assert passed_on({name: value}, [name]) == {name: value}
+
+
+def test_variables_that_only_look_like_secrets_are_passed_on():
+    names = """
+        CACHE_KEY_PREFIX TOKENIZERS_PARALLELISM GIT_AUTHOR_NAME CACHE_KEY MAX_TOKENS PWD OLDPWD
+        PASSWORD_MIN_LENGTH AUTH_ENABLED TOKEN_TTL SORT_KEY KEYBOARD_LAYOUT AWS_REGION
+    """.split()
+    env = dict.fromkeys(names, "1")
+    env["DATABASE_URL"] = "postgres://me@localhost:5432/db"
+    env["PACKAGE"] = "http://localhost:4873/@scope/name"
+    env["REMOTE"] = "ssh://git@example.invalid:22/a"
+    assert passed_on(env, []) == env
+
+
+def test_an_index_is_passed_on_without_its_login():
+    env = {"PIP_EXTRA_INDEX_URL": "https://me:p@ss@one/simple https://token@two/simple"}
+    assert passed_on(env, []) == {"PIP_EXTRA_INDEX_URL": "https://one/simple https://two/simple"}
+
+
+def test_a_password_inside_a_url_is_redacted():
+    keys = Secrets({"LONG": f"postgres://me:{KEY}@h", "SHORT": "postgres://me:postgres@h"})
+    text = f"{KEY} postgres://me:postgres@h/db"
+    redacted = "[$LONG] postgres://me:[$SHORT]@h/db"
+    assert keys.redact(text) == redacted
+    assert "".join(keys.redact_stream(text)) == redacted
