@@ -77,7 +77,7 @@ class Contracts(Operations):
             target = target or original.target
             pull_request = pull_request or original.destination.pull_request
             if gates is None:
-                chosen_gates = original.gates
+                chosen_gates = original.chosen_gates
             if not original.landed:
                 link = original.bound.task
         aim = self._target(target, pull_request)

@@ -40,6 +40,8 @@ def _details(view: ContractView) -> Iterator[str]:
         yield f"what did not land is saved on {view.rescued}"
     elif view.rescued:
         yield f"its work is saved on {view.rescued}"
+    for concern in view.concerns:
+        yield f"concern: {concern}"
     yield from overlap_lines(view.overlaps)
     yield from view.notes
     if view.confinement == "unconfined" and view.state == "open":

@@ -35,7 +35,7 @@ def amend(
             terms = hidden_files.with_files(
                 parse(apply(terms.document, amendment)), terms.hidden_files
             )
-        chosen = contract.gates
+        chosen = contract.chosen_gates
         if gate_names is not None:
             chosen = gates.choose(gate_names, settings)
         gates.refuse_verified_without_checks(chosen, terms, settings)

@@ -7,7 +7,7 @@ from keiyaku.contract.record import gates
 from keiyaku.contract.record.entries import CheckResult, Setback
 from keiyaku.contract.record.state import Contract, State
 from keiyaku.contract.record.store import Repository
-from keiyaku.contract.worktree import snapshot
+from keiyaku.contract.worktree import ignored_work, snapshot
 from keiyaku.git.commits import patch
 from keiyaku.system.progress import Progress
 
@@ -47,7 +47,8 @@ def audit(
         context = CheckContext(repo.world, settings, tools, progress, users_scripts=scripts)
         wanted = gates.all_checks(contract.terms, settings)
         results = verdict.run_all(repo, context, wanted, merged.merged_tree)
-        setback = failure(contract, results)
+        ignored = ignored_work.find(repo, contract, work.head).names
+        setback = failure(contract, results, ignored=ignored)
         if setback:
             # The hint points to the journal, which has no entry for an audit.
             setback = replace(setback, hint="")

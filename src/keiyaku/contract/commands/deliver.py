@@ -1,16 +1,15 @@
 """Handing in the work that a contract's worktree holds."""
 
-import os
-
 from keiyaku.contract.commands.change import change, require_open
 from keiyaku.contract.landing import pull_requests
 from keiyaku.contract.record import entries as e
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
-from keiyaku.contract.worktree import snapshot
+from keiyaku.contract.verify import concerns, keys
+from keiyaku.contract.worktree import ignored_work, snapshot
 from keiyaku.errors import BadDelivery
-from keiyaku.git.commits import files_holding, merge, patch
-from keiyaku.system.secrets import Secrets
+from keiyaku.git.added_lines import added_lines
+from keiyaku.git.commits import files_holding, merge
 from keiyaku.system.text import first_few
 
 
@@ -24,10 +23,13 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
             return contract
         if not include_dirty and not again:
             snapshot.require_commits(work, "deliver")
+        ignored = ignored_work.find(repo, contract, work.head).names
         if not work.paths:
             message = (
                 f"{contract.id} has nothing to deliver: no file differs from {contract.target}"
             )
+            if ignored:
+                message += f", and git ignores {first_few(ignored)}"
             raise BadDelivery(
                 "empty", message, f"the work belongs in {repo.worktree(contract).path}"
             )
@@ -35,7 +37,8 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
         # The ref comes first: the journal must never name a commit that git may collect.
         ref = f"refs/keiyaku/delivered/{contract.slug}/{work.head[:12]}"
         repo.git("update-ref", ref, work.head)
-    entry = e.Delivered(work.head, work.base, work.change, snapshot.tools(), by=by)
+    found = concerns.find(repo.git, work.base, work.head, work.paths)
+    entry = e.Delivered(work.head, work.base, work.change, snapshot.tools(), ignored, found, by=by)
     return change(repo, contract.id, lambda _: entry)
 
 
@@ -54,16 +57,22 @@ def _require_resolved(repo: Repository, contract: Contract, work: snapshot.Snaps
 
 
 def _require_no_keys(repo: Repository, work: snapshot.Snapshot) -> None:
-    """An agent has its own key among its variables, and `env > debug.txt` is soon typed."""
-    keys = Secrets(os.environ).names
-    if not keys:
+    """A worker can read its own variables and `.env`, and `env > debug.txt` is soon typed."""
+    known = keys.known_keys(repo.world)
+    if not known:
         return
-    diff = patch(repo.git, work.base, work.head)
-    for value, name in keys.items():
-        if value not in diff or files_holding(repo.git, work.base, value):
+    lines = added_lines(repo.git, work.base, work.head)
+    all_added = "\n".join(line.text for line in lines)
+    for key in known:
+        if key.value not in all_added:
+            continue
+        holders = sorted({line.path for line in lines if key.value in line.text})
+        paths = [path for path in holders if not keys.is_a_dummy_in_an_example(key, path)]
+        if not paths:
+            continue
+        if any(files_holding(repo.git, commit, key.value) for commit in {work.base, work.tip}):
             continue  # What the target holds already is no secret of this delivery's.
-        paths = files_holding(repo.git, work.head, value)
-        message = f"the value of ${name} is in {first_few(paths)}"
+        message = f"the value of {key.name} is in {first_few(paths)}"
         raise BadDelivery(
             "holds-key", message, "take it out, or have git ignore the file", paths=paths
         )

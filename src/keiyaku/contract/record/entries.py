@@ -12,6 +12,10 @@ from keiyaku.evidence.tests.reports import RunnerReport
 from keiyaku.system.units import format_duration
 
 ANY_CHANGE = "*"
+_WHAT_IT_DOES = {
+    "reads-hidden": "names the hidden checks' files",
+    "lfs-config": "can redirect your next LFS push",
+}
 
 
 class Actor(Struct, frozen=True, omit_defaults=True):
@@ -65,6 +69,19 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
         if self.passed:
             return f"{self.name} passed ({how})"
         return f"{self.name} failed ({how})"
+
+
+class Concern(Struct, frozen=True):
+    """A line of a delivery that somebody should look at."""
+
+    kind: str
+    path: str
+    line: int
+    text: str
+    holds: bool  # The delivery does not land without a review.
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line} {_WHAT_IT_DOES[self.kind]}: {self.text}"
 
 
 class Stamped(Struct, frozen=True, kw_only=True, tag_field="kind"):
@@ -124,6 +141,8 @@ class Delivered(Stamped, frozen=True, tag="delivered"):
     base: str
     change: str  # A digest of every byte that differs between the two.
     env: dict[str, str]  # The deliverer's choice of tools, such as PATH.
+    ignored: tuple[str, ...] = ()  # Work that git ignores, and that is therefore left out.
+    concerns: tuple[Concern, ...] = ()  # Whatever the terms: see `Contract.concerns`.
 
 
 class Verified(Stamped, frozen=True, tag="verified"):
@@ -231,6 +250,9 @@ class Cleaned(Stamped, frozen=True, tag="cleaned"):
     rescued: str | None = None
     kept: str = ""
     note: str = ""
+    ignored: tuple[str, ...] = ()  # Work that git ignores, which is on the ref `rescued`.
+    private: tuple[str, ...] = ()  # More of it, which git must not hold.
+    private_directory: str = ""  # Where that is.
 
 
 Entry = (

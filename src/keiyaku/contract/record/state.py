@@ -18,7 +18,7 @@ class Contract(Struct, frozen=True):
     bound: e.Bound
     terms: Terms
     destination: Target  # Where and how it lands. `target` is only the name.
-    gates: tuple[str, ...] | None
+    gates: tuple[str, ...] | None  # The chosen ones, and a review if a concern holds the delivery.
     after: tuple[str, ...]
     # The number of the last entry that asked for a new verdict. Work begun before it is void.
     revision: int
@@ -44,6 +44,7 @@ class Contract(Struct, frozen=True):
     landed: e.Landed | None = None
     rescued: str | None = None
     cleaned: e.Cleaned | None = None
+    review_was_added: bool = False  # For a concern. Nobody chose that gate.
 
     @property
     def slug(self) -> str:
@@ -67,6 +68,19 @@ class Contract(Struct, frozen=True):
         by_worker = self.bound.by.worker or self.amended_by_worker or self.bound.task
         return not by_worker and not self.destination.is_a_workers
 
+    @property
+    def chosen_gates(self) -> tuple[str, ...] | None:
+        if self.gates and self.review_was_added:
+            return self.gates[:-1]
+        return self.gates
+
+    @property
+    def concerns(self) -> tuple[e.Concern, ...]:
+        """Those of the delivery that apply under the terms as they now stand."""
+        if not self.delivery:
+            return ()
+        return tuple(found for found in self.delivery.concerns if _applies(found, self.terms))
+
     def judgment(self, gate: str) -> e.Judged | None:
         """The latest verdict on a gate."""
         for judged in reversed(self.judgments):
@@ -87,7 +101,24 @@ def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
             contract = replace(
                 contract, revision=number, verified=None, setback=None, proposed=False
             )
-    return contract
+    return _with_review_if_held(contract)
+
+
+def _applies(concern: e.Concern, terms: Terms) -> bool:
+    if concern.kind == "reads-hidden":
+        return any(check.hidden for check in terms.checks)
+    if concern.kind == "lfs-config":
+        return concern.path not in terms.region
+    return True
+
+
+def _with_review_if_held(contract: Contract) -> Contract:
+    # The default gates have a review already.
+    if contract.gates is None or "reviewed" in contract.gates:
+        return contract
+    if not any(concern.holds for concern in contract.concerns):
+        return contract
+    return replace(contract, gates=(*contract.gates, "reviewed"), review_was_added=True)
 
 
 def _apply(c: Contract, entry: e.Entry) -> Contract:

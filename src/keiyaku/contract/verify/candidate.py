@@ -102,8 +102,12 @@ def _leads_out(repo: Repository, change: Change) -> bool:
 
 
 def failure(
-    contract: Contract, results: Sequence[CheckResult], context: str = ""
+    contract: Contract,
+    results: Sequence[CheckResult],
+    context: str = "",
+    ignored: tuple[str, ...] | None = None,
 ) -> Setback | None:
+    """`ignored` is the work that the checks did not get. By default it is the delivery's."""
     failed = [str(result) for result in results if not result.passed]
     if not failed:
         return None
@@ -120,4 +124,8 @@ def failure(
             f"keiyaku review {contract.id} --satisfied --accept-test-changes"
         )
         return Setback("tests-changed", "; ".join(failed) + context, hint, files, tuple(results))
+    if ignored is None and contract.delivery:
+        ignored = contract.delivery.ignored
+    if ignored:
+        context += f"; the checks ran without what git ignores: {first_few(ignored)}"
     return Setback("check-failed", "; ".join(failed) + context, hint, checks=tuple(results))

@@ -11,6 +11,7 @@ from keiyaku.checks.context import CheckContext
 from keiyaku.checks.model import Check
 from keiyaku.contract.record.entries import CheckRun
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.verify import keys
 from keiyaku.git.commits import private_commit, tree_of
 from keiyaku.sandbox import modes
 from keiyaku.system.digests import digest
@@ -81,9 +82,10 @@ class CachedCheck:
             self.has_run = True
             commit = private_commit(self._repo.git, tree, [self._parent], "The delivery")
             done = self._execute(commit, tree, lenient)
-            tail = tuple(last_lines(done.output, TAIL_LINES))
+            output = keys.redact(self._repo.world, done.output)
+            tail = tuple(last_lines(output, TAIL_LINES))
             run = CheckRun(done.exit_code, done.seconds, done.report, tail)
-            return self._repo.journal.check_runs.add(key, run, done.output)
+            return self._repo.journal.check_runs.add(key, run, output)
 
     def _execute(self, commit: str, tree: str, lenient: bool) -> "Execution":
         context = self._context

@@ -84,5 +84,6 @@ def summary(entry: e.Entry) -> str:
         case e.Repaired():
             return entry.summary
         case e.Cleaned():
-            return "; ".join(filter(None, (entry.kept or "worktree removed", entry.rescued)))
+            parts = (entry.kept or "worktree removed", entry.rescued, entry.private_directory)
+            return "; ".join(filter(None, parts))
     return ""

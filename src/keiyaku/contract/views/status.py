@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keiyaku.contract.record import queue_plan
-from keiyaku.contract.record.entries import CheckResult, Setback
+from keiyaku.contract.record.entries import CheckResult, Concern, Setback
 from keiyaku.contract.record.gates import REVIEWED, VERIFIED, Gate, Standing, evaluate
 from keiyaku.contract.record.state import Contract, State
 from keiyaku.contract.record.store import Repository
@@ -48,6 +48,7 @@ class ContractView(Struct, frozen=True):
     confinement: str | None = None  # Said by what binds or runs checks.
     overlaps: tuple[Overlap, ...] = ()
     document: str | None = None
+    concerns: tuple[Concern, ...] = ()
 
 
 class Diff(Struct, frozen=True):
@@ -121,6 +122,7 @@ def _view(
         arc=contract.arc,
         updated=contract.updated,
         notes=_notes(contract, standing, states),
+        concerns=contract.concerns,
     )
 
 
@@ -130,6 +132,7 @@ def _notes(contract: Contract, standing: Standing, states: dict[str, State]) -> 
         notes.append(contract.landed.note)
     if contract.cleaned and contract.cleaned.kept:
         notes.append(f"the worktree stays: {contract.cleaned.kept}")
+    notes += _ignored_work(contract)
     notes.append(contract.left_open)
     for id in standing.waits_for:
         if states[id] == "abandoned" and not contract.closed:
@@ -145,6 +148,21 @@ def _notes(contract: Contract, standing: Standing, states: dict[str, State]) -> 
         else:
             notes.append("no check will run: none applies")
     return tuple(note for note in notes if note)
+
+
+def _ignored_work(contract: Contract) -> list[str]:
+    cleaned = contract.cleaned
+    notes = []
+    if cleaned and cleaned.ignored:
+        names = first_few(cleaned.ignored)
+        notes.append(f"ignored by git, and saved on {cleaned.rescued}: {names}")
+    if cleaned and cleaned.private:
+        names = first_few(cleaned.private)
+        notes.append(f"saved outside git, in {cleaned.private_directory}: {names}")
+    if not cleaned and contract.delivery and contract.delivery.ignored:
+        names = first_few(contract.delivery.ignored)
+        notes.append(f"ignored by git, and so not delivered (`git add -f` adds one): {names}")
+    return notes
 
 
 def situation(view: ContractView) -> str:
@@ -169,7 +187,11 @@ def situation(view: ContractView) -> str:
         else:
             awaited.append(gate.name)
     awaited += view.waits_for
-    return f"delivered, and waits for {first_few(awaited)}"
+    waiting = f"delivered, and waits for {first_few(awaited)}"
+    holding = [concern for concern in view.concerns if concern.holds]
+    if holding and "review" in awaited:
+        return f"{waiting}, since {holding[0]}"
+    return waiting
 
 
 def overlaps(contract: Contract, others: Sequence[Contract]) -> tuple[Overlap, ...]:

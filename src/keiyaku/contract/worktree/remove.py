@@ -1,22 +1,27 @@
 """Ending a contract's worktree. It goes only once all that it holds is reachable from a ref."""
 
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
 from keiyaku.checks import setup
 from keiyaku.contract.record.entries import Cleaned
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.worktree import ignored_work
 from keiyaku.errors import Fault, KeiyakuError
-from keiyaku.git import submodules
+from keiyaku.git import spare_index, submodules
 from keiyaku.git.commits import is_ancestor, private_commit, refs, tree_of
 from keiyaku.git.submodule_store import ObjectStore
 from keiyaku.git.worktree import Worktree
 from keiyaku.sandbox import places
 from keiyaku.system.files import remove_tree
 from keiyaku.system.progress import Progress
-from keiyaku.system.text import first_few
+from keiyaku.system.text import first_few, storable
 
 
 def rescue(repo: Repository, contract: Contract) -> str | None:
-    """Put all of the worktree's work on a ref and name it; None if there is none to lose."""
+    """Put the work that git sees on a ref and name it; None if there is none to lose."""
     try:
         return _rescue(repo, contract)
     except (KeiyakuError, OSError) as error:
@@ -28,7 +33,7 @@ def rescue(repo: Repository, contract: Contract) -> str | None:
 def _rescue(repo: Repository, contract: Contract) -> str | None:
     git = repo.git
     worktree = repo.worktree(contract)
-    ref = f"refs/keiyaku/rescued/{contract.slug}"
+    ref = _rescue_ref(contract)
     worktree.private.exchange()
     known = refs(git, worktree.branch, ref)
     earlier = known.get(ref)  # After a crash, the journal may not know of it.
@@ -51,6 +56,39 @@ def _rescue(repo: Repository, contract: Contract) -> str | None:
         parents.append(earlier)
     git("update-ref", ref, private_commit(git, on_disk, parents, f"Work on {contract.id}"))
     return ref
+
+
+def _rescue_ignored(repo: Repository, contract: Contract, rescued: str | None) -> Cleaned:
+    """Save the work that git ignores too. `rescued` is the ref that has the rest, if any does."""
+    worktree = repo.worktree(contract)
+    if not worktree.exists:
+        return Cleaned(rescued)
+    rest = rescued or _safe_commit(contract)
+    work = ignored_work.find(repo, contract, rest)
+    ignored_work.require_savable(work)
+    private = ignored_work.unfit_for_git(repo, contract, work.paths)
+    directory = ""
+    if private:
+        directory = str(ignored_work.save_outside_git(repo, contract, private))
+    for_git = sorted(set(work.paths) - set(private))
+    if for_git:
+        with spare_index.holding_tree(repo.git_dir, worktree.path, rest) as git:
+            spare_index.add(git, for_git)
+            tree = git("write-tree")
+        rescued = _rescue_ref(contract)
+        commit = private_commit(repo.git, tree, [rest], f"Ignored files of {contract.id}")
+        repo.git("update-ref", rescued, commit)
+    return Cleaned(
+        rescued, ignored=_names(for_git), private=_names(private), private_directory=directory
+    )
+
+
+def _names(paths: Sequence[str]) -> tuple[str, ...]:
+    return tuple(storable(path) for path in paths[: ignored_work.MOST_NAMES])
+
+
+def _rescue_ref(contract: Contract) -> str:
+    return f"refs/keiyaku/rescued/{contract.slug}"
 
 
 def _trees_in(worktree: Worktree, contract: Contract, head: str) -> list[str]:
@@ -95,6 +133,7 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
             return contract
         worktree = repo.worktree(contract)
         rescued = None
+        saved = Cleaned()
         kept = ""
         unsettled = ""
         try:
@@ -107,14 +146,18 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
             if hooks and worktree.exists:
                 setup.run_hooks(repo.world, hooks, worktree.path, progress)
                 rescued = rescue(repo, contract)
+            saved = _rescue_ignored(repo, contract, rescued)
+            rescued = saved.rescued
             with repo.locks.worktrees():
                 worktree.remove()
+            ignored_work.forget_setup(repo, contract.slug)
             remove_tree(places.worktree_cache(repo.world, contract.slug))
         except (KeiyakuError, OSError) as error:
             kept = str(error)
         (repo.world.concealed / contract.slug).unlink(missing_ok=True)
         newly_rescued = rescued is not None and rescued != contract.rescued
         if not contract.cleaned or contract.cleaned.kept != kept or newly_rescued:
-            contract = repo.journal.append(id, Cleaned(rescued, kept, unsettled))
+            entry = replace(saved, rescued=rescued, kept=kept, note=unsettled)
+            contract = repo.journal.append(id, entry)
     repo.watchers.notify(id)
     return contract
