@@ -25,12 +25,14 @@ from keiyaku.checks.model import Check
 from keiyaku.checks.remote import hidden_files, temporary_world
 from keiyaku.consent import allowances
 from keiyaku.contract.record.entries import CheckRun
-from keiyaku.contract.record.store import Repository
+from keiyaku.contract.record.store import Repository, branch_of
 from keiyaku.contract.terms.paths import covers
 from keiyaku.contract.verify.run_cache import fault_of
 from keiyaku.executor import Parcel
+from keiyaku.git import spare_index
 from keiyaku.git.commits import changes, patch, private_commit
 from keiyaku.git.staging import stage_everything
+from keiyaku.git.worktree import Worktree
 from keiyaku.system import archives
 from keiyaku.system.bounded import Cancelled
 from keiyaku.system.files import write_atomically
@@ -74,21 +76,34 @@ def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
         write_atomically(repo.world.concealed / "trial", json.encode(order.concealed))
         allowances.inherit(world, order.allowed)
         if not order.worker:
-            acceptance = _accept(repo, order, parcel, start, cancelled)
+            acceptance = _accept(repo, world.root, order, parcel, start, cancelled)
             return {"trial": json.encode(_untouched(order, acceptance))}
-        attempt = _attempt(repo, order, cancelled)
+        workdir = _make_workdir(repo, start)
+        attempt = _attempt(repo, workdir, order, cancelled)
         trial = attempt.trial
-        end = _snapshot(repo, start)
+        end = _snapshot(repo, workdir, start)
         texts = {"transcript": attempt.transcript, "diff": patch(repo.git, start, end)}
         if trial.outcome != "broken":
-            acceptance = _accept(repo, order, parcel, end, cancelled)
+            acceptance = _accept(repo, workdir, order, parcel, end, cancelled)
             texts["acceptance"] = acceptance.output
-            unmet = _unmet(repo, order, trial.conversation, start, end)
+            unmet = _unmet(repo, workdir, order, trial.conversation, start, end)
             trial = _with_verdict(trial, acceptance, unmet)
-        texts |= _outputs(repo.world.root, order)
+        texts |= _outputs(workdir, order)
     secrets = Secrets(os.environ)
     files = {name: os.fsencode(secrets.redact(text)) for name, text in texts.items()}
     return files | {"trial": json.encode(trial)}
+
+
+def _make_workdir(repo: Repository, start: str) -> Path:
+    """A worktree, since not every sandbox can open a main checkout and still guard its `.git`."""
+    repo.world.note_address()
+    branch = branch_of("trial")
+    repo.git("update-ref", branch, start)
+    worktree = Worktree.add(repo.git_dir, repo.worktrees / "trial", branch)
+    worktree.fill(start)
+    for directory in _directories(repo.world.root):
+        (worktree.path / directory).mkdir(parents=True, exist_ok=True)
+    return worktree.path.resolve()
 
 
 def _with_verdict(trial: Trial, acceptance: Acceptance, unmet: list[str]) -> Trial:
@@ -125,7 +140,9 @@ def _untouched(order: TrialOrder, acceptance: Acceptance) -> Trial:
     return Trial(outcome="failed", reason="")
 
 
-def _attempt(repo: Repository, order: TrialOrder, cancelled: Callable[[], bool]) -> Attempt:
+def _attempt(
+    repo: Repository, workdir: Path, order: TrialOrder, cancelled: Callable[[], bool]
+) -> Attempt:
     """Let the worker try. Neither it nor any of its jobs is left running."""
     world = repo.world
     if order.archetype:
@@ -137,9 +154,14 @@ def _attempt(repo: Repository, order: TrialOrder, cancelled: Callable[[], bool])
     try:
         with Host() as host:
             worker = akumas.call(
-                order.worker, order.prompt, bare=True, budget=order.budget, host=host
+                order.worker,
+                order.prompt,
+                workdir=str(workdir),
+                bare=True,
+                budget=order.budget,
+                host=host,
             )
-            stopped_for = _converse(worker, order, world.root, cancelled)
+            stopped_for = _converse(worker, order, workdir, cancelled)
     finally:
         for job in jobs.ls(limit=sys.maxsize).rows:
             jobs.kill(job.id)
@@ -203,25 +225,30 @@ def _observed(akumas: Akumas, worker: Akuma, stopped_for: str, seconds: float) -
     return Attempt(trial, "\n".join(lines))
 
 
-def _snapshot(repo: Repository, start: str) -> str:
-    stage_everything(repo.git, ())
-    # Outputs count even where the fixture ignores them.
-    ignored = repo.git.fields(
-        "ls-files", "-z", "-o", "-x", "__pycache__", "-x", ".keiyaku", "-x", ".*cache"
-    )
-    files = "".join(f"{name}\0" for name in ignored if not name.endswith("/"))
-    if files:
-        repo.git("update-index", "-z", "--add", "--stdin", stdin=files)
-    return private_commit(repo.git, repo.git("write-tree"), [start], "The result")
+def _snapshot(repo: Repository, workdir: Path, start: str) -> str:
+    with spare_index.holding_tree(repo.git_dir, workdir, start) as git:
+        stage_everything(git, ())
+        # Outputs count even where the fixture ignores them.
+        ignored = git.fields(
+            "ls-files", "-z", "-o", "-x", "__pycache__", "-x", ".keiyaku", "-x", ".*cache"
+        )
+        spare_index.add(git, [name for name in ignored if not name.endswith("/")])
+        tree = git("write-tree")
+    return private_commit(repo.git, tree, [start], "The result")
 
 
 def _accept(
-    repo: Repository, order: TrialOrder, parcel: Parcel, commit: str, cancelled: Callable[[], bool]
+    repo: Repository,
+    workdir: Path,
+    order: TrialOrder,
+    parcel: Parcel,
+    commit: str,
+    cancelled: Callable[[], bool],
 ) -> Acceptance:
     context = CheckContext(repo.world, repo.settings(), cancelled=cancelled)
     check = Check("acceptance", order.accept, timeout=order.timeout, hidden=True)
     hidden = hidden_files(repo.world, parcel)
-    directories = _directories(repo.world.root)
+    directories = _directories(workdir)
     done = execute(context, check, commit, hidden_dir=hidden, directories=directories)
     fault = fault_of(CheckRun(done.exit_code, done.seconds, done.report, ()))
     return Acceptance(fault, done.output)
@@ -236,8 +263,10 @@ def _directories(root: Path) -> list[Path]:
     return found
 
 
-def _unmet(repo: Repository, order: TrialOrder, worker: str, start: str, end: str) -> list[str]:
-    missing = [name for name in order.outputs if not _own_file(repo.world.root, name)]
+def _unmet(
+    repo: Repository, workdir: Path, order: TrialOrder, worker: str, start: str, end: str
+) -> list[str]:
+    missing = [name for name in order.outputs if not _own_file(workdir, name)]
     touched = [c.path for c in changes(repo.git, start, end) if covers(order.unchanged, c.path)]
     found = {"outputs missing or empty": missing, "changed what must stay": touched}
     if order.requires:
