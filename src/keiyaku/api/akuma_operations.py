@@ -1,6 +1,8 @@
 """The operations that change workers, over plain values. `akuma_handles` builds on them."""
 
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,6 +18,7 @@ from keiyaku.akuma.views import Status
 from keiyaku.api.akuma_queries import AkumaQueries
 from keiyaku.api.operation import Listing, operation
 from keiyaku.errors import KeiyakuError, Refused
+from keiyaku.sandbox import main_checkout, places
 from keiyaku.system import bell
 
 
@@ -34,6 +37,7 @@ class Receipt(Struct, frozen=True):
     confinement: str
     message: int | None
     delivery: MessageState | None
+    notes: tuple[str, ...] = ()
 
 
 class Decision(Struct, frozen=True):
@@ -102,6 +106,7 @@ class AkumaOperations(AkumaQueries):
         inbox.check(prompt, schema, key)
         key = rights.own_key(caller, key)
         known = store.worker_with_key(key)
+        notes = []
         if known is None:
             options = CallOptions(
                 contract=contract,
@@ -115,6 +120,9 @@ class AkumaOperations(AkumaQueries):
             )
             birth = configure(store, archetype, options, self.session.cwd, caller)
             worker = self._add(birth, alias, key, prompt, schema, host)
+            notes += self._outside_its_contract(birth)
+            if prompt is not None and caller is None:
+                notes += self._save_users_work(worker, birth)
         else:
             worker = known.id
         self.session.effects.append(f"{worker} was called, and lives on")
@@ -124,7 +132,7 @@ class AkumaOperations(AkumaQueries):
             inbox.restore_if_withdrawn(store, first, host)
             message = first.id
         lifecycle.wake(store, worker)
-        return self._receipt(worker, message)
+        return replace(self._receipt(worker, message), notes=tuple(notes))
 
     @operation("akuma.fork", needs="akuma.call")
     def branch(self, name: str, turn: int, *, workdir: str | None = None) -> Receipt:
@@ -243,6 +251,33 @@ class AkumaOperations(AkumaQueries):
             if prompt is not None:
                 inbox.post(store, worker, prompt, key=inbox.FIRST, schema=schema, owner=owner)
         return worker
+
+    def _outside_its_contract(self, birth: Birth) -> list[str]:
+        """`--contract` only records the contract, and is easily taken to choose the directory."""
+        if not birth.contract or not self.session.repo.git_dir:
+            return []
+        from keiyaku.contract.record.store import Repository  # Other calls need no contracts.
+
+        repo = Repository(self.session.repo)
+        if repo.journal.states([birth.contract]).get(birth.contract) not in ("open", "delivered"):
+            return []
+        worktree = repo.worktree(repo.journal.get(birth.contract)).path
+        if Path(birth.workdir).is_relative_to(worktree):
+            return []
+        return [
+            f"it works outside the worktree of {birth.contract}, so its changes are no part of "
+            f"that contract; to work there, call with: --workdir {shlex.quote(str(worktree))}"
+        ]
+
+    def _save_users_work(self, worker: str, birth: Birth) -> list[str]:
+        """Each start of the worker does this too. Here it lets the receipt say where."""
+        if birth.mode != "confined":
+            return []
+        writable = [Path(path) for path in birth.writable]
+        if not birth.readonly:
+            writable.append(Path(birth.workdir))
+        world = self._store.world
+        return main_checkout.save_now(world, places.place_of(world, worker), writable)
 
     def _decide(self, name: str, request: int | None, *, allowed: bool) -> Decision:
         store = self._store

@@ -16,6 +16,7 @@ from keiyaku.api.akuma_operations import AkumaOperations, Decision, Killed, Rece
 from keiyaku.api.akuma_queries import DEFAULT_TURNS, Answer, History, Waited
 from keiyaku.api.evidence import Evidence
 from keiyaku.errors import KeiyakuError, Refused, Usage
+from keiyaku.sandbox import main_checkout, places
 
 
 class Inspection(Struct, frozen=True):
@@ -23,10 +24,11 @@ class Inspection(Struct, frozen=True):
 
     status: Status
     measured: str | None
+    notes: Sequence[str] = ()  # What was saved or set aside in the user's checkout.
 
     @property
     def as_json(self) -> dict[str, Any]:
-        return {**to_builtins(self.status), "measured": self.measured}
+        return {**to_builtins(self.status), "measured": self.measured, "notes": list(self.notes)}
 
 
 class NamedWorkers(Struct, frozen=True):
@@ -81,7 +83,16 @@ class AkumaVerbs(AkumaOperations):
                 f"that key made {receipt.id} with no prompt, so there is no answer to wait for"
             )
             raise Refused("no-prompt", message, f"keiyaku ask {receipt.id} PROMPT")
-        return self.answer(receipt.message, timeout=timeout)
+        earlier = self._checkout_notes(receipt.id)
+        answer = self.answer(receipt.message, timeout=timeout)
+        if not self.session.mailbox and not self.session.worker:
+            # Its supervisor does this too, but only after the caller has had the answer.
+            world = self.session.world
+            main_checkout.set_aside_new(world, places.place_of(world, receipt.id))
+        for note in self._checkout_notes(receipt.id):
+            if note not in earlier:
+                self.session.progress(note)
+        return answer
 
     def wait_for(
         self, workers: Sequence[str], until: Literal["any", "all"], timeout: float | None
@@ -101,9 +112,10 @@ class AkumaVerbs(AkumaOperations):
 
     def inspect(self, name: str) -> Inspection:
         status = self.status(name)
+        notes = self._checkout_notes(status.id)
         if self.session.mailbox or status.answer is None:
-            return Inspection(status, None)
-        return Inspection(status, Evidence(self.session).doubt(status.id))
+            return Inspection(status, None, notes)
+        return Inspection(status, Evidence(self.session).doubt(status.id), notes)
 
     def look_back(
         self,
@@ -126,6 +138,12 @@ class AkumaVerbs(AkumaOperations):
         if limit is None:
             limit = DEFAULT_TURNS
         return self.history(name, before=before, since=since, limit=limit)
+
+    def _checkout_notes(self, worker: str) -> list[str]:
+        if self.session.mailbox or self.session.worker:
+            return []
+        world = self.session.world
+        return main_checkout.notes(world, places.place_of(world, worker))
 
     def _whole_turn(self, name: str, number: int | None) -> WholeTurn:
         status = self.status(name)

@@ -152,7 +152,8 @@ def deny(face: Face, aku: str, request: int | None) -> None:
 
 
 def _whereabouts(receipt: Receipt) -> str:
-    return f"{name_of(receipt)} is {receipt.life} in {receipt.workdir} ({receipt.confinement})"
+    where = f"{name_of(receipt)} is {receipt.life} in {receipt.workdir} ({receipt.confinement})"
+    return "\n  ".join([where, *receipt.notes])
 
 
 def _require_one_stdin(prompt: str | None, schema: str | None) -> None:
