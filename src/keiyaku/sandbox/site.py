@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from keiyaku import settings
 from keiyaku.errors import Fault
 from keiyaku.git.run import outside_git
-from keiyaku.sandbox import caches, modes, policy, private, tools, variables, walls
+from keiyaku.sandbox import caches, main_checkout, modes, policy, private, tools, variables, walls
 from keiyaku.sandbox.backends.base import Backend
 from keiyaku.sandbox.git_view.view import GitView
 from keiyaku.sandbox.model import Grant, Needs, Policy, Room, Rule
@@ -136,9 +136,11 @@ class Site:
             self._cell.needs(home),
             tools.needs(self._room),
             *self._git.open(),
+            main_checkout.needs(self._room),
             Needs(env=self.gateway.variables(self._cell.proxy_port)),
             grant.needs,
         ]
+        self._resources.callback(main_checkout.finish, world, grant.place)
         private.furnish_home(home, needs)
 
         kept = variables.passed_on(user_env, [*grant.secrets, *opened.variables])
