@@ -25,14 +25,14 @@ from keiyaku.checks.model import Check
 from keiyaku.checks.remote import hidden_files, temporary_world
 from keiyaku.consent import allowances
 from keiyaku.contract.record.entries import CheckRun
-from keiyaku.contract.record.store import Repository, branch_of
+from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.paths import covers
 from keiyaku.contract.verify.run_cache import fault_of
 from keiyaku.executor import Parcel
 from keiyaku.git import spare_index
 from keiyaku.git.commits import changes, patch, private_commit
 from keiyaku.git.staging import stage_everything
-from keiyaku.git.worktree import Worktree
+from keiyaku.git.worktree import Worktree, branch_of
 from keiyaku.system import archives
 from keiyaku.system.bounded import Cancelled
 from keiyaku.system.files import write_atomically

@@ -71,7 +71,7 @@ def save(checkout: UsersCheckout, contents: Contents, store: Path) -> Saved:
     private = []
     unsaved = []
     for name in contents.untracked:
-        if name.endswith("/") or _size(root / name) > LARGEST_FOR_GIT:
+        if name.endswith("/") or not _fits_in_git(root / name):
             unsaved.append(name.removesuffix("/"))
         elif is_env_file(name) or name in included:
             private.append(name)
@@ -148,8 +148,10 @@ def _beneath(root: Path, entries: list[str]) -> Iterator[str]:
                     pending.append(f"{name}/{child}")
 
 
-def _size(path: Path) -> int:
+def _fits_in_git(path: Path) -> bool:
+    """One that the user cannot read, such as a container's, does not."""
     try:
-        return path.lstat().st_size
+        size = path.lstat().st_size
     except FileNotFoundError:
-        return 0
+        return True
+    return size <= LARGEST_FOR_GIT and (path.is_symlink() or os.access(path, os.R_OK))

@@ -95,7 +95,7 @@ def _guard(room: Room, root: Path, checkout: UsersCheckout | None) -> _Guard:
 
 def save_now(world: World, place: Path, writable: Sequence[Path]) -> list[str]:
     """Save as `needs` will, so that a receipt can say where."""
-    lines = []
+    lines: list[str] = []
     for checkout in _roots(world, writable).values():
         if checkout:
             lines += checkout_files.save(checkout, Contents.of(checkout), _copies(world)).notes

@@ -21,7 +21,7 @@ def hold(record: Path, files: Sequence[Path]) -> list[Path]:
         return []
     with Lock(record.with_name(".lock")):
         others = _held_in(record.parent)
-        held = []
+        held: list[Path] = []
         if record.exists():  # It can write more than one checkout.
             held += _read(record)
         for file in files:
