@@ -3,10 +3,17 @@ from pathlib import Path
 
 import psutil
 import pytest
+from sandbox.conftest import backend  # noqa: F401
 
 from keiyaku import Akumas, World
 from keiyaku.akuma.store.database import WorkerStore
 from support.project import wait_until, write
+
+
+@pytest.fixture
+def worktree(project):
+    """A contract's worktree, which a worker can write on either back end."""
+    return Path(project.json("bind", "-", stdin="# Work\n## Objective\nWork.\n")["worktree"])
 
 
 @pytest.fixture

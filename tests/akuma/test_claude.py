@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import psutil
 import pytest
 
-from keiyaku.akuma.providers.claude.provider import provider
 from keiyaku.akuma.store.database import WorkerStore
 from support.agents import claude_archetype
 from support.model import Call, Fail, Hold, Model, Say, Shell
@@ -154,34 +153,6 @@ def test_a_large_prompt_and_a_10_mb_event_arrive_whole(akumas, model):
     model.script(Say("word " * 2_000_000))
     result = akumas.call("claude").ask("word " * 200_000)
     assert result.reason == "answered" and result.answer.count("word") == 2_000_000
-
-
-def test_a_login_works_confined_and_what_it_saves_reaches_the_users_file(project, akumas, model):
-    home = project.home.parent
-    claude_archetype(project, model, env={"ANTHROPIC_API_KEY": ""})
-    refused = akumas.call("claude").ask("Hello.")
-    assert refused.failure == "login" and "claude auth login" in refused.error
-
-    login = {"accessToken": "made-up", "expiresAt": 10**13, "scopes": ["user:inference"]}
-    write(home, {".claude/.credentials.json": json.dumps({"claudeAiOauth": login})})
-    write(home, {".claude.json": "{}"})
-    # Its token server cannot be changed, so it is made to save another secret in the same file.
-    (program,) = provider.locate(akumas.archetype("claude"), project.root)
-    save = f"MCP_CLIENT_SECRET=saved {program} mcp add -s project -t http --client-id x"
-    model.script(Shell(f"{save} --client-secret it {model.url}"), Say("In."))
-    worker = akumas.call("claude")
-    assert worker.ask("Hello.").answer == "In."
-    assert "Bearer made-up" in model.requests[0].headers.values()
-    assert worker.status().payer == "subscription login"
-    saved = (home / ".claude/.credentials.json").read_text()
-    assert "saved" in saved and json.loads(saved)["claudeAiOauth"] == login
-
-    claude_archetype(project, model)  # A key takes over from the subscription.
-    model.script(Say("Metered."))
-    worker = akumas.call("claude")
-    assert worker.ask("Hello.").answer == "Metered."
-    assert "made-up-key" in model.requests[-1].headers.values()
-    assert worker.status().payer == "API key in $ANTHROPIC_API_KEY"
 
 
 def test_login_and_billing_errors_are_not_retried(project, akumas, model):

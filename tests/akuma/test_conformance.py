@@ -79,8 +79,9 @@ def test_the_manual_lists_its_capabilities(agent):
     }
 
 
-def test_it_works_commits_and_reports_in_a_worktree(project, akumas, agent, model):
-    worktree = Path(project.json("bind", "-", stdin="# Work\n## Objective\nWork.\n")["worktree"])
+def test_it_works_commits_and_reports_in_a_worktree(
+    backend, project, akumas, agent, model, worktree
+):
     home = project.home.parent
     write(home, {f"{agent.transcripts}/other.jsonl": "the hidden check"})
     if not (settings := home / agent.settings).exists():
@@ -113,10 +114,12 @@ def test_it_works_commits_and_reports_in_a_worktree(project, akumas, agent, mode
     assert (status.cost_usd is not None) == manual["Reports cost"]
 
 
-def test_it_resumes_answers_to_a_schema_and_forks(project, akumas, agent, model, tmp_path):
+def test_it_resumes_answers_to_a_schema_and_forks(backend, project, akumas, agent, model, tmp_path):
+    here = tmp_path / "here"
+    here.mkdir()
     verdict = json.dumps({"satisfied": True})
     model.script(Say("Noted."), agent.answer(verdict), Shell("touch forked"), Say("Plum."))
-    worker = akumas.call("it", "The word is plum.")
+    worker = akumas.call("it", "The word is plum.", workdir=str(here))
     first = worker.idle()
     assert answer(worker, "Now judge.", schema=Verdict) == Verdict(True)
     resumed = model.requests[1]
@@ -132,7 +135,7 @@ def test_it_resumes_answers_to_a_schema_and_forks(project, akumas, agent, model,
     forked = model.requests[2].text
     assert "The word is plum." in forked and "Now judge." not in forked
     assert fork.id in forked
-    assert (elsewhere / "forked").exists() and not (project.root / "forked").exists()
+    assert (elsewhere / "forked").exists() and not (here / "forked").exists()
     spent = fork.idle()
     assert spent.input_tokens == 2 * first.input_tokens
     assert (spent.cost_usd or 0) == pytest.approx(2 * (first.cost_usd or 0))
@@ -229,8 +232,8 @@ def test_an_agent_that_never_speaks_fails_to_start(project, name, monkeypatch, t
     assert outcome.failure == "start" and "said nothing" in outcome.text
 
 
-def test_unconfined_it_asks_first_or_is_refused(project, akumas, agent, model, monkeypatch):
-    monkeypatch.setenv("KEIYAKU_BWRAP", "/nonexistent")
+def test_unconfined_it_asks_first_or_is_refused(project, akumas, agent, model):
+    project.user_settings(sandbox="ask")
     if not documented(agent)["Unconfined, asks before it acts"]:
         assert "sandbox" in json.dumps(project.json("call", "it", "Go.", exit=1)["error"])
         return

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support.steps import Call, Fail, Hold, Say, Shell, Stream
-from support.wire_anthropic import Anthropic
+from support.wire_anthropic import Anthropic, Bedrock, Vertex
 from support.wire_chat import Chat
 from support.wire_responses import Responses
 
 __all__ = ["Call", "Fail", "Hold", "Model", "Request", "Say", "Shell", "Stream"]
 
-WIRES = [Anthropic(), Responses(), Chat()]
+WIRES = [Anthropic(), Bedrock(), Vertex(), Responses(), Chat()]
 
 
 @dataclass
@@ -96,13 +96,17 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(step, Fail):
             error = json.dumps(wire.error(step))
             return self._send(step.status, "application/json", error, step.headers)
+        if isinstance(wire, Bedrock):
+            frames = b"".join(wire.frame(data) for _, data in wire.events(step, request))
+            return self._send(200, wire.content_type, frames)
         events = "".join(_event(name, data) for name, data in wire.events(step, request))
         return self._send(200, "text/event-stream", events)
 
     do_GET = do_POST
 
-    def _send(self, status, kind, text, headers=None):
-        data = text.encode()
+    def _send(self, status, kind, data, headers=None):
+        if isinstance(data, str):
+            data = data.encode()
         try:
             self.send_response(status)
             self.send_header("content-type", kind)

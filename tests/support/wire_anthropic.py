@@ -1,6 +1,9 @@
 """Anthropic Messages, as server-sent events."""
 
+import base64
 import json
+import struct
+import zlib
 from uuid import uuid4
 
 from support.steps import INPUT_TOKENS, OUTPUT_TOKENS, Call, Say, Shell
@@ -29,7 +32,7 @@ class Anthropic:
             "id": f"msg_{uuid4().hex}",
             "type": "message",
             "role": "assistant",
-            "model": request.body["model"],
+            "model": request.body.get("model", "scripted"),
             "content": [],
             "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": 0},
         }
@@ -43,3 +46,27 @@ class Anthropic:
             ("message_stop", {}),
         ]:
             yield name, {"type": name, **data}
+
+
+class Vertex(Anthropic):
+    path = ":streamRawPredict"
+
+
+class Bedrock(Anthropic):
+    """The same events, each in a binary frame of Amazon's event stream."""
+
+    path = "/invoke-with-response-stream"
+    content_type = "application/vnd.amazon.eventstream"
+
+    def frame(self, data):
+        headers = b""
+        for name, value in [(b":event-type", b"chunk"), (b":message-type", b"event")]:
+            headers += bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value
+        encoded = base64.b64encode(json.dumps(data).encode()).decode()
+        payload = json.dumps({"bytes": encoded}).encode()
+        prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+        return _with_checksum(_with_checksum(prelude) + headers + payload)
+
+
+def _with_checksum(data):
+    return data + struct.pack(">I", zlib.crc32(data))

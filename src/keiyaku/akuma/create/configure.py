@@ -4,14 +4,16 @@ What a child would get by default is narrowed silently. What was asked for outri
 """
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from keiyaku import settings
 from keiyaku.akuma.create import preflight
-from keiyaku.akuma.model.records import Birth, Worker
+from keiyaku.akuma.model.records import Archetype, Birth, Worker
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store import budgets, names
 from keiyaku.akuma.store.database import WorkerStore
@@ -19,6 +21,7 @@ from keiyaku.errors import Refused
 from keiyaku.sandbox import modes, places
 from keiyaku.sandbox.model import Mode
 from keiyaku.system import bell
+from keiyaku.settings import Reach
 from keiyaku.world import World
 
 GENERATIONS = 4  # The user's own worker is the first.
@@ -170,12 +173,41 @@ def _as_child(store: WorkerStore, new: Birth, parent: Worker) -> Birth:
         raise Refused("not-allowed", message, modes.HOW_TO_CONFINE)
     return replace(
         new,
+        archetype=_within_network_of(parent, new.archetype, store.world),
         parent=parent.id,
         mode=min(new.mode, parent.birth.mode, key=STRICTEST_FIRST.index),
         actions=narrowed(new.actions, parent.birth.actions),
         writable=tuple(path for path in new.writable if _inside(path, writable)),
         readonly=new.readonly or not (is_reviewer or _inside(new.workdir, writable)),
     )
+
+
+def _within_network_of(parent: Worker, archetype: Archetype, world: World) -> Archetype:
+    held = parent.birth.archetype.network
+    if archetype.network == "enabled":
+        return replace(archetype, network=held)
+    if archetype.network == "disabled":
+        return archetype
+    reach: Reach = settings.openings(world).network
+    if held != "enabled":
+        reach = held
+    if reach == "disabled":
+        return replace(archetype, network="disabled")
+    if isinstance(reach, str):
+        return archetype
+    return replace(archetype, network=_hosts_in_both(archetype.network, reach) or "disabled")
+
+
+def _hosts_in_both(wanted: Sequence[str], held: Sequence[str]) -> tuple[str, ...]:
+    """Either list may have wildcards, such as `*.example.com`."""
+    both = []
+    for host in wanted:
+        for granted in held:
+            if host == granted or fnmatchcase(host, granted):
+                both.append(host)
+            elif fnmatchcase(granted, host):
+                both.append(granted)
+    return tuple(dict.fromkeys(both))
 
 
 def _awaits_reviewer(store: WorkerStore, workdir: str) -> bool:

@@ -78,6 +78,7 @@ def check_startable(birth: Birth) -> tuple[str, ...]:
     if lack:
         message = f"it would run unconfined, and the {archetype.provider} provider {lack}"
         raise Refused("cannot-confine", message, HOW_TO_CONFINE)
+    _check_network(birth)
     _check_api_key(archetype)
     return provider.locate(archetype, Path(birth.workdir))
 
@@ -91,6 +92,17 @@ def _check_directories(birth: Birth) -> None:
         if os.path.realpath(path) != path:
             message = f"{path} has become a link to {os.path.realpath(path)}"
             raise Refused("no-directory", message, "restore it, or call a new worker")
+
+
+def _check_network(birth: Birth) -> None:
+    archetype = birth.archetype
+    if archetype.network != "enabled" and birth.mode != "confined":
+        message = f"archetype {archetype.name} limits its `network`, and it would run unconfined"
+        hint = (
+            'leave "sandbox" out of $KEIYAKU_HOME/settings.json to use Keiyaku\'s own sandbox; '
+            "or take `network` out of the archetype"
+        )
+        raise Refused("cannot-confine", message, hint)
 
 
 def _check_api_key(archetype: Archetype) -> None:

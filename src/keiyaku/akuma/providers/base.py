@@ -55,6 +55,8 @@ class Footprint(Struct, frozen=True):
     instructions: tuple[Path, ...] = ()
     # The user's logins and transcripts in `private`, which no command, import or link opens.
     hidden: tuple[Path, ...] = ()
+    # What the agent reads in the place of files in `readonly`, such as settings less their keys.
+    rewritten: Mapping[Path, bytes] = {}
 
 
 class Prompt(Struct, frozen=True):

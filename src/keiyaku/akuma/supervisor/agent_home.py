@@ -16,6 +16,7 @@ from keiyaku.akuma.providers.programs import home_directory
 from keiyaku.akuma.supervisor.references import References, links_in
 from keiyaku.sandbox import private
 from keiyaku.sandbox.model import Needs, Rule
+from keiyaku.system.files import write_atomically
 
 _XDG_DEFAULTS = {
     "XDG_CONFIG_HOME": ".config",
@@ -51,8 +52,11 @@ class AgentHome:
         assert name, f"{path} is in neither a private directory nor the home"
         private.write_file(self._home, name, content)
 
-    def furnish(self, untrusted: Sequence[Path], can_remap: bool) -> Needs:
-        """Make the agent's directories, and say what the sandbox must add to them."""
+    def furnish(self, scratch: Path, untrusted: Sequence[Path], can_remap: bool) -> Needs:
+        """Make the agent's directories, and say what the sandbox must add to them.
+
+        `scratch` is a directory that the sandbox can read, and cannot write.
+        """
         footprint = self._footprint
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         references = References(footprint, self._user_env, untrusted)
@@ -60,15 +64,20 @@ class AgentHome:
         present = [path for path in named if os.path.exists(path)]
         for path in set(named) - set(present):
             self._remove_leftover(path)
-        shown = _outermost([*present, *references.through_home])
-        rules = [Rule("read", path) for path in (*present, *references.readable)]
+        # Each path that the agent looks for, with the file that it finds there.
+        shown = {path: path for path in _outermost([*present, *references.through_home])}
+        for number, (path, content) in enumerate(footprint.rewritten.items()):
+            shown[path] = scratch / f"rewritten-{number}"
+            write_atomically(shown[path], content, 0o400, durable=False)
+        readable = {*present, *references.readable} - footprint.rewritten.keys()
+        rules = [Rule("read", path) for path in readable]
         rules += [Rule("hide", path) for path in references.hidden]
 
         home_links = {}
         env = {}
         for directory in footprint.private:
             own = self.own_directory(directory)
-            inside = [path for path in shown if directory in path.parents]
+            inside = {path: shown[path] for path in shown if directory in path.parents}
             self._make_own(directory, inside)
             env |= self._variables_that_name(directory)
             name = self._name_in_home(directory)
@@ -79,18 +88,18 @@ class AgentHome:
                 rules += _mounts(self._home / name, own, directory, inside)
             elif name:
                 home_links[name] = own
-        for path in shown:
+        for path, source in shown.items():
             name = self._name_in_home(path)
             if name and not self._name_in_state(path):
-                home_links[name] = path
+                home_links[name] = source
         return Needs(rules=rules, home_links=home_links, env=env)
 
-    def _make_own(self, directory: Path, inside: Sequence[Path]) -> None:
+    def _make_own(self, directory: Path, inside: Mapping[Path, Path]) -> None:
         own = self.own_directory(directory)
         _make_directory(self._state, own)
         links = {}
-        for path in inside:
-            links[str(own.relative_to(self._state) / path.relative_to(directory))] = path
+        for path, source in inside.items():
+            links[str(own.relative_to(self._state) / path.relative_to(directory))] = source
         private.furnish_home(self._state, [Needs(home_links=links)])
 
     def _remove_leftover(self, path: Path) -> None:
@@ -139,9 +148,9 @@ def _outermost(paths: Sequence[Path]) -> list[Path]:
     return sorted(path for path in unique if unique.isdisjoint(path.parents))
 
 
-def _mounts(at: Path, own: Path, directory: Path, inside: Sequence[Path]) -> Iterator[Rule]:
+def _mounts(at: Path, own: Path, directory: Path, inside: Mapping[Path, Path]) -> Iterator[Rule]:
     yield Rule("replace-writable", at, own)
-    for path in inside:
+    for path, source in inside.items():
         # A relative link leads to the right place only from its real directory.
         if all(link.readlink().is_absolute() for link in links_in(path)):
-            yield Rule("replace", at / path.relative_to(directory), path.resolve())
+            yield Rule("replace", at / path.relative_to(directory), source.resolve())

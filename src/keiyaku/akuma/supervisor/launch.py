@@ -102,7 +102,8 @@ class Launch:
         if self._confined:
             names.update(self._footprint.withheld)
         key = self._worker.birth.archetype.api_key_env
-        if key and self._is_job and not self._provider.capabilities.runs_users_command:
+        can = self._provider.capabilities
+        if key and (can.has_own_tools or (self._is_job and not can.runs_users_command)):
             names.add(key)
         return names
 
@@ -122,7 +123,8 @@ class Launch:
         agents = Needs()
         endpoints = []
         if not self._is_job:
-            agents = self._home.furnish(self._untrusted(grant), can_remap)
+            agents = self._home.furnish(self.scratch, self._untrusted(grant), can_remap)
+        if not self._is_job and not self._provider.capabilities.has_own_tools:
             endpoints = [url for url in (archetype.base_url, *self._footprint.endpoints) if url]
         # An archetype that names a home says where the user's files are. It cannot open that home.
         env = {name: value for name, value in grant.needs.env.items() if name not in HOME_VARIABLES}

@@ -19,7 +19,7 @@ from keiyaku.sandbox import credentials, rules
 from keiyaku.sandbox.model import Rule
 
 # A directory with one of these is a program, whose script needs the files around it.
-_MANIFESTS = ("package.json", "pyproject.toml", "pyvenv.cfg")
+_MANIFESTS = ("package.json", "pyproject.toml", "pyvenv.cfg", ".claude-plugin")
 _CODE = re.compile(r"(?ms)^\s*```.*?^\s*```|`[^`\n]*`")
 _IMPORT = re.compile(r"(?:^|\s)@((?:\\ |[^\s#])+)")
 
@@ -129,7 +129,8 @@ class References:
     @cached_property
     def _secrets(self) -> list[Path]:
         known = credentials.paths(self._env) - set(self._footprint.private)
-        return [path.resolve() for path in (*known, *self._footprint.hidden) if path.exists()]
+        known.update(self._footprint.hidden, self._footprint.rewritten)
+        return [path.resolve() for path in known if os.path.exists(path)]
 
 
 def links_in(directory: Path) -> list[Path]:

@@ -32,7 +32,7 @@ class ActingAgent(ThreadedAgent):
 
     def __init__(self, setup: Setup, launcher: Launcher, emit: Emit) -> None:
         archetype = setup.birth.archetype
-        key = launcher.env.get(archetype.api_key_env or "")
+        key = launcher.user_env.get(archetype.api_key_env or "")
         self.model = Model(archetype.base_url or "", archetype.model or "", key, archetype.effort)
         super().__init__(setup, launcher, emit)
 
@@ -75,10 +75,6 @@ class ActingAgent(ThreadedAgent):
         With `data`, stderr is left out unless the script fails, because a warning from the
         shell must not be taken for part of a file.
         """
-        env = {}
-        key_variable = self.setup.birth.archetype.api_key_env
-        if key_variable:
-            env[key_variable] = ""  # Commands have no use for the model's key.
         with (
             tempfile.TemporaryFile() as input_file,
             tempfile.TemporaryFile() as output_file,
@@ -88,7 +84,6 @@ class ActingAgent(ThreadedAgent):
             input_file.seek(0)
             process = self.launcher.spawn(
                 [*self.setup.argv, "-c", script.replace("\0", "")],
-                env=env,
                 stdin=input_file,
                 stdout=output_file,
                 stderr=error_file if data else output_file,

@@ -20,6 +20,7 @@ from claude_agent_sdk import (
 
 from keiyaku.akuma.model import events
 from keiyaku.akuma.model.events import Conversation, Event, Failure, Outcome
+from keiyaku.akuma.providers.claude.config import WORKERS_TOKEN
 from keiyaku.akuma.providers.loose_json import first_text
 
 EDITORS = {"Edit", "MultiEdit", "Write", "NotebookEdit"}
@@ -34,7 +35,11 @@ FAILURES: dict[str | int | None, Failure] = {
     429: "usage-limit",
 }
 FIXES = {
-    "login": "Log in with `claude auth login`, or set ANTHROPIC_API_KEY.",
+    "login": (
+        "Log in with `claude auth login`, or set ANTHROPIC_API_KEY. Claude Code keeps "
+        "CLAUDE_CODE_OAUTH_TOKEN from the commands that it runs, so if it called this worker, "
+        f'start it after `export {WORKERS_TOKEN}="$CLAUDE_CODE_OAUTH_TOKEN"`.'
+    ),
     "billing": "Add credit to the account that pays, or raise its limit.",
 }
 

@@ -1,24 +1,19 @@
 """Claude Code, through claude-agent-sdk."""
 
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from keiyaku.akuma.model.records import Archetype
 from keiyaku.akuma.providers import loose_json
 from keiyaku.akuma.providers.base import Agent, Capabilities, Emit, Footprint, Launcher, Setup
-from keiyaku.akuma.providers.programs import find_agent, home_directory, require_library
+from keiyaku.akuma.providers.claude import clouds, login
+from keiyaku.akuma.providers.claude.config import PRIVATE_RECORDS, SETTINGS, WORKERS_TOKEN, Config
+from keiyaku.akuma.providers.programs import find_agent, require_library
+from keiyaku.errors import Refused
 
-SETTINGS = (
-    *("settings.json", "settings.local.json", "CLAUDE.md", ".claude.json"),
-    *("agents", "commands", "hooks", "output-styles", "plugins", "rules", "skills"),
-)
-# The variable that selects each cloud, the cloud's name, and the variables that hold its keys.
-CLOUDS = (
-    ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock", "AWS_*"),
-    ("CLAUDE_CODE_USE_VERTEX", "Google Vertex AI", "GOOGLE_APPLICATION_CREDENTIALS"),
-    ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry", "AZURE_*"),
-)
+NEWEST_OPTION = b"verbatim_prompts"  # Of the SDK's options that `session` sets, it came last.
+TESTED_SDK = "0.2.205"
 
 
 class ClaudeProvider:
@@ -34,40 +29,53 @@ class ClaudeProvider:
 
     def locate(self, archetype: Archetype, workdir: Path) -> tuple[str, ...]:
         require_library("claude", "claude_agent_sdk")
-        install = "npm install -g @anthropic-ai/claude-code"
-        return find_agent(archetype, workdir, "claude", install, "claude_agent_sdk/_bundled/claude")
+        _require_recent_sdk()
+        return find_agent(archetype, workdir, "claude", login.INSTALL, login.BUNDLED)
 
     def footprint(self, archetype: Archetype, env: Mapping[str, str]) -> Footprint:
-        home = directory(env)
-        env = {**env, **_settings(env).get("env", {})}
-        clouds = (keys for switch, _, keys in CLOUDS if _is_on(env, switch))
+        config = Config(env)
+        directory = config.directory
+        variables = ["ANTHROPIC_*", "CLAUDE_*", WORKERS_TOKEN]
+        withheld = config.login_variables()
+        if archetype.api_key_env:
+            withheld.append(archetype.api_key_env)
+        endpoints = [login.base_url(archetype, config)]
+        cloud = clouds.chosen(config)
+        if cloud:
+            variables.append(cloud.keys)
+            endpoints = clouds.endpoints(config, cloud)
+        if cloud == clouds.BEDROCK and clouds.uses_aws_profile(config):
+            withheld += ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"]
         return Footprint(
-            variables=("ANTHROPIC_*", "CLAUDE_*", *clouds),
-            private=(home,),
-            readonly=(*(home / name for name in SETTINGS), state_file(env)),
-            # Claude Code saves this by rename. That fails on a mount point, and it then writes
-            # in place.
-            shared=(home / ".credentials.json",),
+            variables=tuple(variables),
+            private=(directory,),
+            readonly=tuple(directory / name for name in SETTINGS),
+            rewritten=config.settings_without_logins(withheld),
             in_project=(".claude", ".mcp.json"),
+            endpoints=tuple(endpoints),
+            withheld=tuple(withheld),
+            commands=tuple(config.commands()),
+            instructions=(directory / "CLAUDE.md", directory / "rules"),
+            hidden=tuple(directory / name for name in PRIVATE_RECORDS),
         )
 
     def payer(self, archetype: Archetype, env: Mapping[str, str]) -> str:
         """Look for a way to pay in the same order as Claude Code does."""
-        settings = _settings(env)
-        env = {**env, **settings.get("env", {})}
-        for switch, cloud, _ in CLOUDS:
-            if _is_on(env, switch):
-                return cloud
-        for name in archetype.api_key_env, "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY":
-            if name and env.get(name):
-                return f"API key in ${name}"
-        if settings.get("apiKeyHelper"):
+        config = Config(env)
+        cloud = clouds.chosen(config)
+        if cloud:
+            return cloud.name
+        key = login.key_in_variables(archetype, config)
+        if key:
+            return f"API key in ${key.source}"
+        if config.settings.get("apiKeyHelper"):
             return "API key from apiKeyHelper"
-        if env.get("CLAUDE_CODE_OAUTH_TOKEN"):
-            return "subscription token in $CLAUDE_CODE_OAUTH_TOKEN"
-        if loose_json.read(directory(env) / ".credentials.json").get("claudeAiOauth"):
+        token = login.token_in_variables(config)
+        if token:
+            return f"subscription token in ${token.source}"
+        if loose_json.read(config.directory / ".credentials.json").get("claudeAiOauth"):
             return "subscription login"
-        if loose_json.read(state_file(env)).get("primaryApiKey"):
+        if config.state.get("primaryApiKey"):
             return "API key saved by `claude auth login`"
         return "Claude Code's own login, if it has one"
 
@@ -77,23 +85,22 @@ class ClaudeProvider:
         return ClaudeAgent(setup, launcher, emit)
 
 
-def directory(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CLAUDE_CONFIG_DIR") or home_directory(env) / ".claude")
+def _require_recent_sdk() -> None:
+    """The SDK's source is searched, because it takes most of a second to import."""
+    spec = find_spec("claude_agent_sdk")
+    assert spec and spec.origin
+    package = Path(spec.origin).parent
+    types = package / "types.py"
+    if not types.is_file() or NEWEST_OPTION in types.read_bytes():
+        return
+    from importlib.metadata import version
 
-
-def state_file(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CLAUDE_CONFIG_DIR") or home_directory(env), ".claude.json")
-
-
-def _settings(env: Mapping[str, str]) -> dict[str, Any]:
-    settings = loose_json.read(directory(env) / "settings.json")
-    if not isinstance(settings.get("env", {}), dict):
-        return {}
-    return settings
-
-
-def _is_on(env: Mapping[str, str], name: str) -> bool:
-    return str(env.get(name)).lower() in ("1", "true", "yes", "on")
+    raise Refused(
+        "agent-too-old",
+        f"claude-agent-sdk {version('claude-agent-sdk')} is too old: "
+        "it cannot pass a prompt as plain text, so a task could run Claude Code's own commands",
+        f"pip install --upgrade 'claude-agent-sdk>={TESTED_SDK},<0.3'",
+    )
 
 
 provider = ClaudeProvider()

@@ -1,9 +1,11 @@
 """A live Claude Code, driven through its asynchronous SDK."""
 
 import asyncio
+import json
 import sys
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
 from typing import Any, cast
 
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient
@@ -15,14 +17,20 @@ from claude_agent_sdk.types import (
 )
 
 from keiyaku.akuma.model.events import Outcome
+from keiyaku.akuma.model.variables import MAILBOX_VARIABLE
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
+from keiyaku.akuma.providers.claude.config import WORKERS_TOKEN
 from keiyaku.akuma.providers.claude.events import Translator, action
+from keiyaku.akuma.providers.claude.login import ConfinedLogin
+from keiyaku.akuma.providers.claude.outside import NoLogin
 from keiyaku.akuma.providers.threaded_agent import ThreadedAgent
 
 READ_TOOLS = ["Read", "Grep", "Glob"]
 INTERACTIVE_TOOLS = ["AskUserQuestion", "EnterPlanMode", "ExitPlanMode"]
 MAX_MESSAGE = 256 << 20  # The SDK's reader dies on a larger message. Its default is 1 MiB.
 START_SECONDS = 45
+# On Linux, Claude Code's sandbox is bubblewrap, and whoever has that has no need to be asked.
+HAS_OWN_SANDBOX = sys.platform == "darwin"
 
 
 class ClaudeAgent(ThreadedAgent):
@@ -30,12 +38,22 @@ class ClaudeAgent(ThreadedAgent):
         self._program = launcher.executable(setup.argv)
         self._translator = Translator(setup.conversation, setup.fork_point)
         self._stderr: deque[str] = deque(maxlen=20)
+        self._login: ConfinedLogin | None = None
+        if setup.birth.mode == "confined":
+            self._login = ConfinedLogin(setup.birth, launcher)
         super().__init__(setup, launcher, emit)
 
     async def serve(self) -> None:
-        while True:
-            await self.begin_turn()
-            await self._run_process(self.prompts[0].schema)
+        await self.begin_turn()
+        try:
+            if self._login:
+                await self.run_in_thread(self._login.open)
+            while True:
+                await self._run_process(self.prompts[0].schema)
+                await self.begin_turn()
+        finally:
+            if self._login:
+                self._login.close()
 
     async def _run_process(self, schema: dict[str, Any] | None) -> None:
         """Run Claude Code until a prompt has another schema, which it takes only as it starts."""
@@ -100,6 +118,8 @@ class ClaudeAgent(ThreadedAgent):
         return PermissionResultDeny(message="The user denied this.")
 
     def explain(self, error: Exception) -> Outcome:
+        if isinstance(error, NoLogin):
+            return Outcome("failed", str(error), "login")
         words = "\n".join(self._stderr) or str(error)
         if isinstance(error, TimeoutError):
             words = f"it said nothing in {START_SECONDS}s. Try `claude` by hand.\n{words}".strip()
@@ -134,16 +154,24 @@ class ClaudeAgent(ThreadedAgent):
             options.resume = self._translator.conversation.id
         if schema:
             options.output_format = {"type": "json_schema", "schema": schema}
+        if self._login:
+            options.settings = str(self._write_settings(self._login))
         self._restrict(options)
         self._set_system_prompt(options)
         return options
 
+    def _write_settings(self, login: ConfinedLogin) -> Path:
+        """Variables go here too, or a project's settings could send the login elsewhere."""
+        path = self.launcher.scratch / "settings.json"
+        path.write_text(json.dumps({**login.settings, "env": login.env}), encoding="utf-8")
+        return path
+
     def _restrict(self, options: ClaudeAgentOptions) -> None:
         birth = self.setup.birth
-        if birth.mode == "guarded" and sys.platform == "darwin":
-            # On Linux, Claude Code's sandbox is bubblewrap. If that worked here, the worker
-            # would be confined rather than guarded.
+        if birth.mode == "guarded" and HAS_OWN_SANDBOX:
             options.sandbox = {"enabled": True, "autoAllowBashIfSandboxed": True}
+            # A `keiyaku` command in there speaks to the supervisor through the mailbox.
+            options.add_dirs.append(self.launcher.env[MAILBOX_VARIABLE])
         if birth.readonly and birth.mode != "confined":
             options.tools = READ_TOOLS
         # MCP servers act outside `tools`, and a remote one outside any sandbox.
@@ -163,16 +191,30 @@ class ClaudeAgent(ThreadedAgent):
             options.extra_args["append-system-prompt-file"] = str(path)
 
     def _env(self) -> dict[str, str]:
-        archetype = self.setup.birth.archetype
         env = dict(self.launcher.env)
+        if self._login:
+            env |= self._login.env
+            # With this set, it keeps all its files there, and on macOS it does not take the
+            # user's item in the Keychain for its own.
+            env.setdefault("CLAUDE_CONFIG_DIR", f"{env['HOME']}/.claude")
+            env["CLAUDE_CODE_TMPDIR"] = env.get("TMPDIR", "/tmp")
+        else:
+            env |= self._unconfined_login(env)
+        # The process ends with the turn, and so would a subagent that it left in the background.
+        env.setdefault("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1")
+        return env
+
+    def _unconfined_login(self, given: Mapping[str, str]) -> dict[str, str]:
+        archetype = self.setup.birth.archetype
+        env = {}
         if archetype.base_url:
             env["ANTHROPIC_BASE_URL"] = archetype.base_url
         if archetype.api_key_env:
-            env["ANTHROPIC_API_KEY"] = env[archetype.api_key_env]
+            env["ANTHROPIC_API_KEY"] = given[archetype.api_key_env]
             if archetype.api_key_env != "ANTHROPIC_AUTH_TOKEN":
                 env["ANTHROPIC_AUTH_TOKEN"] = ""  # It would be sent too, and take precedence.
-        # The process ends with the turn, and so would a subagent that it left in the background.
-        env.setdefault("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1")
+        if given.get(WORKERS_TOKEN) and not given.get("CLAUDE_CODE_OAUTH_TOKEN"):
+            env["CLAUDE_CODE_OAUTH_TOKEN"] = given[WORKERS_TOKEN]
         return env
 
 
