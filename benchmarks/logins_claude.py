@@ -3,7 +3,7 @@
 python benchmarks/logins_claude.py [ROUNDS]
 
 The model and the token service are mocks on loopback. The service is slow in every other round,
-and in every third, from the first, the user's own Claude Code starts too. $KEIYAKU_SANDBOX picks the back end.
+and the user's own Claude Code starts too in every third. $KEIYAKU_SANDBOX picks the back end.
 """
 
 import json

@@ -20,8 +20,8 @@ from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.errors import Refused
 from keiyaku.sandbox import modes, places
 from keiyaku.sandbox.model import Mode
-from keiyaku.system import bell
 from keiyaku.settings import Reach
+from keiyaku.system import bell
 from keiyaku.world import World
 
 GENERATIONS = 4  # The user's own worker is the first.

@@ -34,6 +34,7 @@ class AgentHome:
         self._state = state
         self._home = home
         self._user_env = user_env
+        self.programs: list[str] = []  # Those that the user's settings run, once it is furnished.
 
     def own_directory(self, directory: Path) -> Path:
         """Where the worker keeps what it has in the place of one of `Footprint.private`."""
@@ -60,6 +61,7 @@ class AgentHome:
         footprint = self._footprint
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         references = References(footprint, self._user_env, untrusted)
+        self.programs = references.programs
         named = [*footprint.readonly, *footprint.shared]
         present = [path for path in named if os.path.exists(path)]
         for path in set(named) - set(present):
@@ -74,11 +76,14 @@ class AgentHome:
         rules += [Rule("hide", path) for path in references.hidden]
 
         home_links = {}
-        env = {}
+        env: dict[str, str] = {}
         for directory in footprint.private:
             own = self.own_directory(directory)
             inside = {path: shown[path] for path in shown if directory in path.parents}
             self._make_own(directory, inside)
+            # It may lie in a directory that the worker is given, and its settings run outside.
+            if not directory.is_relative_to(self._state):
+                rules.append(Rule("hide", directory))
             env |= self._variables_that_name(directory)
             name = self._name_in_home(directory)
             if can_remap:

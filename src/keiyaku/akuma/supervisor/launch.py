@@ -109,7 +109,7 @@ class Launch:
 
     def _secrets(self) -> list[str]:
         """Globs for the secret variables that it may have."""
-        allowed = []
+        allowed: list[str] = []
         if not self._is_job:
             allowed += self._footprint.variables
         key = self._worker.birth.archetype.api_key_env
@@ -132,6 +132,7 @@ class Launch:
             agents, rules=[*agents.rules, *self._rules(can_remap)], env={**env, **agents.env}
         )
         programs = [*self._provider.locate(archetype, grant.workdir), *archetype.command]
+        programs += self._home.programs
         if archetype.untrusted:
             programs = []
         return replace(

@@ -31,6 +31,7 @@ class References:
         self.readable: list[Path] = []
         self.through_home: list[Path] = []  # Those of them that are sought under $HOME.
         self.hidden: list[Path] = []
+        self.programs: list[str] = []  # These need their interpreters and installs too.
         self._footprint = footprint
         self._env = env
         self._home = home_directory(env)
@@ -61,6 +62,7 @@ class References:
             return
         if path.is_file():
             self._open(path, through_home)
+            self.programs.append(str(path))
         for place in {path, path.resolve()}:
             directory = self._directory_of_program(place)
             if directory and self._may_open(directory):

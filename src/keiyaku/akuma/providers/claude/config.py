@@ -43,7 +43,7 @@ class Config:
         self.home = home_directory(env)
         self.directory = Path(env.get("CLAUDE_CONFIG_DIR") or self.home / ".claude")
         self.settings = loose_json.read(self.directory / "settings.json")
-        self._state_file = Path(env.get("CLAUDE_CONFIG_DIR") or self.home, ".claude.json")
+        self.state_file = Path(env.get("CLAUDE_CONFIG_DIR") or self.home, ".claude.json")
         self._state: Json | None = None
         # Claude Code sets the variables in its settings over those that it was given.
         added = {name: str(value) for name, value in table(self.settings, "env").items()}
@@ -54,7 +54,7 @@ class Config:
         """Its `.claude.json`, which can be large, and is always plain JSON."""
         if self._state is None:
             try:
-                self._state = table(json.loads(self._state_file.read_bytes()))
+                self._state = table(json.loads(self.state_file.read_bytes()))
             except (OSError, ValueError):
                 self._state = {}
         return self._state

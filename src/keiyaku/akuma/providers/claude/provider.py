@@ -85,6 +85,14 @@ class ClaudeProvider:
         return ClaudeAgent(setup, launcher, emit)
 
 
+def directory(env: Mapping[str, str]) -> Path:
+    return Config(env).directory
+
+
+def state_file(env: Mapping[str, str]) -> Path:
+    return Config(env).state_file
+
+
 def _require_recent_sdk() -> None:
     """The SDK's source is searched, because it takes most of a second to import."""
     spec = find_spec("claude_agent_sdk")

@@ -17,7 +17,6 @@ from keiyaku.akuma.providers import loose_json
 from keiyaku.akuma.providers.claude import keychain
 from keiyaku.akuma.providers.claude.config import Config
 from keiyaku.akuma.providers.loose_json import Json, table
-from keiyaku.akuma.supervisor.environment import inherited
 from keiyaku.system.locks import Lock
 
 IN_KEYCHAIN = sys.platform == "darwin"
@@ -65,7 +64,8 @@ def access_only(login: Json) -> Json:
 
 def refresh(config: Config, program: str) -> None:
     """Return once somebody has refreshed the login, or the attempt has failed."""
-    env = inherited(config.env)
+    # Keiyaku finds the processes that it ends with a worker by a variable of its own.
+    env = {name: value for name, value in config.env.items() if not name.startswith("KEIYAKU_")}
     for name in config.login_variables():
         if name != "CLAUDE_SECURESTORAGE_CONFIG_DIR":
             env.pop(name, None)
