@@ -1,6 +1,5 @@
 """Repositories as people really have them."""
 
-import hashlib
 import os
 import shutil
 import subprocess
@@ -9,7 +8,6 @@ import pytest
 
 from support.contracts import landings, ungated, verified
 from support.project import Project, commit, git, write
-from support.workers import Shell
 
 
 def add_submodule(parent, source, path):
@@ -119,27 +117,6 @@ def test_work_lands_in_a_repository_that_is_itself_a_submodule(project, library)
     assert inner.git("status", "--porcelain") == ""
 
 
-def stored(project, text):
-    oid = hashlib.sha256(text.encode()).hexdigest()
-    return project.root / ".git/lfs/objects" / oid[:2] / oid[2:4] / oid
-
-
-@pytest.mark.needs("git-lfs")
-@pytest.mark.confined
-def test_a_worker_adds_lfs_objects_and_cannot_delete_any(project):
-    project.git("lfs", "install")
-    project.commit({".gitattributes": "*.bin filter=lfs -text\n", "old.bin": "old\n"})
-    contract = verified(project, "grep -x old old.bin; grep -x new new.bin")
-    worker = Shell(project, "--workdir", contract.path)
-    worker(f"rm -rf {project.root}/.git/lfs/*")
-    assert worker("rm old.bin; git checkout -q old.bin; cat old.bin") == "old"
-    assert worker.succeeds("echo new >new.bin && git add new.bin && git commit -m New")
-    contract.deliver()
-    assert project.git("show", "main:new.bin").startswith("version https://git-lfs")
-    assert (project.root / "new.bin").read_text() == "new\n"
-    assert [stored(project, text).read_text() for text in ("old\n", "new\n")] == ["old\n", "new\n"]
-
-
 @pytest.mark.needs("ssh-keygen")
 def test_a_landing_is_signed_or_does_not_happen(project, tmp_path):
     key, signers = tmp_path / "key", tmp_path / "signers"
@@ -232,3 +209,18 @@ def test_a_file_name_that_is_not_utf8_lands(project):
     assert "uncommitted" in str(contract.deliver(exit=None))
     contract.deliver("--include-dirty")
     assert (project.root / name).read_text() == "a\n"
+
+
+@pytest.mark.parametrize("same_file", [True, False])
+def test_a_rename_by_letter_case_lands_unless_another_file_has_the_new_name(project, same_file):
+    contract = ungated(project)
+    git(contract.path, "mv", "README.md", "readme.md")
+    git(contract.path, "commit", "-qm", "Rename")
+    if same_file:  # Where the file system ignores case, both names find the one file.
+        project.git("config", "core.ignoreCase", "true")
+        os.link(project.root / "README.md", project.root / "readme.md")
+    else:
+        write(project.root, {"readme.md": "Mine.\n"})
+    said = str(contract.deliver(exit=None))
+    assert ("local changes" in said) != same_file
+    assert (landings(project) == [contract.id]) == same_file

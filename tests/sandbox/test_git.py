@@ -1,10 +1,12 @@
 """Git inside a sandbox, and what comes of it outside."""
 
+import hashlib
 import os
 
 import pytest
 
 from keiyaku import World
+from keiyaku.contract.record.store import Repository
 from keiyaku.git import lfs
 from keiyaku.git.run import Git
 from keiyaku.sandbox.model import Grant
@@ -142,6 +144,8 @@ DAMAGE = {
         cp -f $(path $(echo forged | git hash-object -w --stdin)) $(path $(git rev-parse HEAD:a))
     """,
     "index and branch garbled": "echo x > $own/index; echo x > $own/$(git symbolic-ref HEAD)",
+    "HEAD garbled": "echo x > $own/HEAD",
+    "rights taken away": "chmod -R a-w $own; chmod 0 $own/objects/??",
     "pipes and links": """
         rm -rf $own/HEAD $own/index $own/refs $own/objects $own/config
         mkfifo $own/HEAD $own/index
@@ -238,7 +242,9 @@ def test_git_reads_the_main_checkout_while_the_user_replaces_its_files(project, 
         for checkout in (project.root, project.root / "lib"):
             git(checkout, "config", "remote.origin.url", f"https://me:{SECRET}@example.invalid/")
         sandbox.refresh()
-        said = run(sandbox, "git status -sb; git log --format=%s; git -C lib log --format=%s")
+        # Without remapping, `git status` warns that it cannot read the submodule's settings.
+        script = "git status -sb 2>/dev/null; git log --format=%s; git -C lib log --format=%s"
+        said = run(sandbox, script)
         assert said.split() == ["##", "other", "Later", "Begin", "Begin"]
         everything = "git config -l; git -C lib config -l; grep -rs made-up .git || true"
         assert SECRET not in run(sandbox, everything)
@@ -307,6 +313,27 @@ def test_a_worker_adds_lfs_objects_and_cannot_delete_any(project, backend):
     assert (project.root / "new.bin").read_text() == "new\n"
     kept = project.root.glob(".git/lfs/objects/*/*/*")
     assert sorted(path.read_text() for path in kept) == ["new\n", "old\n"]
+
+
+def test_lfs_objects_that_a_worker_of_the_first_release_left_are_kept(project):
+    contract = ungated(project).commit({"a": ""})
+    oid = hashlib.sha256(b"sound").hexdigest()
+    inbox = project.root / ".git/keiyaku/lfs" / contract.path.name / "objects"
+    write(inbox, {f"{oid[:2]}/{oid[2:4]}/{oid}": "sound", f"00/00/{'0' * 64}": "forged"})
+    contract.deliver()
+    assert [path.name for path in project.root.glob(".git/lfs/objects/*/*/*")] == [oid]
+
+
+def test_when_both_have_committed_the_users_stands_and_the_workers_is_kept(project):
+    contract = ungated(project)
+    repo = Repository(World.at(project.root))
+    private = repo.worktree(repo.find(contract.id, project.root)).private
+    inside(project, contract.path, "true")
+    as_worker = (f"--git-dir={private.path}", "--work-tree=.")
+    git(contract.path, *as_worker, "commit", "--allow-empty", "-m", "Worker")
+    commit(contract.path, {"a": ""}, "User")
+    assert inside(project, contract.path, "git log --format=%s").split() == ["User", "Begin"]
+    assert subjects(project.root, "--glob=refs/keiyaku/displaced") == ["Worker", "Begin"]
 
 
 def test_a_worker_commits_in_a_reftable_repository(new_git, backend, tmp_path, monkeypatch):

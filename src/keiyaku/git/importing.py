@@ -44,7 +44,9 @@ class Quarantine:
         if not commits:
             return
         self._gather()
-        walk = ("rev-list", "--objects", "--no-object-names", *commits, "--not", "--all")
+        # A broken ref of the user's is passed over. A missing commit of ours is caught below.
+        options = ("--objects", "--no-object-names", "--ignore-missing")
+        walk = ("rev-list", *options, *commits, "--not", "--all")
         try:
             self._transfer(self._both(*walk).split())
             self._real(*walk)

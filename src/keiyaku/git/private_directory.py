@@ -56,13 +56,19 @@ class PrivateDirectory:
                 self._exchange(alone=True)  # The last sandbox may have crashed.
             Untrusted(self.place).ensure("settings", settings)
             Untrusted(self.place).ensure("pointer", _pointer_to(self.path))
-            self._furnish(format, alone=alone)
+            try:
+                self._furnish(format, alone=alone)
+            except PermissionError:  # The last worker took our rights away.
+                self._set_aside()
+                self._furnish(format, alone=alone)
             self._exchange(alone=alone, renew=alone)
             loan = Lock(self.place / "users" / os.urandom(6).hex())
             loan.try_acquire()
             private_place.note_owner(self._worktree, main_checkout, self._admin)
             if repoint:
                 Untrusted(self._worktree).ensure(".git", _pointer_to(self.path))
+            elif alone:  # A mount goes over this file, so it must not be a link.
+                Untrusted(self._worktree).ensure(".git", _pointer_to(self._admin))
             return loan
 
     def give_back(self, loan: Lock) -> None:
@@ -85,9 +91,10 @@ class PrivateDirectory:
             alone = not self._in_use()
             if alone:
                 self._stop_pointing_here()
-            seen = self._exchange(alone=alone)
+            self._exchange(alone=alone)
+            index = Untrusted(self._admin).version("index")
             yield
-            if seen and seen.real_index != Untrusted(self._admin).version("index"):
+            if Untrusted(self._admin).version("index") != index:
                 self._exchange(alone=alone)
 
     @property
@@ -127,7 +134,6 @@ class PrivateDirectory:
         if new:
             (self.place / "exchanged").unlink(missing_ok=True)
             self.path.mkdir()
-        self.path.chmod(0o700)
         for name in ("refs/heads", "objects/pack", "hooks"):
             files.make_directory(name)
         files.ensure("objects/info/alternates", bytes(self._git_dir / "objects") + b"\n")
@@ -138,6 +144,8 @@ class PrivateDirectory:
                 files.ensure(name, (self._git_dir / name).read_bytes())
         if new:
             self._copy_hooks()
+        if not os.access(self.path, os.R_OK | os.W_OK | os.X_OK):
+            raise PermissionError(f"{self.path} cannot be written")
         if alone:  # A git that was killed leaves its locks behind.
             for name in ("index", "HEAD", "config", "packed-refs", self._branch):
                 files.remove(f"{name}.lock")
@@ -149,31 +157,34 @@ class PrivateDirectory:
             elif hook.is_file() and hook.suffix != ".sample":
                 self._files.write(f"hooks/{hook.name}", hook.read_bytes(), hook.stat().st_mode)
 
-    def _exchange(self, *, alone: bool, renew: bool = False) -> _Exchanged | None:
+    def _exchange(self, *, alone: bool, renew: bool = False) -> None:
         """`alone` says that no sandbox is using it. `renew` undoes changes to the copied refs."""
         refs = ref_files.shared_refs(self._git_dir)
         real = ref_files.real_position(self._git_dir, self._admin, self._branch, refs)
         if not (real.commit and real.tip and self.path.exists()):
-            return None  # It waits for `reconcile`, or has just been removed.
+            return  # It waits for `reconcile`, or has just been removed.
         seen = self._last_exchange()
         before = msgpack.encode(seen)
+        try:
+            self._carry_changes(seen, real, alone=alone)
+            self._copy_refs(refs, renew=renew)
+        except (importing.Unsound, PermissionError):
+            # While a sandbox lives, its git may only be halfway through something.
+            if alone:
+                self._set_aside()
+        if msgpack.encode(seen) != before:
+            write_atomically(self.place / "exchanged", msgpack.encode(seen), durable=False)
+
+    def _carry_changes(self, seen: _Exchanged, real: Position, *, alone: bool) -> None:
         lfs.collect(self._git_dir, self._files, "lfs/objects")
         private = ref_files.private_position(self._files, self._branch)
         if seen.real.commit and private != seen.private:
-            try:
-                real = self._import_position(seen, real, private)
-            except importing.Unsound:
-                if alone:
-                    self._set_aside()
-                return None
-        self._copy_refs(refs, renew=renew)
-        if real != seen.real:
+            real = self._import_position(seen, real, private)
+        needs_mending = alone and not (private.commit and private.tip)
+        if real != seen.real or needs_mending:
             self._export_position(seen, real)
         elif self._worktree.is_dir():
             self._exchange_index(seen, real, alone=alone)
-        if msgpack.encode(seen) != before:
-            write_atomically(self.place / "exchanged", msgpack.encode(seen), durable=False)
-        return seen
 
     def _last_exchange(self) -> _Exchanged:
         with suppress(FileNotFoundError, DecodeError):
@@ -189,7 +200,7 @@ class PrivateDirectory:
     def _import_position(self, seen: _Exchanged, real: Position, private: Position) -> Position:
         """Returns where the real side stands afterwards."""
         commit = private.commit or private.tip  # HEAD may be on a branch with no commit yet.
-        if not commit or not private.head:
+        if not commit:
             raise importing.Unsound("HEAD leads to no commit")
         with importing.quarantine(self._git_dir, self._files) as quarantine:
             quarantine.take_commits(private.commits - real.commits)
@@ -201,8 +212,8 @@ class PrivateDirectory:
             return real
         tip = private.tip or real.tip
         head = commit  # The worker's other branches are not the user's.
-        if private.head == SYMBOLIC + self._branch:
-            head = private.head
+        if private.head == SYMBOLIC + self._branch or not private.commit:
+            head = SYMBOLIC + self._branch
         wanted = Position(head, commit, tip, private.merging)
         self._move_real(real, wanted)
         seen.real = wanted

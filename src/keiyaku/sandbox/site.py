@@ -63,16 +63,17 @@ class Site:
         self._resources.close()
 
     def refresh(self) -> None:
-        """Show a process that lives on what git has done outside. Call it before each turn."""
+        """Show a process that lives on what git has done outside. Call it around each turn."""
         if self._git:
             self._git.refresh()
 
     def wrap(self, argv: Sequence[str]) -> list[str]:
         """The command that runs `argv` here. Whoever starts it must give it `env`."""
-        if not self._policy:
+        if not self._policy or not self._git:
             return list(argv)
         self.refresh()
-        return self._cell.wrap(self._policy, argv)
+        rules = [*self._policy.rules, *self._git.later_rules()]
+        return self._cell.wrap(replace(self._policy, rules=rules), argv)
 
     def run(
         self,

@@ -10,6 +10,7 @@ from keiyaku.errors import KeiyakuError
 from keiyaku.git import config, private_place
 from keiyaku.git.config import Setting
 from keiyaku.git.discover import linked_worktrees
+from keiyaku.git.untrusted import Untrusted
 from keiyaku.git.worktree import Worktree, branch_of
 from keiyaku.sandbox import places
 from keiyaku.sandbox.git_view import user_settings
@@ -28,6 +29,7 @@ class GitView:
         self._refreshers: list[Callable[[], None]] = []
         self._refreshing = threading.Lock()
         self._closed = threading.Event()
+        self._config_version = self._version_of_config()
 
     def open(self) -> list[Needs]:
         room = self._room
@@ -55,11 +57,27 @@ class GitView:
                 with suppress(KeiyakuError, OSError):
                     refresh()
 
+    def later_rules(self) -> list[Rule]:
+        """For a process that starts now. The user may have added a credential since we looked."""
+        room = self._room
+        git_dir = room.world.git_dir
+        if not git_dir or room.can_remap or _user_writes(room, git_dir):
+            return []
+        if self._version_of_config() == self._config_version:
+            return []
+        return [Rule("hide", git_dir / "config")]
+
     def close(self) -> None:
         self._closed.set()
         with self._refreshing, suppress(KeiyakuError, OSError):
             self._refreshers.clear()
             self._resources.close()
+
+    def _version_of_config(self) -> str:
+        git_dir = self._room.world.git_dir
+        if not git_dir:
+            return ""
+        return Untrusted(git_dir).version("config")
 
     def _keep_up(self) -> None:
         while not self._closed.wait(REFRESH_SECONDS):
