@@ -35,8 +35,8 @@ def refusal(project, name="a"):
 def test_default_gates_count_only_for_contracts_that_are_bound_after_trust(project):
     project.settings(trusted=False, gates=NO_GATES)
     told = project.run("bind", "-", stdin="# Early\n## Objective\nSo.\n")
-    assert "`gates.default`" in told.stderr
-    assert "keiyaku trust" in told.stderr
+    assert "`gates.default`" in told.stdout
+    assert "keiyaku trust" in told.stdout
     for verb in ("settings", "doctor"):
         assert "keiyaku trust" in project.run(verb).stdout
     earlier = Bound(project, title="earlier")
@@ -153,12 +153,13 @@ def test_unconfined_a_projects_commands_neither_run_nor_pass_until_trusted(proje
     ids=str,
 )
 def test_an_archetype_that_steers_a_key_or_widens_a_worker_is_refused(project, name, keys):
+    project.user_settings(sandbox={"network": ["other.invalid"]})
     define(project, name, provider="claude", **keys)
     assert refusal(project, name) == "untrusted"
 
 
 def test_an_archetype_that_only_narrows_needs_no_trust(project):
-    narrow = {"network": "disabled", "allowed": ["akuma.call"], "readonly": True}
+    narrow = {"network": ["example.invalid"], "allowed": ["akuma.call"], "readonly": True}
     define(project, provider="claude", model="m", **narrow)
     assert archetypes.find(World.at(project.root), "a").model == "m"
 

@@ -66,8 +66,6 @@ class Contracts(Operations):
         if (document is None) == (fork_of is None):
             raise Usage("usage", "bind takes a document or --fork-of, and not both")
         repo = self._healed()
-        if not unattended:  # `run` has said it already.
-            project_settings.tell_untrusted(repo.world, self.session.progress)
         chosen_gates = choose(gates, repo.settings())
         original = None
         link = None
@@ -111,7 +109,7 @@ class Contracts(Operations):
         view = self._view(contract)
         return replace(
             view,
-            notes=view.notes + notes,
+            notes=view.notes + notes + project_settings.untrusted_notes(repo.world),
             overlaps=self._overlaps(contract),
             confinement=self._confinement(),
         )

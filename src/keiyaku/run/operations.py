@@ -66,7 +66,8 @@ class Runs(Operations):
 
         repo = task_link.repository(session.repo)
         project_settings.require_runnable_checks(repo.world)
-        project_settings.tell_untrusted(repo.world, session.progress)
+        for note in project_settings.untrusted_notes(repo.world):
+            session.progress(note)
         ids = [Contracts(session).status(name).id for name in contracts]
         if objective is not None:
             documents = [parse.compose(objective)]

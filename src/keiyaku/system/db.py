@@ -15,7 +15,7 @@ from keiyaku.system.locks import Lock
 
 BUSY_SECONDS = 60
 MOST_IDLE = 8
-OLDEST_SQLITE = (3, 31)
+OLDEST_SQLITE = (3, 32)
 
 
 class _Pool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from keiyaku import settings
 from keiyaku.akuma.create.preflight import DEFAULT_ACTIONS
 from keiyaku.akuma.model.records import Archetype
 from keiyaku.consent.trust import TrustRequest, inert_name
@@ -97,9 +98,20 @@ def _needs_trust(world: World, archetype: Archetype, key: str) -> bool:
     if key == "allowed":
         return not all(map(_is_given_by_default, archetype.allowed or ()))
     if key == "network":
-        # A list takes the place of the user's own `network`, which may be narrower.
-        return archetype.network not in ("disabled", ())
+        return _widens_network(world, archetype)
     return True
+
+
+def _widens_network(world: World, archetype: Archetype) -> bool:
+    """A list of hosts takes the place of the user's own `network`, which may be narrower."""
+    if isinstance(archetype.network, str):
+        return False
+    users = settings.openings(world).network
+    if users in ("web", "host"):
+        return False
+    if users == "disabled":
+        return bool(archetype.network)
+    return not set(archetype.network) <= set(users)
 
 
 def _is_given_by_default(action: str) -> bool:

@@ -6,7 +6,6 @@ from keiyaku.errors import Refused
 from keiyaku.git.discover import git_dir_of
 from keiyaku.git.run import Git
 from keiyaku.settings import PROJECT_FILE, Settings
-from keiyaku.system.progress import Progress
 from keiyaku.world import World
 
 
@@ -20,9 +19,8 @@ def read(world: World, git: Git) -> Settings:
     return settings.load(world)
 
 
-def tell_untrusted(world: World, progress: Progress) -> None:
-    for request in settings.untrusted(world):
-        progress(settings.describe_untrusted(request))
+def untrusted_notes(world: World) -> tuple[str, ...]:
+    return tuple(map(settings.describe_untrusted, settings.untrusted(world)))
 
 
 def require_runnable_checks(world: World) -> None:
