@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from keiyaku.akuma.model.events import Activity, Command, FileChange, PermissionRequest, Text, Tool
 from keiyaku.akuma.model.records import Ending, Life, MessageState, Pause, Turn, Worker
-from keiyaku.akuma.store import budgets
+from keiyaku.akuma.store import budgets, walls
 from keiyaku.akuma.store.budgets import Budget
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.sandbox import modes
@@ -15,6 +15,7 @@ from keiyaku.system.text import one_line
 RECENT_EVENTS = 5
 RECENT_FILES = 20
 EXCERPT_LENGTH = 300
+LONGEST_PROBLEM = 4000
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -50,6 +51,7 @@ class Status(Struct, frozen=True, kw_only=True):
     recent: list[str]
     answer: str | None  # The start of the last turn's answer.
     problem: str | None
+    walls: list[str]  # What the sandbox refused it in the last turn, and how to allow that.
 
 
 class MessageView(Struct, frozen=True):
@@ -70,6 +72,7 @@ class TurnView(Struct, frozen=True):
     events_total: int
     answer: str | None
     problem: str | None
+    walls: list[str]
 
 
 def status(store: WorkerStore, worker: Worker) -> Status:
@@ -114,9 +117,10 @@ def status(store: WorkerStore, worker: Worker) -> Status:
         input_tokens=worker.input_tokens,
         output_tokens=worker.output_tokens,
         cost_usd=worker.cost_usd,
-        recent=[describe(entry.event) for entry in recent],
+        recent=[describe(entry.event) for entry in recent if not walls.is_wall(entry.event)],
         answer=answer,
         problem=problem,
+        walls=walls.of_turn(store, worker.id, turns),
     )
 
 
@@ -125,7 +129,7 @@ def from_outside(status: Status) -> Status:
     pause = status.pause
     if pause:
         pause = replace(pause, words="")
-    return replace(status, recent=[], changed=[], answer=None, problem=None, pause=pause)
+    return replace(status, recent=[], changed=[], answer=None, problem=None, walls=[], pause=pause)
 
 
 def how_to_resume(status: Status) -> str:
@@ -161,6 +165,7 @@ def turn_view(store: WorkerStore, worker: str, turn: Turn, *, whole: bool) -> Tu
         events_total=store.event_count(worker, turn.number),
         answer=answer,
         problem=problem,
+        walls=walls.of_turn(store, worker, turn.number),
     )
 
 
@@ -178,6 +183,8 @@ def describe(event: Activity) -> str:
             return f"$ {one_line(command)}"
         case FileChange(path):
             return f"edit {one_line(path, EXCERPT_LENGTH)}"
+        case Tool(name, subject) if walls.is_wall(event):
+            return f"{name} {subject}"  # It ends with a command, which must not be cut.
         case Tool(name, subject):
             return one_line(f"{name} {subject}")
         case PermissionRequest(action=action):
@@ -189,10 +196,13 @@ def describe(event: Activity) -> str:
 def _answer_and_problem(turn: Turn | None, *, whole: bool) -> tuple[str | None, str | None]:
     if turn is None or turn.ending is None:
         return None, None
-    text = _excerpt(turn.text, whole=whole)
     if turn.ending == "answered":
-        return text, None
-    return None, text or None
+        return _excerpt(turn.text, whole=whole), None
+    if whole or turn.failure == "start" or len(turn.text) <= LONGEST_PROBLEM:
+        return None, turn.text or None
+    # A program gives the cause of its failure first or last, so the middle is what goes.
+    half = LONGEST_PROBLEM // 2
+    return None, f"{turn.text[:half]}\n…\n{turn.text[-half:]}"
 
 
 def _shortened(event: Activity) -> Activity:

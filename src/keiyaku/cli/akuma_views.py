@@ -6,7 +6,7 @@ from textwrap import indent
 from typing import Any
 
 from keiyaku.akuma.model.events import Text
-from keiyaku.akuma.store import pauses
+from keiyaku.akuma.store import pauses, walls
 from keiyaku.akuma.views import MessageView, Status, TurnView, describe, how_to_resume
 from keiyaku.api.akuma_operations import Receipt
 from keiyaku.api.akuma_queries import History
@@ -81,7 +81,9 @@ def _facts(inspection: Inspection) -> Iterator[tuple[str, str | None]]:
         yield "uncertain", f"{messages} handed to the agent and never acknowledged"
     yield "answer", one_line(status.answer or "")
     yield "measured", inspection.measured
-    yield "problem", one_line(status.problem or "", 300)
+    yield "problem", " ".join((status.problem or "").split())
+    for wall in status.walls:
+        yield "sandbox", wall
 
 
 def _agent(status: Status) -> str:
@@ -149,7 +151,7 @@ def _turn_lines(turn: TurnView) -> Iterator[str]:
     earlier = turn.events_total - len(turn.events)
     if earlier:
         yield f"  ({counted(earlier, 'earlier event')}; see --id {turn.id})"
-    events = turn.events
+    events = [event for event in turn.events if not walls.is_wall(event)]
     if turn.answer is not None and events and isinstance(events[-1], Text):
         events = events[:-1]  # The last text is the answer, which is shown below.
     for event in events:
@@ -158,6 +160,8 @@ def _turn_lines(turn: TurnView) -> Iterator[str]:
         yield _marked(turn.answer, "<")
     elif turn.problem:
         yield _marked(turn.problem, "!")
+    for wall in turn.walls:
+        yield _marked(wall, "!")
 
 
 def _said(message: MessageView) -> str:

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import wait
+from contextlib import suppress
 from typing import IO
 
 from keiyaku.evidence.shell.strict import strict
@@ -17,6 +18,7 @@ from keiyaku.system.secrets import Secrets
 from keiyaku.system.threads import in_background
 
 LAST_OUTPUT_SECONDS = 5  # A process that got away from its keeper would hold the pipe for ever.
+OUTPUT_KEPT = 64 << 10  # The end of the output, in which to look for what the sandbox refused.
 
 
 def run(store: JobStore, id: str, site: Site, env: Mapping[str, str], secrets: Secrets) -> None:
@@ -26,6 +28,7 @@ def run(store: JobStore, id: str, site: Site, env: Mapping[str, str], secrets: S
     def execute(command: Sequence[str]) -> int:
         # The directory is entered inside the sandbox, where it shows only what may be seen.
         argv = site.wrap(["/bin/sh", "-c", 'cd "$0" && exec "$@"', job.workdir, *command])
+        end_of_output = bytearray()
         with Listener(bell) as changes:
             process = subprocess.Popen(
                 kept(argv, store.file(id, "keeper")),
@@ -33,13 +36,15 @@ def run(store: JobStore, id: str, site: Site, env: Mapping[str, str], secrets: S
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
             )
-            logging = in_background(lambda: _log(process.stdout, secrets))
+            logging = in_background(lambda: _log(process.stdout, secrets, end_of_output))
             in_background(process.wait).add_done_callback(lambda _: ring(bell))
             while process.returncode is None:
                 if store.find(id).stopping:
                     process.terminate()
                 changes.wait()
         wait([logging], LAST_OUTPUT_SECONDS)
+        if process.returncode != 0 and not store.find(id).stopping:
+            _log_walls(site, end_of_output.decode(errors="replace"), secrets)
         return process.returncode
 
     code = execute(job.command)
@@ -55,10 +60,22 @@ def run(store: JobStore, id: str, site: Site, env: Mapping[str, str], secrets: S
     store.update(id, state=state, exit_code=code, verify_exit_code=verified, ended_at=time.time())
 
 
-def _log(output: IO[bytes] | None, secrets: Secrets) -> None:
+def _log_walls(site: Site, output: str, secrets: Secrets) -> None:
+    text = "".join(f"keiyaku: {line}\n" for line in site.walls(output))
+    if text and output and not output.endswith("\n"):
+        text = f"\n{text}"
+    with suppress(OSError):  # The job's end must be recorded even if its log cannot be written.
+        sys.stdout.buffer.write(os.fsencode(secrets.redact(text)))
+        sys.stdout.buffer.flush()
+
+
+def _log(output: IO[bytes] | None, secrets: Secrets, end_of_output: bytearray) -> None:
     assert output
     with output:  # If the log cannot be written, the command must not wait for a reader.
         chunks = iter(lambda: os.fsdecode(os.read(output.fileno(), 1 << 16)), "")
         for text in secrets.redact_stream(chunks):
-            sys.stdout.buffer.write(os.fsencode(text))
+            data = os.fsencode(text)
+            end_of_output += data
+            del end_of_output[:-OUTPUT_KEPT]
+            sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()

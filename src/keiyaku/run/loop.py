@@ -69,6 +69,7 @@ class ContractLoop:
         self._options = options
         self._progress = progress
         self._claim = ""  # The worker's last answer.
+        self._walls: list[str] = []  # What the sandbox has refused its workers in this run.
 
     def run(self) -> ContractReport:
         try:
@@ -168,6 +169,7 @@ class ContractLoop:
         else:
             self._progress(f"round {briefing.round}: {worker} is working")
         result = self._workers.ask(worker, briefing.prompt, f"briefing {briefing.at}")
+        self._report_walls(briefing)
 
         if result.reason == "paused":
             raise LoopEnded("paused", f"its worker is paused; see: keiyaku status {worker}")
@@ -177,6 +179,7 @@ class ContractLoop:
             reason = f"the turn of {worker} failed: {result.error}"
             if result.failure == "killed":  # Somebody wants the work stopped, not handed on.
                 raise LoopEnded("failed", reason)
+            self._progress(reason)  # The next worker may land it, and a table's row is cut short.
             return Shortfall(reason, prompts.CARRY_ON, hand_over=True)
 
         self._claim = result.answer
@@ -185,6 +188,15 @@ class ContractLoop:
             raise LoopEnded("blocked", why_blocked)
         self._progress(f"round {briefing.round}: it says: {one_line(self._claim)}")
         return None
+
+    def _report_walls(self, briefing: Briefed) -> None:
+        for status in self._workers.working_on(self._id):
+            if status.id != briefing.worker:
+                continue
+            for wall in status.walls:
+                if wall not in self._walls:
+                    self._walls.append(wall)
+                    self._progress(f"round {briefing.round}: {wall}")
 
     def _try_to_land(self) -> Shortfall:
         """Deliver, verify and review. This ends the loop unless the worker has more to mend."""
@@ -285,6 +297,8 @@ class ContractLoop:
         return contract
 
     def _finish(self, outcome: Outcome, reason: str) -> ContractReport:
+        if outcome in ("failed", "blocked"):
+            reason = "\n".join([reason, *self._walls])
         contract = self._repo.journal.get(self._id)
         if contract.closed:  # The queue may still be removing its worktree.
             contract = watch.outcome(self._repo, contract, None, lambda _: None, 0)

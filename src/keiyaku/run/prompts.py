@@ -38,6 +38,10 @@ RESTORE_OR_DEFEND_TESTS = f"""\
 Restore what those tests expect. If the contract really calls for changing it, keep your change \
 and say why, on a line that begins `{TEST_CHANGE_MARK}`; a reviewer then decides."""
 
+ONLY_A_PERSON_ALLOWS = """\
+Only a person can run `keiyaku allow`. Do without what the sandbox refused if you can. If you \
+cannot, give up, and put that command in your reason."""
+
 JUDGE_TEST_CHANGES = """\
 The delivery changes what the target's tests expect. It lands only if you accept each of these, \
 by putting its name or its file in `accepted_test_changes`. \
@@ -64,6 +68,8 @@ def setback(found: Setback) -> str:
             continue
         output = "\n".join([f"$ {result.script}", *result.tail])
         parts.append(f"{result}. Its output ends:\n{fenced(output).rstrip()}")
+        if any("keiyaku allow --" in line for line in result.tail):
+            parts.append(ONLY_A_PERSON_ALLOWS)
         if result.failing:
             parts.append(f"These tests failed: {first_few(result.failing, 40)}")
     if found.cause == "tests-changed":

@@ -15,11 +15,19 @@ from msgspec import Struct
 
 from keiyaku.akuma.create import preflight
 from keiyaku.akuma.model import schemas
-from keiyaku.akuma.model.events import Acknowledged, Event, Outcome, PermissionRequest, Usage
+from keiyaku.akuma.model.answers import blocked_reason
+from keiyaku.akuma.model.events import (
+    Acknowledged,
+    Command,
+    Event,
+    Outcome,
+    PermissionRequest,
+    Usage,
+)
 from keiyaku.akuma.model.records import Ending, Message, Worker
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.providers.base import Agent, Prompt, Setup
-from keiyaku.akuma.store import budgets, goals, inbox, pauses, supervisors, turns
+from keiyaku.akuma.store import budgets, goals, inbox, pauses, supervisors, turns, walls
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import lifecycle
 from keiyaku.akuma.supervisor.launch import Launch, keepers_at_work
@@ -79,6 +87,7 @@ class Supervisor:
         self.turn = 0
         self.owner: str | None = None  # Of the turn in progress.
         self.spent: budgets.Budget | None = None  # The budget that this turn was cancelled for.
+        self.last_output = ""  # Of the last command that ended in this turn.
         self.messages = MessagePicker(store, worker)
         threading.Thread(target=self._listen, args=(doorbell,), daemon=True).start()
 
@@ -133,6 +142,7 @@ class Supervisor:
         self.turn = self.store.turn_count(self.worker)
         self.owner = prompt.message.owner
         self.spent = None
+        self.last_output = ""
         outcome = self._exchange(prompt.message, prompt.words)
         end = self._hold_to_schema(prompt.message, outcome)
         while self._conclude(end):
@@ -257,7 +267,8 @@ class Supervisor:
         return Outcome("interrupted")
 
     def _record(self, event: Event) -> None:
-        if isinstance(event, Outcome):
+        # Only the supervisor may report a wall, because a person will run the command in it.
+        if isinstance(event, Outcome) or walls.is_wall(event):
             return
         if isinstance(event, Acknowledged):
             message = self.unacknowledged.pop(event.prompt, None)
@@ -269,6 +280,22 @@ class Supervisor:
             pauses.for_request(self.store, self.worker, self.id, event)
         elif isinstance(event, Usage):
             self._alert_sharers_if_spent()
+        elif isinstance(event, Command):
+            self._look_for_walls(event)
+
+    def _look_for_walls(self, command: Command) -> None:
+        self.last_output = command.output
+        if command.exit_code != 0:
+            # Some errors name no host or port, while the command does.
+            self._record_walls(f"{command.command}\n{command.output}")
+        elif self.launch and self.launch.site.gateway:
+            # What was refused so far has stopped nothing, and must not explain a later failure.
+            self.launch.site.gateway.take_refusals()
+
+    def _record_walls(self, output: str) -> None:
+        if self.launch:
+            lines = map(self.launch.keys.redact, self.launch.site.walls(output))
+            walls.record(self.store, self.worker, self.turn, lines)
 
     def _alert_sharers_if_spent(self) -> None:
         """Have every supervisor under a spent budget look at it, and so stop its own turn."""
@@ -286,6 +313,11 @@ class Supervisor:
         killed = self._stopping()
         if killed and end.ending in ("interrupted", "failed"):
             end = TurnEnd("killed", "", outcome)
+        if end.ending == "failed":
+            self._record_walls(end.text)
+        elif end.ending == "answered" and blocked_reason(end.text):
+            # A pipe into `tail` hides a command's failure from us, but not from the agent.
+            self._record_walls(f"{self.last_output}\n{end.text}")
         spent = self.spent or budgets.exhausted(
             self.store, self.worker, agent_says_so=outcome.failure == "budget"
         )

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from keiyaku.consent import names
 from keiyaku.sandbox.model import Network
 from keiyaku.sandbox.network import addresses, targets
 from keiyaku.sandbox.network.addresses import Address
@@ -60,7 +61,7 @@ class Access:
             return None
         if target.is_loopback:
             return machine_port(target)
-        return Refusal(target, "it is not in the list of hosts", ("--host", target.host))
+        return _unless_allowed(target, "it is not in the list of hosts")
 
     def by_address(
         self, target: Target, address: Address, own: Collection[Address]
@@ -76,12 +77,12 @@ class Access:
             if allowing:
                 return None
             why = f"{address} is a private address, where only port 443 is open"
-            return Refusal(target, why, ("--host", target.host))
+            return _unless_allowed(target, why)
         # Anybody may own a name under a wildcard, so only an exact name leads to this machine.
         if any(not pattern.startswith("*") for pattern in allowing):
             return None
         if not address.is_loopback:
-            return Refusal(target, f"{address} is this machine", ("--host", target.host))
+            return _unless_allowed(target, f"{address} is this machine")
         if target.port in self._network.ports:
             return None
         return machine_port(target)
@@ -93,6 +94,13 @@ class Access:
 def machine_port(target: Target) -> Refusal:
     why = "this machine's services are out of its reach"
     return Refusal(target, why, ("--port", str(target.port)))
+
+
+def _unless_allowed(target: Target, why: str) -> Refusal:
+    try:
+        return Refusal(target, why, ("--host", names.host(target.host)))
+    except ValueError:  # `keiyaku allow` would not take it.
+        return Refusal(target, why)
 
 
 def _forbidden(target: Target) -> Refusal:

@@ -1,0 +1,44 @@
+"""What the sandbox refused a worker, and how a person can allow it.
+
+Each is stored among the turn's events, as a `Tool` with a name that is kept for the purpose. So a
+program that reads events meets no kind that it does not know.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import json
+
+from keiyaku.akuma.model.events import Event, Tool
+from keiyaku.akuma.store import turns
+from keiyaku.akuma.store.database import WorkerStore
+
+NAME = "keiyaku:"
+MOST_IN_A_TURN = 12
+LONGEST_EVENT = 2000
+_START_OF_EVENT = json.encode(Tool(NAME)).removesuffix(b"}")
+
+
+def is_wall(event: Event) -> bool:
+    return isinstance(event, Tool) and event.name == NAME
+
+
+def record(store: WorkerStore, worker: str, turn: int, lines: Iterable[str]) -> None:
+    """A turn has each line once, however often the agent tries."""
+    for line in lines:
+        known = of_turn(store, worker, turn)
+        if line not in known and len(known) < MOST_IN_A_TURN:
+            turns.record(store, worker, turn, Tool(NAME, line))
+
+
+def of_turn(store: WorkerStore, worker: str, turn: int) -> list[str]:
+    # SQLite knows a value's length without reading it, so commands' long outputs cost nothing.
+    rows = store.db.query(
+        "SELECT event FROM events WHERE worker = ? AND turn = ? AND length(event) < ?"
+        " AND substr(event, 1, ?) = ? ORDER BY id",
+        worker,
+        turn,
+        LONGEST_EVENT,
+        len(_START_OF_EVENT),
+        _START_OF_EVENT,
+    )
+    return [json.decode(event, type=Tool).subject for (event,) in rows]
