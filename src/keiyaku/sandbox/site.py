@@ -13,7 +13,17 @@ from msgspec.structs import replace
 from keiyaku import settings
 from keiyaku.errors import Fault
 from keiyaku.git.run import outside_git
-from keiyaku.sandbox import caches, main_checkout, modes, policy, private, tools, variables, walls
+from keiyaku.sandbox import (
+    caches,
+    main_checkout,
+    modes,
+    opened_home,
+    policy,
+    private,
+    tools,
+    variables,
+    walls,
+)
 from keiyaku.sandbox.backends.base import Backend
 from keiyaku.sandbox.git_view.view import GitView
 from keiyaku.sandbox.model import Grant, Needs, Policy, Room, Rule
@@ -142,10 +152,11 @@ class Site:
             grant.needs,
         ]
         self._resources.callback(main_checkout.finish, world, grant.place)
+        needs.append(opened_home.needs(self._room, opened, needs))
         private.furnish_home(home, needs)
 
         kept = variables.passed_on(user_env, [*grant.secrets, *opened.variables])
-        self._withheld = sorted(user_env.keys() - kept.keys())
+        self._withheld = sorted(name for name in user_env if kept.get(name) != user_env[name])
         self.outside_env = {**kept, **grant.needs.env}
         self.env = variables.with_private_home(kept, home)
         rules: list[Rule] = []
