@@ -233,7 +233,11 @@ def test_the_user_s_proxy_gets_its_login_and_the_names_that_cannot_be_resolved(g
     variables = opened.variables(opened.port)
     assert variables["PIP_PROXY"] == variables["HTTP_PROXY"] == f"http://127.0.0.1:{opened.port}"
     assert "x.test" not in json.dumps(variables)
-    assert opened.variables(None) == {}
+
+
+def test_with_the_host_s_network_the_user_s_proxy_variables_stay():
+    env = {"HTTPS_PROXY": "http://proxy.test:3128"}
+    assert Gateway(Network(reach="host"), env | {"OTHER": "x"}).variables(None) == env
 
 
 def test_the_user_s_proxy_may_speak_socks_or_tls(gateway, serve, certificate):

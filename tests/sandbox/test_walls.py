@@ -121,6 +121,22 @@ def test_a_connection_that_bypassed_the_proxy_is_named(site, backend):
         assert opened.walls(output) == [walls.DIRECT_CONNECTION]
 
 
+def test_an_index_that_wants_the_login_that_was_withheld_is_named(site):
+    with site({"PIP_INDEX_URL": "https://me:made-up@index.test/simple"}) as opened:
+        assert opened.walls("HTTP error 401 from https://other.test/simple") == []
+        (hint,) = opened.walls("HTTP error 401 from https://index.test/simple")
+    assert hint.endswith("keiyaku allow --variable PIP_INDEX_URL")
+
+
+def test_an_opened_directory_shows_around_what_the_private_home_already_has(site, project):
+    write(Path.home(), {".tool/theirs": "theirs ", ".tool/settings": "real"})
+    project.user_settings(sandbox={"readable": ["~/.tool"]})
+    with site(needs=Needs(home_files={".tool/settings": b"ours"})) as opened:
+        done = opened.run(["bash", "-c", "cat ~/.tool/theirs ~/.tool/settings"], 120, bool)
+    assert done.output == "theirs ours"
+    assert (Path.home() / ".tool/settings").read_text() == "real"
+
+
 def test_a_failed_job_s_log_names_the_wall(project):
     script = "set -u; echo $MINE_TOKEN"
     project.run("job", "start", "--key", "k", "--", "bash", "-c", script, env=TOKEN)

@@ -33,8 +33,10 @@ _NOT_CONNECTED = (
     r"|connect call failed"
 )
 _DENIED = r"(?i)permission denied|operation not permitted|EACCES|EPERM"
-_LOOPBACK_PORT = r"(?i)(?:localhost|127\.0\.0\.1|0\.0\.0\.0|::1)"
+_LOOPBACK_PORT = (
+    r"(?i)(?:localhost|127\.0\.0\.1|0\.0\.0\.0|::1)"
     r"[\]'\")]*(?:[:/]|,? ?port[ =]|, ?| \()(\d{1,5})\b"
+)
 _NO_WAY_OUT = (
     r"(?i)could not resolve host|failure in name resolution|EAI_AGAIN|getaddrinfo ENOTFOUND"
     r"|network is unreachable|ENETUNREACH|UnknownHostException|nodename nor servname"
@@ -61,7 +63,7 @@ def explain(
     kinds = [
         _on_the_network(lines, room, gateway),
         path_walls.explain(lines, room, policy),
-        _on_variables(lines, [name for name in withheld if name not in set_anyway]),
+        _on_variables(lines, room, [name for name in withheld if name not in set_anyway]),
     ]
     found = []
     for kind in kinds:
@@ -117,11 +119,20 @@ def _is_direct_connection(line: str, room: Room, gateway: Gateway) -> bool:
     return not has_resolver and bool(re.search(_NO_WAY_OUT, line))
 
 
-def _on_variables(lines: Sequence[str], withheld: Sequence[str]) -> Iterator[str]:
+def _on_variables(lines: Sequence[str], room: Room, withheld: Sequence[str]) -> Iterator[str]:
     for name in withheld:
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             continue
         missing = _VARIABLE_IS_MISSING.replace("NAME", name)
         naming = [line for line in lines if name in line and re.search(rf"\b{name}\b", line)]
-        if any(re.search(missing, line) for line in naming):
+        is_missed = any(re.search(missing, line) for line in naming)
+        if is_missed or _lacked_its_login(lines, room.user_env.get(name, "")):
             yield f"the sandbox withholds ${name}. To allow it: keiyaku allow --variable {name}"
+
+
+def _lacked_its_login(lines: Sequence[str], value: str) -> bool:
+    """A package index's URL is passed on without its login, and the index then answers 401."""
+    url = re.search(r"https?://[^/@\s]+@([^/\s]+)", value)
+    if not url:
+        return False
+    return any(url[1] in line and re.search(r"\bE?401\b", line) for line in lines)

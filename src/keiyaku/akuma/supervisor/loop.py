@@ -143,6 +143,8 @@ class Supervisor:
         self.owner = prompt.message.owner
         self.spent = None
         self.last_output = ""
+        if self.agent and self.launch:  # An agent that lives on must see what git has done since.
+            self.launch.site.refresh()
         outcome = self._exchange(prompt.message, prompt.words)
         end = self._hold_to_schema(prompt.message, outcome)
         while self._conclude(end):

@@ -52,8 +52,9 @@ class Gateway:
 
     def variables(self, proxy_port: int | None) -> dict[str, str]:
         """What points programs at the proxy, in place of the user's own."""
-        if proxy_port is None:
-            return {}
+        if proxy_port is None:  # It has this machine's network, and so needs the user's proxy.
+            env = self._user_env
+            return {name: env[name] for name in env if name.lower() in _PROXY_VARIABLES}
         url = f"http://127.0.0.1:{proxy_port}"
         values = dict.fromkeys(_PROXY_VARIABLES, url)
         values |= dict.fromkeys(_NO_PROXY_VARIABLES, self._no_proxy())
