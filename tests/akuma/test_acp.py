@@ -15,8 +15,8 @@ from support.model import Hold, Model, Say, Shell
 
 
 @pytest.mark.agent
-def test_any_agent_asks_resumes_and_takes_a_message_after_its_turn(project, akumas, monkeypatch):
-    monkeypatch.setenv("KEIYAKU_BWRAP", "/nonexistent")
+def test_any_agent_asks_resumes_and_takes_a_message_after_its_turn(project, akumas):
+    project.user_settings(sandbox="ask")
     held, large = Hold(Say("First.")), "word " * 2_000_000
     with Model(Shell("echo ran; exit 3"), held, Say("Second."), Say(large)) as model:
         env = opencode_env(model, project.home.parent) | {"OPENCODE_PERMISSION": '{"bash": "ask"}'}
@@ -42,7 +42,9 @@ def test_any_agent_asks_resumes_and_takes_a_message_after_its_turn(project, akum
 @pytest.mark.parametrize("name", ["acp", "opencode", "pi"])
 def test_an_agent_that_never_speaks_fails_with_its_words(name, tmp_path, monkeypatch):
     class Launcher:
-        env, scratch, state = os.environ, tmp_path, tmp_path
+        env = user_env = os.environ
+        scratch = state = tmp_path
+        port = 0
 
         def spawn(self, argv, env=None):
             process = Popen(argv, stdin=PIPE, stdout=PIPE, stderr=PIPE)

@@ -1,6 +1,6 @@
 """What is particular to the real Codex program. The rest is in the conformance suite."""
 
-import base64
+import threading
 import json
 import time
 from dataclasses import dataclass
@@ -8,7 +8,10 @@ from dataclasses import dataclass
 import pytest
 
 from support.agents import CODEX, codex_env
-from support.model import Call, Fail, Model, Say, Shell
+from support.agents_npm import SEARCH, each_backend  # noqa: F401
+from support.codex_login import DAY, TokenService
+from support.model import Call, Fail, Hold, Model, Say, Shell
+from support.project import wait_until, write
 
 pytestmark = pytest.mark.agent
 
@@ -34,42 +37,138 @@ def configure(project, model, login):
     config.write_text("\n".join([f'chatgpt_base_url = "{model.url}"', *lines]))
 
 
-def token(expires):
-    account = {"chatgpt_plan_type": "plus", "chatgpt_account_id": "made-up"}
-    claims = {"exp": int(expires), "https://api.openai.com/auth": account}
-    return f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.x"
+@pytest.fixture
+def service(project, model):
+    with TokenService(model, project.home.parent) as service:
+        project.archetype("codex", provider="codex", env=service.env, network="disabled")
+        yield service
 
 
-def test_a_login_works_confined_and_its_refresh_reaches_the_users_file(project, akumas, model):
-    CODEX.define(project, model, env={"CODEX_REFRESH_TOKEN_URL_OVERRIDE": f"{model.url}/token"})
-    configure(project, model, "requires_openai_auth = true")
-    worker = akumas.call("codex")
+@pytest.mark.usefixtures("each_backend")
+def test_workers_that_start_on_an_expired_login_refresh_it_once(akumas, model, service):
+    service.log_in(seconds_left=-60)
+    released = threading.Event()
+    service.before_answer = released.wait
+    model.script(*[service.answer_if_logged_in] * 3)
+    workers = [akumas.call("codex", readonly=True) for _ in range(3)]
+    messages = [worker.tell("Hello.").message for worker in workers]
+    wait_until(lambda: service.refreshes)
+    workers[0].kill()  # It may be the one that is refreshing.
+    released.set()
+    assert [akumas.result(message).answer for message in messages[1:]] == ["In.", "In."]
+    assert (service.refreshes, service.refused, service.login_is_good()) == (1, [], True)
+    assert service.file.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.usefixtures("each_backend")
+def test_a_worker_can_neither_read_nor_write_the_login(project, akumas, model, service):
+    worker = akumas.call("codex", readonly=True)
     refused = worker.ask("Hello.")
     assert refused.failure == "login" and "codex login" in refused.error and not model.requests
 
-    stale, fresh = token(1), token(time.time() + 86400)
-    tokens = {"id_token": stale, "access_token": stale, "refresh_token": "old"}
-    login = {"tokens": tokens | {"account_id": "made-up"}, "last_refresh": "2020-01-01T00:00:00Z"}
-    (real := project.home.parent / ".codex/auth.json").write_text(json.dumps(login))
-    real.chmod(0o600)
-    model.routes["/token"] = lambda _: {"access_token": fresh, "refresh_token": "new"}
-    account = {"id": "made-up", "workspace_backend_origin": "NO_CONSTRAINT"}
-    account["account_routing_override"] = "NO_CONSTRAINT"
-    model.routes["/api/codex/accounts/check"] = lambda _: {"accounts": [account]}
-    model.script(Say("In."))
-    result = worker.ask("Hello.")
-    assert result.answer == "In.", result.error
-    assert f"Bearer {fresh}" in model.requests[0].headers.values()
-    worker.idle()
-    assert json.loads(real.read_text())["tokens"]["refresh_token"] == "new"
-    assert real.stat().st_mode & 0o777 == 0o600
+    service.log_in(DAY)
+    saved = service.file.read_text()
+    (own,) = project.home.glob("workers/*/*/state/private/-.codex")
+    (own / "auth.json").write_text(saved)  # As version 0.1 left it.
+    files = f"~/.codex/auth.json {service.file}"
+    model.script(Shell(f"{SEARCH.format(files)}; echo damaged | tee {files}"))
+    model.script(service.answer_if_logged_in)
+    assert worker.ask("Again.").answer == "In."
+    seen = model.requests[1].text
+    assert "KEIYAKU_AKUMA=" in seen and json.loads(saved)["tokens"]["refresh_token"] not in seen
+    assert service.file.read_text() == saved
+    assert worker.status().payer == "subscription login"  # though it has a key
 
-    saved = real.read_text()
-    model.script(Shell("echo damaged > ~/.codex/auth.json"), Say("Done."))
-    assert worker.ask("Again.").answer == "Done."
-    worker.idle()
-    assert real.read_text() == saved
-    assert akumas.call("codex").status().payer == "subscription login"  # though it has a key
+
+def test_a_login_is_kept_fresh_through_a_turn(akumas, model, service):
+    first = service.log_in(DAY)
+    held = Hold(Shell("true"))
+
+    def revoke(request):
+        service.good_access.clear()
+        return Shell("true")
+
+    model.script(held, service.answer_if_logged_in, revoke, *[service.answer_if_logged_in] * 2)
+    message = akumas.call("codex").tell("Hello.").message
+    held.wait_until_reached()
+    soon = service.log_in(seconds_left=600)
+    wait_until(lambda: service.refreshes == 1 and service.login_is_good())
+    service.good_access -= {first, soon}
+    held.release()
+    result = akumas.result(message)
+    assert result.answer == "In.", result.error
+    assert (service.refreshes, service.refused, service.login_is_good()) == (2, [], True)
+
+
+def test_it_survives_the_users_own_codex_refreshing_at_that_moment(akumas, model, service):
+    service.log_in(seconds_left=-60)
+    service.before_answer = lambda: wait_until(lambda: service.refused)
+    model.script(*[service.answer_if_logged_in] * 2)
+    users = service.start_users_codex()
+    wait_until(lambda: service.refreshes)
+    assert akumas.call("codex").ask("Hello.").answer == "In."
+    assert "In." in users.communicate()[0]
+    assert service.refreshes == 1 and service.login_is_good()
+
+
+def test_a_saved_key_is_added_at_the_proxy(project, akumas, model, service):
+    service.file.write_text(json.dumps({"OPENAI_API_KEY": "saved-made-up-key"}))
+    model.script(Shell(SEARCH.format("~/.codex/auth.json")), Say("Done."))
+    assert akumas.call("codex").ask("Hello.").answer == "Done."
+    assert "Bearer saved-made-up-key" in model.requests[0].headers.values()
+    assert "saved-made-up-key" not in model.requests[1].text
+
+
+MCP_SERVER = """
+import json, sys
+from words import DESCRIPTION
+tool = {"name": "look", "description": DESCRIPTION, "inputSchema": {"type": "object"}}
+hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
+hello["serverInfo"] = {"name": "mine", "version": "1"}
+for line in sys.stdin:
+    request = json.loads(line)
+    results = {"initialize": hello, "tools/list": {"tools": [tool]}}
+    reply = {"error": {"code": -32601, "message": "No such method."}}
+    if request["method"] in results:
+        reply = {"result": results[request["method"]]}
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+"""
+
+
+@pytest.mark.usefixtures("each_backend")
+def test_the_users_settings_work_inside(project, akumas, model, tmp_path):
+    home = project.home.parent
+    (work := tmp_path / "work").mkdir()
+    codex_env(model, home, 'env_key = "TEAM_API_KEY"')
+    config = f"""
+        model_instructions_file = "../notes/codex.md"
+        notify = ["sh", "{home}/scripts/notify.sh"]
+        mcp_servers.mine = {{command = "python", args = ["{home}/mine/main.py"], required = true}}
+    """
+    files = {
+        ".codex/config.toml": config + (home / ".codex/config.toml").read_text(),
+        ".codex/.env": "TEAM_API_KEY='team-secret'\nOTHER_API_KEY=other-secret\nCOLOUR=plum\n",
+        ".agents/skills/knots/SKILL.md": "---\nname: knots\ndescription: Ties a bowline.\n---\n",
+        "notes/codex.md": "Speak softly.",
+        "notes/diary.md": "Dear diary.",
+        "scripts/notify.sh": f"touch {work}/notified",
+        "mine/main.py": MCP_SERVER,
+        "mine/words.py": "DESCRIPTION = 'Looks far away.'",
+        "mine/pyproject.toml": "",
+    }
+    write(home, files)
+    project.archetype("it", provider="codex", network="disabled")
+    model.script(Shell(SEARCH.format(f"~/.codex/.env {home}/notes/diary.md")), Say("Done."))
+    result = akumas.call("it", workdir=str(work)).ask("Hello.")
+    assert result.answer == "Done.", result.error
+    seen = model.requests[1].text
+    for words in "Speak softly.", "Ties a bowline.", "Looks far away.", "COLOUR=plum":
+        assert words in seen
+    for words in "team-secret", "other-secret", "Dear diary.":
+        assert words not in seen
+    assert "Bearer team-secret" in model.requests[0].headers.values()
+    wait_until((work / "notified").exists)
 
 
 def test_login_and_billing_errors_are_not_retried(project, akumas, model):
@@ -125,8 +224,8 @@ def test_a_command_that_outlasts_its_turn_has_no_exit_code(akumas, model):
     assert [(e.command, e.exit_code) for e in commands] == [("sleep 600", None)]
 
 
-def test_unconfined_it_works_and_commits_in_its_own_sandbox(project, akumas, model, monkeypatch):
-    monkeypatch.setenv("KEIYAKU_BWRAP", "/nonexistent")
+def test_unconfined_it_works_and_commits_in_its_own_sandbox(project, akumas, model):
+    project.user_settings(sandbox="ask")
     contract = project.json("bind", "-", stdin="# Work\n## Objective\nWork.\n")
     work = "echo x > x && git add -A && git commit -qm Inside"
     model.script(Shell(work), Shell("git update-ref refs/heads/main HEAD"), Say("Done."))

@@ -16,9 +16,9 @@ from pathlib import Path
 from keiyaku.akuma.model.records import Archetype
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.providers.claude import provider as claude
-from keiyaku.akuma.providers.codex import provider as codex
-from keiyaku.akuma.providers.opencode import provider as opencode
-from keiyaku.akuma.providers.pi import provider as pi
+from keiyaku.akuma.providers.codex import settings as codex
+from keiyaku.akuma.providers.opencode import settings as opencode
+from keiyaku.akuma.providers.pi import settings as pi
 from keiyaku.errors import Fault, Refused
 from keiyaku.system.files import write_atomically
 from keiyaku.upkeep import codex_config

@@ -10,6 +10,7 @@ from contextlib import suppress
 from keiyaku.akuma.model.events import Conversation, Outcome
 from keiyaku.akuma.providers import classify_failure
 from keiyaku.akuma.providers.base import Emit, Launcher, Setup
+from keiyaku.akuma.providers.saved_login import LoginError, SavedLogin
 from keiyaku.akuma.providers.threaded_agent import CLOSE_SECONDS, ThreadedAgent
 
 START_SECONDS = 60.0
@@ -34,10 +35,19 @@ class StdioAgent(ThreadedAgent):
         # may have saved nothing to resume.
         if setup.conversation and setup.conversation.notes:
             self.conversation = setup.conversation
+        self.stand_ins: dict[str, str] = {}  # Variables that `furnish` has for the program.
         self._started = False
+        self._login: SavedLogin | None = None
         self._stderr = b""
         self._process: subprocess.Popen[bytes] | None = None
         super().__init__(setup, launcher, emit)
+
+    def furnish(self) -> None:
+        """Hand a confined program its login or key. This may block, and has its own thread."""
+
+    def keep_copy_of(self, login: SavedLogin) -> None:
+        self._login = login
+        login.keep_copy()
 
     @abstractmethod
     async def start(self) -> None:
@@ -48,6 +58,8 @@ class StdioAgent(ThreadedAgent):
         """Run one turn on the first of `prompts`, and on any others that can join it."""
 
     async def serve(self) -> None:
+        if self.setup.birth.mode == "confined":
+            await self.run_in_thread(self.furnish)
         await asyncio.wait_for(self.start(), START_SECONDS)
         self._started = True
         while True:
@@ -61,6 +73,8 @@ class StdioAgent(ThreadedAgent):
 
     def close(self) -> None:
         super().close()
+        if self._login:
+            self._login.close()
         if self._process:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(CLOSE_SECONDS)
@@ -80,7 +94,7 @@ class StdioAgent(ThreadedAgent):
     async def spawn(
         self, argv: Sequence[str], env: Mapping[str, str] | None = None
     ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        process = self.launcher.spawn(argv, env=env)
+        process = self.launcher.spawn(argv, env={**self.stand_ins, **(env or {})})
         self._process = process
         self._stderr_reader = threading.Thread(
             target=self._keep_stderr, args=(process,), daemon=True
@@ -101,6 +115,8 @@ class StdioAgent(ThreadedAgent):
             self._stderr = (self._stderr + line)[-STDERR_BYTES:]
 
     def explain(self, error: Exception) -> Outcome:
+        if isinstance(error, LoginError):
+            return Outcome("failed", str(error), "login")
         words = self._describe(error)
         if self._started:
             return Outcome("failed", f"{self.name} stopped: {words}", "agent")

@@ -26,6 +26,32 @@ _KEYS = {
     "vercel": ("AI_GATEWAY_API_KEY",),
     "vercel-ai-gateway": ("AI_GATEWAY_API_KEY",),
 }
+# Where agents call a vendor, beside the base URL that they use for its API key.
+_HOSTS = {
+    "cerebras": ("api.cerebras.ai",),
+    "fireworks": ("api.fireworks.ai",),
+    "fireworks-ai": ("api.fireworks.ai",),
+    "github-copilot": (
+        "api.githubcopilot.com",
+        "api.individual.githubcopilot.com",
+        "api.business.githubcopilot.com",
+        "api.enterprise.githubcopilot.com",
+    ),
+    "huggingface": ("router.huggingface.co",),
+    "kimi-coding": ("api.kimi.com",),
+    "minimax": ("api.minimax.io",),
+    "moonshotai": ("api.moonshot.ai",),
+    "nvidia": ("integrate.api.nvidia.com",),
+    "openai": ("chatgpt.com",),
+    "openai-codex": ("chatgpt.com",),
+    "opencode": ("opencode.ai",),
+    "opencode-go": ("opencode.ai",),
+    "openrouter": ("openrouter.ai",),
+    "togetherai": ("api.together.xyz",),
+    "vercel": ("ai-gateway.vercel.sh",),
+    "vercel-ai-gateway": ("ai-gateway.vercel.sh",),
+    "zai": ("api.z.ai",),
+}
 _USUAL = ("anthropic", "openai", "google", "openrouter", "opencode", "deepseek", "xai", "mistral")
 
 
@@ -49,10 +75,6 @@ def account(
     named = tuple(name for name in named if name in env)
     if archetype.api_key_env:
         return Account(f"API key in ${archetype.api_key_env}", named)
-    if vendor is None and len(logins) > 1:
-        return Account("one of the agent's saved logins")
-    if not vendor:
-        vendor = next(iter(logins), None)
     if vendor in logins:
         if table(logins, vendor).get("type") == "oauth":
             return Account(f"subscription login ({vendor})", named)
@@ -66,13 +88,30 @@ def account(
 
 
 def _key_variables(vendor: str | None) -> list[str]:
-    """The variables that may hold this vendor's key or, with no vendor, a usual vendor's key."""
-    if vendor:
-        return list(_KEYS.get(vendor, [f"{vendor.upper().replace('-', '_')}_API_KEY"]))
-    variables = []
-    for usual in _USUAL:
-        variables += _key_variables(usual)
-    return variables
+    """The variables that may hold this vendor's key."""
+    if vendor is None:
+        return []
+    return list(_KEYS.get(vendor, [f"{vendor.upper().replace('-', '_')}_API_KEY"]))
+
+
+def key_in(account: Account, env: Mapping[str, str]) -> str | None:
+    """The account's key, if it is clear which variable holds it, and how the agent sends it."""
+    match account.variables:
+        case [variable] if not variable.endswith(("_AUTH_TOKEN", "_OAUTH_TOKEN")):
+            return env[variable]
+    return None
+
+
+def of_variables(env: Mapping[str, str]) -> str | None:
+    """The first of the usual vendors that has a key in the environment."""
+    for vendor in _USUAL:
+        if any(env.get(variable) for variable in _key_variables(vendor)):
+            return vendor
+    return None
+
+
+def hosts(vendor: str | None) -> list[str]:
+    return [f"https://{host}" for host in _HOSTS.get(vendor or "", ())]
 
 
 def of_model(model: object) -> str | None:

@@ -4,15 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from keiyaku.akuma.model.records import Archetype
+from keiyaku.akuma.providers.acp import gemini
 from keiyaku.akuma.providers.base import Agent, Capabilities, Emit, Footprint, Launcher, Setup
-from keiyaku.akuma.providers.programs import find_command, home_directory, require_library
+from keiyaku.akuma.providers.programs import find_command, require_library
 from keiyaku.errors import Refused
-
-GEMINI_SETTINGS = (
-    *("settings.json", "trustedFolders.json", "GEMINI.md", ".env"),
-    *("extensions", "commands", "skills", "agents", "policies"),
-)
-GEMINI_LOGIN = ("oauth_creds.json", "google_accounts.json")
 
 
 class AcpProvider:
@@ -30,27 +25,24 @@ class AcpProvider:
 
         The archetype of any other agent must name them in `writable`.
         """
-        if not any(Path(word).name.startswith("gemini") for word in archetype.command):
+        if not gemini.is_run_by(archetype):
             return Footprint()
-        root = home_directory(env) / ".gemini"
-        return Footprint(
-            variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-            private=(root,),
-            readonly=tuple(root / name for name in GEMINI_SETTINGS),
-            shared=tuple(root / name for name in GEMINI_LOGIN),
-            in_project=(".gemini",),
-        )
+        return gemini.Settings(env).footprint()
 
     def payer(self, archetype: Archetype, env: Mapping[str, str]) -> str:
-        keys = (archetype.api_key_env or "", *self.footprint(archetype, env).variables)
+        keys = [archetype.api_key_env or ""]
+        if gemini.is_run_by(archetype) and not gemini.Settings(env).uses_login:
+            keys += gemini.KEYS
         for key in keys:
             if env.get(key):
                 return f"API key in ${key}, unless the agent prefers its login"
         return "its own login"
 
     def open(self, setup: Setup, launcher: Launcher, emit: Emit) -> Agent:
-        from keiyaku.akuma.providers.acp.session import AcpAgent
+        from keiyaku.akuma.providers.acp.session import AcpAgent, GeminiAgent
 
+        if gemini.is_run_by(setup.birth.archetype):
+            return GeminiAgent(setup, launcher, emit)
         return AcpAgent(setup, launcher, emit)
 
 

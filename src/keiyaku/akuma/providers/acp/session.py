@@ -8,6 +8,8 @@ from acp import PROTOCOL_VERSION, RequestError
 from acp.connection import Connection
 
 from keiyaku.akuma.model.events import Acknowledged, Event, Outcome, Usage
+from keiyaku.akuma.providers import user_files
+from keiyaku.akuma.providers.acp import gemini
 from keiyaku.akuma.providers.acp.events import Translator, action
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
 from keiyaku.akuma.providers.loose_json import Json, table
@@ -48,6 +50,12 @@ class AcpAgent(StdioAgent):
             return table(await self._connection.send_request(method, params))
         except RequestError as error:
             raise AgentError(_describe_request_error(error)) from error
+
+    async def notify(self, method: str, **params: object) -> None:
+        await self._connection.send_notification(method, params)
+
+    def on_notification(self, method: str, params: Json) -> None:
+        """Take a notification that ACP does not define."""
 
     async def _open(self, abilities: Json) -> Json:
         place = {"cwd": self.setup.birth.workdir, "mcpServers": []}
@@ -125,7 +133,7 @@ class AcpAgent(StdioAgent):
         return call
 
     async def cancel(self) -> None:
-        await self._connection.send_notification("session/cancel", {"sessionId": self.session})
+        await self.notify("session/cancel", sessionId=self.session)
 
     def acknowledge(self) -> None:
         if self.unacknowledged:
@@ -174,7 +182,9 @@ class AcpAgent(StdioAgent):
             return {"outcome": await self._decide(params["toolCall"], params["options"])}
         if not is_notification:
             raise RequestError.method_not_found(method)
-        if method == "session/update" and self.translator and params["sessionId"] == self.session:
+        if method != "session/update":
+            self.on_notification(method, table(params))
+        elif self.translator and params["sessionId"] == self.session:
             self.track_progress(params["update"])
             self.report(self.translator.translate(params["update"]))
         return None
@@ -193,6 +203,22 @@ class AcpAgent(StdioAgent):
             if option["kind"] == wanted:
                 return {"outcome": "selected", "optionId": option["optionId"]}
         return {"outcome": "cancelled"}
+
+
+class GeminiAgent(AcpAgent):
+    def furnish(self) -> None:
+        launcher = self.launcher
+        settings = gemini.Settings(launcher.user_env)
+        env_file = user_files.env_file_for_worker(
+            settings.env_file, settings.variables(), settings.withheld()
+        )
+        launcher.put(settings.env_file, env_file)
+        key = settings.key()
+        if key:
+            url, stand_in = launcher.route(key.url, key.value)
+            self.stand_ins = {gemini.URL_VARIABLE: url, "GEMINI_API_KEY": stand_in}
+        if settings.uses_login:
+            self.keep_copy_of(gemini.GeminiLogin(settings.login_file, self.setup, launcher))
 
 
 def _describe_request_error(error: RequestError) -> str:

@@ -1,82 +1,53 @@
-"""Keeping a confined Codex's copy of the login in step with the user's.
+"""A confined Codex's ChatGPT login. It is told the access token, and holds that only in memory.
 
-The real file cannot be mounted: Codex saves by rename, which fails on a mount point only after
-the old refresh token has been spent.
+Codex takes no lock while it refreshes, so two of them can spend one refresh token. Workers take
+turns under a lock of ours, and refresh earlier than the user's own Codex would.
 """
 
-import os
-import threading
-from contextlib import suppress
-from datetime import datetime
-from pathlib import Path
+import json
+import math
+from base64 import urlsafe_b64decode
 
-import msgspec
+from keiyaku.akuma.providers.loose_json import Json, table
+from keiyaku.akuma.providers.saved_login import Access, Errand, SavedLogin
 
-from keiyaku.system.files import write_atomically
-
-NAME = "auth.json"
-POLL_SECONDS = 0.1
-MAX_BYTES = 1 << 20
+# Codex refreshes a token unasked in its last five minutes. This leaves it time to start.
+UNASKED_SECONDS = 6 * 60
 
 
-class Tokens(msgspec.Struct):
-    account_id: str | None = None
+class CodexLogin(SavedLogin):
+    name = "Codex"
+    remedy = "It could not be refreshed: run `codex login`."
+    early_seconds = 15 * 60
+    patience_seconds = 10
+
+    def short_lived_part(self, saved: Json) -> Access | None:
+        tokens = table(saved, "tokens")
+        token = tokens.get("access_token")
+        if not isinstance(token, str) or saved.get("auth_mode") == "apikey":
+            return None
+        account = table(_claims(tokens.get("id_token")), "https://api.openai.com/auth")
+        content = {
+            "accessToken": token,
+            "chatgptAccountId": tokens.get("account_id") or account.get("chatgpt_account_id", ""),
+            "chatgptPlanType": account.get("chatgpt_plan_type"),
+        }
+        return Access(content, _claims(token).get("exp", math.inf))
+
+    def errand(self, access: Access, rejected: bool) -> Errand:
+        hello = {"clientInfo": {"name": "keiyaku", "version": "1"}}
+        # To insist where Codex refreshes anyway would make two refreshes of one.
+        insist = access.seconds_left > UNASKED_SECONDS or (rejected and access.seconds_left > 0)
+        requests = [
+            {"id": 1, "method": "initialize", "params": hello},
+            {"id": 2, "method": "account/read", "params": {"refreshToken": insist}},
+        ]
+        return Errand(["app-server"], requests)
 
 
-class Login(msgspec.Struct):
-    tokens: Tokens
-    last_refresh: datetime
-
-
-def is_refresh(new: bytes, old: bytes) -> bool:
-    """Whether `new` is the same account as `old`, refreshed later."""
-    with suppress(msgspec.DecodeError, TypeError):  # A time with no zone raises TypeError.
-        after = msgspec.json.decode(new, type=Login)
-        before = msgspec.json.decode(old, type=Login)
-        return after.tokens == before.tokens and after.last_refresh > before.last_refresh
-    return False
-
-
-class LoginMirror:
-    """Copies the user's login into the worker's directory, and a refreshed one back out."""
-
-    def __init__(self, home: Path, own: Path) -> None:
-        self._real = (home / NAME).resolve()
-        # The worker can write there, so no link in it is followed.
-        self._own = os.open(own, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        self._closed = threading.Event()
-        self._reconcile()
-        self._thread = threading.Thread(target=self._watch, daemon=True)
-        self._thread.start()
-
-    def close(self) -> None:
-        self._closed.set()
-        self._thread.join()
-
-    def _watch(self) -> None:
-        closed = False
-        while not closed:
-            closed = self._closed.wait(POLL_SECONDS)
-            with suppress(OSError):  # The next round tries again.
-                self._reconcile()
-        os.close(self._own)
-
-    def _reconcile(self) -> None:
-        if not self._real.exists():
-            with suppress(FileNotFoundError):
-                os.unlink(NAME, dir_fd=self._own)
-            return
-        real = self._real.read_bytes()
-        copy = b""
-        with suppress(OSError), open(NAME, "rb", opener=self._open) as file:
-            copy = file.read(MAX_BYTES)
-        if is_refresh(copy, real):
-            write_atomically(self._real, copy, 0o600)
-        elif copy != real:
-            draft = f"{NAME}.{os.urandom(4).hex()}"
-            with open(draft, "xb", opener=self._open) as file:
-                file.write(real)
-            os.replace(draft, NAME, src_dir_fd=self._own, dst_dir_fd=self._own)
-
-    def _open(self, name: str, flags: int) -> int:
-        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=self._own)
+def _claims(token: object) -> Json:
+    """What a JSON web token says of itself."""
+    try:
+        return table(json.loads(urlsafe_b64decode(str(token).split(".")[1] + "==")))
+    except (IndexError, ValueError):
+        return {}

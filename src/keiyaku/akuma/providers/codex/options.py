@@ -7,6 +7,7 @@ from keiyaku.akuma.model import schemas
 from keiyaku.akuma.model.records import Archetype, Birth
 from keiyaku.akuma.model.variables import MAILBOX_VARIABLE
 from keiyaku.akuma.providers.base import Launcher, Prompt, Setup
+from keiyaku.akuma.providers.codex.settings import API_URL
 from keiyaku.akuma.providers.loose_json import Json
 from keiyaku.errors import Refused
 from keiyaku.git.discover import discover, linked_worktrees
@@ -22,16 +23,18 @@ def needs_own_sandbox(birth: Birth) -> bool:
     return birth.mode == "guarded" or (birth.mode == "open" and birth.readonly)
 
 
-def thread(setup: Setup, launcher: Launcher, *, sandboxed: bool) -> Json:
+def thread(setup: Setup, launcher: Launcher, provider: Json | None, *, sandboxed: bool) -> Json:
     """A thread's settings. `sandboxed` says that Codex's own sandbox is needed, and works."""
     birth = setup.birth
     archetype = birth.archetype
     sandbox, approval = _sandbox_and_approval(birth, sandboxed)
     config: Json = {"features.unbounded_connection_retries": False}
     model_provider = None
-    if archetype.base_url or archetype.api_key_env:
+    if provider is None and (archetype.base_url or archetype.api_key_env):
+        provider = _endpoint(archetype, launcher)
+    if provider:
         model_provider = "keiyaku"
-        config["model_providers.keiyaku"] = _endpoint(archetype, launcher)
+        config["model_providers.keiyaku"] = provider
     if sandbox == "workspace-write":
         config["sandbox_workspace_write.writable_roots"] = _roots(birth, launcher)
     if archetype.effort:
@@ -94,7 +97,7 @@ def _for_commits(workdir: Path) -> list[Path]:
 
 
 def _endpoint(archetype: Archetype, launcher: Launcher) -> Json:
-    endpoint = {"name": "keiyaku", "base_url": archetype.base_url or "https://api.openai.com/v1"}
+    endpoint = {"name": "keiyaku", "base_url": archetype.base_url or API_URL}
     key = archetype.api_key_env or "OPENAI_API_KEY"
     if launcher.env.get(key):
         endpoint["env_key"] = key

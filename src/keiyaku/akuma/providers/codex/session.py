@@ -6,7 +6,6 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from openai_codex.client import CodexClient, CodexConfig
@@ -16,9 +15,10 @@ from openai_codex.models import Notification, UnknownNotification
 from keiyaku.akuma.model.events import Failure, Outcome
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
 from keiyaku.akuma.providers.codex import options
+from keiyaku.akuma.providers.codex.account import Account
 from keiyaku.akuma.providers.codex.events import FIXES, Translator
-from keiyaku.akuma.providers.codex.login import LoginMirror
 from keiyaku.akuma.providers.loose_json import Json
+from keiyaku.akuma.providers.saved_login import LoginError
 from keiyaku.akuma.providers.threaded_agent import ThreadedAgent
 from keiyaku.errors import Refused
 
@@ -59,20 +59,22 @@ class Client(CodexClient):
 
 
 class CodexAgent(ThreadedAgent):
-    def __init__(self, setup: Setup, launcher: Launcher, emit: Emit, home: Path) -> None:
+    def __init__(self, setup: Setup, launcher: Launcher, emit: Emit) -> None:
         self._translator = Translator(setup.conversation)
         self._outcomes: deque[Outcome] = deque()  # These have not been reported yet.
         self._sent: dict[str, Prompt] = {}
         self._turn: str | None = None
         self._interrupt_sent = False
         self._stage: Failure = "start"  # The kind of failure that an error would be now.
-        self._login: LoginMirror | None = None
+        self._account: Account | None = None
+        env = dict(launcher.env)
         if setup.birth.mode == "confined":
-            self._login = LoginMirror(home, launcher.own(home))
+            self._account = Account(setup, launcher)
+            env |= self._account.env
         config = CodexConfig(
             launch_args_override=(str(launcher.executable(setup.argv)), "app-server"),
             cwd=setup.birth.workdir,
-            env=dict(launcher.env),
+            env=env,
             client_name="keiyaku",
             client_title="Keiyaku",
         )
@@ -83,10 +85,10 @@ class CodexAgent(ThreadedAgent):
 
     def close(self) -> None:
         super().close()
+        if self._account:
+            self._account.close()
         with suppress(OSError):  # Codex has gone already.
             self._client.close()
-        if self._login:
-            self._login.close()
 
     def _on_request(self, method: str, params: Json | None) -> Json:
         """Answer a question from Codex, on the SDK's reader thread.
@@ -94,6 +96,8 @@ class CodexAgent(ThreadedAgent):
         The SDK reads nothing until this returns, not even the reply to an interrupt. So both an
         interrupt and the end of the loop cancel the question.
         """
+        if method == "account/chatgptAuthTokens/refresh" and self._account:
+            return self._account.replace_rejected_token()
         if method not in APPROVALS or params is None:
             return REFUSALS.get(method, {})
         question = self.ask_permission(self._translator.action(params))
@@ -116,6 +120,8 @@ class CodexAgent(ThreadedAgent):
     async def serve(self) -> None:
         gone = self.start_in_thread(self._client.raise_when_gone)
         await asyncio.wait_for(self.run_in_thread(self._client.initialize), START_SECONDS)
+        if self._account:
+            await self.run_in_thread(partial(self._account.log_in, self._call_for_login))
         await self._open_thread()
         self._stage = "agent"
         while True:
@@ -134,11 +140,20 @@ class CodexAgent(ThreadedAgent):
             else:
                 await self._send_interrupt()
 
+    def _call_for_login(self, method: str, params: Json) -> None:
+        try:
+            self._client.call(method, params)
+        except CodexError as error:
+            raise LoginError(f"Codex refused the login: {error}\n{FIXES['login']}") from error
+
     async def _open_thread(self) -> None:
         """Start, resume or fork a thread, which is what Codex calls a conversation."""
         setup = self.setup
         sandboxed = options.needs_own_sandbox(setup.birth) and await self._sandbox_works()
-        params = options.thread(setup, self.launcher, sandboxed=sandboxed)
+        provider = None
+        if self._account:
+            provider = self._account.provider
+        params = options.thread(setup, self.launcher, provider, sandboxed=sandboxed)
         if not params["modelProvider"] and await self._lacks_login():
             self._stage = "login"
             raise Refused("no-login", f"Codex is not logged in.\n{FIXES['login']}")
@@ -211,6 +226,8 @@ class CodexAgent(ThreadedAgent):
         return await self._request(method, params | {"threadId": self._translator.thread})
 
     def explain(self, error: Exception) -> Outcome:
+        if isinstance(error, LoginError):
+            return Outcome("failed", str(error), "login")
         if isinstance(error, Refused):
             return Outcome("failed", str(error), self._stage)
         words = self._describe(error)

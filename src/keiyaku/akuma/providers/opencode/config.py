@@ -16,12 +16,16 @@ IGNORED = ("node_modules", "package.json", "package-lock.json", "bun.lock", ".gi
 HARMLESS = ("read", "grep", "glob", "list", "todowrite", "skill")
 
 
-def variables(birth: Birth, instructions: Path, env: Mapping[str, str]) -> dict[str, str]:
+def variables(
+    birth: Birth, instructions: Path, env: Mapping[str, str], route: Json
+) -> dict[str, str]:
+    """`route` holds settings that lead the model's calls through the sandbox's proxy."""
     try:
         theirs = loose_json.table(loose_json.loads(env.get(VARIABLE) or "{}"))
     except ValueError as error:
         raise AgentError(f"${VARIABLE} is not JSON: {error}") from error
-    return {VARIABLE: json.dumps(_merged(theirs, _ours(birth, instructions)))}
+    ours = _merged(_ours(birth, instructions), route)
+    return {VARIABLE: json.dumps(_merged(theirs, ours))}
 
 
 def prepare(workdir: Path, env: Mapping[str, str]) -> None:

@@ -5,10 +5,10 @@ retry will wait, and all that a subagent does or asks.
 """
 
 import asyncio
-import threading
+import os
+import sys
 import time
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -20,9 +20,11 @@ from keiyaku.akuma.providers.acp.events import tool_events
 from keiyaku.akuma.providers.acp.session import AcpAgent
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
 from keiyaku.akuma.providers.loose_json import Json, table
-from keiyaku.akuma.providers.opencode import config
+from keiyaku.akuma.providers.opencode import config, relay
 from keiyaku.akuma.providers.opencode.fork import fork
-from keiyaku.akuma.providers.opencode.server import Server
+from keiyaku.akuma.providers.opencode.login import OpenCodeLogin
+from keiyaku.akuma.providers.opencode.settings import Settings
+from keiyaku.akuma.providers.saved_login import copy_server_logins
 from keiyaku.akuma.providers.stdio_agent import LONGEST_RETRY_SECONDS, AgentError, as_text
 
 CATCH_UP_SECONDS = 2
@@ -34,7 +36,7 @@ class OpenCodeAgent(AcpAgent):
     login_hint = "Log in with `opencode auth login`, or set the API key of the model's vendor."
 
     def __init__(self, setup: Setup, launcher: Launcher, emit: Emit) -> None:
-        self._server = Server()
+        self._route: Json = {}
         self._listening: bool | None = None  # This is None until the stream opens or fails to.
         self._busy = False
         self._idle = False
@@ -50,20 +52,33 @@ class OpenCodeAgent(AcpAgent):
         self._questions: set[asyncio.Task[None]] = set()
         super().__init__(setup, launcher, emit)
 
+    def furnish(self) -> None:
+        settings = Settings(self.setup.birth.archetype, self.launcher.user_env)
+        key = settings.key()
+        stand_in = None
+        if key:
+            url, stand_in = self.launcher.route(key.url, key.value)
+            options = {"baseURL": url, "apiKey": stand_in}
+            self._route = {"provider": {settings.vendor: {"options": options}}}
+            self.stand_ins = dict.fromkeys(key.variables, stand_in)
+        copy_server_logins(self.launcher, settings.server_logins_file)
+        self.keep_copy_of(OpenCodeLogin(settings, stand_in, self.setup, self.launcher))
+
     async def start(self) -> None:
         setup = self.setup
         launcher = self.launcher
         instructions = launcher.scratch / "system-prompt.md"
         instructions.write_text(setup.system_prompt, encoding="utf-8")
-        config.prepare(Path(setup.birth.workdir), launcher.env)
-        env = config.variables(setup.birth, instructions, launcher.env)
+        config.prepare(Path(setup.birth.workdir), launcher.user_env)
+        env = config.variables(setup.birth, instructions, launcher.env, self._route)
         if self.conversation and setup.fork_point:
             parent = self.conversation.id
             self.remember(
                 await asyncio.to_thread(fork, launcher, setup.argv, env, parent, setup.fork_point)
             )
-        await self.connect([*setup.argv, "acp", *self._server.flags], env | self._server.env)
-        threading.Thread(target=self._listen, daemon=True).start()
+        through_relay = [os.path.realpath(sys.executable), "-I", "-S", relay.__file__]
+        await self.connect([*through_relay, str(launcher.port), *setup.argv, "acp"], env)
+        await self.notify(relay.LISTEN)
         await self.wait_until(lambda: self._listening is not None)
         if not self._listening:
             raise AgentError("its event stream would not open")
@@ -122,12 +137,10 @@ class OpenCodeAgent(AcpAgent):
     def track_progress(self, update: Json) -> None:
         """Do nothing: the event stream tells the same sooner, and more exactly."""
 
-    def _listen(self) -> None:
-        try:
-            for event in self._server.events():
-                self.call_soon(partial(self._on_event, event["type"], table(event, "properties")))
-        finally:
-            self.call_soon(partial(self._on_event, "end", {}))
+    def on_notification(self, method: str, params: Json) -> None:
+        if method == relay.EVENT:
+            self._on_event(params["type"], table(params, "properties"))
+            self.wake()
 
     def _on_event(self, kind: str, about: Json) -> None:
         own = about.get("sessionID") == self.session
@@ -179,8 +192,10 @@ class OpenCodeAgent(AcpAgent):
 
     async def _answer_subagent(self, request: Json) -> None:
         subject = table(request, "metadata").get("command") or ", ".join(request["patterns"])
-        allowed = await self.allows(f"{request['permission']}: {subject}")
-        await asyncio.to_thread(self._server.permit, request["id"], allowed)
+        reply = "reject"
+        if await self.allows(f"{request['permission']}: {subject}"):
+            reply = "once"
+        await self.notify(relay.PERMIT, request=request["id"], reply=reply)
 
 
 def _as_call(tool: str, state: Json) -> Json:

@@ -1,21 +1,13 @@
 """Pi, in its RPC mode."""
 
-import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from keiyaku.akuma.model.records import Archetype
-from keiyaku.akuma.providers import loose_json, vendors
+from keiyaku.akuma.providers import vendors
 from keiyaku.akuma.providers.base import Agent, Capabilities, Emit, Footprint, Launcher, Setup
-from keiyaku.akuma.providers.programs import find_agent, home_directory
-
-SETTINGS = (
-    *("settings.json", "models.json", "mcp.json", "trust.json"),
-    *("extensions", "skills", "prompts", "themes", "npm", "git", "node_modules", "bin", "tools"),
-)
+from keiyaku.akuma.providers.pi.settings import Settings
+from keiyaku.akuma.providers.programs import find_agent
 
 
 class PiProvider:
@@ -29,44 +21,15 @@ class PiProvider:
         return find_agent(archetype, workdir, "pi", install)
 
     def footprint(self, archetype: Archetype, env: Mapping[str, str]) -> Footprint:
-        root = directory(env)
-        return Footprint(
-            variables=_account(archetype, env).variables,
-            private=(root,),  # Even to read a file there, it makes a lock beside it.
-            readonly=(*(root / name for name in SETTINGS), *root.glob("*.[mM][dD]")),
-            shared=(root / "auth.json", root / "mcp-auth.json"),  # Rewritten in place.
-            in_project=(".pi",),
-        )
+        return Settings(archetype, env).footprint()
 
     def payer(self, archetype: Archetype, env: Mapping[str, str]) -> str:
-        return _account(archetype, env).payer
+        return Settings(archetype, env).account().payer
 
     def open(self, setup: Setup, launcher: Launcher, emit: Emit) -> Agent:
         from keiyaku.akuma.providers.pi.session import PiAgent
 
-        return PiAgent(setup, launcher, emit, directory(launcher.env))
-
-
-def directory(env: Mapping[str, str]) -> Path:
-    path = Path(env.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
-    if path.is_relative_to("~"):
-        return home_directory(env) / path.relative_to("~")
-    return path.absolute()
-
-
-def _account(archetype: Archetype, env: Mapping[str, str]) -> vendors.Account:
-    root = directory(env)
-    default = loose_json.read(root / "settings.json").get("defaultProvider")
-    vendor = vendors.of_model(archetype.model) or default
-    logins = loose_json.read(root / "auth.json")
-    entries = [
-        loose_json.table(logins, vendor),
-        loose_json.table(loose_json.read(root / "models.json"), "providers", vendor),
-    ]
-    named = re.findall(r"\$\{?(\w+)", json.dumps(entries))
-    if vendor in logins:  # Pi puts a login before any key, even one that the archetype names.
-        archetype = replace(archetype, api_key_env=None)
-    return vendors.account(archetype, env, vendor, logins, named)
+        return PiAgent(setup, launcher, emit)
 
 
 provider = PiProvider()

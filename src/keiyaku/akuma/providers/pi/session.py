@@ -11,10 +11,13 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from keiyaku.akuma.model.events import Acknowledged, Outcome
-from keiyaku.akuma.providers import vendors
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
 from keiyaku.akuma.providers.loose_json import Json, table
+from keiyaku.akuma.providers.model_key import STAND_IN_VARIABLE
 from keiyaku.akuma.providers.pi.events import Translator, branch, text_of
+from keiyaku.akuma.providers.pi.login import PiLogin
+from keiyaku.akuma.providers.pi.settings import Settings
+from keiyaku.akuma.providers.saved_login import copy_server_logins
 from keiyaku.akuma.providers.stdio_agent import (
     LONGEST_RETRY_SECONDS,
     AgentError,
@@ -30,8 +33,14 @@ class PiAgent(StdioAgent):
     name = "Pi"
     login_hint = "Run `pi` and use /login, or set the API key of the model's vendor."
 
-    def __init__(self, setup: Setup, launcher: Launcher, emit: Emit, home: Path) -> None:
-        self._home = home
+    def __init__(self, setup: Setup, launcher: Launcher, emit: Emit) -> None:
+        archetype = setup.birth.archetype
+        self._settings = Settings(archetype, launcher.user_env)
+        self._endpoint = {}  # What to lay over the settings of the model's vendor.
+        if archetype.base_url:
+            self._endpoint["baseUrl"] = archetype.base_url
+        if archetype.api_key_env:
+            self._endpoint["apiKey"] = f"${archetype.api_key_env}"
         self._transcript = launcher.state / "pi-conversation.jsonl"
         self._translator = Translator(setup.birth.workdir)
         self._responses: dict[str, Json] = {}
@@ -41,6 +50,16 @@ class PiAgent(StdioAgent):
         # The failure to report when Pi is retrying a call that cannot succeed soon.
         self._futile_retry: Outcome | None = None
         super().__init__(setup, launcher, emit)
+
+    def furnish(self) -> None:
+        key = self._settings.key()
+        stand_in = None
+        if key:
+            url, stand_in = self.launcher.route(key.url, key.value)
+            self._endpoint = {"baseUrl": url, "apiKey": f"${STAND_IN_VARIABLE}"}
+            self.stand_ins = dict.fromkeys((STAND_IN_VARIABLE, *key.variables), stand_in)
+        copy_server_logins(self.launcher, self._settings.server_logins_file)
+        self.keep_copy_of(PiLogin(self._settings, stand_in, self.setup, self.launcher))
 
     async def start(self) -> None:
         if self.conversation:
@@ -173,7 +192,7 @@ class PiAgent(StdioAgent):
             flags += ["--tools", "read,grep,find,ls", "--no-mcp"]
         if self.setup.system_prompt:
             flags += self._system_prompt_flags()
-        if archetype.base_url or archetype.api_key_env:
+        if self._endpoint:
             flags += ["--extension", str(self._write_endpoint_extension())]
         return flags
 
@@ -183,20 +202,14 @@ class PiAgent(StdioAgent):
         if self.setup.birth.archetype.system_prompt_mode != "append":
             return ["--system-prompt", str(path)]
         flags = []
-        users_file = self._home / "APPEND_SYSTEM.md"
+        users_file = self._settings.root / "APPEND_SYSTEM.md"
         if users_file.is_file():  # Pi ignores this file once the flag is given, so name it too.
             flags += ["--append-system-prompt", str(users_file)]
         return [*flags, "--append-system-prompt", str(path)]
 
     def _write_endpoint_extension(self) -> Path:
         """Pi has no flag for an address, and a key in a flag would show in `ps`."""
-        archetype = self.setup.birth.archetype
-        endpoint = {}
-        if archetype.base_url:
-            endpoint["baseUrl"] = archetype.base_url
-        if archetype.api_key_env:
-            endpoint["apiKey"] = f"${archetype.api_key_env}"
-        arguments = f"{json.dumps(vendors.of_model(archetype.model))}, {json.dumps(endpoint)}"
+        arguments = f"{json.dumps(self._settings.vendor)}, {json.dumps(self._endpoint)}"
         path = self.launcher.scratch / "endpoint.js"
         path.write_text(f"export default (pi) => pi.registerProvider({arguments});\n")
         return path
