@@ -57,6 +57,7 @@ class Footprint(Struct, frozen=True):
     hidden: tuple[Path, ...] = ()
     # What the agent reads in the place of files in `readonly`, such as settings less their keys.
     rewritten: Mapping[Path, bytes] = {}
+    listens: bool = False  # It serves a port for its own use, even with no network.
 
 
 class Prompt(Struct, frozen=True):
@@ -86,6 +87,7 @@ class Launcher(Protocol):
     env: Mapping[str, str]  # The environment that the program will see.
     # The caller's environment, with the archetype's over it: the real home, and every secret.
     user_env: Mapping[str, str]
+    port: int  # The one to serve, with `Footprint.listens`. If it is 0, any that is free will do.
     scratch: Path  # A directory for files that the program must read.
     state: Path  # A directory that lasts for the worker's life, and that the program may write.
 

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import socket
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -50,6 +51,7 @@ class Launch:
         self._workdir = birth.workdir
         self._confined = birth.mode == "confined"
         self._is_job = job_place is not None
+        self.port = 0
         self._provider = registry.find(archetype.provider)
         self.user_env: Mapping[str, str] = os.environ | archetype.env
         self._footprint = self._provider.footprint(archetype, self.user_env)
@@ -126,6 +128,10 @@ class Launch:
             agents = self._home.furnish(self.scratch, self._untrusted(grant), can_remap)
         if not self._is_job and not self._provider.capabilities.has_own_tools:
             endpoints = [url for url in (archetype.base_url, *self._footprint.endpoints) if url]
+        if self._footprint.listens and not can_remap:  # It has no loopback of its own.
+            with socket.create_server(("127.0.0.1", 0)) as probe:
+                self.port = probe.getsockname()[1]
+            grant = replace(grant, port=self.port)
         # An archetype that names a home says where the user's files are. It cannot open that home.
         env = {name: value for name, value in grant.needs.env.items() if name not in HOME_VARIABLES}
         needs = replace(
