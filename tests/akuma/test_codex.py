@@ -1,7 +1,7 @@
 """What is particular to the real Codex program. The rest is in the conformance suite."""
 
-import threading
 import json
+import threading
 import time
 from dataclasses import dataclass
 

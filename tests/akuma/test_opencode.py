@@ -73,6 +73,7 @@ def test_the_users_settings_and_the_short_lived_part_of_a_login_work_inside(proj
     held = Hold(Shell(f"{SEARCH.format(f'{login} {copy} {home}/notes/diary.md')}; echo >{login}"))
     with Model(held, Say("Done.")) as model:
         env = opencode_env(model, home, key=None)
+        env["npm_config_offline"] = "true"  # Before it loads a plugin, it runs an install.
         config = json.loads((home / OPENCODE.settings).read_text())
         config["instructions"] = ["~/notes/rules-*.md"]
         config["agent"] = {"build": {"prompt": "{file:../../notes/prompt.txt}"}}

@@ -18,6 +18,7 @@ SETTINGS = (
     *("extensions", "commands", "skills", "agents", "policies", "hooks"),
 )
 HIDDEN = ("oauth_creds.json", "mcp-oauth-tokens.json", ".env", "tmp", "history")
+SHORT_LIVED = ("access_token", "token_type", "scope")
 KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
 URL_VARIABLE = "GOOGLE_GEMINI_BASE_URL"
 API_URL = "https://generativelanguage.googleapis.com"
@@ -101,7 +102,7 @@ class GeminiLogin(SavedLogin):
     def short_lived_part(self, saved: Json) -> Access | None:
         if "access_token" not in saved:
             return None
-        part = {key: saved[key] for key in ("access_token", "token_type", "scope") if key in saved}
+        part = {key: value for key, value in saved.items() if key in SHORT_LIVED}
         return Access(part, expiry(saved.get("expiry_date")))
 
     def errand(self, access: Access, rejected: bool) -> Errand:

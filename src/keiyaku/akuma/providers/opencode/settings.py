@@ -1,6 +1,7 @@
 """The user's own settings for OpenCode. A project's are not read: it must not choose any grant."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -67,9 +68,13 @@ class Settings:
         hidden = (self._data, self.login_file, self.server_logins_file)
         named = NamedFiles(self._config, self._env, hidden)
         variables = ["OPENCODE_CONFIG_CONTENT", *self.account().variables]
-        commands = []
+        commands: list[str] = []
         for base, layer in self._layers:
             named.add(self._paths_in(layer), base)
+            for plugin in self._plugins_in(layer):
+                named.add([plugin], base)
+                if plugin.endswith((".js", ".mjs", ".ts")):  # Bun lists a module's directory.
+                    named.add([os.path.dirname(plugin)], base)
             programs = [layer.get(key) for key in ("mcp", "formatter", "lsp")]
             commands += map(self._with_variables, user_files.commands_in(programs))
             variables += _ENV.findall(json.dumps(programs))
@@ -164,6 +169,11 @@ class Settings:
         # It looks for the relative ones among these in the project.
         sought = [*texts(layer.get("instructions")), *texts(table(layer, "skills").get("paths"))]
         names += [name for name in map(self._with_variables, sought) if name.startswith(("/", "~"))]
+        return names
+
+    def _plugins_in(self, layer: Json) -> list[str]:
+        """Those that are files on this machine."""
+        names = []
         plugins = layer.get("plugin")
         if isinstance(plugins, list):
             for plugin in plugins:
