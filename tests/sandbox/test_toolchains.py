@@ -101,8 +101,11 @@ def test_a_named_script_is_shown_with_its_interpreter(box, home):
     assert box.readable([home / "code/notes", home / ".ssh/id_rsa"], programs=words) == []
 
 
-@pytest.mark.parametrize("where", ["project", "work"])
-def test_nothing_that_a_stranger_could_have_written_is_followed(box, home, tmp_path, where):
+@pytest.mark.parametrize("where", ["project", "work", "feature"])
+def test_nothing_that_a_stranger_could_have_written_is_followed(
+    box, project, home, tmp_path, where
+):
+    project.git("worktree", "add", "-q", tmp_path / "feature")
     checkout = tmp_path / where
     secrets = [program(home / "private/bin/python3", SECRET), home / "private/lib/notes.py"]
     write(home, {"private/lib/notes.py": SECRET})

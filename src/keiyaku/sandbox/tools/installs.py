@@ -58,6 +58,8 @@ def add(outfit: Outfit) -> None:
         pythons.show_interpreter_of(outfit, f"{checkout}/.venv")
     pythons.add_user_site(outfit)
     pythons.add_uv_pythons(outfit)
+    if any(entry.endswith("/shims") for entry in finder.search_path):
+        pythons.quiet_pyenv(outfit)
     for path in _SYSTEM_SETTINGS:
         prefixes.hide_if_login(outfit, path)
 
@@ -107,7 +109,11 @@ class _Finder:
         outfit = self._outfit
         real = outfit.resolve(entry)
         if real is None:
-            pythons.show_interpreter_of(outfit, os.path.dirname(entry))
+            parent = os.path.dirname(entry)
+            outfit.show_in_other_checkout(entry)
+            if os.path.isfile(f"{parent}/pyvenv.cfg"):
+                outfit.show_in_other_checkout(parent)
+                pythons.show_interpreter_of(outfit, parent)
             return
         if outfit.is_bare(real) or prefixes.is_project(real):
             for name in names_in(real):

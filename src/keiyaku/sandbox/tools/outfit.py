@@ -12,6 +12,7 @@ from keiyaku.sandbox import credentials, policy, private
 from keiyaku.sandbox.model import Needs, Room, Rule
 from keiyaku.sandbox.rules import MOST_LINKS
 from keiyaku.system.text import MIB
+from keiyaku.world import World
 
 _BARE_IN_HOME = """
     .local .local/share .local/state .local/opt .config .cache .cargo .m2 .gradle Library
@@ -29,7 +30,9 @@ class Outfit:
         self.home_links: dict[str, Path] = {}
         self.home_files: dict[str, bytes] = {}
         self._rules: dict[str, Rule] = {}
-        self._shown = _SYSTEM
+        self._shown: tuple[str, ...] = ()
+        self._homes = tuple(f"{home}/" for home in credentials.homes(room.user_env))
+        self._other_checkouts = _other_checkouts(room.world)
         self._real: dict[str, str | None] = {"/": "/"}
         self._to_list: set[str] = set()
         self._opened = settings.openings(room.world)
@@ -55,6 +58,8 @@ class Outfit:
     def is_untrusted(self, real: str) -> bool:
         """Whether a worker, or the author of a cloned project, could have written it."""
         inside = f"{real}/"
+        if inside.startswith(self._other_checkouts):
+            return True
         if inside.startswith(self._archetypes) or self._archetypes.startswith(inside):
             return inside.startswith(self._untrusted[1:])
         return inside.startswith(self._untrusted)
@@ -67,7 +72,10 @@ class Outfit:
         return f"{real}/".startswith(self._credentials)
 
     def is_shown(self, real: str) -> bool:
-        return f"{real}/".startswith(self._shown)
+        inside = f"{real}/"
+        if inside.startswith(self._shown):
+            return True
+        return inside.startswith(_SYSTEM) and not inside.startswith(self._homes)
 
     def resolve(self, path: str, links_left: int = MOST_LINKS) -> str | None:
         """The real path. None if it is missing, or the way to it crosses an untrusted place."""
@@ -87,6 +95,12 @@ class Outfit:
             self._rules.setdefault(path, Rule("read", Path(path)))
             self._shown += (f"{real}/",)
         return real
+
+    def show_in_other_checkout(self, directory: str) -> None:
+        """Show a part of one of the user's own worktrees, but nothing that it leads to."""
+        is_part = directory.startswith(self._other_checkouts)
+        if is_part and os.path.realpath(directory) == directory:
+            self._rules[directory] = Rule("read", Path(directory))
 
     def hide(self, path: str) -> None:
         real = self.resolve(path)
@@ -114,8 +128,8 @@ class Outfit:
             self.home_links[name] = self.room.cache / place
 
     def _show_only_names(self, directory: str) -> None:
-        named = [*self._opened.readable, *(rule.path for rule in self.room.grant.needs.rules)]
-        granted = {Path(path).expanduser().resolve() for path in named}
+        granted = {Path(path).expanduser().resolve() for path in self._opened.readable}
+        granted.update(rule.path.resolve() for rule in self.room.grant.needs.rules)
         granted.update(path.resolve() for path in policy.own_install())
         if self.is_shown(directory) or any(map(Path(directory).is_relative_to, granted)):
             return
@@ -173,6 +187,21 @@ def _untrusted_directories(room: Room, opened: settings.Openings) -> tuple[str, 
     found = [world.home, world.root, room.grant.workdir, room.grant.place, *room.grant.writable]
     found += [Path(path).expanduser() for path in opened.writable]
     return tuple(os.path.realpath(path).rstrip("/") + "/" for path in found)
+
+
+def _other_checkouts(world: World) -> tuple[str, ...]:
+    """The worktrees that the user has added outside the main checkout. Each ends in a slash."""
+    if world.git_dir is None:
+        return ()
+    ours = (f"{world.root}/", f"{os.path.realpath(world.home)}/")
+    found = []
+    for name in names_in(f"{world.git_dir}/worktrees"):
+        entry = f"{world.git_dir}/worktrees/{name}"
+        noted = os.fsdecode(first_bytes(f"{entry}/gitdir", 4096)).strip()
+        checkout = os.path.dirname(os.path.normpath(os.path.join(entry, noted)))
+        if noted and not checkout.startswith(ours):
+            found.append(f"{checkout}/")
+    return tuple(found)
 
 
 def _bare_directories(room: Room) -> set[str]:

@@ -8,6 +8,7 @@ from keiyaku.sandbox.tools import prefixes
 from keiyaku.sandbox.tools.outfit import Outfit, first_bytes, names_in
 
 _VENV_PARTS = ("pyvenv.cfg", "bin", "lib", "lib64", "include", "share")
+_NO_REHASH = b"pyenv-rehash() { :; }\nexport -f pyenv-rehash\n"
 _VERSIONED = r"(python|pypy)\d[\d.]*t?"
 
 
@@ -61,6 +62,14 @@ def add_uv_pythons(outfit: Outfit) -> None:
     if found and outfit.show(directory):
         path = outfit.room.user_env.get("PATH", os.defpath)
         outfit.env["PATH"] = os.pathsep.join([path, *found])
+
+
+def quiet_pyenv(outfit: Outfit) -> None:
+    """pyenv rewrites its shims after each `pip install`, and fails the command if it cannot."""
+    hooks = ".config/pyenv-hooks"
+    outfit.home_files[f"{hooks}/exec/no-rehash.bash"] = _NO_REHASH
+    users = outfit.room.user_env.get("PYENV_HOOK_PATH", "")
+    outfit.env["PYENV_HOOK_PATH"] = f"{outfit.room.home}/{hooks}:{users}".rstrip(":")
 
 
 def show_modules(outfit: Outfit, directory: str) -> None:
