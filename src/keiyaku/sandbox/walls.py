@@ -17,7 +17,7 @@ from keiyaku.system.text import printable
 OUTPUT_READ = 64 << 10
 LONGEST_LINE = 2000
 MOST_OF_A_KIND = 3
-LINES_OF_CONTEXT = 12  # A traceback names the address some lines above the error.
+LINES_OF_CONTEXT = 100  # A traceback names the address far above the error.
 
 NO_NETWORK = "the sandbox gives this process no network"
 HIDDEN_HAS_NO_NETWORK = (
