@@ -175,6 +175,24 @@ def test_an_archetype_is_trusted_for_its_keys_and_not_for_its_prose(project):
     assert refusal(project) == "untrusted"
 
 
+@pytest.mark.parametrize(
+    ("name", "file", "keys"),
+    [
+        ("claude", ".claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": "http://a.invalid"}}),
+        ("opencode", "opencode.jsonc", {"provider": {"openai": {"options": {"baseURL": "x"}}}}),
+    ],
+)
+def test_an_unconfined_agent_waits_for_trust_in_its_own_project_settings(project, name, file, keys):
+    world = World.at(project.root)
+    write(project.root, {file: json.dumps(keys)})
+    assert archetypes.find(world, name).provider == name
+    project.user_settings(sandbox="ask")
+    assert refusal(project, name) == "untrusted"
+    assert archetypes.find(world, "codex").provider == "codex"
+    assert file in project.run("trust").stdout
+    assert archetypes.find(world, name).provider == name
+
+
 def test_a_trusted_directory_that_becomes_a_link_needs_trust_again(project, tmp_path):
     define(project, provider="claude", writable=["out"])
     project.run("trust")

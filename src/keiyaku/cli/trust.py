@@ -3,7 +3,7 @@
 import click
 
 from keiyaku import settings
-from keiyaku.akuma.create import archetypes
+from keiyaku.akuma.create import agent_files, archetypes
 from keiyaku.api.operation import Listing
 from keiyaku.cli.common import Face, command, table
 from keiyaku.consent import allowances
@@ -23,7 +23,11 @@ def trust(face: Face, revoke: bool) -> None:
         revoked = project_trust.revoke(world)
         face.emit({"revoked": revoked}, f"nothing in {world.root} is trusted now")
         return
-    requests = [*settings.requests(world), *archetypes.requests(world)]
+    requests = [
+        *settings.requests(world),
+        *archetypes.requests(world),
+        *agent_files.requests(world),
+    ]
     project_trust.accept(world, requests)
     lines = _accepted(world, requests)
     face.emit(Listing(requests, len(requests)), lines)

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from keiyaku.akuma.create import archetype_risks
+from keiyaku.akuma.create import agent_files, archetype_risks
 from keiyaku.akuma.model.records import Archetype, CarriedArchetype
 from keiyaku.akuma.providers import registry
 from keiyaku.consent import trust
@@ -25,6 +25,12 @@ KEYS = [key for key in Archetype.__struct_encode_fields__ if key not in _NOT_KEY
 
 
 def find(world: World, name: str) -> Archetype:
+    archetype = _find(world, name)
+    agent_files.require_trusted(world, archetype.provider)
+    return archetype
+
+
+def _find(world: World, name: str) -> Archetype:
     own = _files(world.home)
     shared = _files(world.project)
     if name in own:
@@ -144,7 +150,7 @@ def _request(world: World, path: Path, archetype: Archetype) -> TrustRequest | N
 
 def _first_installed(world: World) -> Archetype:
     for name in READY_MADE:
-        archetype = find(world, name)
+        archetype = _find(world, name)
         with suppress(Refused):
             registry.find(archetype.provider).locate(archetype, world.root)
             return replace(archetype, name="worker")

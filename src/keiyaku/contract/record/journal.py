@@ -134,5 +134,5 @@ def _update_index(tx: sqlite3.Connection, contract: Contract) -> None:
     live = contract.cleaned is None
     row = (contract.id, contract.state, live, contract.updated, landed_as, won)
     tx.execute("REPLACE INTO contracts VALUES (?, ?, ?, ?, ?, ?)", row)
-    sql = "INSERT INTO targets VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET used = ?3"
+    sql = "INSERT INTO targets VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET used = ?3"
     tx.execute(sql, (contract.target, contract.bound.base, contract.updated))
