@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from keiyaku import World
+from keiyaku import KeiyakuError, World
 from keiyaku.contract.record.store import Repository
 from keiyaku.git import lfs
 from keiyaku.git.run import Git
@@ -248,7 +248,7 @@ def test_git_reads_the_main_checkout_while_the_user_replaces_its_files(project, 
         assert said.split() == ["##", "other", "Later", "Begin", "Begin"]
         everything = "git config -l; git -C lib config -l; grep -rs made-up .git || true"
         assert SECRET not in run(sandbox, everything)
-        run(sandbox, "! git commit --allow-empty -m No; ! git tag no")
+        run(sandbox, "if git commit --allow-empty -m No || git tag no; then exit 1; fi")
         run(sandbox, "git init -q $TMPDIR/new; git -C $TMPDIR/new commit --allow-empty -m Yes")
     assert subjects(project.root) == ["Later", "Begin"]
 
@@ -398,3 +398,15 @@ def test_a_delivered_lfsconfig_does_not_choose_the_server(project, tmp_path):
     assert lfs.redirections(Git(project.root), head, head) == []
     contract.deliver(exit=None)
     assert not list(project.root.glob(".git/lfs/objects/*/*/*"))
+
+
+def test_another_repositorys_git_directory_is_guarded_or_the_grant_is_refused(
+    project, backend, tmp_path
+):
+    other = Project.create(tmp_path / "other")
+    if backend.can_remap:
+        inside(project, other.root, "touch new; git log; touch .git/hooks/new || true")
+        assert not (other.root / ".git/hooks/new").exists()
+    else:
+        with pytest.raises(KeiyakuError, match=f"guard {other.root}/.git"):
+            site(project, other.root)
