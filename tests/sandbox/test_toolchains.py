@@ -143,8 +143,15 @@ def test_a_bundle_of_certificates_is_shown_unless_it_holds_a_key(box, home):
 
 def test_tests_can_write_under_the_home(box, home):
     write(home, {".local/share/mise/installs/a": "", ".cargo/config.toml": "", ".gradle/a": ""})
-    box.succeed("mkdir -p ~/.cache/a ~/.local/share/a ~/.config/a ~/.a $XDG_CACHE_HOME/a")
+    box.succeed("mkdir ~/.cache/a ~/.local/share/a ~/.config/a ~/.a && mkdir -p $XDG_CACHE_HOME/a")
     assert not (home / ".a").exists()
+
+
+def test_pyenv_does_not_rewrite_its_shims(box, home):
+    program(home / ".pyenv/libexec/pyenv-rehash", "#!/bin/sh\nexit 1")
+    hooks = 'for hook in "$PYENV_HOOK_PATH"/exec/*.bash; do source "$hook"; done'
+    program(home / ".pyenv/shims/pip", f"#!/bin/bash\n{hooks}\nexec bash -c pyenv-rehash")
+    box.succeed("pip install", env=with_path(home / ".pyenv/shims", home / ".pyenv/libexec"))
 
 
 def test_a_gradle_that_the_wrapper_has_unpacked_is_offered_read_only(box, home):
