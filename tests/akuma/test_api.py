@@ -123,20 +123,21 @@ def test_commit_takes_only_this_goal_s_unprotected_files(project, akumas, model)
         FINISH,
     )
     akumas.call("api", workdir=bound["worktree"], contract=bound["id"]).ask("Go.")
+    project.run("show", bound["id"])  # Keiyaku imports a worker's commits as it reads the worktree.
     assert project.git("show", "--name-only", "--format=", bound["branch"]).split() == [
         "answer",
         "by-shell",
     ]
 
 
-def test_what_the_sandbox_forbids_pauses_at_no_cost(project, akumas, model, tmp_path):
+def test_what_the_sandbox_forbids_pauses_at_no_cost(backend, project, akumas, model, worktree):
     API.define(project, model)
-    model.script(edit("once", str(tmp_path / "outside")), FINISH)
-    worker = akumas.call("api", "Go.")
+    model.script(edit("once", str(project.root / "outside")), FINISH)
+    worker = akumas.call("api", "Go.", workdir=str(worktree))
     assert (worker.idle().life, len(model.requests)) == ("paused", 1)
     project.run("approve", worker.id)
     assert worker.idle().answer == "Done."
-    assert (tmp_path / "outside").read_text() == "once"
+    assert (project.root / "outside").read_text() == "once"
 
 
 def test_images_and_keys_go_only_where_the_archetype_says(project, akumas, model, monkeypatch):

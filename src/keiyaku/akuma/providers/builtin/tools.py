@@ -104,7 +104,7 @@ class Tools(Struct):
         if self.birth.mode == "guarded" and not await self.actions.is_allowed(action):
             return ScriptResult(None, b"Permission was denied.")
         result = await self.actions.run_script(script, stdin)
-        if self.birth.mode != "confined" or self.birth.readonly or not _hit_sandbox(result):
+        if self.birth.mode != "confined" or self.birth.readonly or not _hit_sandbox(action, result):
             return result
         if await self.actions.is_allowed(f"outside the sandbox: {action}"):
             return await self.actions.run_script(script, stdin, outside=True)
@@ -212,7 +212,12 @@ class Tools(Struct):
         return self._record(command, await self._run_with_permission(command, command))
 
 
-def _hit_sandbox(result: ScriptResult) -> bool:
+def _hit_sandbox(action: str, result: ScriptResult) -> bool:
     """Whether a script failed because it wrote where the sandbox forbids it."""
     last_line = result.output.rstrip().rpartition(b"\n")[2]
-    return result.exit_code != 0 and b"Read-only file system" in last_line
+    refusals = [b"Read-only file system"]
+    # Landlock and Seatbelt refuse in words that any command may print for other reasons. An edit
+    # does nothing but write, so there they leave no doubt.
+    if action.startswith("write "):
+        refusals += [b"Permission denied", b"Operation not permitted"]
+    return result.exit_code != 0 and any(words in last_line for words in refusals)
