@@ -104,7 +104,7 @@ def test_a_codex_leads_workers_get_its_home_and_keys(project, tmp_path, monkeypa
     project.archetype("sh", provider="command", command=["bash"], apiKeyEnv="TEAM_SECRET")
     asked = {"akuma": "sh", "body": "echo ${#TEAM_SECRET} letters", "wait": True, "readonly": True}
     model = lead(project, CODEX, Call("mcp__keiyaku.akuma_call", asked))
-    assert "19 letters" in model.requests[-1].text
+    assert "19 letters" in model.requests[-1].text, model.requests[-1].body["input"][-1]
     config = (tmp_path / "elsewhere/.codex/config.toml").read_text()
     assert "made-up" not in config
     server = tomllib.loads(config)["mcp_servers"]["keiyaku"]
@@ -129,5 +129,5 @@ def test_installing_into_codex_again_keeps_what_the_user_chose(project, tmp_path
     assert servers["keiyaku"]["default_tools_approval_mode"] == "prompt"
     assert {"MINE", "NEW_API_KEY", "KEIYAKU_HOME"} <= set(servers["keiyaku"]["env_vars"])
     assert servers["other"] == {"env_vars": ["OTHER"]}
-    assert dotfile.read_text().startswith("# Mine\n")
+    assert "# Mine\n" in dotfile.read_text()
     assert dotfile.stat().st_mode & 0o777 == 0o600

@@ -35,6 +35,11 @@ VARIABLE_FAMILIES = """
     *_API_KEY *_BASE_URL ANTHROPIC_* OPENAI_* AWS_* AZURE_* GOOGLE_* CLOUD_ML_* CLAUDE_CODE_USE_*
     PIP_* UV_* NPM_CONFIG_* npm_config_* CARGO_* GOPROXY GOPRIVATE GOFLAGS
 """.split()
+# Codex starts its first turn without any server that takes longer than this to start. Its own
+# limit is one second, which ours often misses. The key is not a server's, so it goes at the top.
+GRACE_KEY = "mcp_optional_startup_grace_ms"
+GRACE_MS = 15_000
+GRACE_LINE = f"{GRACE_KEY} = {GRACE_MS} # Added by `keiyaku install`.\n"
 
 
 def complete(path: Path, world: World, tool_seconds: int) -> bool:
@@ -52,17 +57,32 @@ def complete(path: Path, world: World, tool_seconds: int) -> bool:
     missing = [name for name in _variables(world) if name not in passed]
     if missing:
         changes["env_vars"] = [*passed, *missing]
+    server.update(changes)
+    edited = _with_keys(text, changes)
+    if GRACE_KEY not in expected:
+        changes[GRACE_KEY] = GRACE_MS
+        expected[GRACE_KEY] = GRACE_MS
+        edited = GRACE_LINE + edited.removeprefix("\ufeff")
     if not changes:
         return False
 
-    server.update(changes)
-    edited = _with_keys(text, changes)
     if not _says(edited, expected):
         message = f"{path}: cannot add {', '.join(changes)} to [mcp_servers.keiyaku]"
         raise Refused("malformed", message, "run `keiyaku uninstall codex`, and install again")
-    real = path.resolve()  # It may be a link into the user's dotfiles.
-    write_atomically(real, edited.encode(), real.stat().st_mode & 0o777)
+    _write(path, edited)
     return True
+
+
+def remove_grace(path: Path) -> None:
+    """`codex mcp remove` takes away the server's table, and would leave this line."""
+    text = path.read_bytes().decode()
+    if GRACE_LINE in text:
+        _write(path, text.replace(GRACE_LINE, "", 1))
+
+
+def _write(path: Path, text: str) -> None:
+    real = path.resolve()  # It may be a link into the user's dotfiles.
+    write_atomically(real, text.encode(), real.stat().st_mode & 0o777)
 
 
 def _variables(world: World) -> list[str]:

@@ -66,6 +66,8 @@ def uninstall(host: str) -> bool:
     changed = False
     if host in HOSTS_WITH_MCP_COMMAND and _registered_command(host) is not None:
         _run_mcp_command(host, program_of(host), "remove")
+        if host == "codex":
+            codex_config.remove_grace(_settings_file(host))
         changed = True
     for path in _files(host):
         if path.exists() and _is_ours(path):
