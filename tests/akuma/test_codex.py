@@ -1,8 +1,10 @@
 """What is particular to the real Codex program. The rest is in the conformance suite."""
 
 import json
+import sqlite3
 import threading
 import time
+from contextlib import closing
 from dataclasses import dataclass
 
 import pytest
@@ -111,7 +113,25 @@ def test_it_survives_the_users_own_codex_refreshing_at_that_moment(akumas, model
     assert service.refreshes == 1 and service.login_is_good()
 
 
-def test_a_saved_key_is_added_at_the_proxy(project, akumas, model, service):
+@pytest.mark.usefixtures("each_backend")
+def test_it_resumes_when_its_index_names_another_home(project, akumas, model):
+    model.script(Say("Noted."), Say("Plum."))
+    worker = akumas.call("codex", readonly=True)
+    assert worker.ask("The word is plum.").answer == "Noted."
+    worker.kill()
+    (index,) = project.home.glob("workers/*/*/state/private/-.codex/state_*.sqlite")
+    with closing(sqlite3.connect(index)) as database, database:
+        database.execute("UPDATE threads SET rollout_path = '/elsewhere' || rollout_path")
+    assert worker.ask("Which word?").answer == "Plum."
+    assert "The word is plum." in model.requests[1].text
+
+
+@pytest.mark.parametrize("built_in", [False, True])
+def test_a_saved_key_is_added_at_the_proxy(project, akumas, model, service, built_in):
+    if built_in:
+        config = service.file.with_name("config.toml")
+        chosen = f'openai_base_url = "{model.url}/v1"'
+        config.write_text(config.read_text().replace('model_provider = "scripted"', chosen))
     service.file.write_text(json.dumps({"OPENAI_API_KEY": "saved-made-up-key"}))
     model.script(Shell(SEARCH.format("~/.codex/auth.json")), Say("Done."))
     assert akumas.call("codex").ask("Hello.").answer == "Done."

@@ -1,6 +1,7 @@
 """Gemini CLI's files and login. ACP does not say where an agent keeps those."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -64,8 +65,7 @@ class Settings:
         return (*key.variables, "GOOGLE_API_KEY")
 
     def footprint(self) -> Footprint:
-        names = user_files.texts(table(self._settings, "context").get("fileName"))
-        instructions = [self.root / Path(name).name for name in ("GEMINI.md", *names)]
+        instructions = self._instructions()
         readonly = [self.root / name for name in SETTINGS]
         return Footprint(
             variables=self.variables(),
@@ -78,6 +78,27 @@ class Settings:
             in_project=(".gemini",),
             endpoints=tuple(url for url in self._endpoints() if model_key.is_url(url)),
         )
+
+    def imports(self) -> list[Path]:
+        """The Markdown files in its own directory that the user's instructions import."""
+        guarded = [self.root / name for name in (*SETTINGS, *HIDDEN)]
+        found: list[Path] = []
+        unread = self._instructions()
+        while unread:
+            file = unread.pop()
+            for name in re.findall(r"(?:^|\s)@(\S+\.md)\b", user_files.read_text(file)):
+                path = Path(os.path.normpath(file.parent / name))
+                if path in found or any(path.is_relative_to(other) for other in guarded):
+                    continue
+                is_own = self.root in path.parents and self.root.resolve() in path.resolve().parents
+                if is_own and path.is_file():
+                    found.append(path)
+                    unread.append(path)
+        return found
+
+    def _instructions(self) -> list[Path]:
+        names = user_files.texts(table(self._settings, "context").get("fileName"))
+        return [self.root / Path(name).name for name in ("GEMINI.md", *names)]
 
     def _uses_vertex(self) -> bool:
         if self._method:

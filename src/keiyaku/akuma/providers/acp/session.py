@@ -213,6 +213,8 @@ class GeminiAgent(AcpAgent):
             settings.env_file, settings.variables(), settings.withheld()
         )
         launcher.put(settings.env_file, env_file)
+        for path in settings.imports():  # It refuses an import that is a link to elsewhere.
+            launcher.put(path, path.read_bytes())
         key = settings.key()
         if key:
             url, stand_in = launcher.route(key.url, key.value)

@@ -20,7 +20,8 @@ class Account:
     def __init__(self, setup: Setup, launcher: Launcher) -> None:
         settings = Settings(setup.birth.archetype, launcher.user_env)
         self.env: dict[str, str] = {}  # To add to Codex's variables.
-        self.provider: Json | None = None  # The model provider to use in place of the user's.
+        self.config: Json = {}  # To lay over its settings.
+        self._stand_in: str | None = None  # For the key that `codex login` saved.
         self._login: CodexLogin | None = None
         self._given: Access | None = None
         _remove_copy_of_login(settings, launcher)
@@ -34,12 +35,25 @@ class Account:
         if key:
             url, stand_in = launcher.route(key.url, key.value)
             self.env[STAND_IN_VARIABLE] = stand_in
-            self.provider = _routed_provider(settings, url)
+            self._route(settings, url, stand_in)
         elif settings.uses_login:
             self._login = CodexLogin(settings.login_file, setup, launcher)
 
+    def _route(self, settings: Settings, url: str, stand_in: str) -> None:
+        """The provider keeps its name, because Codex will not resume a thread under another."""
+        routed = {"base_url": url, "env_key": STAND_IN_VARIABLE, "requires_openai_auth": False}
+        if settings.has_own_endpoint:
+            self.config["model_providers.keiyaku"] = {"name": "keiyaku", **routed}
+        elif settings.provider:
+            self.config["model_providers"] = {settings.vendor: settings.provider | routed}
+        else:  # The built-in provider cannot be redefined, and takes its key as a login.
+            self.config["openai_base_url"] = url
+            self._stand_in = stand_in
+
     def log_in(self, call: Call) -> None:
         """Give Codex the access token, and from now on keep a fresh one ready. This may block."""
+        if self._stand_in:
+            call("account/login/start", {"type": "apiKey", "apiKey": self._stand_in})
         if self._login is None:
             return
         self._given = self._login.current()
@@ -69,16 +83,3 @@ def _remove_copy_of_login(settings: Settings, launcher: Launcher) -> None:
     own = launcher.own(settings.root).relative_to(launcher.state)
     with private.opened(launcher.state, own.parts) as directory, suppress(OSError):
         os.unlink(settings.login_file.name, dir_fd=directory)
-
-
-def _routed_provider(settings: Settings, url: str) -> Json:
-    provider: Json = {"name": "keiyaku"}
-    if not settings.has_own_endpoint:
-        # Codex turns on what only OpenAI's service can do for a provider of this name.
-        provider = {"name": "OpenAI"} | settings.provider
-    return provider | {
-        "base_url": url,
-        "env_key": STAND_IN_VARIABLE,
-        "requires_openai_auth": False,
-        "supports_websockets": False,
-    }

@@ -23,18 +23,20 @@ def needs_own_sandbox(birth: Birth) -> bool:
     return birth.mode == "guarded" or (birth.mode == "open" and birth.readonly)
 
 
-def thread(setup: Setup, launcher: Launcher, provider: Json | None, *, sandboxed: bool) -> Json:
-    """A thread's settings. `sandboxed` says that Codex's own sandbox is needed, and works."""
+def thread(setup: Setup, launcher: Launcher, route: Json, *, sandboxed: bool) -> Json:
+    """A thread's settings. `sandboxed` says that Codex's own sandbox is needed, and works.
+
+    `route` holds settings that lead the model's calls through the sandbox's proxy.
+    """
     birth = setup.birth
     archetype = birth.archetype
     sandbox, approval = _sandbox_and_approval(birth, sandboxed)
     config: Json = {"features.unbounded_connection_retries": False}
     model_provider = None
-    if provider is None and (archetype.base_url or archetype.api_key_env):
-        provider = _endpoint(archetype, launcher)
-    if provider:
+    if archetype.base_url or archetype.api_key_env:
         model_provider = "keiyaku"
-        config["model_providers.keiyaku"] = provider
+        config["model_providers.keiyaku"] = _endpoint(archetype, launcher)
+    config |= route
     if sandbox == "workspace-write":
         config["sandbox_workspace_write.writable_roots"] = _roots(birth, launcher)
     if archetype.effort:

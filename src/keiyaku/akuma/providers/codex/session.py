@@ -1,11 +1,14 @@
 """A live Codex. Its SDK blocks on each request, and reads the replies on a thread of its own."""
 
 import asyncio
+import os
+import sys
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from openai_codex.client import CodexClient, CodexConfig
@@ -150,11 +153,11 @@ class CodexAgent(ThreadedAgent):
         """Start, resume or fork a thread, which is what Codex calls a conversation."""
         setup = self.setup
         sandboxed = options.needs_own_sandbox(setup.birth) and await self._sandbox_works()
-        provider = None
+        route: Json = {}
         if self._account:
-            provider = self._account.provider
-        params = options.thread(setup, self.launcher, provider, sandboxed=sandboxed)
-        if not params["modelProvider"] and await self._lacks_login():
+            route = self._account.config
+        params = options.thread(setup, self.launcher, route, sandboxed=sandboxed)
+        if not params["modelProvider"] and not route and await self._lacks_login():
             self._stage = "login"
             raise Refused("no-login", f"Codex is not logged in.\n{FIXES['login']}")
         method = "thread/start"
@@ -165,10 +168,21 @@ class CodexAgent(ThreadedAgent):
         if setup.fork_point:
             method = "thread/fork"
             params["lastTurnId"] = setup.fork_point
-        opened = await self._request(method, params)
+        try:
+            opened = await self._request(method, params)
+        except JsonRpcError:
+            if not setup.conversation or setup.birth.mode != "confined":
+                raise
+            await self.run_in_thread(self._repoint_index)
+            opened = await self._request(method, params)
         self._translator.thread = opened["thread"]["id"]
         if setup.fork_point and not setup.birth.bare:
             await self._request_on_thread("thread/inject_items", options.new_instructions(setup))
+
+    def _repoint_index(self) -> None:
+        script = Path(__file__).with_name("repoint.py")
+        argv = [os.path.realpath(sys.executable), "-I", "-S", str(script)]
+        self.launcher.spawn(argv).communicate()
 
     async def _lacks_login(self) -> bool:
         try:
