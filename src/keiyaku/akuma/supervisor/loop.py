@@ -311,6 +311,8 @@ class Supervisor:
 
         It goes on by itself if a message was sent to join the turn, and arrived too late.
         """
+        if self.launch:  # Whoever hears that the turn has ended must find its commits.
+            self.launch.site.refresh()
         outcome = end.reported
         killed = self._stopping()
         if killed and end.ending in ("interrupted", "failed"):
