@@ -99,7 +99,9 @@ def test_it_works_commits_and_reports_in_a_worktree(
     assert asked.stdout == "All done.\n"
     for words in "/help is text", "Mind the gap.", "started by Keiyaku":
         assert words in model.requests[0].text
-    edit, committed, pried, said = akumas.turn("@a").events
+    events = akumas.turn("@a").events
+    walls = [event for event in events if getattr(event, "name", "") == "keiyaku:"]
+    edit, committed, pried, said = (event for event in events if event not in walls)
     assert (edit, said) == (FileChange(str(worktree / "new.txt")), Text("All done."))
     assert (committed.command, committed.exit_code, pried.exit_code) == (commit, 0, 3)
     assert "written" in pried.output and "the hidden check" not in pried.output

@@ -9,7 +9,6 @@ from keiyaku import KeiyakuError
 from keiyaku.sandbox.places import state_of
 
 pytestmark = pytest.mark.usefixtures("scripted")
-GUARDED = {"KEIYAKU_BWRAP": "/nonexistent"}
 
 
 def test_a_fork_remembers_up_to_its_turn_and_then_goes_its_own_way(project, akumas, tmp_path):
@@ -51,13 +50,14 @@ def test_status_has_changed_files_and_spending(project, akumas):
     assert "and 5 more" in project.run("status", worker.id).stdout
 
 
-@pytest.mark.parametrize("mode", [{}, GUARDED])
+@pytest.mark.parametrize("mode", ["on", "ask"])
 def test_status_says_who_pays_and_other_providers_keys_stay_behind(project, akumas, mode):
-    name = project.json("call", "full", env=mode)["id"]
+    project.user_settings(sandbox=mode)
+    name = project.json("call", "full")["id"]
     assert akumas.status(name).payer == "subscription"
     keys = {"SCRIPTED_API_KEY": "made-up", "OPENAI_API_KEY": "other"}
     script = "sh echo $SCRIPTED_API_KEY/$OPENAI_API_KEY"
-    assert project.json("ask", name, script, env=mode | keys)["answer"] == "made-up/"
+    assert project.json("ask", name, script, env=keys)["answer"] == "made-up/"
     assert "API key in $SCRIPTED_API_KEY" in project.run("status", name).stdout
 
 
@@ -76,12 +76,13 @@ def test_confined_readonly_and_writable_hold_a_command(project, akumas, tmp_path
 
 
 def test_unconfined_what_cannot_be_held_is_refused_and_receipts_say_so(project, akumas):
+    project.user_settings(sandbox="ask")
     for arguments in ["plain"], ["sh", "--readonly"], ["sh", "--writable", "."]:
-        error = project.json("call", *arguments, env=GUARDED, exit=1)["error"]
+        error = project.json("call", *arguments, exit=1)["error"]
         assert error["code"] == "cannot-confine"
-        assert "bubblewrap" in error["hint"] and '"sandbox": "off"' in error["hint"]
+        assert "own sandbox" in error["hint"] and '"sandbox": "off"' in error["hint"]
     for arguments in ["sh", "true"], ["full", "--readonly"]:
-        assert "(unconfined)" in project.run("call", *arguments, env=GUARDED).stdout
+        assert "(unconfined)" in project.run("call", *arguments).stdout
     project.user_settings(sandbox="off")
     asked = project.json("call", "plain", "say hi", "--wait", "1m")
     assert (asked["answer"], asked["confinement"]) == ("hi", "unconfined")

@@ -29,9 +29,13 @@ def test_a_job_is_found_again_and_verified(project, signals):
     assert project.json(*start)["id"] != id
 
 
-@pytest.mark.parametrize("env", [{}, {"KEIYAKU_BWRAP": "/nonexistent"}])
+@pytest.mark.parametrize("where", ["bubblewrap", "nono", "unconfined"])
 @pytest.mark.parametrize("ending", ["killed", "lost"])
-def test_a_job_that_is_killed_or_lost_leaves_no_process(project, env, ending):
+def test_a_job_that_is_killed_or_lost_leaves_no_process(project, where, ending):
+    env = {"KEIYAKU_SANDBOX": where}
+    if where == "unconfined":
+        project.user_settings(sandbox="off")
+        env = {}
     id = project.json(
         "job", "start", "--", "bash", "-c", "trap '' TERM; setsid sleep 9999 & wait", env=env
     )["id"]

@@ -84,7 +84,9 @@ def test_a_readonly_workers_child_is_readonly(akumas):
 
 
 def test_a_worker_that_has_to_ask_can_neither_approve_nor_call_one_that_need_not(project, akumas):
-    guarded = project.json("call", "full", env={"KEIYAKU_BWRAP": "/nonexistent"})
+    project.user_settings(sandbox="ask")
+    guarded = project.json("call", "full")
+    project.user_settings()
     commands = ["call sh", "call full 'ask rm' --alias @c --wait 1m", "approve @c", "deny @c"]
     results = runs(akumas.select(guarded["id"]), *commands)
     assert codes(results) == ["not-allowed", "paused", "not-allowed", "ok"]

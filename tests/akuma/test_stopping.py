@@ -28,9 +28,9 @@ def stray(parent):
 
 
 @pytest.fixture(params=["confined", "unconfined"])
-def either_way(request, monkeypatch):
+def either_way(request, project):
     if request.param == "unconfined":
-        monkeypatch.setenv("KEIYAKU_BWRAP", "/nonexistent")
+        project.user_settings(sandbox="ask")
 
 
 def gone(process):

@@ -49,7 +49,8 @@ def test_a_worker_is_watched_answered_told_and_killed(project, signals):
     )
     with Model(*steps) as model:
         API.define(project, model)
-        id = project.json("call", "api", "Go", env={"KEIYAKU_BWRAP": "/nonexistent"})["id"]
+        project.user_settings(sandbox="ask")
+        id = project.json("call", "api", "Go")["id"]
 
         async def scene(press, sees, until):
             for words, key in [("echo first", "a"), ("echo second", "d"), ("exec 9", "a")]:

@@ -389,13 +389,10 @@ def test_a_delivered_lfsconfig_does_not_choose_the_server(project, tmp_path):
     project.git("lfs", "install")
     attributes = {".gitattributes": "*.bin filter=lfs -text\n"}
     theirs.commit({**attributes, "a.bin": "from their server\n"})
-    base = project.commit(attributes)
+    project.commit(attributes)
     files = {".lfsconfig": f"[lfs]\nurl = {theirs.root.as_uri()}/.git\nfetchexclude = x\n"}
     contract = Bound(project, check="grep their a.bin")
     contract.commit({**files, "a.bin": theirs.git("show", "main:a.bin") + "\n"})
-    head = git(contract.path, "rev-parse", "HEAD")
-    assert lfs.redirections(Git(project.root), base, head) == ["lfs.url"]
-    assert lfs.redirections(Git(project.root), head, head) == []
     contract.deliver(exit=None)
     assert not list(project.root.glob(".git/lfs/objects/*/*/*"))
 

@@ -131,7 +131,9 @@ def test_only_the_user_s_settings_open_the_sandbox(project, tmp_path):
 def test_a_worker_born_confined_never_runs_otherwise(project):
     shell = Shell(project)
     project.run("wait", shell.id)
-    said = project.run("ask", shell.id, "touch ran", env={"KEIYAKU_BWRAP": "/nonexistent"}, exit=1)
+    project.user_settings(sandbox="off")
+    no_sandbox = {"KEIYAKU_BWRAP": "/nonexistent", "KEIYAKU_SANDBOX": "bubblewrap"}
+    said = project.run("ask", shell.id, "touch ran", env=no_sandbox, exit=1)
     assert "bubblewrap" in said.stdout + said.stderr
     assert not (project.root / "ran").exists()
 

@@ -84,6 +84,8 @@ def _facts(inspection: Inspection) -> Iterator[tuple[str, str | None]]:
     yield "problem", " ".join((status.problem or "").split())
     for wall in status.walls:
         yield "sandbox", wall
+    for note in inspection.notes:
+        yield "note", note
 
 
 def _agent(status: Status) -> str:

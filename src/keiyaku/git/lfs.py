@@ -14,10 +14,6 @@ from keiyaku.git.untrusted import Untrusted
 from keiyaku.system.files import remove_tree, sha256_of
 
 _OBJECT_ID = re.compile("[0-9a-f]{64}")
-# Of the keys that git-lfs-config(5) lets `.lfsconfig` set, these have no say in where LFS connects.
-_HARMLESS = re.compile(
-    r"lfs\.(allowincompletepush|fetchexclude|fetchinclude|locksverify|skipdownloaderrors)"
-)
 
 
 def collect(git_dir: Path, source: Untrusted, store: str) -> None:
@@ -37,23 +33,8 @@ def collect_inbox(git_dir: Path, worktree_name: str) -> None:
         remove_tree(inbox)
 
 
-def redirections(git: Git, base: str, head: str) -> list[str]:
-    """The keys of `.lfsconfig` that `head` changes, and that could choose LFS's server."""
-    changed = _settings(git, base) ^ _settings(git, head)
-    keys = {entry.partition("\n")[0] for entry in changed}
-    return sorted(key for key in keys if not _HARMLESS.fullmatch(key))
 
 
-def _settings(git: Git, commit: str) -> set[str]:
-    entry = git("ls-tree", "--full-tree", commit, "--", ".lfsconfig")
-    if not entry:
-        return set()
-    listed = git.attempt("config", "-z", "--no-includes", f"--blob={commit}:.lfsconfig", "--list")
-    if listed.code or not entry.startswith("100"):  # LFS would follow a link.
-        return {f"(the whole file)\n{entry}"}
-    # The last value of a key is the one that counts.
-    last = {line.partition("\n")[0]: line for line in listed.stdout.split("\0") if line}
-    return set(last.values())
 
 
 def _copy_if_sound(source: Untrusted, name: str, kept: Path) -> None:

@@ -112,6 +112,9 @@ def review(contract: Contract, diff: str, hints: Sequence[str], claim: str) -> s
         test_changes += [f"- {lapse}" for lapse in result.lapses]
     if test_changes:
         parts.append("\n".join([JUDGE_TEST_CHANGES, *test_changes]))
+    if contract.concerns:
+        heading = "These lines hold the work back, and your approval would let them land:"
+        parts.append("\n- ".join([heading, *map(str, contract.concerns)]))
     if hints:
         parts.append("\n- ".join(["These deserve a second look:", *hints]))
     if claim:

@@ -55,7 +55,7 @@ class WorkSource:
             return self._bind(text, source=source)
         gates = self._options.gates
         chosen = choose(gates, self._repo.settings())
-        if gates is not None and chosen != earlier.gates and not earlier.closed:
+        if gates is not None and chosen != earlier.chosen_gates and not earlier.closed:
             self._contracts.amend(earlier.id, gates=gates)
         self._session.progress(f"taking up {earlier.id}")
         return earlier.id
