@@ -7,8 +7,6 @@ import pytest
 
 from keiyaku import KeiyakuError, World
 from keiyaku.contract.record.store import Repository
-from keiyaku.git import lfs
-from keiyaku.git.run import Git
 from keiyaku.sandbox.model import Grant
 from keiyaku.sandbox.site import Site
 from support.contracts import Bound, landings, ungated, verified

@@ -14,7 +14,9 @@ def test_without_bubblewrap_a_check_is_confined_all_the_same(project, monkeypatc
     monkeypatch.setenv("KEIYAKU_BWRAP", bwrap)
     monkeypatch.setenv("NPM_TOKEN", "made-up")
     tip = project.git("rev-parse", "main")
-    check = f'git -C {project.root} commit --allow-empty -m Sneak || echo "[${{NPM_TOKEN-}}]"; false'
+    check = (
+        f'git -C {project.root} commit --allow-empty -m Sneak || echo "[${{NPM_TOKEN-}}]"; false'
+    )
     failed = verified(project, check).commit({"a": ""}).deliver(exit=1)
     assert "[]" in failed["checks"][0]["tail"]
     assert failed["confinement"] == "confined"

@@ -9,7 +9,6 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from keiyaku.git.run import Git
 from keiyaku.git.untrusted import Untrusted
 from keiyaku.system.files import remove_tree, sha256_of
 
@@ -31,10 +30,6 @@ def collect_inbox(git_dir: Path, worktree_name: str) -> None:
     if inbox.exists():
         collect(git_dir, Untrusted(inbox), "objects")
         remove_tree(inbox)
-
-
-
-
 
 
 def _copy_if_sound(source: Untrusted, name: str, kept: Path) -> None:

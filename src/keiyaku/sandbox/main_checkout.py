@@ -114,7 +114,7 @@ def set_aside_new(world: World, place: Path) -> None:
     record = _record(world, place, "start")
     if not record.exists():
         return
-    lines = []
+    lines: list[str] = []
     with Lock(_directory(world) / "lock"):
         try:
             found = msgpack.decode(record.read_bytes(), type=list[_AtStart])
