@@ -79,3 +79,17 @@ def test_one_string_is_not_taken_for_a_list_of_letters(project, option):
     project.archetype("idle", provider="command", command=["true"])
     with pytest.raises(KeiyakuError, match="takes a list"):
         Akumas.of(World.at(project.root)).call("idle", **{option: "../.."})
+
+
+@pytest.mark.confined
+def test_a_back_end_that_has_changed_is_probed_anew(project, tmp_path):
+    bwrap = tmp_path / "bwrap"
+    bwrap.write_text(f'#!/bin/sh\necho >> {tmp_path}/starts\nexec bwrap "$@"\n')
+    bwrap.chmod(0o755)
+    project.user_settings()
+    env = NO_SANDBOX | {"KEIYAKU_BWRAP": str(bwrap)}
+    for _ in range(2):
+        assert "bubblewrap works" in project.run("doctor", env=env).stdout
+    assert (tmp_path / "starts").read_text() == "\n"
+    bwrap.write_text("#!/bin/sh\nexit 1\n")
+    assert "no sandbox works" in project.run("doctor", env=env, exit=1).stdout

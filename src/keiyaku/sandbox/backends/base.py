@@ -1,6 +1,6 @@
 """What a `Site` asks of a back end."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -33,6 +33,9 @@ class Backend(Protocol):
 
     def missing(self) -> str | None:
         """Why it cannot work here, if that is known without trying it."""
+
+    def identity(self) -> Hashable:
+        """Changes whenever what is installed does, so that it is probed anew."""
 
     def explain(self, failure: str) -> str:
         """The true cause of a probe's failure, given what the probe printed."""

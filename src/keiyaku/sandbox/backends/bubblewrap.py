@@ -5,13 +5,13 @@ import pwd
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keiyaku.sandbox.backends import bubblewrap_mounts
+from keiyaku.sandbox.backends import bubblewrap_mounts, trials
 from keiyaku.sandbox.backends.listeners import Listeners
 from keiyaku.sandbox.model import Needs, Policy, Rule
 from keiyaku.system.files import remove_tree
@@ -38,6 +38,11 @@ class Bubblewrap:
             return "bubblewrap is not installed"
         return None
 
+    def identity(self) -> Hashable:
+        program = _program()
+        assert program
+        return program, os.stat(program).st_ctime_ns
+
     def explain(self, failure: str) -> str:
         # AppArmor lets the namespace be made, and then refuses all that is done in it.
         like_apparmor = "uid map" in failure or "RTM_NEWADDR" in failure
@@ -59,7 +64,8 @@ class Bubblewrap:
     def can_layer(self, changes: Path) -> bool:
         device = changes.stat().st_dev
         if device not in _overlays_work:
-            _overlays_work[device] = _try_overlay(changes)
+            failure = trials.failure_of(lambda: _try_overlay(changes), self.identity(), device)
+            _overlays_work[device] = failure is None
         return _overlays_work[device]
 
     def open(self, place: Path, gateway: "Gateway | None") -> "BubblewrapCell":
@@ -132,7 +138,7 @@ def _find(name: str, path: str | None) -> str | None:
     return os.path.abspath(found)
 
 
-def _try_overlay(directory: Path) -> bool:
+def _try_overlay(directory: Path) -> str | None:
     """They take bubblewrap 0.11, and a file system that can hold an overlay's changes."""
     trial = directory / f".trial-{os.urandom(4).hex()}"
     lower, upper, work = (str(trial / name) for name in ("lower", "upper", "work"))
@@ -146,7 +152,9 @@ def _try_overlay(directory: Path) -> bool:
             stdin=subprocess.DEVNULL,
             capture_output=True,
         )
-        return done.returncode == 0
+        if done.returncode:
+            return done.stderr.decode(errors="replace")
+        return None
     finally:
         remove_tree(trial)
 

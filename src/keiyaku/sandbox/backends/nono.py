@@ -6,7 +6,7 @@ refused what it was not granted. It shares this machine's loopback too.
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,6 +42,9 @@ class Nono:
             return f"{self.name} needs the nono-py package, which is not installed"
         reason: str | None = SYSTEM.missing()
         return reason
+
+    def identity(self) -> Hashable:
+        return sys.executable
 
     def explain(self, failure: str) -> str:
         last_line = failure.rpartition("\n")[2]

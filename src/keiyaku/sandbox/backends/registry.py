@@ -2,12 +2,12 @@
 
 import os
 import subprocess
-import tempfile
 from functools import cache
 from pathlib import Path
 
 from keiyaku.errors import KeiyakuError, Usage
 from keiyaku.sandbox import policy
+from keiyaku.sandbox.backends import trials
 from keiyaku.sandbox.backends.base import Backend
 from keiyaku.sandbox.backends.bubblewrap import Bubblewrap
 from keiyaku.sandbox.backends.nono import Nono
@@ -44,7 +44,8 @@ def obstacles() -> list[str]:
 
 def obstacle(name: str) -> str | None:
     """Why this back end does not work here, or None if it does."""
-    return BACKENDS[name].missing() or _probe(name, os.environ.get("KEIYAKU_BWRAP"))
+    backend = BACKENDS[name]
+    return backend.missing() or _remembered_probe(name, backend.identity())
 
 
 def _candidates() -> list[str]:
@@ -57,9 +58,14 @@ def _candidates() -> list[str]:
 
 
 @cache
-def _probe(name: str, _program: str | None) -> str | None:
+def _remembered_probe(name: str, identity: object) -> str | None:
+    return trials.failure_of(lambda: _probe(BACKENDS[name]), name, identity)
+
+
+def _probe(backend: Backend) -> str | None:
     """A back end counts as working only once it has refused a read and a write."""
-    backend = BACKENDS[name]
+    import tempfile  # Most commands find the result remembered.
+
     with tempfile.TemporaryDirectory(prefix="keiyaku-probe-") as directory:
         place = Path(directory).resolve()
         for part in ("open", "shown", "secret", "tmp"):
