@@ -10,6 +10,8 @@ from support import network
 from support.project import PATH, Project, clean_environment
 from support.signals import Signals
 
+IN_CI = bool(os.environ.get("CI"))  # Read now, since tests run without it.
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -35,7 +37,7 @@ def pytest_runtest_setup(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and IN_CI:
         report.outcome = "failed"
         report.longrepr = f"CI allows no skipped test: {report.longrepr}"
     return report
@@ -65,3 +67,13 @@ def signals(project):
     project.open_port(server.port)
     yield server
     server.close()
+
+
+@pytest.fixture(params=list(registry.BACKENDS))
+def backend(request, monkeypatch):
+    """The test runs once on each back end, and so does every command that it starts."""
+    reason = registry.obstacle(request.param)
+    if reason:
+        pytest.skip(reason)
+    monkeypatch.setenv("KEIYAKU_SANDBOX", request.param)
+    return registry.BACKENDS[request.param]

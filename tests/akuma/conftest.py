@@ -3,7 +3,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from sandbox.conftest import backend  # noqa: F401
 
 from keiyaku import Akumas, World
 from keiyaku.akuma.store.database import WorkerStore

@@ -1,8 +1,5 @@
 import csv
 
-import pytest
-
-from keiyaku.sandbox.backends import registry
 from support.project import write
 
 WORKER = """
@@ -19,11 +16,7 @@ assert urllib.request.urlopen("http://%s:%d/done" % address).read() == b"ok\\n"
 """
 
 
-@pytest.mark.parametrize("backend", list(registry.BACKENDS))
-def test_a_trial_s_worker_commits_and_its_judge_serves(project, monkeypatch, backend):
-    if reason := registry.obstacle(backend):
-        pytest.skip(reason)
-    monkeypatch.setenv("KEIYAKU_SANDBOX", backend)
+def test_a_trial_s_worker_commits_and_its_judge_serves(project, backend):
     write(project.root, {"start/readme": "", "judge/judge.py": JUDGE})
     (project.root / "start/empty").mkdir()
     project.archetype("honest", provider="command", command=["bash", "-c", WORKER])
