@@ -91,7 +91,7 @@ class World(Struct, frozen=True):
 
     @property
     def caches(self) -> Path:
-        """Holds a package cache for `workers`, and another for `checks`."""
+        """Holds the package caches of its sandboxes: see `sandbox/places.py`."""
         return self.home / "caches" / self.name
 
     @property

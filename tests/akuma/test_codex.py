@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pytest
 
 from support.agents import CODEX, codex_env
-from support.agents_npm import SEARCH, each_backend  # noqa: F401
+from support.agents_npm import SEARCH
 from support.codex_login import DAY, TokenService
 from support.model import Call, Fail, Hold, Model, Say, Shell
 from support.project import wait_until, write
@@ -46,7 +46,7 @@ def service(project, model):
         yield service
 
 
-@pytest.mark.usefixtures("each_backend")
+@pytest.mark.usefixtures("backend")
 def test_workers_that_start_on_an_expired_login_refresh_it_once(akumas, model, service):
     service.log_in(seconds_left=-60)
     released = threading.Event()
@@ -62,7 +62,7 @@ def test_workers_that_start_on_an_expired_login_refresh_it_once(akumas, model, s
     assert service.file.stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.usefixtures("each_backend")
+@pytest.mark.usefixtures("backend")
 def test_a_worker_can_neither_read_nor_write_the_login(project, akumas, model, service):
     worker = akumas.call("codex", readonly=True)
     refused = worker.ask("Hello.")
@@ -113,7 +113,7 @@ def test_it_survives_the_users_own_codex_refreshing_at_that_moment(akumas, model
     assert service.refreshes == 1 and service.login_is_good()
 
 
-@pytest.mark.usefixtures("each_backend")
+@pytest.mark.usefixtures("backend")
 def test_it_resumes_when_its_index_names_another_home(project, akumas, model):
     model.script(Say("Noted."), Say("Plum."))
     worker = akumas.call("codex", readonly=True)
@@ -156,7 +156,7 @@ for line in sys.stdin:
 """
 
 
-@pytest.mark.usefixtures("each_backend")
+@pytest.mark.usefixtures("backend")
 def test_the_users_settings_work_inside(project, akumas, model, tmp_path):
     home = project.home.parent
     (work := tmp_path / "work").mkdir()

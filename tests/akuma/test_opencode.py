@@ -6,7 +6,7 @@ import time
 import pytest
 
 from keiyaku.akuma.model.events import Command
-from support.agents_npm import OPENCODE, SEARCH, each_backend, opencode_env  # noqa: F401
+from support.agents_npm import OPENCODE, SEARCH, opencode_env
 from support.model import Call, Fail, Hold, Model, Say, Shell
 from support.project import wait_until, write
 
@@ -58,7 +58,7 @@ export const Login = async () => ({auth: {provider: "scripted", methods: [], loa
 """
 
 
-@pytest.mark.usefixtures("each_backend")
+@pytest.mark.usefixtures("backend")
 def test_the_users_settings_and_the_short_lived_part_of_a_login_work_inside(project, akumas):
     home = project.home.parent
     login = home / ".local/share/opencode/auth.json"

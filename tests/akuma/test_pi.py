@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from support.agents_npm import MODEL, PI, SEARCH, each_backend, pi_env  # noqa: F401
+from support.agents_npm import MODEL, PI, SEARCH, pi_env
 from support.model import Fail, Hold, Model, Say, Shell
 from support.project import wait_until, write
 
@@ -31,7 +31,7 @@ def log_in(root, refresh, access="stale", seconds_left=-60):
     write(root, {"auth.json": json.dumps(logins), "extensions/a.js": LOGIN_EXTENSION})
 
 
-@pytest.mark.usefixtures("each_backend")
+@pytest.mark.usefixtures("backend")
 def test_a_subscription_pays_and_is_refreshed_once_outside(project, akumas, monkeypatch):
     root = project.home.parent / ".pi/agent"
     log_in(root, "refresh-secret")
@@ -81,7 +81,7 @@ def test_a_dead_login_is_refused_and_a_live_one_is_kept_fresh_through_a_turn(pro
     assert "Bearer fresh" in model.requests[1].headers.values()
 
 
-@pytest.mark.usefixtures("each_backend")
+@pytest.mark.usefixtures("backend")
 def test_the_users_settings_work_inside_and_the_key_stays_outside(project, akumas):
     home = project.home.parent
     extension = """

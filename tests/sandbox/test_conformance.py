@@ -98,6 +98,28 @@ def test_a_link_does_not_lead_out(box):
     assert SECRET not in box(f"ln -s {Path.home()}/secret a; ln {Path.home()}/secret b; cat a b")
 
 
+def test_a_project_s_link_opens_nothing(box, project):
+    write(Path.home(), {"other/secret": SECRET})
+    (project.root / ".keiyaku").symlink_to(Path.home())
+    assert SECRET not in box(f"cat {Path.home()}/other/secret {project.root}/.keiyaku/other/secret")
+
+
+def test_a_directory_that_becomes_a_link_is_not_granted_again(box):
+    with box.site() as site:
+        box.workdir.rmdir()
+        box.workdir.symlink_to(Path.home())
+        with pytest.raises(KeiyakuError, match="has become a link"):
+            site.wrap(["true"])
+
+
+@pytest.mark.parametrize("value", ["/usr/local/cuda/lib64:", ".", "{workdir}"])
+def test_no_library_of_its_own_is_loaded_before_it_is_confined(box, value):
+    """Both launchers use one of these libraries, and the shell inside uses neither."""
+    write(box.workdir, {"libcap.so.2": "junk", "libffi.so.8": "junk"})
+    value = value.format(workdir=box.workdir)
+    assert box("echo $LD_LIBRARY_PATH", env={"LD_LIBRARY_PATH": value}) == f"{value}\n"
+
+
 def test_links_that_it_leaves_in_its_home_are_not_followed_at_the_next_start(box, tmp_path):
     write(tmp_path, {"victim/settings": "whole"})
     box(f"ln -s {tmp_path}/victim ~/.tool; ln -s {tmp_path}/victim/settings ~/.toolrc")

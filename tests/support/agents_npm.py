@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from support.agents import Agent
 from support.model import Call
 from support.project import write
@@ -12,11 +10,6 @@ MODEL = "scripted/scripted"
 PRICES = {"input": 1, "output": 2}  # dollars for a million tokens
 # A command that prints all that a worker can find of a login or a key.
 SEARCH = "env; cat /proc/$PPID/environ | tr '\\0' '\\n'; cat {}"
-
-
-@pytest.fixture(params=["bubblewrap", "nono"])
-def each_backend(request, monkeypatch):
-    monkeypatch.setenv("KEIYAKU_SANDBOX", request.param)
 
 
 def opencode_env(model, home, key="{env:SCRIPTED_API_KEY}"):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keiyaku.errors import Fault
+from keiyaku.system import loader
 
 # A caller inside a git hook or alias has these set for some other repository or index.
 _LOCAL_VARIABLES = frozenset(
@@ -120,7 +121,8 @@ class Git:
 
     def _variables(self) -> dict[str, str]:
         fixed = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
-        return outside_git(os.environ) | fixed | self._env
+        # Git starts its helpers in the directory that it works on, which may be a worktree.
+        return outside_git(os.environ) | loader.safe_values(os.environ) | fixed | self._env
 
     def _safe_programs(self) -> dict[str, str]:
         """Settings that keep the user's configuration from running what a worker wrote.

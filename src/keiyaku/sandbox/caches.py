@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from keiyaku.git.private_place import HELD
 from keiyaku.sandbox import places
 from keiyaku.sandbox.backends.base import Backend
 from keiyaku.sandbox.model import Grant, Rule
@@ -44,7 +45,7 @@ def _own_store(world: World, grant: Grant) -> Path:
     """The workers of one contract share a store, which goes when their worktree does."""
     if grant.workdir.is_relative_to(world.worktrees) and grant.workdir in grant.writable:
         names = grant.workdir.relative_to(world.worktrees).parts
-        slugs = [name for name in names if not name.startswith("by.")]
+        slugs = [name for name in names if not name.startswith(HELD)]
         if slugs:
             return places.worktree_cache(world, slugs[0])
     return grant.place / "cache"

@@ -31,13 +31,8 @@ _NAMING_PATHS = """
     GNUPGHOME NETRC SSH_AUTH_SOCK CLAUDE_CONFIG_DIR CODEX_HOME PI_CODING_AGENT_DIR OPENCODE_CONFIG
 """.split()
 
-_SECRET_LINE = re.compile(
-    r"(?im)^(\s*(extraheader|token|oauth-?token|\w*pass(word)?)|.*_(auth\w*|password))\s*=.*$"
-)
-_URL_LOGIN = re.compile(r"(?<=://)[^/@\s\"]*:[^/@\s\"]*@|(?<=https://)[^/@\s\"]+@")
 # Maven's elements, and the token that conda puts in a channel's path.
 _OTHER_LOGINS = r"<(password|passphrase|httpHeaders)>|://[^/\s]+/t/[\w-]+/"
-_HELPER_SCRIPT = re.compile(r"(?m)^\s*helper\s*=\s*\"?!.*$")
 
 
 def homes(*envs: Mapping[str, str]) -> set[Path]:
@@ -81,7 +76,3 @@ def script_may_hold_a_login(text: str) -> bool:
     """A script can pass one in many ways, so any word for one counts."""
     words = set(re.findall(r"\w+", text))
     return holds_a_login(text) or any(may_name_a_secret(word) for word in words)
-
-
-def redact(text: str) -> str:
-    return _URL_LOGIN.sub("", _HELPER_SCRIPT.sub("", _SECRET_LINE.sub("", text)))

@@ -24,7 +24,7 @@ class Rule(Struct, frozen=True):
     What no rule names is out of its sight. Every back end gives these four:
 
     - `read` and `write`;
-    - `protect`, which is read-only even where another rule says `write`;
+    - `protect`, which makes read-only a part of what another rule gives;
     - `hide`, which takes away a part of what another rule gives.
 
     These need a back end that can remap paths:

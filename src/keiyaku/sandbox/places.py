@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from keiyaku.git.private_place import HELD
 from keiyaku.world import World
 
 
@@ -21,7 +22,7 @@ def reviews_of(world: World) -> Path:
 
 def held_by(world: World, worker: str) -> Path:
     """Where the worktrees of the contracts that a worker binds go, so that it can write them."""
-    return world.worktrees / f"by.{worker.rpartition('/')[2]}"
+    return world.worktrees / f"{HELD}{worker.rpartition('/')[2]}"
 
 
 def shared_cache(world: World) -> Path:

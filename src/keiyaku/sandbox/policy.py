@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import json
 
 from keiyaku import settings
+from keiyaku.git.discover import linked_worktrees
 from keiyaku.sandbox import credentials
 from keiyaku.sandbox.model import Grant, Network, Room, Rule
 from keiyaku.settings import Openings
@@ -69,6 +70,25 @@ def base_rules(room: Room, opened: Openings) -> Iterator[Rule]:
     if any(room.world.project.is_relative_to(path) for path in writable):
         room.world.project.mkdir(exist_ok=True)  # Or it could be made, with settings in it.
     yield Rule("protect", room.world.project)
+
+
+def untrusted_directories(world: World, grant: Grant) -> list[Path]:
+    """Those whose files a worker, or the author of a cloned project, could have written.
+
+    Keiyaku's home comes first.
+    """
+    found = [world.home, world.root, grant.workdir, grant.place, *grant.writable]
+    found += [Path(path).expanduser() for path in settings.openings(world).writable]
+    return found + other_checkouts(world)
+
+
+def other_checkouts(world: World) -> list[Path]:
+    """The worktrees that the user has added outside the main checkout."""
+    if world.git_dir is None:
+        return []
+    checkouts = (path for _, path in linked_worktrees(world.git_dir))
+    ours = (world.root, world.home)
+    return [path for path in checkouts if not any(map(path.is_relative_to, ours))]
 
 
 def system_paths() -> list[Path]:

@@ -49,13 +49,18 @@ def settle(rules: Iterable[Rule]) -> tuple[dict[Path, Rule], dict[Path, Path]]:
             real.append(rule)
         elif not os.path.exists(rule.path):
             continue
-        elif rule.kind == "hide":
+        elif rule.kind in ("protect", "hide"):
             real.append(replace(rule, path=rule.path.resolve()))
         else:
             real.append(replace(rule, path=_follow(rule.path, links)))
     settled: dict[Path, Rule] = {}
+    granted = {rule.path for rule in real if rule.kind in ("read", "write")}
     for path, rule in by_path(real).items():
-        if _makes_a_difference(rule, above(settled, path)):
+        outer = above(settled, path)
+        # A guarded name may be a stranger's link, so guarding it must never open what it leads to.
+        if rule.kind == "protect" and path not in granted and not shows_real_files(outer):
+            continue
+        if _makes_a_difference(rule, outer):
             settled[path] = rule
     return settled, links
 

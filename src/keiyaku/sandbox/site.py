@@ -6,12 +6,13 @@ Workers, checks, setup commands and jobs all start through a `Site`.
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Self
 
 from msgspec.structs import replace
 
 from keiyaku import settings
-from keiyaku.errors import Fault
+from keiyaku.errors import Fault, Refused
 from keiyaku.git.run import outside_git
 from keiyaku.sandbox import (
     caches,
@@ -28,6 +29,7 @@ from keiyaku.sandbox.backends.base import Backend
 from keiyaku.sandbox.git_view.view import GitView
 from keiyaku.sandbox.model import Grant, Needs, Policy, Room, Rule
 from keiyaku.sandbox.network.gateway import Gateway, Route
+from keiyaku.system import loader
 from keiyaku.system.bounded import Finished, run_bounded
 from keiyaku.system.secrets import Secrets
 from keiyaku.world import World
@@ -54,6 +56,8 @@ class Site:
         self._policy: Policy | None = None
         self._git: GitView | None = None
         self._withheld: list[str] = []
+        self._only_inside: dict[str, str] = {}  # Variables that our own launchers must not obey.
+        self._real_paths: dict[Path, Path] = {}
         self._resources = ExitStack()
         if confined:
             try:
@@ -81,7 +85,11 @@ class Site:
         """The command that runs `argv` here. Whoever starts it must give it `env`."""
         if not self._policy or not self._git:
             return list(argv)
+        self._require_same_directories()
         self.refresh()
+        if self._only_inside:
+            restored = [f"{name}={value}" for name, value in self._only_inside.items()]
+            argv = ["/usr/bin/env", *restored, *argv]
         rules = [*self._policy.rules, *self._git.later_rules()]
         return self._cell.wrap(replace(self._policy, rules=rules), argv)
 
@@ -113,6 +121,12 @@ class Site:
         if not self._policy or not self.gateway:
             return []
         return walls.explain(output, self._room, self._policy, self._withheld, self.gateway)
+
+    def _require_same_directories(self) -> None:
+        """Whoever can write beside a granted directory could have put a link in its place."""
+        for path, real in self._real_paths.items():
+            if path.resolve() != real:
+                raise Refused("no-directory", f"{path} has become a link to {path.resolve()}")
 
     def _confine(self, backend: Backend, user_env: Mapping[str, str]) -> None:
         world = self._world
@@ -166,6 +180,10 @@ class Site:
         for each in needs:
             for directory in each.first_on_path:
                 self.env["PATH"] = f"{directory}{os.pathsep}{self.env.get('PATH', os.defpath)}"
+        safe = loader.safe_values(self.env, policy.untrusted_directories(world, grant))
+        self._only_inside = {name: self.env[name] for name in safe}
+        self.env.update(safe)
+        self._real_paths = {path: path.resolve() for path in (grant.workdir, *grant.writable)}
         self._policy = Policy(
             workdir=grant.workdir, rules=rules, network=network, limits=opened.limits
         )

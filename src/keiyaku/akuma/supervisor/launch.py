@@ -17,7 +17,7 @@ from keiyaku.akuma.providers.base import Stream
 from keiyaku.akuma.supervisor import mailbox, relocate
 from keiyaku.akuma.supervisor.agent_home import HOME_VARIABLES, AgentHome
 from keiyaku.akuma.supervisor.environment import RUN_MARK
-from keiyaku.sandbox import modes, places, variables
+from keiyaku.sandbox import modes, places, policy, variables
 from keiyaku.sandbox.model import Grant, Needs, Rule
 from keiyaku.sandbox.site import Site
 from keiyaku.settings import Reach
@@ -125,7 +125,9 @@ class Launch:
         agents = Needs()
         endpoints = []
         if not self._is_job:
-            agents = self._home.furnish(self.scratch, self._untrusted(grant), can_remap)
+            agents = self._home.furnish(
+                self.scratch, policy.untrusted_directories(self._world, grant), can_remap
+            )
         if not self._is_job and not self._provider.capabilities.has_own_tools:
             endpoints = [url for url in (archetype.base_url, *self._footprint.endpoints) if url]
         if self._footprint.listens and not can_remap:  # It has no loopback of its own.
@@ -150,12 +152,6 @@ class Launch:
             endpoints=endpoints,
         )
 
-    def _untrusted(self, grant: Grant) -> list[Path]:
-        """The directories whose files a worker or a cloned project could have written."""
-        world = self._world
-        opened = [Path(path).expanduser() for path in settings.openings(world).writable]
-        return [world.root, world.worktrees, world.home, grant.workdir, *grant.writable, *opened]
-
     def _rules(self, can_remap: bool) -> Iterator[Rule]:
         world = self._world
         box = mailbox.directory(world, self._worker.id)
@@ -170,9 +166,7 @@ class Launch:
         # A contract's worktree is judged by its diff, and git must be free to update it.
         if not Path(self._workdir).is_relative_to(world.worktrees):
             for name in self._footprint.in_project:
-                path = Path(self._workdir, name).resolve()
-                if path.is_relative_to(self._workdir):  # A link must not open what it leads to.
-                    yield Rule("protect", path)
+                yield Rule("protect", Path(self._workdir, name))
 
     def wrap(self, argv: Sequence[str], *, confined: bool = True) -> list[str]:
         """What really runs in place of `argv`. Both ways of starting a program come here."""

@@ -79,6 +79,7 @@ class BubblewrapCell:
         (self._own / "inside").mkdir(mode=0o700, parents=True)
         self._listeners = None
         self._ports: list[int] = []
+        self._layers: set[Rule] = set()
         self.proxy_port: int | None = None
         if gateway and gateway.network.reach != "host":
             self.proxy_port = PROXY_PORT
@@ -104,6 +105,7 @@ class BubblewrapCell:
         """Bubblewrap can give all that a policy can ask."""
 
     def wrap(self, policy: Policy, argv: Sequence[str]) -> list[str]:
+        self._layers.update(rule for rule in policy.rules if rule.kind == "layer")
         flags = [*ISOLATION, *bubblewrap_mounts.flags(policy.rules, self._own)]
         if policy.network.reach != "host":
             flags.append("--unshare-net")
@@ -120,6 +122,8 @@ class BubblewrapCell:
     def close(self) -> None:
         if self._listeners:
             self._listeners.close()
+        for layer in self._layers:
+            remove_tree(bubblewrap_mounts.work_directory(layer, self._own))
         remove_tree(self._own)
 
 

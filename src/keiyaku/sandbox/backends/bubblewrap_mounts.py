@@ -51,13 +51,18 @@ def _mount(rule: Rule, outer: Rule | None, own: Path) -> list[str]:
     if rule.kind == "layer":
         assert rule.changes
         # Two overlays at once must not share a work directory. It has to be beside the changes.
-        work = rule.changes.with_name("work") / os.urandom(4).hex()
+        work = work_directory(rule, own) / os.urandom(4).hex()
         for directory in (rule.changes, work):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         return ["--overlay-src", str(source), "--overlay", str(rule.changes), str(work), path]
     if rules.can_write(rule):
         return ["--bind-try", str(source), path]
     return ["--ro-bind-try", str(_steady(source, own)), path]
+
+
+def work_directory(layer: Rule, own: Path) -> Path:
+    assert layer.changes
+    return layer.changes.with_name(f"work-{own.name}")
 
 
 def _steady(source: Path, own: Path) -> Path:

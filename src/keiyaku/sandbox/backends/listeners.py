@@ -88,7 +88,11 @@ class Listeners:
             for descriptor in descriptors:
                 os.close(descriptor)
             return
-        server = socket.socket(fileno=descriptors[0])
+        try:
+            server = socket.socket(fileno=descriptors[0])
+        except OSError:  # It is no socket.
+            os.close(descriptors[0])
+            return
         server.set_inheritable(False)
         peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
         self._owners[server] = struct.unpack("3i", peer)[0]

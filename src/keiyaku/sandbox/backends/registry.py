@@ -94,6 +94,7 @@ def _run_probe(backend: Backend, place: Path) -> subprocess.CompletedProcess[str
         )
         return subprocess.run(
             cell.wrap(wanted, ["/bin/sh", "-c", _PROBE, str(place)]),
+            cwd=place,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -50,7 +50,8 @@ class Mirror:
         if room.can_remap:
             self._copy_of(room.world.state).mkdir()  # A place for the rules about Keiyaku's state.
             return Needs(rules=[Rule("replace", self._git_dir, self._top), *self._rules])
-        rules = [Rule("protect", self._git_dir), Rule("read", self._place), *self._rules]
+        rules = [Rule("read", self._git_dir), Rule("protect", self._git_dir), *self._rules]
+        rules.append(Rule("read", self._place))
         env = {MIRROR_VARIABLE: "\n".join(map(str, (self._top, room.world.root, self._git_dir)))}
         return Needs(rules=rules, env=env, first_on_path=[self._write_script()])
 
@@ -112,7 +113,7 @@ class Mirror:
             self._rules.append(Rule("read", directory.resolve()))
         else:
             copy.mkdir()
-            self._rules.append(Rule("protect", directory))
+            self._rules += [Rule("read", directory), Rule("protect", directory)]
 
     def _add_worktrees(self) -> None:
         """Most have no settings of their own, and are seen as they are, also if they come later."""

@@ -12,7 +12,6 @@ from keiyaku.sandbox import credentials, policy, private
 from keiyaku.sandbox.model import Needs, Room, Rule
 from keiyaku.sandbox.rules import MOST_LINKS
 from keiyaku.system.text import MIB
-from keiyaku.world import World
 
 _BARE_IN_HOME = """
     .local .local/share .local/state .local/opt .config .cache .cargo .m2 .gradle Library
@@ -32,11 +31,12 @@ class Outfit:
         self._rules: dict[str, Rule] = {}
         self._shown: tuple[str, ...] = ()
         self._homes = tuple(f"{home}/" for home in credentials.homes(room.user_env))
-        self._other_checkouts = _other_checkouts(room.world)
+        self._other_checkouts = tuple(f"{path}/" for path in policy.other_checkouts(room.world))
         self._real: dict[str, str | None] = {"/": "/"}
         self._to_list: set[str] = set()
         self._opened = settings.openings(room.world)
-        self._untrusted = _untrusted_directories(room, self._opened)
+        untrusted = policy.untrusted_directories(room.world, room.grant)
+        self._untrusted = tuple(os.path.realpath(path).rstrip("/") + "/" for path in untrusted)
         self._archetypes = os.path.realpath(room.world.home / "akuma") + "/"
         self._credentials = tuple(f"{path}/" for path in credentials.names(room.user_env))
         self._bare = _bare_directories(room)
@@ -58,8 +58,6 @@ class Outfit:
     def is_untrusted(self, real: str) -> bool:
         """Whether a worker, or the author of a cloned project, could have written it."""
         inside = f"{real}/"
-        if inside.startswith(self._other_checkouts):
-            return True
         if inside.startswith(self._archetypes) or self._archetypes.startswith(inside):
             return inside.startswith(self._untrusted[1:])
         return inside.startswith(self._untrusted)
@@ -179,29 +177,6 @@ def names_in(directory: str) -> list[str]:
         return sorted(os.listdir(directory))
     except OSError:
         return []
-
-
-def _untrusted_directories(room: Room, opened: settings.Openings) -> tuple[str, ...]:
-    """Keiyaku's home comes first. Each ends in a slash."""
-    world = room.world
-    found = [world.home, world.root, room.grant.workdir, room.grant.place, *room.grant.writable]
-    found += [Path(path).expanduser() for path in opened.writable]
-    return tuple(os.path.realpath(path).rstrip("/") + "/" for path in found)
-
-
-def _other_checkouts(world: World) -> tuple[str, ...]:
-    """The worktrees that the user has added outside the main checkout. Each ends in a slash."""
-    if world.git_dir is None:
-        return ()
-    ours = (f"{world.root}/", f"{os.path.realpath(world.home)}/")
-    found = []
-    for name in names_in(f"{world.git_dir}/worktrees"):
-        entry = f"{world.git_dir}/worktrees/{name}"
-        noted = os.fsdecode(first_bytes(f"{entry}/gitdir", 4096)).strip()
-        checkout = os.path.dirname(os.path.normpath(os.path.join(entry, noted)))
-        if noted and not checkout.startswith(ours):
-            found.append(f"{checkout}/")
-    return tuple(found)
 
 
 def _bare_directories(room: Room) -> set[str]:
