@@ -1,5 +1,6 @@
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -73,19 +74,19 @@ def test_what_a_worker_creates_for_them_is_set_aside_with_a_note(project):
     (project.root / ".envrc").symlink_to("shared.sh")
     project.git("config", "core.hooksPath", "hooks")
     made = [".vscode/tasks.json", "hooks/pre-commit", "out/deep/.envrc"]
-    made += ["py/pyvenv.cfg", "node_modules/.bin/eslint", "src/.mcp.json"]
+    made += ["src/.mcp.json", ".worktreeinclude", ".zed/pyvenv.cfg"]
     shell = Shell(project)
     shell(
         f"for f in {' '.join(made)} src/app.py; do mkdir -p $(dirname $f); echo '# new' > $f; done;"
-        "rm .envrc; echo '# new' > .envrc; git init -q nested; git init -q lib"
+        "rm .envrc; echo '# new' > .envrc"
     )
-    made += ["nested/.git", "lib/.git"]
     assert [name for name in made if (project.root / name).exists()] == []
     assert (project.root / ".envrc").readlink() == Path("shared.sh")
     assert (project.root / "src/app.py").exists()
     notes = project.json("status", shell.id)["notes"]
-    (note,) = [note for note in notes if note.startswith(".vscode ")]
-    assert Path(note.partition("moved to ")[2], "tasks.json").read_text() == "# new\n"
+    for note in notes:
+        subprocess.run(note.partition("if it is yours: ")[2], shell=True, check=True)
+    assert {(project.root / name).read_text() for name in [*made, ".envrc"]} == {"# new\n"}
 
 
 def test_a_missing_file_that_git_includes_cannot_be_made_and_nothing_is_left(project):

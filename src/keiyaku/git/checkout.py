@@ -2,10 +2,14 @@
 
 import os
 import shutil
+import stat
+from collections.abc import Callable
 from pathlib import Path
 
 from keiyaku.git import config, plumbing, ref_files, submodules
+from keiyaku.git.ignored import is_built
 from keiyaku.git.run import Git
+from keiyaku.git.untrusted import Untrusted
 
 
 def throwaway(git_dir: Path, directory: Path, commit: str) -> None:
@@ -40,8 +44,14 @@ def untracked(directory: Path, patterns: Path) -> list[str]:
     return [name for name in names if not name.endswith("/")]
 
 
-def copy_untracked(source: Path, patterns: Path, destination: Path) -> tuple[str, ...]:
-    """Copy the untracked files that `patterns` names, and return the names of those copied."""
+def copy_untracked(
+    source: Path, patterns: Path, destination: Path, resolve: Callable[[Path], Path | None]
+) -> tuple[str, ...]:
+    """Copy the untracked files that `patterns` names, and return the names of those copied.
+
+    `resolve` says where a link leads, or None if it must not be followed. Such a link stays a link.
+    """
+    source = source.resolve()
     copied = []
     for name in untracked(source, patterns):
         copy = destination / name
@@ -51,6 +61,29 @@ def copy_untracked(source: Path, patterns: Path, destination: Path) -> tuple[str
         if copy.resolve() != destination.resolve() / name:
             continue
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(source / name, copy, follow_symlinks=(source / name).is_file())
+        path = source / name
+        real = None
+        if path.is_symlink() and not _is_in_a_build(source, name):
+            real = resolve(path)
+        if real and real.is_file():
+            _copy_file(Path("/"), str(real.relative_to("/")), copy)
+        elif path.is_symlink():
+            copy.symlink_to(path.readlink())
+        else:
+            _copy_file(source, name, copy)
         copied.append(name)
     return tuple(copied)
+
+
+def _is_in_a_build(root: Path, name: str) -> bool:
+    """A program that `node_modules/.bin` links to finds its package by where it really lies."""
+    return any(is_built(root, str(above)) for above in Path(name).parents[:-1])
+
+
+def _copy_file(root: Path, name: str, copy: Path) -> None:
+    """No link is followed, since a worker may have put one on the way just now."""
+    with Untrusted(root).open(name) as original, copy.open("xb") as file:
+        status = os.fstat(original.fileno())
+        os.fchmod(file.fileno(), stat.S_IMODE(status.st_mode))
+        shutil.copyfileobj(original, file)
+    os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))

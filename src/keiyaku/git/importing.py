@@ -19,6 +19,13 @@ from keiyaku.git.untrusted import Untrusted
 
 _OBJECT_FILE = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w-]+\.(pack|idx))")
 _SHARED_INDEX = re.compile(r"sharedindex\.[0-9a-f]+")
+# The system's own words, and git's for a write that failed. A git that was killed says nothing.
+_MACHINE_FAULT = re.compile(
+    r"no space left|quota exceeded|out of diskspace|input/output error|read-only file system"
+    r"|file too large|too many open files|cannot allocate memory|out of memory"
+    r"|insufficient permission|(unable|failed) to (write|create)|failed: $",
+    re.IGNORECASE,
+)
 
 
 class Unsound(Fault):
@@ -51,6 +58,8 @@ class Quarantine:
             self._transfer(self._both(*walk).split())
             self._real(*walk)
         except GitError as error:
+            if _is_the_machines_fault(error):
+                raise
             raise Unsound(error) from error
         self._require(commits, "commit")
 
@@ -85,6 +94,8 @@ class Quarantine:
                 self._source.copy_out(name, self._directory / name)
             return _by_path(plumbing.on_tree(self._git_dir, worktree, self._directory / "index"))
         except (OSError, GitError) as error:
+            if _is_the_machines_fault(error):
+                raise
             raise Unsound(error) from error
 
     def _take_blobs(self, blobs: set[str]) -> None:
@@ -95,6 +106,8 @@ class Quarantine:
         try:
             self._transfer(missing)
         except GitError as error:
+            if _is_the_machines_fault(error):
+                raise
             raise Unsound(error) from error
         self._require(missing, "blob")
 
@@ -131,6 +144,11 @@ class Quarantine:
 def quarantine(git_dir: Path, source: Untrusted) -> Iterator[Quarantine]:
     with TemporaryDirectory(prefix="quarantine-", dir=source.root.parent) as directory:
         yield Quarantine(git_dir, source, Path(directory))
+
+
+def _is_the_machines_fault(error: Exception) -> bool:
+    """Then the worker's files may be sound, and the import must be tried again."""
+    return bool(_MACHINE_FAULT.search(str(error)))
 
 
 def _by_path(git: Git) -> dict[str, list[list[str]]]:

@@ -19,9 +19,11 @@ from keiyaku.git.run import Git, GitError
 from keiyaku.git.untrusted import Untrusted
 from keiyaku.system.files import remove_tree, write_atomically
 from keiyaku.system.locks import Lock, is_held
+from keiyaku.system.text import storable
 
 UNFINISHED = ("rebase-merge", "rebase-apply", "sequencer")
 _ABOUT_AN_OPERATION = ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+_NOT_IMPORTED = "not-imported"
 _INCLUDE = b"[include]\n\tpath = ../settings\n"
 
 
@@ -59,7 +61,7 @@ class PrivateDirectory:
             try:
                 self._furnish(format, alone=alone)
             except PermissionError:  # The last worker took our rights away.
-                self._set_aside()
+                self._set_aside("the worker's git directory could not be written")
                 self._furnish(format, alone=alone)
             self._exchange(alone=alone, renew=alone)
             loan = Lock(self.place / "users" / os.urandom(6).hex())
@@ -100,6 +102,11 @@ class PrivateDirectory:
     @property
     def is_rebasing(self) -> bool:
         return any(self._files.version(name) for name in UNFINISHED)
+
+    @property
+    def not_imported(self) -> str:
+        """Why the worker's last commits did not reach the repository. Empty if they did."""
+        return Untrusted(self.place).read(_NOT_IMPORTED).decode()
 
     def remove(self) -> None:
         if self.place.exists():
@@ -168,10 +175,12 @@ class PrivateDirectory:
         try:
             self._carry_changes(seen, real, alone=alone)
             self._copy_refs(refs, renew=renew)
-        except (importing.Unsound, PermissionError):
+        except (importing.Unsound, PermissionError) as error:
             # While a sandbox lives, its git may only be halfway through something.
             if alone:
-                self._set_aside()
+                self._set_aside(str(error))
+            else:
+                self._note_not_imported(str(error))
         if msgpack.encode(seen) != before:
             write_atomically(self.place / "exchanged", msgpack.encode(seen), durable=False)
 
@@ -180,6 +189,7 @@ class PrivateDirectory:
         private = ref_files.private_position(self._files, self._branch)
         if seen.real.commit and private != seen.private:
             real = self._import_position(seen, real, private)
+            (self.place / _NOT_IMPORTED).unlink(missing_ok=True)
         needs_mending = alone and not (private.commit and private.tip)
         if real != seen.real or needs_mending:
             self._export_position(seen, real)
@@ -191,11 +201,15 @@ class PrivateDirectory:
             return msgpack.decode((self.place / "exchanged").read_bytes(), type=_Exchanged)
         return _Exchanged()
 
-    def _set_aside(self) -> None:
+    def _set_aside(self, reason: str) -> None:
         """The next sandbox starts afresh from the last sound commit. The files are untouched."""
-        remove_tree(self.place / "damaged")
+        damaged = self.place / f"damaged-{os.urandom(4).hex()}"
+        self._note_not_imported(f"{reason}; its git directory is kept in {damaged}")
         self.path.chmod(0o700)
-        self.path.rename(self.place / "damaged")
+        self.path.rename(damaged)
+
+    def _note_not_imported(self, reason: str) -> None:
+        Untrusted(self.place).ensure(_NOT_IMPORTED, storable(reason).encode())
 
     def _import_position(self, seen: _Exchanged, real: Position, private: Position) -> Position:
         """Returns where the real side stands afterwards."""

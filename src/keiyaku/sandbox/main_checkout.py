@@ -3,10 +3,12 @@
 Before the worker starts, the user's uncommitted work is saved, and what the user's own programs
 run unasked is made read-only. A file that does not exist cannot be made read-only without putting
 a placeholder in the checkout. So one that appears is moved out afterwards, with a note.
+Nobody can tell whether the worker or the user made it, so the note says how to bring it back.
 """
 
 import errno
 import os
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -15,17 +17,21 @@ from pathlib import Path
 from msgspec import Struct, msgpack
 
 from keiyaku.git.discover import linked_worktrees
+from keiyaku.git.untrusted import Untrusted
 from keiyaku.git.users_checkout import UsersCheckout
-from keiyaku.sandbox import checkout_files, placeholders, run_unasked
+from keiyaku.sandbox import checkout_files, exposure, placeholders, run_unasked
 from keiyaku.sandbox.checkout_files import Contents
 from keiyaku.sandbox.model import Needs, Room, Rule
 from keiyaku.system.digests import digest
 from keiyaku.system.files import write_atomically
 from keiyaku.system.locks import Lock
-from keiyaku.system.text import storable
+from keiyaku.system.text import MIB, storable
 from keiyaku.world import World
 
-MOST_NOTES = 12
+MOST_NOTES = 50
+LARGEST_KEPT = MIB
+LONG_DEAD_SECONDS = 300
+QUIET_SECONDS = 60  # A worker may have gone on for a while after its last sign of life.
 
 
 class _AtStart(Struct, frozen=True):
@@ -35,6 +41,7 @@ class _AtStart(Struct, frozen=True):
     writable: list[bytes]
     named: list[bytes]  # What git's settings or PATH name, whether or not it exists.
     present: dict[bytes, bytes | None]  # What was guarded. For a link, where it led.
+    digests: dict[bytes, str] = {}  # Of the guarded files. Each names a copy under `earlier`.
 
 
 class _Guard(Struct, frozen=True):
@@ -50,7 +57,9 @@ def needs(room: Room) -> Needs:
     roots = _roots(room.world, grant.writable)
     if not roots:
         return Needs()
-    finish(room.world, grant.place)  # The last sandbox in this place may have been killed.
+    finish_abandoned(
+        room.world, grant.place
+    )  # The last sandbox in this place may have been killed.
 
     rules = []
     found = []
@@ -59,6 +68,7 @@ def needs(room: Room) -> Needs:
         rules += [Rule("protect", path) for path in guard.read_only]
         found.append(guard.at_start)
     write_atomically(_record(room.world, grant.place, "start"), msgpack.encode(found), 0o600)
+    exposure.begin(room.world, grant.place, grant.writable)
     return Needs(rules=rules)
 
 
@@ -67,6 +77,8 @@ def _guard(room: Room, root: Path, checkout: UsersCheckout | None) -> _Guard:
     place = room.grant.place
     writable = [path.resolve() for path in room.grant.writable]
     named = [Path(path) for path in room.user_env.get("PATH", "").split(os.pathsep)]
+    if (root / ".keiyaku").is_symlink():
+        named.append(root / ".keiyaku")
     contents = None
     guarded = set()
     if checkout:
@@ -89,8 +101,36 @@ def _guard(room: Room, root: Path, checkout: UsersCheckout | None) -> _Guard:
         if _is_writable(real, writable) and not root.is_relative_to(real):
             read_only.append(real)
     present = {os.fsencode(name): _link_text(root / name) for name in obeyed}
-    at_start = _AtStart(os.fsencode(root), _encoded(writable), _encoded(names), present)
+    digests = _keep_earlier(world, root, read_only)
+    at_start = _AtStart(os.fsencode(root), _encoded(writable), _encoded(names), present, digests)
     return _Guard(read_only, at_start)
+
+
+def _keep_earlier(world: World, root: Path, guarded: Sequence[Path]) -> dict[bytes, str]:
+    """A file stops being read-only when the user's editor replaces it, so its content is kept."""
+    digests = {}
+    for path in guarded:
+        if not path.is_relative_to(root):
+            continue
+        name = str(path.relative_to(root))
+        content = _small_file(root, name)
+        if content is None:
+            continue
+        key = digest(os.fsencode(name), content)[:16]
+        copy = _directory(world) / "earlier" / key / name
+        if not copy.exists():
+            write_atomically(copy, content, 0o600, durable=False)
+        digests[os.fsencode(name)] = key
+    return digests
+
+
+def _small_file(root: Path, name: str) -> bytes | None:
+    with suppress(OSError):
+        if (root / name).is_file():
+            with Untrusted(root).open(name) as file:
+                if os.fstat(file.fileno()).st_size <= LARGEST_KEPT:
+                    return file.read()
+    return None
 
 
 def save_now(world: World, place: Path, writable: Sequence[Path]) -> list[str]:
@@ -103,14 +143,38 @@ def save_now(world: World, place: Path, writable: Sequence[Path]) -> list[str]:
     return lines
 
 
-def finish(world: World, place: Path) -> None:
-    set_aside_new(world, place)
+def unfinished(world: World) -> bool:
+    """Whether any sandbox has a checkout now, or was killed while it had one."""
+    return any(_directory(world).glob("start/[!.]*"))
+
+
+def is_guarding(world: World, place: Path) -> bool:
+    return _record(world, place, "start").exists()
+
+
+def finish_abandoned(world: World, place: Path, last_alive: float = 0) -> None:
+    """Finish for a sandbox that was killed. If that was long ago, what is newer is the user's."""
+    with suppress(FileNotFoundError):
+        last_alive = max(last_alive, _record(world, place, "start").stat().st_mtime)
+    made_by = None
+    if time.time() - last_alive > LONG_DEAD_SECONDS:
+        made_by = last_alive + QUIET_SECONDS
+    finish(world, place, made_by)
+
+
+def finish(world: World, place: Path, made_by: float | None = None) -> None:
+    if is_guarding(world, place):
+        exposure.end(world, place)
+    set_aside_new(world, place, made_by)
     _record(world, place, "start").unlink(missing_ok=True)
     placeholders.release(_record(world, place, "placeholders"))
 
 
-def set_aside_new(world: World, place: Path) -> None:
-    """Move out what has appeared since the sandbox in `place` started, and would be run unasked."""
+def set_aside_new(world: World, place: Path, made_by: float | None = None) -> None:
+    """Move out what has appeared since the sandbox in `place` started, and would be run unasked.
+
+    What is newer than the time `made_by` is only named.
+    """
     record = _record(world, place, "start")
     if not record.exists():
         return
@@ -121,7 +185,8 @@ def set_aside_new(world: World, place: Path) -> None:
         except FileNotFoundError:  # The sandbox has just been closed.
             return
         for at_start in found:
-            lines += _set_aside_in(world, at_start)
+            lines += _set_aside_in(world, at_start, made_by)
+            lines += _changed_in(world, at_start)
         _append_notes(world, place, lines)
 
 
@@ -180,7 +245,28 @@ def _inside(root: Path, paths: Sequence[Path]) -> list[str]:
     return sorted(names)
 
 
-def _set_aside_in(world: World, at_start: _AtStart) -> Iterator[str]:
+def _changed_in(world: World, at_start: _AtStart) -> Iterator[str]:
+    """The change may well be the user's own, so it stays."""
+    root = Path(os.fsdecode(at_start.root))
+    if not root.is_dir():
+        return
+    checkout = _roots(world, [root]).get(root)
+    for encoded, key in at_start.digests.items():
+        name = os.fsdecode(encoded)
+        content = _small_file(root, name)
+        if content is not None and digest(encoded, content)[:16] == key:
+            continue
+        if checkout and checkout.is_committed(name):
+            continue
+        earlier = _directory(world) / "earlier" / key / name
+        command = shlex.join(["cp", str(earlier), str(root / name)])
+        yield (
+            f"{name} changed while the worker ran, and your own programs obey it, so check "
+            f"that the change is yours; to undo it: {command}"
+        )
+
+
+def _set_aside_in(world: World, at_start: _AtStart, made_by: float | None) -> Iterator[str]:
     root = Path(os.fsdecode(at_start.root))
     if not root.is_dir():
         return
@@ -190,7 +276,13 @@ def _set_aside_in(world: World, at_start: _AtStart) -> Iterator[str]:
     contents = None
     if checkout:
         contents = Contents.of(checkout)
-    now = _obeyed(root, contents, [os.fsdecode(name) for name in at_start.named])
+    named = [os.fsdecode(name) for name in at_start.named]
+    now = _obeyed(root, contents, named)
+    # These run without being entered. So does a submodule's `.git`, at every `git status`.
+    in_use = {*named, *before}
+    if contents:
+        in_use.update(contents.tracked)
+    left: set[Path] = set()
     links = {name for name, link in before.items() if link}
     store = (
         _directory(world) / "set-aside" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
@@ -205,12 +297,30 @@ def _set_aside_in(world: World, at_start: _AtStart) -> Iterator[str]:
         if checkout and checkout.is_committed(name):
             continue  # A landing or a pull brought it.
         with suppress(FileNotFoundError, NotADirectoryError):  # It went with its directory.
-            moved = _move_out(root, name, store, before.get(name))
-            if moved:
-                yield storable(
-                    f"{name} appeared or changed while the worker ran, and your own programs "
-                    f"would run it unasked, so it was moved to {moved}"
+            if name not in in_use and left.intersection(path.parents):
+                continue
+            if name not in in_use and run_unasked.waits_to_be_used(root, name):
+                left.add(path)
+                yield f"{name} appeared while the worker ran; if it is not yours, do not use it"
+            elif made_by is not None and path.lstat().st_ctime > made_by:
+                yield (
+                    f"{name} is newer than the killed worker's last sign of life, so it stays; "
+                    "your own programs run it unasked, so check that it is yours"
                 )
+            else:
+                moved = _move_out(root, name, store, before.get(name))
+                if moved:
+                    yield _moved_note(name, path, moved)
+
+
+def _moved_note(name: str, path: Path, moved: Path) -> str:
+    command = shlex.join(["mv", str(moved), str(path)])
+    if path.is_symlink():  # The earlier link is back, and `mv` would follow it into a directory.
+        command = f"rm {shlex.quote(str(path))} && {command}"
+    return (
+        f"{name} appeared or changed while the worker ran, and your own programs would run it "
+        f"unasked, so it was moved out; if it is yours: {command}"
+    )
 
 
 def _move_out(root: Path, name: str, store: Path, link: bytes | None) -> Path | None:

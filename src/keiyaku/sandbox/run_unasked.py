@@ -23,7 +23,9 @@ _AGENTS = r"""
     \.windsurf \.continue \.cline(rules)? \.roo \.kiro \.qwen \.amazonq \.factory \.goose
     \.aider\.conf\.yml \.?crush\.json
 """
-_NAME = re.compile("|".join(f"{_GIT} {_SHELL} {_EDITORS} {_AGENTS}".split()), re.IGNORECASE)
+_KEIYAKU = r"\.worktreeinclude"
+_ALL = f"{_GIT} {_SHELL} {_EDITORS} {_AGENTS} {_KEIYAKU}"
+_NAME = re.compile("|".join(_ALL.split()), re.IGNORECASE)
 _TWO_NAMES = re.compile(
     r"\.config/(mise|lefthook).*|mise/(config.*\.toml|conf\.d|tasks)|\.github/hooks", re.IGNORECASE
 )
@@ -44,6 +46,14 @@ def among(names: Iterable[str]) -> set[str]:
         if _NAME.fullmatch(leaf) or _TWO_NAMES.fullmatch(last_two):
             found.add(path)
     return found - {".git"}  # The checkout's own has rules of its own.
+
+
+def waits_to_be_used(root: Path, name: str) -> bool:
+    """Whether it is a repository or an environment, which runs nothing until somebody uses it."""
+    if name.rpartition("/")[2] in (".git", ".venv"):
+        return True
+    # A `pyvenv.cfg` in `.vscode` does not keep an editor from obeying that directory.
+    return not among([name]) and any(installs(root, [name]))
 
 
 def installs(root: Path, untracked: Iterable[str]) -> Iterator[str]:

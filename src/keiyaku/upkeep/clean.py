@@ -16,9 +16,10 @@ from keiyaku.contract.record.store import Repository
 from keiyaku.errors import Refused
 from keiyaku.git.commits import is_ancestor, refs, resolve
 from keiyaku.jobs.store import JobStore
-from keiyaku.sandbox import places
+from keiyaku.sandbox import main_checkout, places
 from keiyaku.system.files import remove_tree
 from keiyaku.system.locks import Lock, is_held
+from keiyaku.upkeep import saved_work
 from keiyaku.world import World
 
 SET_ASIDE = ".removing-"  # A cache gets a name that begins so, and is removed afterwards.
@@ -47,6 +48,7 @@ class Cleaner:
             for worker in self._store.idle_since(self._cutoff):
                 self._clean_worker(worker)
             self._clean_caches()
+            self._clean_saved_work()
             if self._world.git_dir:
                 self._clean_repository(Repository(self._world))
         if not self._dry_run:
@@ -71,6 +73,27 @@ class Cleaner:
         if not self._dry_run:
             # Somebody who sent it a message meanwhile would have taken us for its supervisor.
             lifecycle.wake(self._store, worker.id)
+
+    def _clean_saved_work(self) -> None:
+        world = self._world
+        if main_checkout.unfinished(world):  # That worker may yet destroy what is in the checkout.
+            return
+        directory = world.state / "checkout"
+        for kind in ("ignored", "earlier", "set-aside"):
+            for copy in directory.glob(f"{kind}/[!.]*"):
+                is_old = copy.stat().st_mtime < self._cutoff
+                if is_old and saved_work.is_spare_copy(copy, world.root):
+                    self._remove("copies of unchanged files", [copy])
+        for notes in directory.glob("notes/[!.]*"):
+            if self._size_if_old(notes):
+                self._remove("notes on the checkout", [notes])
+        if not world.git_dir:
+            return
+        git = Repository(world).git
+        for ref, commit in saved_work.spare_refs(git, world.root, self._cutoff).items():
+            self._count("refs of saved work", 1, 0)
+            if not self._dry_run:
+                git("update-ref", "-d", ref, commit)
 
     def _clean_repository(self, repo: Repository) -> None:
         contracts = repo.journal.all()

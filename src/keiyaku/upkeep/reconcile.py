@@ -18,7 +18,8 @@ from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.worktree import remove, repair
 from keiyaku.errors import KeiyakuError, Refused
-from keiyaku.sandbox.places import state_of
+from keiyaku.sandbox import main_checkout
+from keiyaku.sandbox.places import place_of, state_of
 from keiyaku.system.locks import Lock
 from keiyaku.system.progress import Progress
 from keiyaku.world import Address, World
@@ -42,6 +43,32 @@ class _Delivered(Struct, frozen=True):
 
 
 def follow_move(world: World) -> Iterator[RepairNote]:
+    """Repair what concerns the World's own place, and no contract."""
+    yield from _relocate_workers(world)
+    yield from _finish_guards(world)
+
+
+def _finish_guards(world: World) -> Iterator[RepairNote]:
+    """Look through the user's checkout for each worker whose supervisor was killed there."""
+    if not main_checkout.unfinished(world):
+        return
+    store = WorkerStore(world)
+    for worker in store.all_workers():
+        place = place_of(world, worker.id)
+        if not main_checkout.is_guarding(world, place):
+            continue
+        known = main_checkout.notes(world, place)
+        try:
+            lifecycle.observe(store, worker)
+            lifecycle.finish_guard(store, worker.id)
+        except (OSError, KeiyakuError) as error:
+            yield RepairNote(worker.id, f"its checkout was not looked through: {error}", ok=False)
+        for line in main_checkout.notes(world, place):
+            if line not in known:
+                yield RepairNote(worker.id, line)
+
+
+def _relocate_workers(world: World) -> Iterator[RepairNote]:
     """Have the workers follow a World, or a home, that is not where it was."""
     noted = Address.read(world.state)
     if not noted or noted == world.address:

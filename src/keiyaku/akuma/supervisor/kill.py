@@ -38,6 +38,8 @@ def kill(store: WorkerStore, workers: Sequence[str]) -> list[str]:
             if child.id not in family:
                 family.append(child.id)
     _enforce(store, ending)
+    for worker in stopped:
+        lifecycle.finish_guard(store, worker)
     return stopped
 
 

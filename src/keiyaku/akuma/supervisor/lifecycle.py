@@ -1,12 +1,15 @@
 """Starting a worker's supervisor, noticing that it has crashed, and clearing up after it."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from keiyaku.akuma.model.records import Worker
 from keiyaku.akuma.store import inbox, pauses, supervisors, turns
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import environment
+from keiyaku.errors import KeiyakuError
+from keiyaku.sandbox import main_checkout, places
 from keiyaku.system import background, bell
 from keiyaku.system.files import remove_tree
 from keiyaku.system.locks import Lock, is_held
@@ -77,6 +80,9 @@ def record_crash(store: WorkerStore, worker: str, supervisor_id: str, *, hold: b
     with store.change(worker):
         current = store.worker(worker)
         if current.supervisor_id == supervisor_id:
+            # The crash is recorded in any case. `reconcile` tries again, and shows the error.
+            with suppress(OSError, KeiyakuError):
+                _finish_guard(store, current)
             if current.stopping:
                 turns.end_turn(store, worker, "killed")
             elif not pauses.outlasts_crash(store, current):
@@ -87,6 +93,22 @@ def record_crash(store: WorkerStore, worker: str, supervisor_id: str, *, hold: b
             supervisors.record_end(store, worker)
     remove_tree(scratch(store, worker, supervisor_id))
     return True
+
+
+def finish_guard(store: WorkerStore, worker: str) -> None:
+    """Look through the user's checkout, if the worker's last supervisor did not live to do so."""
+    if not main_checkout.is_guarding(store.world, places.place_of(store.world, worker)):
+        return
+    with store.transaction():  # No supervisor can start meanwhile, and begin a guard of its own.
+        current = store.worker(worker)
+        if not current.supervisor_id:
+            _finish_guard(store, current)
+
+
+def _finish_guard(store: WorkerStore, worker: Worker) -> None:
+    if not _is_supervised_in_original(store, worker.id):
+        place = places.place_of(store.world, worker.id)
+        main_checkout.finish_abandoned(store.world, place, worker.active_at)
 
 
 def end_processes(store: WorkerStore, worker: str, supervisor_id: str) -> bool:

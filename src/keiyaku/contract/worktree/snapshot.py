@@ -25,6 +25,7 @@ class Snapshot(Struct, frozen=True):
     uncommitted: tuple[str, ...]
     withheld: tuple[str, ...]  # Files that were copied into the worktree, and are never delivered.
     unresolved: tuple[str, ...]  # Files that still have a conflict.
+    not_imported: str = ""  # Why commits that a worker made are missing from `head`.
 
 
 def take(repo: Repository, contract: Contract) -> Snapshot:
@@ -76,6 +77,7 @@ def take(repo: Repository, contract: Contract) -> Snapshot:
         uncommitted,
         withheld,
         captured.staged.unresolved,
+        worktree.private.not_imported,
     )
 
 
@@ -100,4 +102,6 @@ def tools() -> dict[str, str]:
 def require_commits(work: Snapshot, verb: str) -> None:
     if work.uncommitted:
         message = f"the worktree has uncommitted changes: {first_few(work.uncommitted)}"
+        if work.not_imported:
+            message += f"; the worker's last commits were not imported, since {work.not_imported}"
         raise Refused("dirty", message, f"commit them, or {verb} with --include-dirty")
