@@ -110,6 +110,8 @@ def test_where_a_stream_is_cut_makes_no_difference(text, size):
         "ORG_GRADLE_PROJECT_signingKey=dev",
         "CACHE_KEY_SECRET=dev",
         "SSH_AUTH_SOCK=/run/agent",
+        "SSHPASS=p",
+        "DBPWD=p",
         "DATABASE_URL=postgres://u:p@h/db",
         "DATABASE_URL=postgres://u:p/q@h/db",
         "REDIS_URL=redis://:p@h",
@@ -129,10 +131,17 @@ def test_a_variable_that_is_named_as_a_secret_or_holds_one_is_withheld(variable)
     assert passed_on({name: value}, [name]) == {name: value}
 
 
+@pytest.mark.parametrize("name", ["SSHPASS", "DB_PASS", "PGPASSWORD", "MYSQL_PWD"])
+def test_a_password_by_any_usual_name_is_redacted(name):
+    env = {name: KEY, "PWD": "/a/long/directory", "OLDPWD": "/a/long/directory"}
+    assert Secrets(env).redact(f"{KEY} /a/long/directory") == f"[${name}] /a/long/directory"
+
+
 def test_variables_that_only_look_like_secrets_are_passed_on():
     names = """
         CACHE_KEY_PREFIX TOKENIZERS_PARALLELISM GIT_AUTHOR_NAME CACHE_KEY MAX_TOKENS PWD OLDPWD
         PASSWORD_MIN_LENGTH AUTH_ENABLED TOKEN_TTL SORT_KEY KEYBOARD_LAYOUT AWS_REGION
+        PROXY_BYPASS
     """.split()
     env = dict.fromkeys(names, "1")
     env["DATABASE_URL"] = "postgres://me@localhost:5432/db"

@@ -84,8 +84,8 @@ def test_it_writes_only_its_own_places(box, project, tmp_path):
     refused = [f"echo x >> {project.root}/README.md", f"touch {project.root}/new"]
     refused += [f"rm {project.root}/README.md", "touch /etc/keiyaku-test", "touch /new"]
     refused += [python(f"import os; os.truncate('{project.root}/README.md', 0)")]
+    refused += [f"echo x > {Path.home()}/file", f"mkdir -p {Path.home()}/new", "touch ../new"]
     assert box.which_succeed(allowed + refused) == allowed
-    box(f"echo x > {Path.home()}/file; touch {Path.home()}/new {tmp_path}/new")
     assert (Path.home() / "file").read_text() == "whole"
     assert not (Path.home() / "new").exists()
     assert not (tmp_path / "new").exists()

@@ -15,6 +15,7 @@ from keiyaku import World
 from keiyaku.sandbox import walls
 from keiyaku.sandbox.model import Grant, Needs, Rule
 from keiyaku.sandbox.site import Site
+from support.contracts import verified
 from support.project import write
 
 TOKEN = {"MINE_TOKEN": "made-up"}
@@ -166,3 +167,10 @@ def test_status_shows_the_whole_cause_of_a_failure(project):
     (worker,) = project.json("ls", "aku/")["rows"]
     assert worker["walls"] == []
     assert "the very 42nd cause" in project.run("status", worker["id"]).stdout
+
+
+def test_a_check_s_wall_is_told_at_once_and_for_a_redirection_too(backend, project, tmp_path):
+    (tmp_path / "out").mkdir()
+    contract = verified(project, f"echo x > {tmp_path}/out/new").commit({"a": ""})
+    progress = project.run("deliver", contract.id, exit=1).stderr
+    assert f"keiyaku allow --write {tmp_path}/out" in progress

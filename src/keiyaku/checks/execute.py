@@ -23,6 +23,7 @@ from keiyaku.sandbox import modes, tools
 from keiyaku.sandbox.model import Grant, Needs
 from keiyaku.sandbox.site import Site
 from keiyaku.system.bounded import Cancelled
+from keiyaku.system.progress import silent
 from keiyaku.world import World
 
 STRICT_FLAGS = ("-e", "-u", "-o", "pipefail")
@@ -75,12 +76,15 @@ def execute(
         script = _write_script(check, room)
         if check.hidden:
             env["KEIYAKU_HIDDEN"] = str(_copy_hidden(hidden_dir, room / "hidden"))
+        # Only a person can take a wall away, so they hear of it before more rounds are spent.
+        on_wall = context.progress
+        if check.hidden:
+            on_wall = silent
         with _site(world, replace(grant, writable=[room], sealed=check.hidden), env) as site:
             probe = Probe(room, tree, lenient=lenient)
             site.env = dict(probe.variables(site.env))
-            done = site.run(
-                [*shell, str(script)], check.timeout, context.cancelled, probe.read_output
-            )
+            argv = [*shell, str(script)]
+            done = site.run(argv, check.timeout, context.cancelled, probe.read_output, on_wall)
         return Execution(done.exit_code, done.output, done.seconds, probe.report())
 
 

@@ -36,7 +36,7 @@ def trust(face: Face, revoke: bool) -> None:
 def _accepted(world: World, requests: list[TrustRequest]) -> list[str]:
     if not requests:
         return [f"the files in {world.project} ask for nothing that needs trust"]
-    lines = [f"trusted in {world.root}, until they change:"]
+    lines = [f"trusted in {world.root}, for just the values shown:"]
     file = None
     for request in requests:
         if request.file != file:

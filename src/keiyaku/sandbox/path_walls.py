@@ -26,6 +26,7 @@ _READ_ONLY = r"read-only file system|EROFS"
 _ANY_FAILURE = f"{_ABSENT}|{_DENIED}|{_READ_ONLY}"
 _WRITING = r"\b(create|touch|mkdir|write|writing|remove|unlink)\b"
 _WRITING_IN_PYTHON = r"in (write_text|write_bytes|mkdir|makedirs)$|open\(.*, ?['\"][wax]b?['\"]"
+_SHELLS_OWN_ERROR = r"\S+: line \d+: /"
 _PATH_START = r"(?:(?<![\w/.~:-])|(?<=file://)|(?<=unix://))(?:/(?!/)|~/|\.\./)"
 _CLOSING_QUOTES = {"'": "'", '"': '"', "`": "'`", "\u2018": "\u2019"}
 _NOT_FILES = ("/proc", "/sys", "/dev")
@@ -115,7 +116,13 @@ class _View:
             return self._to_write(path)
         if existing:
             return self._to_read(path)
+        # A shell says no more than this of a redirection into a directory that it cannot see.
+        if re.match(_SHELLS_OWN_ERROR, line) and self._is_hidden_directory(path.parent):
+            return self._to_write(path)
         return None
+
+    def _is_hidden_directory(self, path: Path) -> bool:
+        return self._room.can_remap and os.path.isdir(path) and not self._is_visible(path)
 
     def _locate(self, spelling: str) -> Path:
         if spelling.startswith("~/"):

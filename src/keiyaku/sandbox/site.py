@@ -31,6 +31,7 @@ from keiyaku.sandbox.model import Grant, Needs, Policy, Room, Rule
 from keiyaku.sandbox.network.gateway import Gateway, Route
 from keiyaku.system import loader
 from keiyaku.system.bounded import Finished, run_bounded
+from keiyaku.system.progress import Progress, silent
 from keiyaku.system.secrets import Secrets
 from keiyaku.world import World
 
@@ -99,6 +100,7 @@ class Site:
         timeout: float,
         cancelled: Callable[[], bool],
         on_output: Callable[[bytes], None] = lambda _: None,
+        on_wall: Progress = silent,
     ) -> Finished:
         if self._policy:
             argv = self.wrap([*_ANNOUNCE, *argv])
@@ -107,7 +109,9 @@ class Site:
             raise Fault("no-sandbox", f"the sandbox would not start: {done.output.strip()}")
         output = done.output.replace(_STARTED, "", 1)
         if done.exit_code != 0:
-            output += "".join(f"\nkeiyaku: {line}" for line in self.walls(output))
+            for wall in self.walls(output):
+                on_wall(wall)
+                output += f"\nkeiyaku: {wall}"
         return replace(done, output=Secrets(os.environ).redact(output))
 
     def route(self, url: str, key: str) -> Route:

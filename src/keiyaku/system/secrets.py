@@ -3,12 +3,18 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+# Such as SSHPASS and DBPWD, less the ordinary words and variables that end the same way.
+_SHORT_PASSWORD = r"(?!BYPASS|COMPASS|MULTIPASS|ASKPASS|OLDPWD)([A-Z0-9]*PASS|[A-Z0-9]+PWD)"
 # A variable named like this holds a secret for certain, so its value is looked for in text.
-_HOLDS_A_SECRET = r"(?i)(.*_)?(API_?KEY|(ACCESS|SECRET|PRIVATE)_KEY|TOKEN|SECRET|PASSWORD|PASSWD)"
+_HOLDS_A_SECRET = (
+    r"(?i)(.*_)?(API_?KEY|(ACCESS|SECRET|PRIVATE)_KEY|TOKEN|SECRET|[A-Z0-9]*PASS(WORD|WD|PHRASE)"
+    rf"|{_SHORT_PASSWORD})|.+_PWD"
+)
 # A variable or a setting with one of these words in its name is taken for a secret...
 _SECRET_WORD = (
     r"(.*_)?([A-Z0-9]*(TOKEN|SECRETS?|PASSWORDS?|PASSWD|(API|ACCESS|SECRET|PRIVATE)KEY)"
-    r"|PASSPHRASE|PASS|PAT|KEYS?|AUTH|AUTHORIZATION|BEARER|CREDENTIALS?|CREDS|WEBHOOK)\d*(_.*)?"
+    rf"|{_SHORT_PASSWORD}"
+    r"|PASSPHRASE|PAT|KEYS?|AUTH|AUTHORIZATION|BEARER|CREDENTIALS?|CREDS|WEBHOOK)\d*(_.*)?"
     r"|.+_(PWD|PW|JWT|COOKIE)"
 )
 # ...unless the name goes on to say that it only describes one, or is another kind of key.

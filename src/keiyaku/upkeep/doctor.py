@@ -106,7 +106,7 @@ def _sandbox(world: World) -> Iterator[Diagnosis]:
         yield Diagnosis("sandbox", "note", message, _way_to_bubblewrap(obstacle))
     for gap in backend.gaps():
         message = f"under {backend.name}, {gap}"
-        yield Diagnosis("sandbox", "note", message, "see docs/confinement.md for what closes this")
+        yield Diagnosis("sandbox", "note", message)
 
 
 def _way_to_bubblewrap(obstacle: str) -> str:

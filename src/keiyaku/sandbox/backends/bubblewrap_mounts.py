@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from keiyaku.sandbox import private, rules
+from keiyaku.sandbox import rules
 from keiyaku.sandbox.model import Rule
 from keiyaku.system.files import write_atomically
 from keiyaku.system.text import MIB
@@ -32,7 +32,7 @@ def flags(wanted: Iterable[Rule], own: Path) -> list[str]:
         outer = rules.above(mounts, rule.path)
         if outer and outer.kind == "link":
             continue
-        if rule.kind == "hide" and rule.path.is_dir():
+        if rule.kind == "hide" and (rule.path.is_dir() or not rule.path.exists()):
             found += ["--tmpfs", str(rule.path)]
             sealed += ["--remount-ro", str(rule.path)]
         else:
@@ -87,26 +87,30 @@ def _pin_parents(mounts: dict[Path, Rule]) -> None:
     A mount point cannot be renamed, but a directory above it can, and a forgery or a link could
     then be put in its place.
     """
-    for path, rule in list(mounts.items()):
+    for path in list(mounts):
         outer = rules.above(mounts, path)
         if not outer or outer.kind not in ("write", "replace-writable"):
             continue
-        between = path.relative_to(outer.path).parts[:-1]
-        source = outer.source or outer.path
-        if outer.kind == "replace-writable":
-            _clear_way(source, (*between, path.name), rule)
-        for depth in range(1, len(between) + 1):
-            names = between[:depth]
-            pinned = outer.path.joinpath(*names)
-            mounts[pinned] = Rule(outer.kind, pinned, source.joinpath(*names))
+        names = path.relative_to(outer.path).parts
+        if outer.kind == "write":
+            for parent in path.parents[: len(names) - 1]:
+                mounts[parent] = Rule("write", parent)
+            continue
+        # The way to a project under /tmp is read-only. Otherwise a write beside the project would
+        # seem to succeed, and would go to the private /tmp.
+        top = outer.path / names[0]
+        if top != path:
+            mounts[top] = Rule("hide", top)
+        assert outer.source
+        _clear_way(outer.source / names[0], mounts[top])
 
 
-def _clear_way(root: Path, names: tuple[str, ...], rule: Rule) -> None:
-    """Bubblewrap follows links as it makes a mount point, and the process may have left some."""
-    with private.opened(root, names[:-1]) as parent, suppress(OSError):
-        target = os.readlink(names[-1], dir_fd=parent)
-        if rule.kind != "link" or target != str(rule.source):
-            os.unlink(names[-1], dir_fd=parent)
+def _clear_way(mount_point: Path, rule: Rule) -> None:
+    """Bubblewrap follows a link as it makes a mount point, and the process may have left one."""
+    with suppress(OSError):
+        target = mount_point.readlink()
+        if rule.kind != "link" or target != rule.source:
+            mount_point.unlink()
 
 
 def _listening_sockets() -> Iterator[Path]:
