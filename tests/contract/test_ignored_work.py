@@ -28,13 +28,15 @@ def test_ignored_work_is_named_when_a_check_fails_and_saved_at_the_landing(proje
 
 
 def test_what_setup_or_a_build_made_is_neither_named_nor_saved(project):
-    ignored = "generated/\nnode_modules/\nenv/\ntarget/\n*.pyc\n.env\nbuild/\n"
+    ignored = "generated/\nnode_modules/\nenv/\ntarget/\n*.pyc\n.env\nbuild/\ndist/\n"
     project.commit({".gitignore": ignored, ".worktreeinclude": ".env\n"})
     write(project.root, {".env": "A=1\n"})
     script = "mkdir generated; echo 1 > generated/same; echo 1 > generated/edited"
     project.settings(worktree={"create": [{"argv": ["sh", "-c", script]}]})
     built = ["node_modules/a/b.js", "env/pyvenv.cfg", "env/bin/x", "target/debug/x", "src/a.pyc"]
+    built.append("target/CACHEDIR.TAG")
     made = {"generated/edited": "by hand", "generated/new": "", "src/build/steps.py": ""}
+    made["dist/deploy.sh"] = "No build of this project makes a dist."
     contract = ungated(project).write(dict.fromkeys(built, "") | made | {"a": "1"})
     landed = contract.deliver("--include-dirty")
     saved = project.git("diff", "--name-only", "main", landed["rescued"]).split()

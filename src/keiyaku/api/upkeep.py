@@ -58,14 +58,14 @@ class Upkeep(Operations):
         self._refuse_workers("reconcile")
         session = self.session
         if not contract and not session.repo.git_dir:
-            notes = list(reconcile.follow_move(session.repo))
+            notes = list(reconcile.repair_place(session.repo))
             return Reconciled(notes, len(notes))
 
         repo = task_link.repository(session.repo)
         only = None
         if contract:
             only = repo.find(contract, session.cwd)
-        notes = list(reconcile.follow_move(session.repo))
+        notes = list(reconcile.repair_place(session.repo))
         for note in reconcile.contracts(repo, only, Actor(actor or None), session.progress):
             notes.append(note)
             session.effects.append(f"{note.id}: {note.message}")

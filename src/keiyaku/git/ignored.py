@@ -31,7 +31,6 @@ _BUILT_BESIDE = {
     "bin": "*.csproj *.fsproj",
     "obj": "*.csproj *.fsproj",
 }
-_BUILT_AT_THE_TOP = ("target", "dist")
 _ENV_FILE = re.compile(r"\.env([.-].*)?|.*\.env|\.envrc(\..*)?|\.flaskenv|\.dev\.vars")
 
 
@@ -59,8 +58,6 @@ def is_built(root: Path, name: str) -> bool:
     path = os.path.join(root, name)
     if not os.path.isdir(path):
         return bool(_BUILT_FILES.fullmatch(leaf))
-    if name in _BUILT_AT_THE_TOP:
-        return True
     if any(os.path.lexists(os.path.join(path, mark)) for mark in _MARKS_OF_A_TOOL):
         return True
     beside = _BUILT_BESIDE.get(leaf, "").split()

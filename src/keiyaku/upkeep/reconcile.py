@@ -42,7 +42,7 @@ class _Delivered(Struct, frozen=True):
     progress_seen: int
 
 
-def follow_move(world: World) -> Iterator[RepairNote]:
+def repair_place(world: World) -> Iterator[RepairNote]:
     """Repair what concerns the World's own place, and no contract."""
     yield from _relocate_workers(world)
     yield from _finish_guards(world)
