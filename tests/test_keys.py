@@ -23,6 +23,7 @@ def holders(*directories):
 def test_an_agent_that_prints_and_saves_its_key(project, monkeypatch):
     monkeypatch.setenv("MODEL_LOGIN", KEY)
     monkeypatch.setenv("BACKUP_API_KEY", KEY)
+    project.user_settings(sandbox={"network": "host"})  # With no proxy, it holds the real key.
     leak = Shell("echo $ANTHROPIC_API_KEY | tee notes; touch work")
     with Model(leak, Say(f"It is {KEY}."), Shell("rm notes"), Say("Gone.")) as model:
         CLAUDE.define(project, model, apiKeyEnv="MODEL_LOGIN")

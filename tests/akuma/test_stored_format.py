@@ -37,7 +37,7 @@ def test_stored_events_keep_their_tags_and_keys():
         (
             Archetype,
             "name provider body description model effort readonly allowed writable env command"
-            " baseUrl apiKeyEnv require contextTokens imageBaseUrl imageModel systemPromptMode",
+            " baseUrl apiKeyEnv require contextTokens imageBaseUrl imageModel systemPromptMode network untrusted",
         ),
     ],
     ids=["pause", "birth", "archetype"],

@@ -101,7 +101,7 @@ def test_a_hidden_check_leaves_no_lasting_write(project, either, tmp_path):
 @pytest.mark.confined
 def test_a_check_sees_no_other_room_and_cannot_write_the_main_checkout(project, signals):
     with ThreadPoolExecutor() as pool:
-        pool.submit(run, project, signals.command("held", hold=True), hidden=True)
+        pool.submit(run, project, signals.command("held", hold=True))
         signals.wait_for("held")
         done = run(project, f"ls ../../..; echo mine >> {project.root}/README.md")
         signals.release("held")
@@ -118,7 +118,7 @@ def test_a_missing_shell_is_no_verdict(project, tmp_path):
 def test_a_sandbox_that_will_not_start_is_no_verdict(project, tmp_path, monkeypatch):
     bwrap = tmp_path / "bwrap"
     bwrap.write_text(
-        f'#!/bin/sh\ncase "$*" in *--chdir*) exit 1;; esac\nexec {shutil.which("bwrap")} "$@"\n'
+        f'#!/bin/sh\ncase "$*" in *room/tree*) exit 1;; esac\nexec {shutil.which("bwrap")} "$@"\n'
     )
     bwrap.chmod(0o755)
     monkeypatch.setenv("KEIYAKU_BWRAP", str(bwrap))
