@@ -7,14 +7,15 @@ process group would not do: agents give each tool command a group of its own. On
 are handed to the keeper, so they can be found however they detached. SIGTERM ends everything.
 
 It holds LOCK_FILE (unless that is empty) until the last process is gone. It runs without
-site-packages so that it starts quickly, and so imports only the standard library.
+site-packages so that it starts quickly, and so imports only the standard library. For the same
+reason it uses `_signal`: the wrapper's enums take a third of the time that it needs to start.
 """
 
+import _signal as signal  # type: ignore[import-not-found]
 import ctypes
 import fcntl
 import os
 import select
-import signal
 import sys
 
 PR_SET_CHILD_SUBREAPER = 36
