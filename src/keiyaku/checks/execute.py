@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keiyaku.checks import redirect, setup, slots
+from keiyaku.checks.checkout import check_out
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.model import Check
 from keiyaku.checks.probes import Probe
@@ -18,7 +19,6 @@ from keiyaku.checks.scratch import Scratch
 from keiyaku.errors import Fault
 from keiyaku.evidence.shell.strict import strict
 from keiyaku.evidence.tests.reports import RunnerReport
-from keiyaku.git.checkout import throwaway
 from keiyaku.sandbox import modes, tools
 from keiyaku.sandbox.model import Grant, Needs
 from keiyaku.sandbox.site import Site
@@ -65,7 +65,7 @@ def execute(
         tree = room / "tree"
         env["KEIYAKU_PORT"] = str(port)
         env.pop("KEIYAKU_HIDDEN", None)
-        _check_out(world, tree, commit, directories)
+        check_out(world, tree, commit, directories)
         grant = Grant(
             workdir=tree, writable=[tree], place=place, port=port, runs_target=runs_target
         )
@@ -86,14 +86,6 @@ def execute(
             argv = [*shell, str(script)]
             done = site.run(argv, check.timeout, context.cancelled, probe.read_output, on_wall)
         return Execution(done.exit_code, done.output, done.seconds, probe.report())
-
-
-def _check_out(world: World, tree: Path, commit: str, directories: Sequence[Path]) -> None:
-    throwaway(world.require_git(), tree, commit)
-    for directory in directories:
-        if not os.path.lexists(tree / directory):
-            (tree / directory).mkdir(parents=True)
-    setup.copy_included(world, tree)
 
 
 def _write_script(check: Check, room: Path) -> Path:

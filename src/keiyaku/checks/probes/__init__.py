@@ -9,13 +9,13 @@ import json
 import os
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from keiyaku.checks.probes.files import files_under
 from keiyaku.evidence.runners.collect import ReportCollector
 from keiyaku.evidence.runners.protocol import CheckFiles, WrittenFile
-from keiyaku.evidence.tests.reports import RunnerReport
+from keiyaku.evidence.tests.reports import RunnerReport, Test
 
 PLANTED = Path(__file__).parent / "planted"
 # Where each planted file goes, within the directory that holds the checkout.
@@ -34,7 +34,9 @@ class Probe:
     A lenient probe has runners run all that they can, and exit with 0.
     """
 
-    def __init__(self, room: Path, tree: Path, *, lenient: bool) -> None:
+    def __init__(self, room: Path, tree: Path, *, lenient: bool, only: Sequence[Test] = ()) -> None:
+        """With `only`, a runner that can choose tests runs just those. Any other runs them all."""
+        self._only = only
         self._room = room.resolve()
         self._tree = tree.resolve()
         self._lenient = lenient

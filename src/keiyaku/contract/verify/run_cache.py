@@ -41,6 +41,10 @@ def fault_of(run: CheckRun) -> str | None:
     return None
 
 
+def passes(run: CheckRun) -> bool:
+    return fault_of(run) is None
+
+
 class CachedCheck:
     """Runs one check on any tree, unless a stored run will do."""
 
@@ -64,6 +68,10 @@ class CachedCheck:
             setup.included_digest(repo.world),
             dict(context.tools),
         )
+
+    @property
+    def targets_tree(self) -> str:
+        return tree_of(self._repo.git, self._parent)
 
     def recall(self, tree: str, *, lenient: bool = False) -> CheckRun | None:
         return self._repo.journal.check_runs.latest(digest(self._conditions, tree, lenient))
@@ -93,7 +101,7 @@ class CachedCheck:
         if not context.settings.temporal:
             from keiyaku.checks.execute import execute
 
-            on_target = tree == tree_of(self._repo.git, self._parent)
+            on_target = tree == self.targets_tree
             runs_target = on_target and check.script in context.users_scripts
             return execute(
                 context,

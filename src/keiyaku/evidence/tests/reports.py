@@ -27,6 +27,8 @@ class RunnerReport(Struct, frozen=True):
     failed: int = 0
     skipped: int = 0
     unfinished: tuple[str, ...] = ()  # Runners that gave no report, or stopped short.
+    # The files of the checkout that the runners loaded or opened, where their probes can tell.
+    loaded: tuple[str, ...] = ()
 
 
 class RunnerRun(Struct, frozen=True):
