@@ -17,14 +17,15 @@ def throwaway(git_dir: Path, directory: Path, commit: str) -> None:
 
     What runs there cannot touch our refs, and removing the directory cleans up everything.
     """
-    plumbing.check_out_borrowing(git_dir, directory, commit, Git(git_dir))
+    # Checks compare with branches, and tools that work out a version read the tags.
+    shared = ref_files.as_packed(ref_files.shared_refs(git_dir))
+    plumbing.check_out_borrowing(git_dir, directory, commit, shared)
     _make_like(git_dir, directory / ".git")
     submodules.fill(git_dir, directory, commit, trusted="HEAD")
 
 
 def _make_like(git_dir: Path, own: Path) -> None:
-    """Checks compare with branches, and need the filters and line endings of the repository."""
-    (own / "packed-refs").write_bytes(ref_files.as_packed(ref_files.shared_refs(git_dir)))
+    """Checks need the filters and line endings of the repository."""
     settings = config.for_another_directory(config.read(Git(git_dir)))
     # With a path of the user's for hooks, installing some would be refused.
     settings = [each for each in settings if each.key != "core.hookspath"]

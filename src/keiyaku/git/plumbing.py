@@ -4,7 +4,6 @@ import os
 import shutil
 from pathlib import Path
 
-from keiyaku.git.commits import refs
 from keiyaku.git.run import Git
 
 # The main checkout may be sparse, or split its index. Ours never do either.
@@ -44,15 +43,13 @@ def borrow_objects(git_dir: Path, lender: Path) -> None:
     (git_dir / "objects/info/alternates").write_bytes(os.fsencode(lender / "objects") + b"\n")
 
 
-def check_out_borrowing(git_dir: Path, directory: Path, commit: str, lender: Git) -> None:
+def check_out_borrowing(git_dir: Path, directory: Path, commit: str, packed_refs: bytes) -> None:
     """Check out `commit` in a repository of its own that borrows the objects of `git_dir`."""
     own = directory / ".git"
     init(directory, commit)
     borrow_objects(own, git_dir)
     (own / "HEAD").write_text(f"{commit}\n")
-    # Tools that work out a project's version read the tags.
-    tags = "".join(f"{oid} {name}\n" for name, oid in refs(lender, "refs/tags").items())
-    (own / "packed-refs").write_bytes(os.fsencode(tags))
+    (own / "packed-refs").write_bytes(packed_refs)
     if (git_dir / "shallow").exists():
         shutil.copy(git_dir / "shallow", own)
     write_files(git_dir, directory, own / "index", commit)

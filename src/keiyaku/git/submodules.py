@@ -13,8 +13,8 @@ from shlex import join
 from tempfile import TemporaryDirectory
 
 from keiyaku.errors import BadDelivery, Refused
-from keiyaku.git import plumbing
-from keiyaku.git.commits import resolve, tree_of
+from keiyaku.git import plumbing, ref_files
+from keiyaku.git.commits import refs, resolve, tree_of
 from keiyaku.git.discover import git_dir_of
 from keiyaku.git.run import Git
 from keiyaku.git.staging import stage_everything
@@ -70,7 +70,9 @@ def _has_files(directory: Path) -> bool:
 
 
 def _check_out(store: ObjectStore, place: Path, commit: str) -> None:
-    plumbing.check_out_borrowing(store.git_dir, place, commit, store.git)
+    # Tools that work out a project's version read the tags.
+    tags = ref_files.as_packed(refs(store.git, "refs/tags"))
+    plumbing.check_out_borrowing(store.git_dir, place, commit, tags)
     url = store.git.ask("config", "remote.origin.url")
     if url:
         Git(place)("remote", "add", "--", "origin", _without_login(url))
