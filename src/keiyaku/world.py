@@ -1,10 +1,8 @@
 """A World is one repository, seen from any of its worktrees, or one directory outside git."""
 
 import os
-import sys
 import zlib
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from msgspec import DecodeError, Struct, msgpack
@@ -13,25 +11,12 @@ from keiyaku.errors import Refused
 from keiyaku.git.discover import discover
 from keiyaku.system import background
 from keiyaku.system.bell import ring
+from keiyaku.system.entry_points import is_offered
 from keiyaku.system.files import keiyaku_home, write_atomically
 from keiyaku.system.locks import Lock
 
 OBSERVERS = "keiyaku.observers"
 OBSERVER_PROCESS = "keiyaku.processes.observer"
-
-
-@cache
-def _has_observers() -> bool:
-    """Whether an installed package offers one. See docs/speed.md for why this reads the files."""
-    heading = f"[{OBSERVERS}]".encode()
-    for directory in filter(os.path.isdir, sys.path):
-        for name in os.listdir(directory):
-            if not name.endswith(".dist-info"):
-                continue
-            with suppress(OSError):
-                if heading in Path(directory, name, "entry_points.txt").read_bytes():
-                    return True
-    return False
 
 
 class Address(Struct, frozen=True):
@@ -119,7 +104,7 @@ class World(Struct, frozen=True):
         """Tell waiters and observers that something has been stored."""
         with suppress(OSError):  # The change is stored, even if nobody can be told.
             ring(self.bell)
-            if _has_observers():
+            if is_offered(OBSERVERS):
                 lock = Lock(self.observers_lock)
                 log = self.observers_lock.with_name("log")
                 background.start_unless_alive(lock, OBSERVER_PROCESS, self.arguments, log)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from keiyaku.checks.probes.files import files_under
 from keiyaku.evidence.runners.collect import ReportCollector
-from keiyaku.evidence.runners.protocol import CheckFiles, WrittenFile
+from keiyaku.evidence.runners.protocol import CheckFiles, CheckStart, WrittenFile
 from keiyaku.evidence.tests.reports import RunnerReport, Test
 
 PLANTED = Path(__file__).parent / "planted"
@@ -61,6 +61,8 @@ class Probe:
             shutil.copyfile(PLANTED / "go.sh", home / "bin/go")
             (home / "bin/go").chmod(0o755)
             _prepend(variables, "PATH", str(home / "bin"), os.pathsep)
+        start = CheckStart(str(self._tree), home, variables, self._lenient, self._only)
+        self._collector.prepare(start)
         return variables
 
     def read_output(self, chunk: bytes) -> None:

@@ -1,9 +1,11 @@
 """Passing a check's output and files to every reader, and making one report of their runs."""
 
 import re
+from collections.abc import Sequence
 
 from keiyaku.evidence.runners.all_readers import READERS
-from keiyaku.evidence.runners.protocol import UNKNOWN_RUNNER, CheckFiles
+from keiyaku.evidence.runners.protocol import UNKNOWN_RUNNER, CheckFiles, CheckStart, Reader, Runner
+from keiyaku.evidence.runners.third_party import third_party_runners
 from keiyaku.evidence.tests.reports import RunnerReport, RunnerRun, combine
 
 LINE_BYTES = 4096
@@ -12,15 +14,12 @@ MOST_LINES = 2_000_000  # Of those that may be a runner's. Past it, the report i
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 
 
-def _wanted_lines() -> re.Pattern[bytes]:
+def _wanted_lines(readers: Sequence[Reader]) -> re.Pattern[bytes]:
+    """One pass of this pattern over a chunk drops nearly all other lines, faster than Python."""
     starts: list[bytes] = []
-    for reader in READERS:
+    for reader in readers:
         starts += reader.line_starts
     return re.compile(rb"\n(?:%s)[^\n]*" % b"|".join(starts))
-
-
-# One pass of this pattern over a chunk drops nearly all other lines, far faster than Python could.
-_WANTED_LINES = _wanted_lines()
 
 
 class ReportCollector:
@@ -28,15 +27,31 @@ class ReportCollector:
 
     def __init__(self) -> None:
         self._readers = [reader() for reader in READERS]
+        # The last reader, of JUnit XML, must see all other runs to count none of them twice.
+        self._readers[-1:-1] = third_party_runners()
+        self._wanted_lines = _wanted_lines(self._readers)
         self._partial_line = b""
         self._lines_read = 0
+
+    def prepare(self, start: CheckStart) -> None:
+        for reader in self._readers:
+            if isinstance(reader, Runner):
+                reader.prepare(start)
+
+    def configuration_of(self, runners: Sequence[str]) -> list[str]:
+        """Globs for the names of these runners' configuration files."""
+        globs: list[str] = []
+        for reader in self._readers:
+            if isinstance(reader, Runner) and reader.runner in runners:
+                globs += reader.configuration
+        return globs
 
     def read_output(self, chunk: bytes) -> None:
         whole_lines, _, rest = (self._partial_line + chunk).rpartition(b"\n")
         self._partial_line = rest[:LINE_BYTES]
         if self._lines_read > MOST_LINES:
             return
-        for found in _WANTED_LINES.findall(b"\n" + _COLOUR.sub(b"", whole_lines)):
+        for found in self._wanted_lines.findall(b"\n" + _COLOUR.sub(b"", whole_lines)):
             line = found[1:LINE_BYTES].decode(errors="replace").rstrip()
             self._lines_read += 1
             for reader in self._readers:

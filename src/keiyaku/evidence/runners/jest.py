@@ -11,6 +11,7 @@ _SUMMARY = re.compile(r"Tests: +(.*\d+ total)")
 
 class JestReader(SummaryReader):
     runner = "jest"
+    configuration = ("jest.config.*", "babel.config.*", ".babelrc*")
     line_starts: ClassVar[Sequence[bytes]] = (rb"Tests:",)
 
     def read_line(self, line: str) -> None:

@@ -12,6 +12,7 @@ _SUMMARY = re.compile(r"  (\d+ passing) \(\d+\w+\)")
 
 class MochaReader(SummaryReader):
     runner = "mocha"
+    configuration = ".mocharc.*"
     line_starts: ClassVar[Sequence[bytes]] = (INDENT + rb"\d+ (?:pass|fail|pend)",)
 
     def read_line(self, line: str) -> None:

@@ -15,6 +15,7 @@ _FIGURE = re.compile(r"(?:#|\u2139) (?P<word>\w+) (?P<number>\d{1,9})(\.\d+)?")
 
 class NodeReader(SummaryReader):
     runner = "node"
+    configuration = ("node.config.json",)
     line_starts: ClassVar[Sequence[bytes]] = (rb"# ", "\u2139 ".encode())
 
     def __init__(self) -> None:

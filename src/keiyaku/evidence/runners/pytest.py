@@ -15,6 +15,14 @@ _SUMMARY = re.compile(
 
 class PytestReader(SummaryReader):
     runner = "pytest"
+    configuration = (
+        "pytest.ini",
+        ".pytest.ini",
+        "pytest.toml",
+        ".pytest.toml",
+        "tox.ini",
+        ".coveragerc",
+    )
     line_starts: ClassVar[Sequence[bytes]] = (
         INDENT + rb"(?:=|\d+ (?:pass|fail|skip|err|x|des))",
         rb"no tests",

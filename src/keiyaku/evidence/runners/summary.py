@@ -2,9 +2,8 @@
 
 import re
 from collections import Counter
-from typing import ClassVar
 
-from keiyaku.evidence.runners.protocol import CheckFiles
+from keiyaku.evidence.runners.protocol import CheckFiles, Runner
 from keiyaku.evidence.tests.reports import Outcome, RunnerRun
 
 # The words that summaries put beside their counts.
@@ -17,10 +16,8 @@ _OUTCOMES: dict[str, Outcome] = {
 }
 
 
-class SummaryReader:
+class SummaryReader(Runner):
     """Adds up a runner's summaries. A subclass finds them, in its `read_line`."""
-
-    runner: ClassVar[str]  # Its name in reports. If it has a probe, that uses the same name.
 
     def __init__(self) -> None:
         self.has_run = False

@@ -12,6 +12,7 @@ _SUMMARY = re.compile(r" +Tests  (.*) \(\d+\)")
 
 class VitestReader(SummaryReader):
     runner = "vitest"
+    configuration = ("vitest.config.*", "vitest.workspace.*", "vite.config.*")
     line_starts: ClassVar[Sequence[bytes]] = (INDENT + rb"Tests",)
 
     def read_line(self, line: str) -> None:
