@@ -17,3 +17,5 @@ class CheckContext(Struct, frozen=True):
     cancelled: Callable[[], bool] = lambda: False
     # The scripts that no worker wrote. When they run on the target, they fill the shared cache.
     users_scripts: Collection[str] = ()
+    branch: str = ""  # The target's, with no remote before it.
+    remote: str = ""  # Set if the target is a remote's branch.

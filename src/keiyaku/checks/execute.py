@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keiyaku.checks import redirect, setup, slots
+from keiyaku.checks.base import Base
 from keiyaku.checks.checkout import check_out
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.model import Check
@@ -46,6 +47,7 @@ def execute(
     lenient: bool = False,
     directories: Sequence[Path] = (),
     runs_target: bool = False,
+    base: Base | None = None,
 ) -> Execution:
     """Waits for a slot first. Safe to call from many threads.
 
@@ -65,7 +67,10 @@ def execute(
         tree = room / "tree"
         env["KEIYAKU_PORT"] = str(port)
         env.pop("KEIYAKU_HIDDEN", None)
-        check_out(world, tree, commit, directories)
+        env.pop("KEIYAKU_BASE", None)
+        if base:
+            env["KEIYAKU_BASE"] = base.commit
+        check_out(world, tree, commit, directories, base)
         grant = Grant(
             workdir=tree, writable=[tree], place=place, port=port, runs_target=runs_target
         )

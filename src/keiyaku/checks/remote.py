@@ -10,13 +10,15 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from keiyaku import executor, settings
+from keiyaku.checks.base import Base
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.execute import Execution, execute
 from keiyaku.checks.model import Check
 from keiyaku.checks.scratch import Scratch
 from keiyaku.consent import store as consent_store
 from keiyaku.executor import Parcel
-from keiyaku.git.checkout import throwaway
+from keiyaku.git import shallow
+from keiyaku.git.checkout import stand_on, throwaway
 from keiyaku.git.commits import private_commit
 from keiyaku.git.run import Git
 from keiyaku.settings import WorktreeHooks
@@ -29,16 +31,28 @@ class Order(Struct, frozen=True):
     check: Check
     hooks: WorktreeHooks
     lenient: bool
+    base: Base | None = None
+    refs: tuple[str, ...] = ()  # The branches that stand at the base.
 
 
 def execute_elsewhere(
-    context: CheckContext, check: Check, commit: str, hidden: Path | None, lenient: bool
+    context: CheckContext,
+    check: Check,
+    commit: str,
+    hidden: Path | None,
+    lenient: bool,
+    base: Base | None = None,
 ) -> Execution:
     server = context.settings.temporal
     with Scratch(context.world).directory() as place:
         throwaway(context.world.require_git(), place / "tree", commit)
         order = Order(check, context.settings.worktree, lenient)
-        parcel = {"order": json.encode(order), "tree": archives.pack(place / "tree")}
+        parcel = {"tree": archives.pack(place / "tree")}
+        if base:
+            refs = stand_on(place / "tree", commit, base.commit, base.branch, base.remote)
+            order = replace(order, base=base, refs=tuple(refs))
+            parcel["base"] = shallow.pack(context.world.require_git(), base.commit, place)
+        parcel["order"] = json.encode(order)
     if hidden:
         parcel["hidden"] = archives.pack(hidden)
     done = executor.submit(
@@ -53,8 +67,21 @@ def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
         ordered = replace(settings.load(world), worktree=order.hooks)
         hidden = hidden_files(world, parcel)
         context = CheckContext(world, ordered, cancelled=cancelled)
-        done = execute(context, order.check, commit, hidden_dir=hidden, lenient=order.lenient)
+        if order.base:
+            commit = _put_on_base(Git(world.root), commit, order, parcel["base"])
+        done = execute(
+            context, order.check, commit, hidden_dir=hidden, lenient=order.lenient, base=order.base
+        )
     return {"execution": json.encode(done)}
+
+
+def _put_on_base(git: Git, commit: str, order: Order, pack: bytes) -> str:
+    """Returns a commit with the same files, whose parent is the base."""
+    assert order.base
+    shallow.unpack(git.directory / ".git", order.base.commit, pack)
+    for name in order.refs:
+        git("update-ref", "--", name, order.base.commit)
+    return private_commit(git, f"{commit}^{{tree}}", [order.base.commit], "The delivery")
 
 
 def hidden_files(world: World, parcel: Parcel) -> Path | None:

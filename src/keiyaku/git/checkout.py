@@ -1,6 +1,7 @@
 """Throwaway checkouts, and the untracked files that are copied into a checkout."""
 
 import os
+import re
 import shutil
 import stat
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from keiyaku.git import config, plumbing, ref_files, submodules
 from keiyaku.git.ignored import is_built
 from keiyaku.git.run import Git
 from keiyaku.git.untrusted import Untrusted
+
+CHECKED_BRANCH = "refs/heads/keiyaku-check"
 
 
 def throwaway(git_dir: Path, directory: Path, commit: str) -> None:
@@ -35,6 +38,28 @@ def _make_like(git_dir: Path, own: Path) -> None:
         if (git_dir / name).is_file():
             (own / "info").mkdir(exist_ok=True)
             shutil.copyfile(git_dir / name, own / name)
+
+
+def stand_on(directory: Path, commit: str, base: str, branch: str, remote: str = "") -> list[str]:
+    """Put a new throwaway checkout on a branch, and the target's branches at `base`.
+
+    The real ones may be elsewhere by now, and a comparison with them would show others' work.
+    Returns the refs that now stand at `base`.
+    """
+    own = directory / ".git"
+    refs = ref_files.packed(Untrusted(own))
+    names = {}
+    if branch:
+        names[f"refs/heads/{branch}"] = base
+        for name in refs:
+            if re.fullmatch(f"refs/remotes/[^/]+/{re.escape(branch)}", name):
+                names[name] = base
+    if remote:
+        names[f"refs/remotes/{remote}/{branch}"] = base
+    refs |= names | {CHECKED_BRANCH: commit}
+    (own / "packed-refs").write_bytes(ref_files.as_packed(refs))
+    (own / "HEAD").write_text(f"{ref_files.SYMBOLIC}{CHECKED_BRANCH}\n")
+    return list(names)
 
 
 def untracked(directory: Path, patterns: Path) -> list[str]:

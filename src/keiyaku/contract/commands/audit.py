@@ -45,6 +45,8 @@ def audit(
         scripts = gates.users_scripts(contract, settings)
         tools = snapshot.tools()
         context = CheckContext(repo.world, settings, tools, progress, users_scripts=scripts)
+        target = contract.destination
+        context = replace(context, branch=target.branch, remote=target.remote)
         wanted = gates.all_checks(contract.terms, settings)
         results = verdict.run_all(repo, context, wanted, merged.merged_tree)
         ignored = ignored_work.find(repo, contract, work.head).names

@@ -137,6 +137,8 @@ def _check(
     tools = top.contract.delivery.env
     scripts = gates.users_scripts(top.contract, settings)
     context = CheckContext(repo.world, settings, tools, progress, cancelled, scripts)
+    target = top.contract.destination
+    context = replace(context, branch=target.branch, remote=target.remote)
     merged = replace(top.merged_tree, target=stack[0].parent)
     results = verdict.run_all(repo, context, list(distinct.values()), merged)
     result_of = dict(zip(distinct, results, strict=True))

@@ -43,6 +43,7 @@ class CheckRun(Struct, frozen=True):
     report: RunnerReport
     tail: tuple[str, ...]
     number: int = 0
+    base: str = ""  # The target's commit that it could compare the tree with.
 
 
 class CheckResult(Struct, frozen=True, omit_defaults=True):

@@ -16,12 +16,22 @@ class Target(Struct, frozen=True):
     pull_request: bool = False
 
     @property
+    def remote(self) -> str:
+        if self.shared:
+            return self.shared.remote
+        return ""
+
+    @property
+    def branch(self) -> str:
+        """Its name, without the remote's."""
+        if self.shared:
+            return self.name.removeprefix(f"{self.shared.remote}/")
+        return self.name
+
+    @property
     def is_a_workers(self) -> bool:
         """Whether it is the branch of another contract, whose code nobody has checked."""
-        branch = self.name
-        if self.shared:
-            branch = self.name.removeprefix(f"{self.shared.remote}/")
-        return branch.startswith("kei/")
+        return self.branch.startswith("kei/")
 
     @property
     def ref(self) -> str:

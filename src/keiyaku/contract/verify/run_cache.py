@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from keiyaku.checks import setup
+from keiyaku.checks.base import Base
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.model import Check
 from keiyaku.contract.record.entries import CheckRun
@@ -53,6 +54,7 @@ class CachedCheck:
         self._context = context
         self._check = check
         self._parent = parent
+        self._base = Base(parent, context.branch, context.remote)
         self.has_run = False  # It stays false while only stored runs are used.
         self._hidden: Path | None = None
         if check.files:
@@ -74,7 +76,11 @@ class CachedCheck:
         return tree_of(self._repo.git, self._parent)
 
     def recall(self, tree: str, *, lenient: bool = False) -> CheckRun | None:
-        return self._repo.journal.check_runs.latest(digest(self._conditions, tree, lenient))
+        """A stored run that tells which tests a tree has. It is never a delivery's verdict."""
+        known = self._repo.journal.check_runs.latest(digest(self._conditions, tree, lenient))
+        if known and known.base != self._parent and self._base.is_named_in(self._check.script):
+            return None
+        return known
 
     def run(
         self, tree: str, doing: str, reuse: Callable[[CheckRun], bool], *, lenient: bool = False
@@ -84,7 +90,8 @@ class CachedCheck:
         # Deliveries that arrive together all want the target's run. One makes it.
         with self._repo.locks.check_run(key):
             known = self._repo.journal.check_runs.latest(key)
-            if known and reuse(known):
+            # Any program that a check starts may compare with the base.
+            if known and known.base == self._parent and reuse(known):
                 return known
             self._context.progress(f"{self._label}: {doing}")
             self.has_run = True
@@ -92,7 +99,7 @@ class CachedCheck:
             done = self._execute(commit, tree, lenient)
             output = keys.redact(self._repo.world, done.output)
             tail = tuple(last_lines(output, TAIL_LINES))
-            run = CheckRun(done.exit_code, done.seconds, done.report, tail)
+            run = CheckRun(done.exit_code, done.seconds, done.report, tail, base=self._parent)
             return self._repo.journal.check_runs.add(key, run, output)
 
     def _execute(self, commit: str, tree: str, lenient: bool) -> "Execution":
@@ -110,7 +117,8 @@ class CachedCheck:
                 hidden_dir=self._hidden,
                 lenient=lenient,
                 runs_target=runs_target,
+                base=self._base,
             )
         from keiyaku.checks.remote import execute_elsewhere
 
-        return execute_elsewhere(context, check, commit, self._hidden, lenient)
+        return execute_elsewhere(context, check, commit, self._hidden, lenient, self._base)
