@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from keiyaku.checks.probes import Probe
 from keiyaku.evidence.runners.collect import ReportCollector
 from keiyaku.evidence.runners.protocol import CheckFiles
+from keiyaku.evidence.tests import reports
 from keiyaku.evidence.tests.reports import RunnerReport
 from support.project import TOOLS
 
@@ -21,14 +22,14 @@ needs = pytest.mark.needs
 
 @pytest.fixture
 def check(tmp_path):
-    def run(script, files, *, lenient=False, status=None):
+    def run(script, files, *, lenient=False, status=None, only=()):
         room = tmp_path / "a room"
         tree = room / "tree"
         tree.mkdir(parents=True)
         for name, text in files.items():
             (tree / name).parent.mkdir(parents=True, exist_ok=True)
             (tree / name).write_text(text)
-        probe = Probe(room, tree, lenient=lenient)
+        probe = Probe(room, tree, lenient=lenient, only=[chosen(name) for name in only])
         env = probe.variables({**os.environ, "RUSTUP_HOME": RUSTUP_HOME})
         done = subprocess.run(
             ["bash", "-ec", f"exec 2>&1; {script}"], cwd=tree, env=env, stdout=subprocess.PIPE
@@ -39,6 +40,10 @@ def check(tmp_path):
         return probe.report()
 
     return run
+
+
+def chosen(name):
+    return reports.Test(name, name.partition("::")[0], "failed")
 
 
 def outcomes(report):
@@ -235,7 +240,7 @@ def test_a_node_file_without_tests_is_no_pass(check):
     ("script", "head"),
     [
         pytest.param("node a.test.js", NODE, marks=needs("node")),
-        pytest.param("mocha a.test.js", "", marks=needs("mocha")),
+        pytest.param("NODE_OPTIONS= mocha a.test.js", "", marks=needs("mocha")),
         pytest.param("NODE_OPTIONS= jest", "", marks=needs("jest")),
         pytest.param("NODE_OPTIONS= vitest run --globals", "", marks=needs("vitest")),
     ],
@@ -309,3 +314,163 @@ def test_output_may_come_in_any_pieces(size):
         collector.read_output(output[start : start + size])
     files = CheckFiles("/tree", {"go-verbose"}, probe_records=tuple, new_xml=tuple)
     assert counts(collector.report(files)) == (2, 1, 1)
+
+
+PYTHON_PROJECT = {
+    "tests/test_a.py": """
+import pathlib, unittest, helper
+class T(unittest.TestCase):
+    def test_a(self): pathlib.Path("answer.txt").read_text(); open("out.txt", "w").close()
+    def test_ab(self): self.fail()
+""",
+    "tests/test_b.py": "import gone",
+    "tests/helper.py": "",
+    "answer.txt": "",
+    "unused.py": "",
+}
+
+
+@pytest.mark.parametrize(
+    "script", ["pytest tests/test_b.py; pytest -n 1", "python -m unittest discover -s tests"]
+)
+def test_python_runners_run_chosen_tests_and_list_what_they_load(check, script):
+    script = f"python -m compileall -q tests; {script}"
+    report = check(script, PYTHON_PROJECT, only=["tests/test_a.py::T::test_a"], status=0)
+    assert outcomes(report) == {"tests/test_a.py::T::test_a": "passed"}
+    assert set(report.loaded) - {"tests/test_b.py"} == {
+        "answer.txt",
+        "tests/helper.py",
+        "tests/test_a.py",
+    }
+
+
+def test_a_chosen_test_that_fails_still_fails_its_run(check):
+    report = check("pytest", PYTHON_PROJECT, only=["tests/test_a.py::T::test_ab"], status=1)
+    assert outcomes(report) == {"tests/test_a.py::T::test_ab": "failed"}
+
+
+def test_unittest_names_the_file_of_a_broken_module_or_fixture(check):
+    files = {
+        "tests/test_a.py": UNITTEST + "    @classmethod\n    def setUpClass(cls): 1/0",
+        "tests/test_b.py": "import gone",
+    }
+    report = check("python -m unittest discover -s tests", files, status=1)
+    assert [(test.id, test.file) for test in report.tests if test.outcome == "failed"] == [
+        ("tests/test_a.py::T", "tests/test_a.py"),
+        ("tests/test_b.py", "tests/test_b.py"),
+    ]
+
+
+@needs("tox")
+def test_tests_are_named_under_tox(check):
+    settings = f"""
+[testenv]
+skip_install = true
+allowlist_externals = *
+setenv =
+    PYTHONPATH = src
+    PYTEST_ADDOPTS = -q
+commands =
+    {sys.executable} -m pytest test_a.py
+    python -m unittest test_b
+"""
+    files = {"tox.ini": settings, "test_a.py": "import m\n" + PASSING, "src/m.py": ""}
+    report = check("VIRTUALENV_NO_SEED=1 tox -e py", {**files, "test_b.py": UNITTEST})
+    assert outcomes(report)["test_a.py::test_a"] == "passed"
+    assert outcomes(report)["test_b.py::T::test_b"] == "failed"
+    assert {"tox.ini", "src/m.py"} <= set(report.loaded)
+
+
+@needs("mocha")
+@pytest.mark.parametrize("script", ["mocha spec", "mocha --no-warnings --bail spec"])
+def test_mocha_names_each_test_and_each_file_that_fails_to_load(check, script):
+    files = {"spec/a.js": JS, "spec/0.js": "syntax error"}
+    assert outcomes(check(script, files, lenient=True, status=0)) == {
+        "spec/0.js": "failed",
+        "spec/a.js::s > a": "passed",
+        "spec/a.js::s > b": "failed",
+        "spec/a.js::s > c": "skipped",
+    }
+
+
+@needs("mocha")
+def test_mocha_that_ends_early_is_unfinished(check):
+    assert check("mocha", {"test/a.js": "process.exit(0)"}, status=0).unfinished == ("mocha",)
+
+
+@needs("mocha")
+def test_mocha_names_tests_that_run_in_parallel(check):
+    report = check("mocha --parallel --jobs 2", {"test/a.js": JS}, status=1)
+    assert outcomes(report)["test/a.js::s > b"] == "failed"
+    assert counts(report) == (1, 1, 1)
+
+
+CHOICE = """
+describe('s', () => {
+  it('a (1)', () => { fs.readFileSync('answer.txt'); fs.writeFileSync('out.txt', '') })
+  it('a (1) b', () => { throw Error() })
+})
+"""
+COMMONJS = "const fs = require('fs'); require('./helper.js');"
+ESM = "import fs from 'node:fs'; import './helper.js';"
+NODE_ESM = "import { describe, it } from 'node:test';" + ESM
+JEST_THRESHOLD = (
+    "module.exports = {collectCoverage: true, coverageThreshold: {global: {functions: 100}}}"
+)
+
+
+@pytest.mark.parametrize(
+    ("script", "head", "settings"),
+    [
+        pytest.param("node --test", NODE + COMMONJS, {}, marks=needs("node")),
+        pytest.param(
+            "node --test --experimental-test-coverage --test-coverage-functions=100",
+            NODE_ESM,
+            {},
+            marks=needs("node"),
+        ),
+        pytest.param("jest", COMMONJS, {"jest.config.js": JEST_THRESHOLD}, marks=needs("jest")),
+        pytest.param("mocha", ESM, {".mocharc.yml": "spec: '*.test.js'"}, marks=needs("mocha")),
+        pytest.param(
+            "vitest run --globals",
+            ESM,
+            {"vite.config.js": "export {default} from './base.js'", "base.js": "export default {}"},
+            marks=needs("vitest"),
+        ),
+        pytest.param(
+            "vitest run --globals; test -s r.json",
+            ESM,
+            {"vite.config.js": "export default {test: {reporters: 'json', outputFile: 'r.json'}}"},
+            marks=needs("vitest"),
+        ),
+    ],
+    ids=["node", "node with ESM", "jest", "mocha", "vitest", "vitest with reporters"],
+)
+def test_javascript_runners_run_chosen_tests_and_list_what_they_load(check, script, head, settings):
+    files = {
+        "package.json": '{"type": "module"}' if ESM in head else "{}",
+        "a.test.js": head + CHOICE,
+        "b.test.js": "syntax error",
+        "helper.js": "function neverCalled() {}",
+        "answer.txt": "",
+        "unused.js": "",
+    }
+    report = check(script, files | settings, only=["a.test.js::s > a (1)"], status=0)
+    assert outcomes(report) == {"a.test.js::s > a (1)": "passed"}
+    assert set(report.loaded) - {"package.json"} == {
+        "a.test.js",
+        "helper.js",
+        "answer.txt",
+        *settings,
+    }
+
+
+@needs("node")
+def test_only_nodes_warning_about_the_proxy_is_dropped(check):
+    script = """
+        export NODE_USE_ENV_PROXY=1 HTTP_PROXY=http://127.0.0.1:9
+        NODE_OPTIONS= node -e '' 2>&1 | grep UNDICI-EHPA
+        test -z "$(node -e '' 2>&1)"
+        node -e 'process.emitWarning("another")' 2>&1 | grep another
+    """
+    check(script, {}, status=0)

@@ -7,25 +7,40 @@ Each run leaves a record. Runners that load no probe are known by their output o
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from keiyaku.checks.probes.files import files_under
+from keiyaku.checks.probes.loaded import loaded_files
 from keiyaku.evidence.runners.collect import ReportCollector
 from keiyaku.evidence.runners.protocol import CheckFiles, CheckStart, WrittenFile
 from keiyaku.evidence.tests.reports import RunnerReport, Test
 
 PLANTED = Path(__file__).parent / "planted"
-# Where each planted file goes, within the directory that holds the checkout.
+# The runners find these files by their places, within the directory that holds the checkout.
 PLACES = {
     "pytest_probe.py": "conftest.py",
-    "unittest_probe.py": "probes/python/sitecustomize.py",
-    "record.py": "probes/record.py",
-    "preload.cjs": "probes/preload.cjs",
-    "vitest.cjs": "probes/vitest.cjs",
+    "python_startup.py": "probes/python/sitecustomize.py",
 }
+# These go to `probes/` there, under their own names.
+MODULES = (
+    "record.py",
+    "unittest_probe.py",
+    "preload.cjs",
+    "record.cjs",
+    "loaded.cjs",
+    "jest.cjs",
+    "mocha.cjs",
+    "node.cjs",
+    "vitest.cjs",
+    "vitest_hooks.cjs",
+    "vitest_reporter.cjs",
+)
 
 
 class Probe:
@@ -52,11 +67,8 @@ class Probe:
         home = self._home
         variables = dict(env)
         variables.pop("KEIYAKU_IN_RUNNER", None)
-        variables["KEIYAKU_REPORTS"] = str(home / "reports")
-        _prepend(variables, "PYTEST_ADDOPTS", shlex.quote(f"--confcutdir={self._room}"), " ")
-        _prepend(variables, "PYTHONPATH", str(home / "python"), os.pathsep)
-        preload = json.dumps(str(home / "preload.cjs"), ensure_ascii=False)
-        _prepend(variables, "NODE_OPTIONS", f"--require {preload}", " ")
+        for name, value, separator in self._additions():
+            _prepend(variables, name, value, separator)
         if shutil.which("go", path=env.get("PATH", "")):
             shutil.copyfile(PLANTED / "go.sh", home / "bin/go")
             (home / "bin/go").chmod(0o755)
@@ -77,13 +89,54 @@ class Probe:
             probe_records=self._records,
             new_xml=self._new_xml,
         )
-        return self._collector.report(files)
+        report = self._collector.report(files)
+        if not report.runners:
+            return report
+        lists = files_under(self._home / "records", ".loaded")
+        configuration = self._collector.configuration_of(report.runners)
+        loaded = loaded_files(str(self._tree), lists, report.tests, configuration)
+        return replace(report, loaded=loaded)
+
+    def _additions(self) -> list[tuple[str, str, str]]:
+        """Each variable that leads to the probes: its name, our part, and its list's separator."""
+        preload = json.dumps(str(self._home / "preload.cjs"), ensure_ascii=False)
+        return [
+            ("KEIYAKU_REPORTS", str(self._home / "reports"), ""),
+            ("PYTEST_ADDOPTS", shlex.quote(f"--confcutdir={self._room}"), " "),
+            ("PYTHONPATH", str(self._home / "python"), os.pathsep),
+            ("NODE_OPTIONS", f"--require {preload}", " "),
+        ]
+
+    def _chosen(self) -> list[tuple[str, str]]:
+        """The chosen tests as the probes know them: by a whole path, and a name in that file."""
+        chosen = []
+        for test in self._only:
+            place, _, name = test.id.partition("::")
+            path = str(self._tree / test.file)
+            if not test.file and os.path.lexists(self._room / place):
+                path = str(self._room / place)  # A hidden test.
+            elif not test.file:
+                path = ""
+                name = test.id
+            chosen.append((path, name))
+            # Of tests that share a name, all but the first have had a number added.
+            chosen.append((path, re.sub(r" #\d+$", "", name)))
+        return list(dict.fromkeys(chosen))
 
     def _plant(self) -> None:
         for directory in ("python", "bin", "records", "reports"):
             (self._home / directory).mkdir(parents=True, exist_ok=True)
         for source, place in PLACES.items():
             shutil.copyfile(PLANTED / source, self._room / place)
+        for name in MODULES:
+            shutil.copyfile(PLANTED / name, self._home / name)
+        check = {
+            "tree": str(self._tree),
+            "lenient": self._lenient,
+            "chosen": self._chosen(),
+            "variables": self._additions(),
+        }
+        (self._home / "check.json").write_text(json.dumps(check), encoding="utf-8")
         if self._lenient:
             (self._home / "lenient").touch()
 
@@ -98,7 +151,7 @@ class Probe:
 
 
 def _prepend(variables: dict[str, str], name: str, value: str, separator: str) -> None:
-    if variables.get(name):
+    if separator and variables.get(name):
         value += separator + variables[name]
     variables[name] = value
 

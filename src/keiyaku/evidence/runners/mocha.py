@@ -1,4 +1,7 @@
-"""The summary of Mocha: `2 passing (5ms)`, and then perhaps `1 pending` and `1 failing`."""
+"""The summary of Mocha, for a run that loaded no probe.
+
+It is `2 passing (5ms)`, and then perhaps `1 pending` and `1 failing`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +15,7 @@ _SUMMARY = re.compile(r"  (\d+ passing) \(\d+\w+\)")
 
 class MochaReader(SummaryReader):
     runner = "mocha"
-    configuration = ".mocharc.*"
+    configuration = (".mocharc.*",)
     line_starts: ClassVar[Sequence[bytes]] = (INDENT + rb"\d+ (?:pass|fail|pend)",)
 
     def read_line(self, line: str) -> None:

@@ -42,10 +42,15 @@ def _new_record() -> Any:
     return names["ProbeRecord"]("pytest")
 
 
+def _path_of(node: Any) -> str:
+    return str(getattr(node, "path", None) or node.fspath)
+
+
 class RecordingPlugin:
     def __init__(self, config: Any) -> None:
         self.config = config
         self.record = _new_record()
+        self.record.watch_files().note(config.inipath)
         self.pid = os.getpid()
         self.options = os.environ.get("PYTEST_ADDOPTS", "")
         self.expected = 0
@@ -67,15 +72,33 @@ class RecordingPlugin:
         result = yield
         os.environ.pop(INSIDE, None)
         os.environ["PYTEST_ADDOPTS"] = self.options
+        complete = self.ran_through and len(self.ended) >= self.expected
+        failed = "failed" in self.record.outcomes.values()
         if self.writes_record and os.getpid() == self.pid:
-            complete = self.ran_through and len(self.ended) >= self.expected
-            failed = "failed" in self.record.outcomes.values()
             if complete or failed:
                 self.record.write("finished")
             else:
                 self.record.write("stopped")
-        if self.record.lenient:
+        # A run of a few chosen tests cannot meet a threshold, so only its tests may fail it.
+        chosen_tests_pass = self.record.chosen and complete and not failed
+        if self.record.lenient or chosen_tests_pass:
             result.force_result(0)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> Any:
+        # Before pytest 8 a package is a module too, and it collects the files within it.
+        is_file = isinstance(collector, pytest.Module) and not isinstance(collector, pytest.Package)
+        if is_file and not self.record.has_chosen_in(_path_of(collector)):
+            collector.collect = list  # So the file is not even imported.
+        yield
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        if self.record.chosen:
+            items[:] = [item for item in items if self._is_chosen(item)]
+
+    def _is_chosen(self, item: Any) -> Any:
+        return self.record.is_chosen(_path_of(item), item.nodeid.partition("::")[2])
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_collection(self) -> Any:
@@ -100,7 +123,7 @@ class RecordingPlugin:
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
         result = yield
         report = result.get_result()
-        report.keiyaku_path = str(getattr(item, "path", None) or item.fspath)
+        report.keiyaku_path = _path_of(item)
         report.keiyaku_raised = bool(call.excinfo and call.excinfo.errisinstance(AssertionError))
 
     def pytest_collectreport(self, report: Any) -> None:

@@ -1,20 +1,52 @@
-"""The record of one run of a Python runner. `preload.cjs` writes the same for Node's."""
+"""The record of one run of a Python runner. `record.cjs` writes the same for Node's."""
 
 from __future__ import annotations
 
 import json
 import os
+import sys
 import time
+
+# A project's tests may replace these in `os`, and must not see our calls.
+from os import close, fsencode, getcwd, write
+from os import open as open_descriptor
 
 HOME = os.path.dirname(__file__)
 
 
 class ProbeRecord:
     def __init__(self, runner: str) -> None:
-        self.lenient = os.path.exists(os.path.join(HOME, "lenient"))
+        with open(os.path.join(HOME, "check.json"), "rb") as file:
+            check = json.loads(file.read())
+        self.lenient = check["lenient"]
+        self.chosen = check["chosen"]  # Pairs of a file and a name. If it is empty, all tests run.
         self.outcomes: dict[tuple[str, str], str] = {}  # By the test's file and its name there.
+        self._tree = check["tree"]
         self._path = os.path.join(HOME, "records", os.urandom(8).hex() + ".json")
         self._head = {"runner": runner, "started": time.time()}
+
+    def is_chosen(self, path: str, name: str) -> bool:
+        """A chosen file or class stands for all of its tests."""
+        if not self.chosen:
+            return True
+        for chosen_path, chosen_name in self.chosen:
+            if chosen_path != path:
+                continue
+            if chosen_name in ("", name) or name.startswith(chosen_name + "::"):
+                return True
+        return False
+
+    def has_chosen_in(self, path: str) -> bool:
+        return not self.chosen or any(chosen_path == path for chosen_path, _ in self.chosen)
+
+    def watch_files(self) -> LoadedFiles:
+        loaded = LoadedFiles(self._tree)
+        for module in list(sys.modules.values()):
+            if isinstance(module, type(sys)):
+                # An ordinary look-up would make a lazy module load.
+                loaded.note(object.__getattribute__(module, "__dict__").get("__file__"))
+        sys.addaudithook(loaded.audit)
+        return loaded
 
     def write(self, state: str) -> None:
         tests = [[*test, outcome] for test, outcome in self.outcomes.items()]
@@ -24,3 +56,36 @@ class ProbeRecord:
 
     def withdraw(self) -> None:
         os.unlink(self._path)
+
+
+class LoadedFiles:
+    """Lists each file of the checkout as it is first read, so that a crash loses none."""
+
+    def __init__(self, tree: str) -> None:
+        self._prefix = fsencode(tree) + b"/"
+        self._list = os.path.join(HOME, "records", os.urandom(8).hex() + ".loaded")
+        self._seen: set[bytes] = set()
+
+    def audit(self, event: str, args: tuple[object, ...]) -> None:
+        if event == "open" and isinstance(args[2], int) and not args[2] & os.O_WRONLY:
+            self.note(args[0])
+
+    def note(self, path: object) -> None:
+        if not isinstance(path, (str, bytes, os.PathLike)):
+            return
+        try:
+            whole = fsencode(path)
+            if not whole.startswith(b"/"):
+                whole = fsencode(getcwd()) + b"/" + whole
+            if whole in self._seen or not whole.startswith(self._prefix):
+                return
+            self._seen.add(whole)
+            if b"/site-packages/" in whole:
+                return
+            descriptor = open_descriptor(self._list, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            try:
+                write(descriptor, whole + b"\0")
+            finally:
+                close(descriptor)
+        except (OSError, TypeError, ValueError):
+            pass  # An error here would be raised in the project's own call of `open`.

@@ -1,56 +1,40 @@
-"""A sitecustomize that waits for unittest to be imported, and then records its runs."""
+"""Records the runs of unittest. `python_startup.py` loads this once unittest is imported."""
 
 from __future__ import annotations
 
 import os
 import sys
 
-TYPE_CHECKING = False  # Every Python process of the check pays for what is imported here.
+TYPE_CHECKING = False  # Every process that imports unittest pays for what is imported here.
 if TYPE_CHECKING:
     from typing import Any
 
-HERE = os.path.dirname(__file__)
+HOME = os.path.dirname(__file__)
 INSIDE = "KEIYAKU_IN_RUNNER"  # A runner that a test starts is that test's own business.
+NO_TESTS = 5  # An exit status.
 
 
-class Finder:
-    """An import hook that patches unittest as soon as it has loaded."""
+class Recorder:
+    def __init__(self, load: Any) -> None:
+        self._load = load
+        self._record_class: Any = None
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "unittest":
+    def begin(self) -> Any:
+        """Start the record of a run, or return None if a test of another run started this one."""
+        if INSIDE in os.environ:
+            open(os.path.join(HOME, "nested-unittest"), "w").close()
             return None
-        # Imported here, so that only a process that uses unittest pays for it.
-        from importlib.machinery import PathFinder
-
-        spec: Any = PathFinder.find_spec(name, path)
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_watch(module: Any) -> None:
-                execute(module)
-                if hasattr(module, "TextTestRunner"):
-                    _watch(module)
-
-            spec.loader.exec_module = execute_and_watch
-        return spec
+        if self._record_class is None:
+            self._record_class = self._load("record.py")["ProbeRecord"]
+            self._record_class("unittest").watch_files()
+        record = self._record_class("unittest")
+        record.write("started")
+        os.environ[INSIDE] = "unittest"
+        return record
 
 
-def _begin() -> Any:
-    """Start the record of a run, or return None if a test of another run has started this one."""
-    if INSIDE in os.environ:
-        open(os.path.join(os.path.dirname(HERE), "nested-unittest"), "w").close()
-        return None
-    path = os.path.join(os.path.dirname(HERE), "record.py")
-    names: dict[str, Any] = {"__file__": path}
-    with open(path, "rb") as source:
-        exec(source.read(), names)
-    record = names["ProbeRecord"]("unittest")
-    record.write("started")
-    os.environ[INSIDE] = "unittest"
-    return record
-
-
-def _watch(unittest: Any) -> None:
+def watch(unittest: Any, load: Any) -> None:
+    recorder = Recorder(load)
     program = unittest.TestProgram
     runner = unittest.TextTestRunner
     create_tests = program.createTests
@@ -58,23 +42,33 @@ def _watch(unittest: Any) -> None:
     run = runner.run
 
     def watched_create_tests(self: Any, *args: Any, **options: Any) -> None:
-        record = _begin()  # Loading runs the project's code, which may end the process.
+        record = recorder.begin()  # Loading runs the project's code, which may end the process.
         create_tests(self, *args, **options)
         if record:
             os.environ.pop(INSIDE, None)
             record.withdraw()
             self.keiyaku_lenient = record.lenient
+            self.keiyaku_choosing = bool(record.chosen)
 
     def watched_run_tests(self: Any) -> None:
         if getattr(self, "keiyaku_lenient", False):
             self.exit = False
             self.failfast = False
-        run_tests(self)
+        try:
+            run_tests(self)
+        except SystemExit as end:
+            # Since Python 3.12 a run of no tests fails, but the chosen ones may be another run's.
+            if end.code == NO_TESTS and getattr(self, "keiyaku_choosing", False):
+                raise SystemExit(0) from None
+            raise
 
     def watched_run(self: Any, suite: Any) -> Any:
-        record = _begin()
+        record = recorder.begin()
         if not record:
             return run(self, suite)
+        if record.chosen:
+            chosen = [test for test in _cases(suite) if record.is_chosen(*_name(test))]
+            suite = unittest.TestSuite(chosen)
         # List the tests now, because a suite lets go of them as they run.
         record.outcomes = {_name(test): "skipped" for test in _cases(suite)}
         make_result = self._makeResult
@@ -130,7 +124,9 @@ def _cases(suite: Any) -> list[Any]:
 def _name(test: Any) -> tuple[str, str]:
     module = type(test).__module__
     if type(test).__name__ == "_FailedTest":  # It stands for a module that did not load.
-        return os.path.abspath(test._testMethodName.replace(".", os.sep) + ".py"), ""
+        return _file_of_broken_module(test._testMethodName), ""
+    if type(test).__name__ == "_ErrorHolder":
+        return _owner_of_fixture(test.id())
     if module.partition(".")[0] in ("unittest", "doctest"):
         return "", test.id()
     path = getattr(sys.modules.get(module), "__file__", None)
@@ -140,19 +136,23 @@ def _name(test: Any) -> tuple[str, str]:
     return os.path.abspath(path), name
 
 
-def _run_the_hidden_sitecustomize() -> None:
-    """Python loads only the first sitecustomize on its path, so load the one that ours hides."""
-    sys.path[:] = [entry for entry in sys.path if entry != HERE]
-    this = sys.modules.pop(__name__)
-    try:
-        __import__(__name__)
-    except ImportError as error:
-        if error.name != __name__:
-            raise
-    finally:
-        sys.modules.setdefault(__name__, this)
+def _file_of_broken_module(name: str) -> str:
+    """Discovery names a module from where it started, and puts that directory on the path."""
+    stem = name.replace(".", os.sep)
+    for directory in sys.path:
+        for file in (stem + ".py", os.path.join(stem, "__init__.py")):
+            if os.path.isfile(os.path.join(directory, file)):
+                return os.path.abspath(os.path.join(directory, file))
+    return os.path.abspath(stem + ".py")
 
 
-if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, Finder())
-    _run_the_hidden_sitecustomize()
+def _owner_of_fixture(description: str) -> tuple[str, str]:
+    """The file and the class that a description such as `setUpClass (module.Class)` names."""
+    fixture, _, owner = description.rstrip(")").partition(" (")
+    name = ""
+    if fixture.endswith("Class"):
+        owner, _, name = owner.rpartition(".")
+    path = getattr(sys.modules.get(owner), "__file__", None)
+    if not path:
+        return "", description
+    return os.path.abspath(path), name
