@@ -263,7 +263,7 @@ def test_go_names_tests_and_packages_that_break_or_leave_early(check):
         "m/a::TestA": "passed",
         "m/a::TestA/s": "skipped",
         "m/a::TestB": "failed",
-        "m/b": "failed",
+        "the build of b/b_test.go": "failed",
         "m/c": "skipped",
     }
 

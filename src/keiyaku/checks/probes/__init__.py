@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from keiyaku.checks.probes.files import files_under
 from keiyaku.checks.probes.loaded import loaded_files
+from keiyaku.checks.probes.stand_ins import plant_stand_ins
 from keiyaku.evidence.runners.collect import ReportCollector
 from keiyaku.evidence.runners.protocol import CheckFiles, CheckStart, WrittenFile
 from keiyaku.evidence.tests.reports import RunnerReport, Test
@@ -67,11 +68,10 @@ class Probe:
         home = self._home
         variables = dict(env)
         variables.pop("KEIYAKU_IN_RUNNER", None)
+        variables.pop("KEIYAKU_IN_HARNESS", None)
         for name, value, separator in self._additions():
             _prepend(variables, name, value, separator)
-        if shutil.which("go", path=env.get("PATH", "")):
-            shutil.copyfile(PLANTED / "go.sh", home / "bin/go")
-            (home / "bin/go").chmod(0o755)
+        if plant_stand_ins(home / "bin", env.get("PATH", "")):
             _prepend(variables, "PATH", str(home / "bin"), os.pathsep)
         start = CheckStart(str(self._tree), home, variables, self._lenient, self._only)
         self._collector.prepare(start)

@@ -36,7 +36,8 @@ def _read(path: str) -> WrittenFile | None:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             status = os.fstat(file.fileno())
             if stat.S_ISREG(status.st_mode):
-                return WrittenFile(file.read(min(status.st_size, MOST_BYTES)), status.st_mtime)
+                data = file.read(min(status.st_size, MOST_BYTES))
+                return WrittenFile(data, status.st_mtime, path)
     except OSError:
         pass
     return None

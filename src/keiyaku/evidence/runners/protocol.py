@@ -15,6 +15,7 @@ UNKNOWN_RUNNER = "a test runner"
 class WrittenFile(Struct, frozen=True):
     data: bytes
     modified: float
+    path: str = ""  # Absolute.
 
 
 class CheckStart(Struct, frozen=True):

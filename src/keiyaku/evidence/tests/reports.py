@@ -17,6 +17,11 @@ class Test(Struct, frozen=True):
     outcome: Outcome
 
 
+def build_failure(file: str) -> Test:
+    """Stands for a file that the compiler refused. The tests of other files then cannot run."""
+    return Test(f"the build of {file}", file, "failed")
+
+
 class RunnerReport(Struct, frozen=True):
     """All the runs of one check together. It is stored as JSON, so its field names are fixed."""
 

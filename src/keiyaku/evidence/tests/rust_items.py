@@ -92,22 +92,18 @@ class ModuleTree:
         self._declared: dict[str, list[RustItem] | None] = {}  # None if there is no such file.
 
     def file_of(self, root: str, test: str) -> str:
-        """The file that holds a test such as `a::tests::b`, or an empty string if it is unclear."""
+        """The file that holds a test such as `a::tests::b`, as far as it can be followed."""
         file = ModuleFile(root, posixpath.dirname(root))
         names = tuple(name.removeprefix("r#") for name in test.split("::"))
         while True:
-            declared = self._declarations(file.path)
-            if declared is None:
-                return ""
+            declared = self._declarations(file.path) or []
             modules = [item for item in declared if names[:-1][: len(item.names)] == item.names]
-            if not modules:
-                return file.path
             places = []
             for module in modules:
                 places += places_of(module, file)
             existing = {place for place in places if self._declarations(place.path) is not None}
             if len(existing) != 1:
-                return ""
+                return file.path
             file = existing.pop()
             names = names[len(modules[0].names) :]
 

@@ -1,18 +1,95 @@
-#!/bin/sh
-# Stands before go on PATH, to have `go test` name its tests. GOFLAGS would reach other commands.
-here=${0%/*}
-path=:$PATH:
-while case $path in *:"$here":*) true ;; *) false ;; esac; do
-  path=${path%%:"$here":*}:${path#*:"$here":}
-done
-path=${path#:}
-go=$(PATH=${path%:} command -v go) || exit 127
-if [ "$1" != test ] || [ -n "$KEIYAKU_IN_RUNNER" ]; then
-  exec "$go" "$@"
+# Keeps the JSON report of `go test`, and prints about what the command itself would have printed.
+# GOFLAGS cannot do this, as it would reach other commands.
+if [ "$1" = -C ] && [ "$3" = test ]; then
+  directory=$2
+  shift 3
+  set -- test -C "$directory" "$@"
 fi
-case $2 in -C*) exec "$go" "$@" ;; esac # Nothing may come before this flag.
+[ "$1" = test ] || exec "$real" "$@"
 shift
-: >"$here/../go-verbose"
-KEIYAKU_IN_RUNNER=go "$go" test -v "$@" && exit
-status=$?
-[ -e "$here/../lenient" ] || exit $status
+directory=.
+case $1 in # Nothing may come before this flag.
+  -C) directory=$2 && shift 2 ;;
+  -C=*) directory=${1#-C=} && shift ;;
+esac
+cd -P -- "$directory" >/dev/null || exit
+
+show=failures
+packages=
+for word in $GOFLAGS "$@"; do
+  case ${word#-} in
+    json | -json | json=true) show=json ;;
+    v | -v | v=true | test.v | bench | bench=* | fuzz | fuzz=* | list | list=*)
+      [ $show = json ] || show=all ;;
+    c | n | h | help | -help) exec "$real" test "$@" ;;
+  esac
+  case $word in -*) ;; .* | */*) packages=named ;; esac
+done
+if [ -n "$lenient" ]; then
+  for word; do
+    shift
+    case $word in -failfast | --failfast | -failfast=true) ;; *) set -- "$@" "$word" ;; esac
+  done
+fi
+# The last -run wins, so the check's own choice of tests stands.
+[ ! -e "$probes/only-go" ] || set -- -count=1 -run "$(cat "$probes/only-go")" "$@"
+
+mkdir -p "$probes/go"
+report=$(mktemp "$probes/go/XXXXXX") || exit
+{
+  KEIYAKU_IN_RUNNER=go "$real" test -json "$@"
+  echo $? >"$report.status"
+} | tee "$report" | LC_ALL=C awk -v show=$show -v packages="$packages" '
+  function field(key) {
+    if (!match($0, "\"" key "\":\"([^\"\\\\]|\\\\.)*\"")) return ""
+    return substr($0, RSTART + length(key) + 4, RLENGTH - length(key) - 5)
+  }
+  function unescaped(text,    done, at, code) {
+    while ((at = index(text, "\\")) > 0) {
+      code = substr(text, at + 1, 1)
+      if (code == "u") code = substr(text, at + 1, 5)
+      done = done substr(text, 1, at - 1) (code in escapes ? escapes[code] : "\\" code)
+      text = substr(text, at + 1 + length(code))
+    }
+    return done text
+  }
+  function release(test,    line) {
+    for (line = 1; line <= count[test]; line++) printf "%s", unescaped(held[test, line])
+    forget(test)
+  }
+  function forget(test,    line) {
+    for (line = 1; line <= count[test]; line++) delete held[test, line]
+    delete count[test]
+  }
+  BEGIN {
+    split("n \n,t \t,r \r,\" \",\\ \\,u003c <,u003e >,u0026 &,u001b \033", pairs, ",")
+    for (pair in pairs) {
+      at = index(pairs[pair], " ")
+      escapes[substr(pairs[pair], 1, at - 1)] = substr(pairs[pair], at + 1)
+    }
+  }
+  show == "json" || !/^\{"/ { print; next }
+  {
+    action = field("Action")
+    output = field("Output")
+    package = field("Package") " "
+    test = package field("Test")
+    if (show == "all") {
+      printf "%s", unescaped(output)
+    } else if (test == package) {
+      # A test that crashed its package never ends, and its output says why.
+      if (output ~ /^FAIL/) for (open in count) if (index(open, package) == 1) release(open)
+      if (output != "PASS\\n" || !packages) printf "%s", unescaped(output)
+    } else if (action == "fail") {
+      release(test)
+    } else if (action == "pass" || action == "skip") {
+      forget(test)
+    } else if (output != "" && output !~ /^=== (RUN|PAUSE|CONT|NAME) /) {
+      held[test, ++count[test]] = output
+    }
+    fflush()
+  }
+  END { for (open in count) release(open) }
+'
+read -r status <"$report.status" || status=1
+finish "$status" go
