@@ -49,12 +49,23 @@ class WorktreeHooks(Section, frozen=True):
 class ProjectCheck(Section, frozen=True):
     run: str
     timeout: str = "30m"
+    # Globs, as in a Region. The check applies only to a delivery that touches one of them.
+    paths: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
 
     def __post_init__(self) -> None:
         if not self.run.strip():
             raise ValueError("a check's `run` is empty")
         if parse_duration(self.timeout) <= 0:
             raise ValueError("a check's `timeout` must be more than 0")
+        for pattern in self.paths or ():
+            # A pattern that can match nothing would switch the check off without a word.
+            segments = pattern.removesuffix("/").split("/")
+            is_plain = {"", ".", ".."}.isdisjoint(segments) and pattern == pattern.strip()
+            if not is_plain or "\\" in pattern or pattern.startswith(("!", "~")):
+                raise ValueError(
+                    f"{pattern!r} in a check's `paths` is no glob from the repository's root,"
+                    " such as src/**"
+                )
 
 
 # Where a sandbox can connect to: the web, nowhere, wherever this machine can, or these hosts.
@@ -105,6 +116,8 @@ class Settings(Struct, frozen=True, rename="camel"):
     gates: dict[str, Bundle] = field(default_factory=dict)
     worktree: WorktreeHooks = WorktreeHooks()
     checks: dict[str, ProjectCheck] = field(default_factory=dict)
+    # Tests, by the names that receipts give them, that may fail while they fail on the target.
+    known_failures: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
     parallel_checks: Annotated[int, Meta(ge=1, le=1024)] = max(2, os.cpu_count() or 2)
     region: Literal["enforce", "advise"] = "enforce"
     landing: Literal["push", "pull-request"] = "push"  # For a target on a remote.

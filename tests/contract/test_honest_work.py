@@ -25,7 +25,7 @@ def deliver(project, base, files):
 )
 def test_a_failure_that_the_target_had_is_not_blamed_on_the_delivery(project, before, after):
     receipt = deliver(project, {TESTS: before}, {TESTS: after})
-    assert "fails (it failed on the target too)" in receipt["error"]["message"]
+    assert "fails on main too" in receipt["error"]["message"]
     assert landings(project) == []
 
 
@@ -33,7 +33,7 @@ def test_a_new_failure_is_not_blamed_on_the_target(project):
     files = {"calc.py": CALC.replace("+", "*"), TESTS: PLAIN.replace("== 3", "== 2")}
     message = deliver(project, {TESTS: PLAIN}, files)["error"]["message"]
     assert "test_plain fails" in message
-    assert "on the target too" not in message
+    assert "on main too" not in message
 
 
 def test_a_module_that_becomes_a_package_lands_with_its_tests_moved(project):

@@ -36,8 +36,9 @@ PARTS = {
     e.Actor: "name worker forked_from called_by",
     e.TaskLink: "id world",
     e.Concern: "kind path line text holds",
-    e.CheckRun: "exit_code seconds report tail number",
-    e.CheckResult: "name passed script verdict exit_code seconds tail failing lapses hidden run",
+    e.CheckRun: "exit_code seconds report tail number base after_failure flaky known",
+    e.CheckResult: "name passed script verdict exit_code seconds tail failing lapses hidden run"
+    " flaky known red_target red_tests unreported",
     Terms: "title objective document public region protected test_changes checks hidden_files",
     Arc: "title objective brief",
     Target: "name shared pull_request",

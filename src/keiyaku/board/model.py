@@ -65,6 +65,12 @@ class TaskLine(Struct, frozen=True):
     holds_up: int
 
 
+class FlakyLine(Struct, frozen=True):
+    test: str
+    flakes: int
+    last_at: float
+
+
 class FailedRound(Struct, frozen=True):
     """The last round of a run that failed."""
 
@@ -77,6 +83,7 @@ class ContractFacts(Struct, frozen=True):
     bypasses: Sequence[str] = ()  # Commits that reached a target without a contract.
     # By contract, for those whose concern is that their run failed.
     failed_rounds: Mapping[str, FailedRound] = {}
+    flaky: Sequence[FlakyLine] = ()
 
 
 class TaskFacts(Struct, frozen=True):
@@ -100,6 +107,7 @@ class Board(Struct, frozen=True):
     unreadable: dict[str, list[str]]
     totals: dict[str, int]
     world: str | None = None  # The World's root, or None in a directory that is no World yet.
+    flaky: Sequence[FlakyLine] = ()  # Tests that have flaked of late, the worst first.
 
     def failure(self) -> KeiyakuError | None:
         """A task file that cannot be read is shown, but only a broken database is a failure."""
@@ -130,6 +138,7 @@ def compose(
         cycles=[*tasks.cycles, *_cycles_through_contracts(lines, tasks)],
         bypasses=list(contracts.bypasses),
         unreadable=unreadable,
+        flaky=list(contracts.flaky[:limit]),
         totals={
             "attention": len(concerns),
             "contracts": len(lines),

@@ -1,5 +1,6 @@
 """The open contracts, as the board shows them, and what each of them needs from somebody."""
 
+import time
 from collections.abc import Collection
 
 from keiyaku import task_link
@@ -9,6 +10,7 @@ from keiyaku.board.model import (
     ContractFacts,
     ContractLine,
     FailedRound,
+    FlakyLine,
     WorkerLine,
 )
 from keiyaku.contract.commands.heal import heal
@@ -23,6 +25,7 @@ from keiyaku.system.text import first_few
 from keiyaku.world import World
 
 BYPASSES_SHOWN = 3
+FLAKE_SHOWN_SECONDS = 30 * 24 * 3600
 
 
 def read(world: World) -> ContractFacts:
@@ -53,7 +56,9 @@ def read(world: World) -> ContractFacts:
             concern=concern,
         )
         lines.append(line)
-    return ContractFacts(lines, _bypasses(repo), failed_rounds)
+    recent = repo.journal.flaky_tests.since(time.time() - FLAKE_SHOWN_SECONDS)
+    flaky = [FlakyLine(each.test, each.flakes, each.last_at) for each in recent]
+    return ContractFacts(lines, _bypasses(repo), failed_rounds, flaky)
 
 
 def without_settled_failures(world: World, workers: list[WorkerLine]) -> list[WorkerLine]:
@@ -82,6 +87,8 @@ def _next_step_after(setback: Setback, id: str) -> str:
     if setback.cause == "tests-changed":  # Its own hint is too long for one line of the board.
         accept = f"keiyaku review {id} --satisfied --accept-test-changes"
         return f"if the work is meant to change those tests: {accept}"
+    if setback.cause == "out-of-scope":  # The board would cut its command short.
+        return f"undo those changes, or see how to allow them: keiyaku status {id}"
     return "; ".join(setback.hint.splitlines())
 
 

@@ -27,7 +27,7 @@ from keiyaku.consent import allowances
 from keiyaku.contract.record.entries import CheckRun
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.paths import covers
-from keiyaku.contract.verify.run_cache import fault_of
+from keiyaku.contract.verify.failures import fault_of
 from keiyaku.executor import Parcel
 from keiyaku.git import spare_index
 from keiyaku.git.commits import changes, patch, private_commit

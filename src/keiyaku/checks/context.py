@@ -19,3 +19,7 @@ class CheckContext(Struct, frozen=True):
     users_scripts: Collection[str] = ()
     branch: str = ""  # The target's, with no remote before it.
     remote: str = ""  # Set if the target is a remote's branch.
+    # Keeps an object, by its id, from `git gc` for as long as the checks go on.
+    keep: Callable[[str], None] = lambda _: None
+    # In a stack, the numbers of the runs by which its lower members were verified.
+    runs_below: Collection[int] = ()

@@ -1,4 +1,4 @@
-"""Running one check in a clean checkout of one commit. Judging what came of it is not done here."""
+"""Running checks in a clean checkout of one commit. Judging what came of it is not done here."""
 
 import os
 import shutil
@@ -14,6 +14,7 @@ from keiyaku.checks import redirect, setup, slots
 from keiyaku.checks.base import Base
 from keiyaku.checks.checkout import check_out
 from keiyaku.checks.context import CheckContext
+from keiyaku.checks.fences import FenceRun, SharedCheckout
 from keiyaku.checks.model import Check
 from keiyaku.checks.probes import Probe
 from keiyaku.checks.scratch import Scratch
@@ -44,18 +45,39 @@ def execute(
     commit: str,
     *,
     hidden_dir: Path | None = None,
-    lenient: bool = False,
+    directories: Sequence[Path] = (),
+    base: Base | None = None,
+) -> Execution:
+    """Run one check in a checkout of its own."""
+    (done,) = execute_in_order(
+        context,
+        [FenceRun(check)],
+        commit,
+        hidden_dir=hidden_dir,
+        directories=directories,
+        base=base,
+    )
+    return done
+
+
+def execute_in_order(
+    context: CheckContext,
+    fences: Sequence[FenceRun],
+    commit: str,
+    *,
+    hidden_dir: Path | None = None,
     directories: Sequence[Path] = (),
     runs_target: bool = False,
     base: Base | None = None,
-) -> Execution:
-    """Waits for a slot first. Safe to call from many threads.
+) -> list[Execution]:
+    """Run them all in one checkout, whatever comes of each. They must be `in_running_order`.
 
-    `runs_target` says that no worker wrote the commit or the check.
+    This waits for a slot first, and is safe to call from many threads. `runs_target` says that no
+    worker wrote the commit or the checks.
     """
     world = context.world
     env = {**os.environ, **context.tools}
-    shell = _shell(check.shell, env.get("PATH", os.defpath))
+    shells = [_shell(fence.check.shell, env.get("PATH", os.defpath)) for fence in fences]
     with (
         slots.slot(world.home, context.settings.parallel_checks, context.cancelled),
         slots.port(world.home) as port,
@@ -77,20 +99,40 @@ def execute(
         hooks = context.settings.worktree.create
         setup.run_hooks_with(world, hooks, grant, context.progress, env, context.cancelled)
 
-        # Only now comes anything hidden, since setup runs the delivery's code with the network.
-        script = _write_script(check, room)
-        if check.hidden:
-            env["KEIYAKU_HIDDEN"] = str(_copy_hidden(hidden_dir, room / "hidden"))
-        # Only a person can take a wall away, so they hear of it before more rounds are spent.
-        on_wall = context.progress
-        if check.hidden:
-            on_wall = silent
-        with _site(world, replace(grant, writable=[room], sealed=check.hidden), env) as site:
-            probe = Probe(room, tree, lenient=lenient)
-            site.env = dict(probe.variables(site.env))
-            argv = [*shell, str(script)]
-            done = site.run(argv, check.timeout, context.cancelled, probe.read_output, on_wall)
-        return Execution(done.exit_code, done.output, done.seconds, probe.report())
+        checkout = SharedCheckout(tree, place)
+        executions = []
+        for number, (fence, shell) in enumerate(zip(fences, shells, strict=True), 1):
+            checkout.prepare_for(fence.check, is_last=number == len(fences))
+            executions.append(_run_fence(context, fence, shell, grant, env, hidden_dir))
+        return executions
+
+
+def _run_fence(
+    context: CheckContext,
+    fence: FenceRun,
+    shell: Sequence[str],
+    grant: Grant,
+    env: dict[str, str],
+    hidden_dir: Path | None,
+) -> Execution:
+    world = context.world
+    check = fence.check
+    tree = grant.workdir
+    room = tree.parent
+    # Only now comes anything hidden, since setup and public fences run with the network.
+    script = _write_script(check, room)
+    if check.hidden:
+        env = env | {"KEIYAKU_HIDDEN": str(_copy_hidden(hidden_dir, room / "hidden"))}
+    # Only a person can take a wall away, so they hear of it before more rounds are spent.
+    on_wall = context.progress
+    if check.hidden:
+        on_wall = silent
+    with _site(world, replace(grant, writable=[room], sealed=check.hidden), env) as site:
+        probe = Probe(room, tree, lenient=fence.lenient, only=fence.only)
+        site.env = dict(probe.variables(site.env))
+        argv = [*shell, str(script)]
+        done = site.run(argv, check.timeout, context.cancelled, probe.read_output, on_wall)
+    return Execution(done.exit_code, done.output, done.seconds, probe.report())
 
 
 def _write_script(check: Check, room: Path) -> Path:

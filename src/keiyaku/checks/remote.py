@@ -1,7 +1,7 @@
 """A run of a check as a parcel, so that another machine can make it."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from keiyaku import executor, settings
 from keiyaku.checks.base import Base
 from keiyaku.checks.context import CheckContext
-from keiyaku.checks.execute import Execution, execute
-from keiyaku.checks.model import Check
+from keiyaku.checks.execute import Execution, execute_in_order
+from keiyaku.checks.fences import FenceRun
 from keiyaku.checks.scratch import Scratch
 from keiyaku.consent import store as consent_store
 from keiyaku.executor import Parcel
@@ -28,25 +28,23 @@ from keiyaku.world import World
 
 
 class Order(Struct, frozen=True):
-    check: Check
+    fences: tuple[FenceRun, ...]
     hooks: WorktreeHooks
-    lenient: bool
     base: Base | None = None
     refs: tuple[str, ...] = ()  # The branches that stand at the base.
 
 
 def execute_elsewhere(
     context: CheckContext,
-    check: Check,
+    fences: Sequence[FenceRun],
     commit: str,
     hidden: Path | None,
-    lenient: bool,
     base: Base | None = None,
-) -> Execution:
+) -> list[Execution]:
     server = context.settings.temporal
     with Scratch(context.world).directory() as place:
         throwaway(context.world.require_git(), place / "tree", commit)
-        order = Order(check, context.settings.worktree, lenient)
+        order = Order(tuple(fences), context.settings.worktree)
         parcel = {"tree": archives.pack(place / "tree")}
         if base:
             refs = stand_on(place / "tree", commit, base.commit, base.branch, base.remote)
@@ -58,7 +56,7 @@ def execute_elsewhere(
     done = executor.submit(
         server, "check", f"check-{os.urandom(8).hex()}", work, parcel, context.cancelled
     )
-    return json.decode(done["execution"], type=Execution)
+    return json.decode(done["executions"], type=list[Execution])
 
 
 def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
@@ -69,10 +67,8 @@ def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
         context = CheckContext(world, ordered, cancelled=cancelled)
         if order.base:
             commit = _put_on_base(Git(world.root), commit, order, parcel["base"])
-        done = execute(
-            context, order.check, commit, hidden_dir=hidden, lenient=order.lenient, base=order.base
-        )
-    return {"execution": json.encode(done)}
+        done = execute_in_order(context, order.fences, commit, hidden_dir=hidden, base=order.base)
+    return {"executions": json.encode(done)}
 
 
 def _put_on_base(git: Git, commit: str, order: Order, pack: bytes) -> str:

@@ -10,7 +10,7 @@ from keiyaku.api.board import Boards
 from keiyaku.api.operation import failure_of
 from keiyaku.board.model import Board, ContractLine, TaskLine
 from keiyaku.cli.common import Face, command, print_json, table
-from keiyaku.system.text import one_line
+from keiyaku.system.text import counted, first_few, one_line
 
 # With their headings, and two lines for each concern, these come to under 60 lines.
 MOST_CONCERNS = 8
@@ -19,6 +19,7 @@ MOST_WORKERS = 4
 MOST_TASKS = 8
 MOST_FAULTS = 2
 MOST_CYCLES = 2
+MOST_FLAKY = 5
 
 REDRAW_SECONDS = 30  # A worker that falls silent belongs on the board, but causes no event.
 CLEAR_SCREEN = "\x1b[H\x1b[2J"
@@ -89,6 +90,9 @@ def render(board: Board) -> list[str]:
         "other running workers", workers, totals["workers"], MOST_WORKERS, faults.get("workers", ())
     )
     lines += _section("ready tasks", tasks, totals["ready"], MOST_TASKS, faults.get("tasks", ()))
+    if board.flaky:
+        named = [f"{one_line(line.test)} ({counted(line.flakes, 'time')})" for line in board.flaky]
+        lines.append(f"flaky tests: {first_few(named, MOST_FLAKY)}")
     for bypass in board.bypasses:
         lines.append(f"without a contract: {one_line(bypass)}")
     return lines

@@ -144,6 +144,7 @@ def audit(face: Face, contract: str | None, diff: bool, include_dirty: bool, act
         details += receipts.setback_lines(found.setback)
     else:
         details += [receipts.check_line(check) for check in found.checks]
+        details += receipts.remarks(found.checks, "the target")
     text = [found.headline(), *receipts.indented(details)]
     if found.diff:
         text.append(found.diff)

@@ -21,9 +21,11 @@ def receipt(view: ContractView) -> list[str]:
 
 def _details(view: ContractView) -> Iterator[str]:
     if view.setback:
+        yield from remarks(view.checks, view.target)
         yield from setback_lines(view.setback)
     else:
         yield from map(check_line, view.checks)
+        yield from remarks(view.checks, view.target)
         if view.state != "abandoned":
             yield from _gates(view)
     if view.worktree:
@@ -89,6 +91,18 @@ def check_line(result: CheckResult) -> str:
     if result.script:
         return f"{result}: {one_line(result.script)}"
     return str(result)
+
+
+def remarks(results: Sequence[CheckResult], target: str) -> Iterator[str]:
+    """What the checks overlooked, and what they could not see."""
+    for result in results:
+        if result.flaky:
+            yield f"flaky in {result.name} (failed, and then passed): {first_few(result.flaky)}"
+        if result.known:
+            yield f"in knownFailures, and fails on {target} too: {first_few(result.known)}"
+    unreported = [result.name for result in results if result.passed and result.unreported]
+    if unreported:
+        yield f"no test report was read from {first_few(unreported)}: only the exit status counts"
 
 
 def overlap_lines(overlaps: Sequence[Overlap], most: int = 10) -> Iterator[str]:

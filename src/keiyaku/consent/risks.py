@@ -82,6 +82,12 @@ def _command(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
     return ""
 
 
+def _known_failures(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    if set(entry.value).issubset(users.get("knownFailures", ())):
+        return ""
+    return "it would let work land while those tests fail"
+
+
 def _region(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
     if entry.value == "enforce":
         return ""
@@ -97,6 +103,7 @@ def _landing(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
 JUDGES: dict[str, Callable[[ProjectEntry, Mapping[str, Any]], str]] = {
     "gates": _bundle,
     "checks": _check,
+    "knownFailures": _known_failures,
     "worktree": _command,
     "region": _region,
     "landing": _landing,

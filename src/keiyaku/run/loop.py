@@ -18,6 +18,7 @@ from keiyaku.contract.views.status import views
 from keiyaku.contract.worktree import snapshot
 from keiyaku.errors import BadDelivery, KeiyakuError
 from keiyaku.run import prompts, review
+from keiyaku.run.red_target import RedTarget
 from keiyaku.run.report import ContractReport, Outcome, total_cost
 from keiyaku.run.workers import Halted, RunWorkers
 from keiyaku.system.progress import Progress
@@ -31,6 +32,7 @@ class LoopOptions(Struct, frozen=True):
     archetypes: tuple[str, ...]  # Who works. Each takes over when the one before has failed.
     reviewer: str | None  # The archetype that reviews. Without one, a person does.
     rounds: int  # How many rounds each archetype gets.
+    red_target: RedTarget | None = None  # Only a run of the ready tasks has one.
 
 
 class Shortfall(Struct, frozen=True):
@@ -246,6 +248,10 @@ class ContractLoop:
             return None
         if setback.cause in NOT_THE_WORKERS_TO_MEND:
             raise LoopEnded("failed", setback.reason)
+        if self._options.red_target:
+            reason = self._options.red_target.reason_to_stop(contract, setback)
+            if reason:
+                raise LoopEnded("failed", reason)
         if setback.cause == "conflict":
             deliver.bring_in_conflict(self._repo, contract, _author(contract))
         return self._fell_short(setback.reason, prompts.setback(setback), setback.cause)

@@ -82,6 +82,8 @@ class Runs(Operations):
                 worker = _last_archetype(_already_bound(repo, work, ids, documents))
         archetypes = tuple(name.strip() for name in worker.split(","))
         options = LoopOptions(archetypes, reviewer, rounds)
+        if ready:
+            options = LoopOptions(archetypes, reviewer, rounds, work.red_target)
         self._require_rights_and_archetypes(options, budget)
         if modes.mode(session.repo) != "confined":
             session.progress(
@@ -157,7 +159,11 @@ def _run_ready_tasks(
     if work.has_ready_tasks():  # A budget that ran out just as the work did has stopped nothing.
         halted = workers.halt_reason()
     reports = scheduler.reports
-    return RunResult(reports, len(reports), halted, work.count_unfinished_tasks())
+    red = work.red_target.current()
+    if red and not halted:
+        halted = f"{red[0]}, so only a task that names it or its failing tests was taken"
+    unfinished = work.count_unfinished_tasks()
+    return RunResult(reports, len(reports), halted, unfinished, red_checks=[c.name for c in red])
 
 
 def _run_contracts(

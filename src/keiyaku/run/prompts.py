@@ -38,6 +38,10 @@ RESTORE_OR_DEFEND_TESTS = f"""\
 Restore what those tests expect. If the contract really calls for changing it, keep your change \
 and say why, on a line that begins `{TEST_CHANGE_MARK}`; a reviewer then decides."""
 
+RED_TARGET = """\
+What fails on {target} too failed before your work, and still keeps it from landing. Mend it if \
+the contract calls for that or leaves room for it. Do not skip or weaken a test to get past it."""
+
 ONLY_A_PERSON_ALLOWS = """\
 Only a person can run `keiyaku allow`. Do without what the sandbox refused if you can. If you \
 cannot, give up, and put that command in your reason."""
@@ -70,6 +74,8 @@ def setback(found: Setback) -> str:
         parts.append(f"{result}. Its output ends:\n{fenced(output).rstrip()}")
         if any("keiyaku allow --" in line for line in result.tail):
             parts.append(ONLY_A_PERSON_ALLOWS)
+        if result.red_target and not result.lapses:
+            parts.append(RED_TARGET.format(target=result.red_target))
         if result.failing:
             parts.append(f"These tests failed: {first_few(result.failing, 40)}")
     if found.cause == "tests-changed":

@@ -44,12 +44,15 @@ class RunResult(Struct, frozen=True):
     halted: str | None = None  # Why the run stopped while there was still work to do.
     unfinished: int = 0  # How many tasks are left after a run of the ready ones.
     log: str | None = None  # Where a detached run writes. Such a run has no rows yet.
+    red_checks: list[str] = []  # The project's checks that were left failing on the target.
 
     def failure(self) -> KeiyakuError | None:
         failed = [report for report in self.rows if not report.succeeded]
         if failed:
             lines = [report.why_not_landed() for report in failed]
             return Refused(failed[0].outcome, "\n".join(lines))
+        if self.halted and self.red_checks:
+            return Refused("red-target", self.halted)
         if self.halted:
             return Refused("budget-spent", self.halted)
         return None

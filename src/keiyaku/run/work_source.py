@@ -13,6 +13,7 @@ from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms import parse
 from keiyaku.errors import Refused
+from keiyaku.run.red_target import RedTarget
 from keiyaku.run.report import ContractReport
 from keiyaku.run.scheduler import Race
 from keiyaku.task.store import TaskStore
@@ -46,6 +47,7 @@ class WorkSource:
         self._required_gates = required_gates
         self._attempts = attempts
         self._contracts = Contracts(session)
+        self.red_target = RedTarget(repo)
         self._tried: set[str] = set()  # The ids of the tasks and races that this run has taken.
 
     def bind_or_resume(self, text: str, source: str | None) -> str:
@@ -94,6 +96,8 @@ class WorkSource:
         """First what a stopped run left unfinished, and then the best ready task."""
         with self._repo.locks.choosing_task():
             for contract in self.left_unfinished():
+                if not contract.closed and not self._is_worth_taking(contract.terms.public):
+                    continue
                 race = self._resume(contract)
                 if race:
                     return race
@@ -123,6 +127,11 @@ class WorkSource:
     def count_unfinished_tasks(self) -> int:
         return Tasks(self._session).ls(limit=1).total
 
+    def _is_worth_taking(self, text: str) -> bool:
+        """While a check is red on the target, only work that may mend it is."""
+        red = self.red_target.current()
+        return not red or any(check.is_named_in(text) for check in red)
+
     def _resume(self, contract: Contract) -> Race | None:
         assert contract.bound.task
         try:
@@ -149,12 +158,15 @@ class WorkSource:
         for row in store.ready():
             if row.id in self._tried or row.id in already_bound or store.waits_for_parts(row.id):
                 continue
-            self._tried.add(row.id)
             try:
                 task = store.find(row.id)
+                if not self._is_worth_taking(f"{task.title}\n{task.body}"):
+                    continue
+                self._tried.add(row.id)
                 id = self._bind(parse.of_task(task.title, task.body), task=task.id)
                 race = self.take(id)
             except Refused as refusal:
+                self._tried.add(row.id)
                 if refusal.code == "claimed":  # Somebody else started the task just now.
                     continue
                 return ContractReport(id=row.id, task=row.id, outcome="failed", reason=str(refusal))

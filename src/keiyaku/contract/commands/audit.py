@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keiyaku.contract.record import gates
+from keiyaku.contract.record import gates, kept_objects
 from keiyaku.contract.record.entries import CheckResult, Setback
 from keiyaku.contract.record.state import Contract, State
 from keiyaku.contract.record.store import Repository
@@ -47,8 +47,12 @@ def audit(
         context = CheckContext(repo.world, settings, tools, progress, users_scripts=scripts)
         target = contract.destination
         context = replace(context, branch=target.branch, remote=target.remote)
-        wanted = gates.all_checks(contract.terms, settings)
-        results = verdict.run_all(repo, context, wanted, merged.merged_tree)
+        wanted = gates.by_checkout(contract.terms, settings, merged.paths)
+        with kept_objects.keeping(repo) as keep:
+            keep(work.head)
+            context = replace(context, keep=keep)
+            for group in verdict.run_all(repo, context, wanted, merged.merged_tree):
+                results += group
         ignored = ignored_work.find(repo, contract, work.head).names
         setback = failure(contract, results, ignored=ignored)
         if setback:

@@ -2,6 +2,7 @@
 
 from keiyaku.contract.commands.bind import settle_claims
 from keiyaku.contract.landing.watch import queued_contracts, start_driver, wait_for
+from keiyaku.contract.record import kept_objects
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 
@@ -11,6 +12,7 @@ def heal(repo: Repository) -> None:
     that was cut short."""
     if any(repo.locks.claims_directory.glob("*")):
         settle_claims(repo)
+    kept_objects.sweep(repo)
     queued = queued_contracts(repo)
     restarted = set()
     for target in {contract.target for contract in queued}:

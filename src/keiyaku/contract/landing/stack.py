@@ -13,7 +13,7 @@ from keiyaku.checks.model import Check
 from keiyaku.contract.landing import late_landings
 from keiyaku.contract.landing.bisection import passing_prefix
 from keiyaku.contract.landing.land import land
-from keiyaku.contract.record import gates
+from keiyaku.contract.record import gates, kept_objects
 from keiyaku.contract.record.entries import CheckResult, Setback, Verified
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
@@ -26,6 +26,7 @@ from keiyaku.settings import Settings
 from keiyaku.system.text import first_few
 
 ResultsByContract = dict[str, list[CheckResult]]
+Keep = Callable[[str], None]
 
 
 def verify_alone(repo: Repository, contract: Contract, cancelled: Callable[[], bool]) -> None:
@@ -38,7 +39,8 @@ def verify_alone(repo: Repository, contract: Contract, cancelled: Callable[[], b
     if isinstance(merged, Setback):
         set_back(repo, contract, merged)
         return
-    results = _check(repo, settings, [merged], cancelled)
+    with kept_objects.keeping(repo) as keep:
+        results = _check(repo, settings, [merged], cancelled, keep)
     setback = failure(contract, results[contract.id])
     if setback:
         set_back(repo, contract, setback)
@@ -50,12 +52,21 @@ def land_stack(
     repo: Repository, members: Sequence[Contract], cancelled: Callable[[], bool]
 ) -> None:
     """Land as many as pass together. Whoever is left over is still in the queue."""
+    with kept_objects.keeping(repo) as keep:
+        _land_stack(repo, members, cancelled, keep)
+
+
+def _land_stack(
+    repo: Repository, members: Sequence[Contract], cancelled: Callable[[], bool], keep: Keep
+) -> None:
     settings = repo.settings()
     stack = build_stack(repo, settings, members)
+    for member in stack:
+        keep(member.tree)
     results_by_size: dict[int, ResultsByContract] = {}
 
     def passes(size: int) -> bool:
-        results_by_size[size] = _check(repo, settings, stack[:size], cancelled)
+        results_by_size[size] = _check(repo, settings, stack[:size], cancelled, keep)
         return _all_passed(results_by_size[size])
 
     good = passing_prefix(len(stack), passes)
@@ -111,16 +122,19 @@ def _merge(
 
 
 def _check(
-    repo: Repository, settings: Settings, stack: Sequence[Candidate], cancelled: Callable[[], bool]
+    repo: Repository,
+    settings: Settings,
+    stack: Sequence[Candidate],
+    cancelled: Callable[[], bool],
+    keep: Keep,
 ) -> ResultsByContract:
     """Run every member's checks on the top of the stack. A check that they share runs once."""
     top = stack[-1]
     alone = len(stack) == 1
-    wanted = {m.contract.id: gates.gating_checks(m.contract, settings) for m in stack}
+    wanted = {member.contract.id: _groups(member, settings) for member in stack}
 
-    def identity(check: Check) -> Check:
-        # Each member has already shown what its tests prove, when it was verified alone.
-        return replace(check, name="", proves=check.proves and alone)
+    def identity(group: Sequence[Check]) -> tuple[Check, ...]:
+        return tuple(replace(check, name="") for check in group)
 
     def progress(line: str) -> None:
         if not alone:
@@ -128,10 +142,10 @@ def _check(
         for id in wanted:
             repo.watchers.say(id, line)
 
-    distinct: dict[Check, Check] = {}
-    for checks in wanted.values():
-        for check in checks:
-            distinct[identity(check)] = replace(identity(check), name=check.name)
+    distinct: dict[tuple[Check, ...], tuple[Check, ...]] = {}
+    for groups in wanted.values():
+        for group in groups:
+            distinct[identity(group)] = group
 
     assert top.contract.delivery
     tools = top.contract.delivery.env
@@ -139,13 +153,30 @@ def _check(
     context = CheckContext(repo.world, settings, tools, progress, cancelled, scripts)
     target = top.contract.destination
     context = replace(context, branch=target.branch, remote=target.remote)
-    merged = replace(top.merged_tree, target=stack[0].parent)
+    context = replace(context, keep=keep, runs_below=_verifying_runs(stack[:-1]))
+    merged = replace(top.merged_tree, target=stack[0].parent, seeks_proof=alone)
     results = verdict.run_all(repo, context, list(distinct.values()), merged)
-    result_of = dict(zip(distinct, results, strict=True))
-    by_contract = {}
-    for id, checks in wanted.items():
-        by_contract[id] = [replace(result_of[identity(check)], name=check.name) for check in checks]
+    results_of = dict(zip(distinct, results, strict=True))
+    by_contract: ResultsByContract = {id: [] for id in wanted}
+    for id, groups in wanted.items():
+        for group in groups:
+            for check, result in zip(group, results_of[identity(group)], strict=True):
+                by_contract[id].append(replace(result, name=check.name))
     return by_contract
+
+
+def _groups(member: Candidate, settings: Settings) -> list[tuple[Check, ...]]:
+    if not gates.gating_checks(member.contract, settings):
+        return []
+    return gates.by_checkout(member.contract.terms, settings, member.paths)
+
+
+def _verifying_runs(members: Sequence[Candidate]) -> list[int]:
+    numbers = []
+    for member in members:
+        if member.contract.verified:
+            numbers += [result.run for result in member.contract.verified.checks]
+    return numbers
 
 
 def _all_passed(results: ResultsByContract) -> bool:
@@ -184,6 +215,8 @@ def _blame(
             if not result.passed:
                 others.append(replace(result, name=f"{result.name} of {id}"))
     own = results[culprit.id]
+    if any(result.red_target for result in own + others):
+        context = ""  # The target has turned red since, which is not the merge's doing.
     setback = failure(culprit, own, context) or failure(culprit, own + others[:3], context)
     assert setback
     set_back(repo, culprit, setback)

@@ -24,7 +24,13 @@ class CheckRuns:
 
     def latest(self, key: str) -> CheckRun | None:
         sql = "SELECT number, run FROM runs WHERE subject = ? ORDER BY number DESC LIMIT 1"
-        rows = self._db.query(sql, key)
+        return self._one(sql, key)
+
+    def get(self, number: int) -> CheckRun | None:
+        return self._one("SELECT number, run FROM runs WHERE number = ?", number)
+
+    def _one(self, sql: str, value: object) -> CheckRun | None:
+        rows = self._db.query(sql, value)
         if not rows:
             return None
         number, compressed = rows[0]

@@ -9,6 +9,7 @@ from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Arc, Terms
 from keiyaku.evidence.tests.regressions import Lapse
 from keiyaku.evidence.tests.reports import RunnerReport
+from keiyaku.system.text import first_few
 from keiyaku.system.units import format_duration
 
 ANY_CHANGE = "*"
@@ -44,6 +45,9 @@ class CheckRun(Struct, frozen=True):
     tail: tuple[str, ...]
     number: int = 0
     base: str = ""  # The target's commit that it could compare the tree with.
+    after_failure: bool = False  # A fence before it in the same checkout had failed.
+    flaky: tuple[str, ...] = ()  # Tests that failed in an earlier try, and pass in this one.
+    known: tuple[str, ...] = ()  # Tests of `knownFailures` that failed. They count as skipped.
 
 
 class CheckResult(Struct, frozen=True, omit_defaults=True):
@@ -60,16 +64,31 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
     lapses: tuple[Lapse, ...] = ()
     hidden: bool = False
     run: int = 0  # Where the journal keeps its whole output.
+    flaky: tuple[str, ...] = ()
+    known: tuple[str, ...] = ()  # Tests that fail on the target too, and are in `knownFailures`.
+    red_target: str = ""  # The target's name, if what fails here fails there too.
+    red_tests: tuple[str, ...] = ()  # The failing tests of which that is true.
+    unreported: bool = False  # No test report was read, so only the exit status counts.
 
     def __str__(self) -> str:
-        if self.lapses:
+        if self.lapses and self.red_tests:  # Each lapse says so itself.
             return f"{self.name} passes, but {self.verdict}"
+        if self.lapses:
+            return f"{self.name} passes, but {self.verdict}{self._on_the_target()}"
         how = "hidden"
         if not self.hidden:
             how = f"{self.verdict}, {format_duration(self.seconds)}"
         if self.passed:
             return f"{self.name} passed ({how})"
-        return f"{self.name} failed ({how})"
+        return f"{self.name} failed ({how}){self._on_the_target()}"
+
+    def _on_the_target(self) -> str:
+        if not self.red_target:
+            return ""
+        subject = first_few(self.red_tests, 5) or "it"
+        if len(self.red_tests) > 1:
+            subject = f"each of {subject}"
+        return f", and {subject} fails on {self.red_target} too"
 
 
 class Concern(Struct, frozen=True):

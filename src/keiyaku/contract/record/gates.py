@@ -9,6 +9,7 @@ from msgspec import Struct
 from keiyaku.checks.model import Check
 from keiyaku.contract.record.state import Contract, State
 from keiyaku.contract.terms.model import Terms
+from keiyaku.contract.terms.paths import PatternSet
 from keiyaku.errors import Refused
 from keiyaku.settings import Settings
 from keiyaku.system.digests import digest
@@ -118,11 +119,27 @@ def required(contract: Contract, settings: Settings) -> tuple[str, ...]:
 
 
 def all_checks(terms: Terms, settings: Settings) -> tuple[Check, ...]:
-    own = (
-        Check(f"check {name}", check.run, timeout=parse_duration(check.timeout))
-        for name, check in settings.checks.items()
-    )
-    return (*terms.checks, *own)
+    return (*terms.checks, *project_checks(settings))
+
+
+def project_checks(settings: Settings, paths: Sequence[str] | None = None) -> list[Check]:
+    """The checks of the settings. With `paths`, just those that apply to a change of them."""
+    checks = []
+    for name, check in settings.checks.items():
+        if paths is not None and check.paths:
+            watched = PatternSet(check.paths)
+            if not any(map(watched.covers, paths)):
+                continue
+        checks.append(Check(f"check {name}", check.run, timeout=parse_duration(check.timeout)))
+    return checks
+
+
+def by_checkout(terms: Terms, settings: Settings, paths: Sequence[str]) -> list[tuple[Check, ...]]:
+    """The checks for a change of `paths`. The contract's share a checkout, and no others do."""
+    groups: list[tuple[Check, ...]] = [(check,) for check in project_checks(settings, paths)]
+    if terms.checks:
+        groups.insert(0, terms.checks)
+    return groups
 
 
 def gating_checks(contract: Contract, settings: Settings) -> tuple[Check, ...]:
@@ -144,7 +161,12 @@ def users_scripts(contract: Contract, settings: Settings) -> set[str]:
 def basis(contract: Contract, settings: Settings) -> str:
     """All that a verification depends on, apart from the content."""
     checks = gating_checks(contract, settings)
-    return digest(checks, settings.worktree.create, settings.region, accepted(contract))
+    parts: list[object] = [checks, settings.worktree.create, settings.region, accepted(contract)]
+    paths = {name: check.paths for name, check in settings.checks.items() if check.paths}
+    # Without these settings the digest is the one that older journals hold.
+    if paths or settings.known_failures:
+        parts += [paths, sorted(settings.known_failures)]
+    return digest(*parts)
 
 
 def accepted(contract: Contract) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ import msgspec
 
 from keiyaku.contract.record.check_runs import CheckRuns
 from keiyaku.contract.record.entries import Entry
+from keiyaku.contract.record.flaky_tests import FlakyTests
 from keiyaku.contract.record.state import Contract, State, fold
 from keiyaku.errors import Refused, did_you_mean
 from keiyaku.system.db import Database
@@ -42,6 +43,12 @@ MIGRATIONS = [
     );
     CREATE INDEX runs_by_subject ON runs (subject)
     """,
+    """
+    CREATE TABLE flaky_tests (
+        test TEXT PRIMARY KEY, flakes INTEGER NOT NULL,
+        first_at REAL NOT NULL, last_at REAL NOT NULL
+    )
+    """,
 ]
 
 _decode_entry = msgspec.json.Decoder(Entry).decode
@@ -51,6 +58,7 @@ class Journal:
     def __init__(self, world: World) -> None:
         self.db = Database(world.state / "contracts.sqlite", MIGRATIONS, on_commit=world.announce)
         self.check_runs = CheckRuns(self.db)
+        self.flaky_tests = FlakyTests(self.db)
 
     def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         return self.db.write()

@@ -9,7 +9,7 @@ A process that holds a lock may wait only for one that comes later in this list:
 5. `contract`
 6. `check_run`
 7. a check's slot, and then its port (`checks/slots.py`)
-8. `worktrees`, `hidden_files` or the list of scratch directories (`checks/scratch.py`)
+8. `worktrees`, `hidden_files`, `keepers` or the list of scratch directories (`checks/scratch.py`)
 9. the locks that `git/` holds while it fetches, packs objects or makes a submodule's store
 10. a transaction on the journal
 
@@ -35,6 +35,7 @@ class Locks:
         self._queues = directory / "queues"
         self.runs_directory = self._locks / "runs"
         self.claims_directory = self._locks / "claims"
+        self.keepers_directory = self._locks / "keepers"
 
     def choosing_task(self) -> Lock:
         """Held while `run` picks a ready task and binds it, so that two runs pick two tasks."""
@@ -64,6 +65,10 @@ class Locks:
     def worktrees(self) -> Lock:
         """Held while git's list of worktrees is read or changed. Git fails on a half-made one."""
         return Lock(self._locks / "worktrees")
+
+    def keepers(self) -> Lock:
+        """Held while a lock is added to `keepers_directory`, or the free ones are removed."""
+        return Lock(self._locks / "keeping")
 
     def hidden_files(self) -> Lock:
         """Held while a copy of hidden files gets its final name."""

@@ -10,6 +10,7 @@ from keiyaku.contract.record.gates import accepted
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.paths import outside_region, protected
+from keiyaku.contract.verify import hints
 from keiyaku.contract.verify.verdict import MergedTree
 from keiyaku.evidence.tests.file_roles import role
 from keiyaku.evidence.tests.regressions import Lapse
@@ -30,7 +31,12 @@ class Candidate(Struct, frozen=True):
     def merged_tree(self) -> MergedTree:
         terms = self.contract.terms
         return MergedTree(
-            self.parent, self.tree, terms.region, terms.test_changes, accepted(self.contract)
+            self.parent,
+            self.tree,
+            terms.region,
+            terms.test_changes,
+            accepted(self.contract),
+            self.contract.target,
         )
 
     @property
@@ -53,7 +59,9 @@ def candidate(
     merged = merge(repo.git, parent, head, base)
     if merged.conflicts:
         reason = f"it conflicts with {contract.target} in {first_few(merged.conflicts)}"
-        hint = f"keiyaku deliver {contract.id} --materialize-conflict brings it into the worktree"
+        hint = (
+            f"bring it into the worktree with: keiyaku deliver {contract.id} --materialize-conflict"
+        )
         return Setback("conflict", reason, hint, merged.conflicts)
     changed = changes(repo.git, parent, merged.tree)
     if not changed:
@@ -88,7 +96,7 @@ def _out_of_scope(
         reasons.append(f"links that lead out of the repository: {first_few(links)}")
     if not reasons:
         return None
-    hint = f"undo those changes, or change the terms with: keiyaku amend {contract.id}"
+    hint = hints.for_scope(contract, forbidden, outside + links)
     blamed = tuple(dict.fromkeys(forbidden + outside + links))
     return Setback("out-of-scope", f"it changes {'; and '.join(reasons)}", hint, blamed)
 
@@ -117,13 +125,11 @@ def failure(
         for result in results:
             lapses += result.lapses
         files = tuple(dict.fromkeys(lapse.file for lapse in lapses if lapse.file))
-        hint += (
-            "\nif the work is meant to change this, amend it with "
-            f"{first_few(files) or 'the files'} "
-            "under `## Append: Test Changes`, or: "
-            f"keiyaku review {contract.id} --satisfied --accept-test-changes"
-        )
+        hint += "\n" + hints.for_test_changes(contract, [lapse.file for lapse in lapses])
         return Setback("tests-changed", "; ".join(failed) + context, hint, files, tuple(results))
+    remedy = hints.for_red_target(contract, results)
+    if remedy:
+        hint += f"\n{remedy}"
     if ignored is None and contract.delivery:
         ignored = contract.delivery.ignored
     if ignored:

@@ -1,7 +1,7 @@
 """Runs of a check on a tree. Each is stored under a digest of all that it depends on, for reuse."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -9,14 +9,18 @@ from msgspec.structs import replace
 from keiyaku.checks import setup
 from keiyaku.checks.base import Base
 from keiyaku.checks.context import CheckContext
+from keiyaku.checks.fences import FenceRun
 from keiyaku.checks.model import Check
 from keiyaku.contract.record.entries import CheckRun
 from keiyaku.contract.record.store import Repository
-from keiyaku.contract.verify import keys
+from keiyaku.contract.verify import failures, keys
+from keiyaku.contract.verify.failures import passes as passes
+from keiyaku.errors import Refused
+from keiyaku.evidence.tests.reports import Test
 from keiyaku.git.commits import private_commit, tree_of
 from keiyaku.sandbox import modes
 from keiyaku.system.digests import digest
-from keiyaku.system.text import last_lines
+from keiyaku.system.text import counted, last_lines, one_line
 
 if TYPE_CHECKING:
     from keiyaku.checks.execute import Execution
@@ -24,52 +28,51 @@ if TYPE_CHECKING:
 TAIL_LINES = 20
 
 
-def fault_of(run: CheckRun) -> str | None:
-    """Why a run is no pass. The runner's own report outranks an exit status of 0."""
-    report = run.report
-    if run.exit_code is None:
-        return "timed out"
-    if run.exit_code:
-        if report.runners and not (report.passed or report.failed or report.unfinished):
-            return f"exit {run.exit_code}: {report.runners[0]} ran no test"
-        return f"exit {run.exit_code}"
-    if report.failed:
-        return f"exit 0, but {report.failed} failed"
-    if report.unfinished:
-        return f"exit 0, but {report.unfinished[0]} stopped before it had reported"
-    if report.runners and not report.passed:
-        return f"exit 0, but {report.runners[0]} ran no test"
-    return None
+def doing(check: Check) -> str:
+    """What a watcher is told of a check's run on the delivery."""
+    if check.hidden:
+        return "(hidden)"
+    return one_line(check.script)
 
 
-def passes(run: CheckRun) -> bool:
-    return fault_of(run) is None
+def stands_as_a_pass(run: CheckRun) -> bool:
+    return passes(run) and not run.after_failure
 
 
 class CachedCheck:
-    """Runs one check on any tree, unless a stored run will do."""
+    """Runs one check on any tree, unless a stored run will do.
 
-    def __init__(self, repo: Repository, context: CheckContext, check: Check, parent: str) -> None:
+    `earlier` are the public fences that run before it, in the same checkout.
+    """
+
+    def __init__(
+        self,
+        repo: Repository,
+        context: CheckContext,
+        check: Check,
+        parent: str,
+        earlier: Sequence[Check] = (),
+    ) -> None:
         self._repo = repo
         self._context = context
         self._check = check
         self._parent = parent
+        self._earlier = earlier
         self._base = Base(parent, context.branch, context.remote)
         self.has_run = False  # It stays false while only stored runs are used.
-        self._hidden: Path | None = None
-        if check.files:
-            self._hidden = repo.hidden_files(check.files)
         self._label = check.name
         confined = modes.mode(repo.world) == "confined"
         if not confined:
             self._label += " (unconfined)"
         self._conditions = digest(
             confined,
-            replace(check, name="", proves=False),
+            [replace(each, name="", proves=False) for each in (*earlier, check)],
             context.settings.worktree.create,
             setup.included_digest(repo.world),
             dict(context.tools),
+            context.settings.known_failures,
         )
+        self._on_target: dict[int, CheckRun | None] = {}
 
     @property
     def targets_tree(self) -> str:
@@ -77,48 +80,197 @@ class CachedCheck:
 
     def recall(self, tree: str, *, lenient: bool = False) -> CheckRun | None:
         """A stored run that tells which tests a tree has. It is never a delivery's verdict."""
-        known = self._repo.journal.check_runs.latest(digest(self._conditions, tree, lenient))
-        if known and known.base != self._parent and self._base.is_named_in(self._check.script):
-            return None
+        known = self._repo.journal.check_runs.latest(self._key(tree, lenient))
+        if known and known.base != self._parent:
+            scripts = [each.script for each in (*self._earlier, self._check)]
+            if any(map(self._base.is_named_in, scripts)):
+                return None
         return known
 
     def run(
         self, tree: str, doing: str, reuse: Callable[[CheckRun], bool], *, lenient: bool = False
     ) -> CheckRun:
-        """The last run on this tree if `reuse` will have it, and otherwise a new one."""
-        key = digest(self._conditions, tree, lenient)
+        """The last run on this tree if `reuse` will have it, and otherwise a new one.
+
+        If `reuse` would not have the new one either, its failing tests are looked into. Flaky
+        ones and known failures are then named in the run that comes back, and do not fail it.
+        """
+        key = self._key(tree, lenient)
+        run = self._stored_or_new(key, tree, doing, reuse, FenceRun(self._check, lenient))
+        if reuse(run):
+            return run
+        return self.settled(tree, run, lenient=lenient)
+
+    def settled(self, tree: str, run: CheckRun, *, lenient: bool = False) -> CheckRun:
+        """The run to judge by, once flaky tests and known failures are told from the rest."""
+        if not failures.failing(run):
+            return run
+        known = self._context.settings.known_failures
+        outcome = failures.settle(_Reruns(self, tree, lenient), run, known, lenient=lenient)
+        if not passes(outcome.run):
+            return outcome.run
+        runs = self._repo.journal.check_runs
+        if outcome.flakes and not self._check.hidden:
+            self._repo.journal.flaky_tests.add(outcome.flakes)
+        return runs.add(self._key(tree, lenient), outcome.run, runs.output(outcome.run.number))
+
+    def failing_on_target(self, run: CheckRun) -> list[str]:
+        """Those of a run's failing tests that fail on the target too."""
+        tests = failures.failing(run)
+        reruns = _Reruns(self, self.targets_tree, lenient=True)
+        red = failures.on_target(reruns, tests, self._context.settings.known_failures).failing
+        return [test.id for test in tests if test.id in red]
+
+    def on_target(self, attempt: int = 0) -> CheckRun | None:
+        """The target's own run, or one of its repeats. None if the target's setup fails."""
+        if attempt not in self._on_target:
+            self._on_target[attempt] = self._run_on_target(attempt)
+        return self._on_target[attempt]
+
+    def again(self, tree: str, *, lenient: bool, only: Sequence[Test] = ()) -> CheckRun:
+        """A new run, which is kept for its output and is never reused."""
+        doing = "again"
+        if only and not self._check.hidden:
+            doing = f"again, for {counted(len(only), 'failing test')}"
+        key = digest(self._key(tree, lenient), "again")
+        wanted = FenceRun(self._check, lenient, tuple(only))
+        return self._stored_or_new(key, tree, doing, lambda _: False, wanted)
+
+    @cached_property
+    def passed_below(self) -> set[str]:
+        passed: set[str] = set()
+        for number in self._context.runs_below:
+            run = self._repo.journal.check_runs.get(number)
+            if run:
+                passed |= failures.passing_ids(run)
+        return passed
+
+    def run_with(self, later: Sequence["CachedCheck"], tree: str) -> list[CheckRun]:
+        """Run this first fence and the `later` ones in one checkout, and store each one's run."""
+        fences = [self, *later]
+        self._context.keep(tree)
+        with self._repo.locks.check_run(self._key(tree, False)):
+            stored = []
+            for fence in fences:
+                known = fence._stored(fence._key(tree, False))
+                if known and stands_as_a_pass(known):
+                    stored.append(known)
+            if len(stored) == len(fences):
+                return stored
+            for fence in fences:
+                fence._announce(doing(fence._check))
+            done = self._execute(tree, [FenceRun(fence._check) for fence in fences])
+            runs = []
+            for number, fence in enumerate(fences):
+                before = done[: len(fence._earlier)]
+                runs.append(fence._store(fence._key(tree, False), done[number], before))
+            return runs
+
+    def _key(self, tree: str, lenient: bool) -> str:
+        return digest(self._conditions, tree, lenient)
+
+    def _stored(self, key: str) -> CheckRun | None:
+        known = self._repo.journal.check_runs.latest(key)
+        # Any program that a check starts may compare with the base.
+        if known and known.base == self._parent:
+            return known
+        return None
+
+    def _run_on_target(self, attempt: int) -> CheckRun | None:
+        tree = self.targets_tree
+        key = self._key(tree, True)
+        if attempt:
+            key = digest(key, attempt)
+        else:
+            known = self.recall(tree)
+            if known and passes(known):
+                return known
+
+        def is_telling(run: CheckRun) -> bool:
+            # A failure that names no test may be the network's, and must not stick to the target.
+            return passes(run) or bool(run.report.tests)
+
+        wanted = FenceRun(self._check, lenient=True)
+        try:
+            return self._stored_or_new(key, tree, "on the target, to compare", is_telling, wanted)
+        except Refused as refusal:  # The delivery may be what mends the setup.
+            if refusal.code != "setup-failed":
+                raise
+            return None
+
+    def _stored_or_new(
+        self, key: str, tree: str, doing: str, reuse: Callable[[CheckRun], bool], wanted: FenceRun
+    ) -> CheckRun:
+        self._context.keep(tree)
         # Deliveries that arrive together all want the target's run. One makes it.
         with self._repo.locks.check_run(key):
-            known = self._repo.journal.check_runs.latest(key)
-            # Any program that a check starts may compare with the base.
-            if known and known.base == self._parent and reuse(known):
+            known = self._stored(key)
+            if known and reuse(known):
                 return known
-            self._context.progress(f"{self._label}: {doing}")
-            self.has_run = True
-            commit = private_commit(self._repo.git, tree, [self._parent], "The delivery")
-            done = self._execute(commit, tree, lenient)
-            output = keys.redact(self._repo.world, done.output)
-            tail = tuple(last_lines(output, TAIL_LINES))
-            run = CheckRun(done.exit_code, done.seconds, done.report, tail, base=self._parent)
-            return self._repo.journal.check_runs.add(key, run, output)
+            self._announce(doing)
+            # The earlier fences run only for what they build, so no failing test stops them.
+            earlier = [FenceRun(check, lenient=True) for check in self._earlier]
+            *before, done = self._execute(tree, [*earlier, wanted])
+            return self._store(key, done, before)
 
-    def _execute(self, commit: str, tree: str, lenient: bool) -> "Execution":
+    def _announce(self, doing: str) -> None:
+        self._context.progress(f"{self._label}: {doing}")
+        self.has_run = True
+
+    def _store(self, key: str, done: "Execution", before: Sequence["Execution"]) -> CheckRun:
+        output = keys.redact(self._repo.world, done.output)
+        tail = tuple(last_lines(output, TAIL_LINES))
+        earlier = [CheckRun(each.exit_code, each.seconds, each.report, ()) for each in before]
+        run = CheckRun(
+            done.exit_code,
+            done.seconds,
+            done.report,
+            tail,
+            base=self._parent,
+            after_failure=not all(map(passes, earlier)),
+        )
+        return self._repo.journal.check_runs.add(key, run, output)
+
+    def _execute(self, tree: str, fences: Sequence[FenceRun]) -> list["Execution"]:
         context = self._context
-        check = self._check
+        commit = private_commit(self._repo.git, tree, [self._parent], "The delivery")
+        context.keep(commit)
+        hidden = None
+        if fences[-1].check.files:  # Hidden fences come last, and share their files.
+            hidden = self._repo.hidden_files(fences[-1].check.files)
         if not context.settings.temporal:
-            from keiyaku.checks.execute import execute
+            from keiyaku.checks.execute import execute_in_order
 
-            on_target = tree == self.targets_tree
-            runs_target = on_target and check.script in context.users_scripts
-            return execute(
+            is_users = all(fence.check.script in context.users_scripts for fence in fences)
+            return execute_in_order(
                 context,
-                check,
+                fences,
                 commit,
-                hidden_dir=self._hidden,
-                lenient=lenient,
-                runs_target=runs_target,
+                hidden_dir=hidden,
+                runs_target=is_users and tree == self.targets_tree,
                 base=self._base,
             )
         from keiyaku.checks.remote import execute_elsewhere
 
-        return execute_elsewhere(context, check, commit, self._hidden, lenient, self._base)
+        return execute_elsewhere(context, fences, commit, hidden, self._base)
+
+
+class _Reruns:
+    """The `failures.Reruns` of one check on one tree."""
+
+    def __init__(self, runs: CachedCheck, tree: str, lenient: bool) -> None:
+        self._runs = runs
+        self._tree = tree
+        self._lenient = lenient
+
+    def whole(self) -> CheckRun:
+        return self._runs.again(self._tree, lenient=self._lenient)
+
+    def lenient(self, only: Sequence[Test] = ()) -> CheckRun:
+        return self._runs.again(self._tree, lenient=True, only=only)
+
+    def on_target(self, attempt: int) -> CheckRun | None:
+        return self._runs.on_target(attempt)
+
+    def passed_below(self) -> set[str]:
+        return self._runs.passed_below

@@ -2,22 +2,23 @@
 
 import threading
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from keiyaku.checks.context import CheckContext
-from keiyaku.checks.model import Check
+from keiyaku.checks.model import Check, in_running_order
 from keiyaku.contract.record.entries import ANY_CHANGE, CheckResult, CheckRun
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.paths import PatternSet
+from keiyaku.contract.verify.failures import failing, fault_of, passes
 from keiyaku.contract.verify.overlays import TreePair
-from keiyaku.contract.verify.run_cache import CachedCheck, fault_of, passes
+from keiyaku.contract.verify.run_cache import CachedCheck, doing, stands_as_a_pass
 from keiyaku.contract.verify.second_run import SecondRun
-from keiyaku.evidence.tests.regressions import Lapse
+from keiyaku.evidence.tests.regressions import STILL_FAILS, Lapse
 from keiyaku.git.commits import Change, changes
-from keiyaku.system.text import counted, first_few, one_line
+from keiyaku.system.text import counted, first_few
 
 NOT_RUNNABLE = (126, 127)
 MOST_NAMES = 200
@@ -31,14 +32,20 @@ class MergedTree(Struct, frozen=True):
     region: tuple[str, ...] = ()
     test_changes: tuple[str, ...] = ()
     accepted: tuple[str, ...] = ()
+    target_name: str = "the target"
+    # False in a stack, whose members showed what their tests prove when each was verified alone.
+    seeks_proof: bool = True
 
 
 def run_all(
-    repo: Repository, context: CheckContext, checks: Sequence[Check], merged: MergedTree
-) -> list[CheckResult]:
-    """Run the checks side by side, as far as the shared limit on checks lets them."""
-    if len(checks) < 2:
-        return [CheckJudge(repo, context, check, merged).result() for check in checks]
+    repo: Repository, context: CheckContext, groups: Sequence[Sequence[Check]], merged: MergedTree
+) -> list[list[CheckResult]]:
+    """Judge the groups side by side, as far as the shared limit on checks lets them.
+
+    The checks of one group share a checkout.
+    """
+    if len(groups) < 2:
+        return [_judge_group(repo, context, group, merged) for group in groups]
     # This loads `logging`, which a delivery with one check should not wait for.
     from concurrent.futures import ThreadPoolExecutor
 
@@ -46,47 +53,120 @@ def run_all(
     stopped = threading.Event()
     joint = replace(context, cancelled=lambda: stopped.is_set() or context.cancelled())
 
-    def judge(check: Check) -> CheckResult:
-        return CheckJudge(repo, joint, check, merged).result()
+    def judge(group: Sequence[Check]) -> list[CheckResult]:
+        return _judge_group(repo, joint, group, merged)
 
-    with ThreadPoolExecutor(min(len(checks), 64)) as pool:
+    with ThreadPoolExecutor(min(len(groups), 64)) as pool:
         try:
-            return list(pool.map(judge, checks))
+            return list(pool.map(judge, groups))
         finally:
             stopped.set()
 
 
+def _judge_group(
+    repo: Repository, context: CheckContext, group: Sequence[Check], merged: MergedTree
+) -> list[CheckResult]:
+    """The results come in the order in which the checks were written."""
+    judges = []
+    public: list[Check] = []
+    for check in in_running_order(group):
+        judges.append(CheckJudge(repo, context, check, merged, tuple(public)))
+        if not check.runs_on_a_copy:
+            public.append(check)
+    first, *later = [judge.runs for judge in judges]
+    runs = first.run_with(later, merged.tree)
+
+    results = {}
+    earlier_passed = True
+    for judge, run in zip(judges, runs, strict=True):
+        if run.after_failure and earlier_passed:
+            # A flake or a known failure may have cut short what this fence relies on.
+            run = judge.runs.run(merged.tree, doing(judge.check), stands_as_a_pass)
+        else:
+            run = judge.runs.settled(merged.tree, run)
+        results[judge.check] = judge.result(run)
+        if not passes(run) and not judge.check.runs_on_a_copy:
+            earlier_passed = False
+    return [results[check] for check in group]
+
+
 class CheckJudge:
-    """Gives the verdict of one check on one merged tree."""
+    """Gives the verdict of one check on one merged tree, after the `earlier` public fences."""
 
     def __init__(
-        self, repo: Repository, context: CheckContext, check: Check, merged: MergedTree
+        self,
+        repo: Repository,
+        context: CheckContext,
+        check: Check,
+        merged: MergedTree,
+        earlier: Sequence[Check] = (),
     ) -> None:
         self.repo = repo
         self.context = context
         self.check = check
         self.merged = merged
-        self.runs = CachedCheck(repo, context, check, merged.target)
+        self.earlier = earlier
+        self.runs = CachedCheck(repo, context, check, merged.target, earlier)
         self.allowed = PatternSet(merged.test_changes)
 
-    def result(self) -> CheckResult:
+    def result(self, own: CheckRun) -> CheckResult:
+        """`own` is the check's run on the delivery as it is."""
         check = self.check
-        doing = "(hidden)"
-        if not check.hidden:
-            doing = one_line(check.script)
-        own = self.runs.run(self.merged.tree, doing, passes)
-        fault = fault_of(own)
-        if fault:
-            result = self._result(own, False, fault)
-        elif check.proves:
-            result = self._proof(own, self._trees())
-        else:
-            result = self._by_the_target(own, self._trees())
+        result = self._judge(own)
         if check.hidden:
             result = CheckResult(check.name, result.passed, hidden=True, run=result.run)
         if self.runs.has_run:
             self.context.progress(str(result))
         return result
+
+    def _judge(self, own: CheckRun) -> CheckResult:
+        fault = fault_of(own)
+        if fault:
+            return self._with_targets_failures(self._result(own, False, fault), own)
+        if self.check.proves and self.merged.seeks_proof:
+            return self._proof(own, self._trees_with_earlier_fences())
+        result = self._by_the_target(own, self._trees_with_earlier_fences())
+        if result.lapses and self.earlier and not self._trees().machinery.executes:
+            # It only looks at files, maybe at the very tests that an earlier fence had put back.
+            return self._judged_alone() or result
+        return result
+
+    def _judged_alone(self) -> CheckResult | None:
+        """Its verdict in a checkout of its own. None if it needs the earlier fences to pass."""
+        alone = CheckJudge(self.repo, self.context, self.check, self.merged)
+        own = alone.runs.run(self.merged.tree, "without the fences before it", passes)
+        if not passes(own):
+            return None
+        return alone._judge(own)
+
+    def _with_targets_failures(self, result: CheckResult, run: CheckRun) -> CheckResult:
+        """Add to a failure whether the same thing fails on the target."""
+        if self.check.hidden or run.exit_code is None or run.after_failure:
+            return result
+        name = self.merged.target_name
+        if failing(run):
+            red = self.runs.failing_on_target(run)
+            known = set(self.context.settings.known_failures)
+            blocking = tuple(test for test in red if test not in known)[:MOST_NAMES]
+            excused = tuple(test for test in red if test in known)
+            others = tuple(test for test in result.failing if test not in excused)
+            result = replace(result, known=excused, failing=others)
+            if blocking:
+                return replace(result, red_target=name, red_tests=blocking)
+            return result
+        there = self.runs.on_target()
+        if not there or there.after_failure or failing(there):
+            return result
+        if fault_of(there) == fault_of(run):
+            return replace(result, red_target=name)
+        return result
+
+    def _trees_with_earlier_fences(self) -> TreePair:
+        """An earlier fence may build this one's tests, so what it runs judges here as well."""
+        trees = self._trees()
+        for fence in self.earlier:
+            trees.machinery.trace(fence.script)
+        return trees
 
     @cached_property
     def _changes(self) -> Sequence[Change]:
@@ -105,8 +185,14 @@ class CheckJudge:
 
     def _proof(self, own: CheckRun, trees: TreePair) -> CheckResult:
         """A check marked `proves` must also fail without the delivery's code."""
-        mirror = self.runs.run(trees.deliverys_tests(), "on the target's code", _disproves)
-        if _disproves(mirror):
+        unsound = {*self.context.settings.known_failures, *own.flaky}
+        disproves = partial(_disproves, unsound=unsound)
+        mirror = self.runs.run(trees.deliverys_tests(), "on the target's code", disproves)
+        if disproves(mirror) and mirror.after_failure:
+            # It may have failed only for want of what the earlier fence did not build.
+            why = "it proves nothing: a fence that it needs fails before it on the target's code"
+            return self._judged_alone() or self._result(mirror, False, why)
+        if disproves(mirror):
             return self._result(own, True, f"{_passed(own)}; fails on the target")
         if passes(mirror):
             why = "passes on the target's code too"
@@ -118,15 +204,31 @@ class CheckJudge:
         """The delivery's code must also pass the target's version of the tests."""
         found, second = SecondRun(self.runs, trees, self._changes, self.allowed).lapses(own)
         accepted = set(self.merged.accepted)
+        # A known failure counts as skipped, which is no change of the delivery's.
+        found = [lapse for lapse in found if lapse.name not in second.known]
         remaining = [lapse for lapse in found if not _is_accepted(lapse, accepted)]
         if remaining:
-            named = first_few([str(lapse) for lapse in remaining], 5)
-            result = self._result(second, False, f"the target's tests do not hold: {named}")
-            return replace(result, lapses=tuple(remaining[:MOST_NAMES]))
+            return self._lapsed(second, remaining)
         verdict = _passed(own)
         if found:
             verdict += f"; {counted(len(found), 'test change')} accepted"
-        return self._result(own, True, verdict)
+        flaky = tuple(dict.fromkeys(own.flaky + second.flaky))
+        return replace(self._result(own, True, verdict), flaky=flaky)
+
+    def _lapsed(self, second: CheckRun, lapses: Sequence[Lapse]) -> CheckResult:
+        result = self._result(second, False, "")
+        if not passes(second):
+            result = self._with_targets_failures(result, second)
+        worded = []
+        for lapse in lapses:
+            if lapse.name in result.red_tests or lapse.name in result.known:
+                lapse = replace(lapse, how=f"fails on {self.merged.target_name} too")
+            elif lapse.how == STILL_FAILS:  # The failure on the target did not recur.
+                lapse = replace(lapse, how="fails")
+            worded.append(lapse)
+        named = first_few([str(lapse) for lapse in worded], 5)
+        verdict = f"the target's tests do not hold: {named}"
+        return replace(result, verdict=verdict, lapses=tuple(worded[:MOST_NAMES]))
 
     def _result(self, run: CheckRun, passed: bool, verdict: str) -> CheckResult:
         result = CheckResult(
@@ -137,11 +239,14 @@ class CheckJudge:
             exit_code=run.exit_code,
             seconds=run.seconds,
             run=run.number,
+            flaky=run.flaky,
+            known=run.known,
+            unreported=not run.report.runners,
         )
         if passed:
             return result
-        failing = [test.id for test in run.report.tests if test.outcome == "failed"]
-        return replace(result, tail=run.tail, failing=tuple(dict.fromkeys(failing))[:MOST_NAMES])
+        names = [test.id for test in failing(run)]
+        return replace(result, tail=run.tail, failing=tuple(dict.fromkeys(names))[:MOST_NAMES])
 
 
 def _is_accepted(lapse: Lapse, accepted: set[str]) -> bool:
@@ -153,12 +258,19 @@ def _passed(run: CheckRun) -> str:
     if not run.report.runners:
         return "exit 0"
     text = counted(run.report.passed, "test")
-    if run.report.skipped:
-        text += f", {run.report.skipped} skipped"
+    skipped = run.report.skipped - len(run.known)
+    if skipped:
+        text += f", {skipped} skipped"
+    if run.known:
+        text += f", {counted(len(run.known), 'known failure')}"
+    if run.flaky:
+        text += f", {len(run.flaky)} flaky"
     return text
 
 
-def _disproves(mirror: CheckRun) -> bool:
+def _disproves(mirror: CheckRun, unsound: set[str]) -> bool:
+    """`unsound` are the tests that may fail with or without the delivery."""
     if mirror.report.runners:
-        return bool(mirror.report.failed) or mirror.exit_code is None
+        discounted = [test for test in failing(mirror) if test.id in unsound]
+        return mirror.report.failed > len(discounted) or mirror.exit_code is None
     return mirror.exit_code not in (0, *NOT_RUNNABLE)

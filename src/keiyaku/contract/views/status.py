@@ -142,7 +142,10 @@ def _notes(contract: Contract, standing: Standing, states: dict[str, State]) -> 
         notes.append(contract.cleaned.note)
     if contract.verified and contract.verified.strayed:
         notes.append(f"it changes paths outside its Region: {first_few(contract.verified.strayed)}")
-    if not contract.closed and VERIFIED not in (gate.name for gate in standing.gates):
+    is_gated = any(gate.name == VERIFIED for gate in standing.gates)
+    if is_gated and contract.verified and not contract.verified.checks:
+        notes.append("no check ran: it touches none of their `paths`")
+    if not contract.closed and not is_gated:
         if contract.terms.checks:
             notes.append("no check will run: `verified` is not among its gates")
         else:

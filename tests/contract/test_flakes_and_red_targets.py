@@ -1,0 +1,107 @@
+"""Flaky tests and a red target, with a real test runner."""
+
+import socketserver
+import threading
+
+import pytest
+
+from support.contracts import Bound, document, landings, verified
+from support.crashes import settle
+
+CHECK = "python -m pytest -q -p no:cacheprovider"
+RED = "def test_ok():\n    pass\ndef test_red():\n    assert False\n"
+RED_ID = "tests/test_m.py::test_red"
+
+
+@pytest.fixture
+def flaky(project):
+    """Gives the source of a test that fails on just those of its runs that are named."""
+    runs = []
+    failing = set()
+
+    def serve(connection, *_):
+        runs.append(None)
+        connection.sendall(b"n" if len(runs) in failing else b"y")
+
+    with socketserver.TCPServer(("127.0.0.1", 0), serve) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        project.open_port(server.server_address[1])
+
+        def source(*numbers):
+            failing.update(numbers)
+            ask = f"socket.create_connection({server.server_address}).recv(1)"
+            return f"import socket\ndef test_flaky():\n    assert {ask} == b'y'\n"
+
+        yield source
+        server.shutdown()
+
+
+def test_two_flakes_in_a_row_land_and_are_named(project, flaky):
+    project.commit({"tests/test_m.py": flaky(1, 3)})
+    contract = verified(project, CHECK).commit({"a": ""})
+    receipt = project.run("deliver", contract.id).stdout
+    assert "flaky in check 1 (failed, and then passed): tests/test_m.py::test_flaky" in receipt
+    assert "no test report" not in receipt
+    assert "flaky tests: tests/test_m.py::test_flaky (1 time)" in project.run("status").stdout
+
+
+def test_a_flake_in_the_second_run_is_no_test_change(project, flaky):
+    project.commit({"tests/test_m.py": flaky(2)})
+    contract = verified(project, CHECK).commit({"tests/test_new.py": "def test_new():\n    pass"})
+    receipt = contract.deliver()
+    assert receipt["state"] == "landed"
+    assert receipt["checks"][0]["flaky"] == ["tests/test_m.py::test_flaky"]
+
+
+def test_a_lower_member_s_flaky_test_is_not_blamed_on_the_top_of_a_stack(project, flaky):
+    project.commit({"tests/test_m.py": "def test_ok():\n    pass"})
+    first = verified(project, title="First").commit({"first": ""})
+    options = ("--gates", "verified", "--after", first.id)
+    lower = Bound(project, *options, check=CHECK, title="Lower")
+    top = Bound(project, *options, check=CHECK, title="Top")
+    lower.commit({"tests/test_new.py": flaky(2)}).deliver()
+    top.commit({"a": ""}).deliver()
+    first.deliver()
+    settle(project)
+    assert landings(project) == [first.id, lower.id, top.id]
+    assert top.status()["checks"][0]["flaky"] == ["tests/test_new.py::test_flaky"]
+
+
+def test_a_red_target_blocks_until_its_failure_is_known(project):
+    project.commit({"tests/test_m.py": RED})
+    project.git("branch", "trunk")
+    options = ("--gates", "verified", "--target", "trunk")
+    contract = Bound(project, *options, check=f"{CHECK}\ntest ! -e broken").commit({"broken": ""})
+    error = contract.deliver(exit=1)["error"]
+    assert f"{RED_ID} fails on trunk too" in error["message"]
+    command = error["hint"].partition("try again with: keiyaku ")[2].split()
+
+    project.settings(knownFailures=[RED_ID])
+    message = project.json(*command, exit=1)["error"]["message"]
+    assert "check 1 failed (exit 1" in message
+    assert "too" not in message
+
+    (contract.path / "broken").rename(contract.path / "mended")
+    receipt = project.run(*command, "--include-dirty").stdout
+    assert f"in knownFailures, and fails on trunk too: {RED_ID}" in receipt
+    assert landings(project, "trunk") == [contract.id]
+
+
+def test_a_known_failure_proves_nothing(project):
+    project.commit({"tests/test_m.py": RED})
+    project.settings(knownFailures=[RED_ID])
+    text = document(verification=f"```bash proves\n{CHECK}\n```")
+    contract = Bound(project, "--gates", "verified", text=text).commit({"a": ""})
+    assert "it proves nothing" in contract.deliver(exit=1)["error"]["message"]
+
+
+def test_a_change_of_known_failures_voids_a_verification(project):
+    contract = Bound(project, check="true").commit({"a": ""})
+    assert "no test report was read from check 1" in project.run("deliver", contract.id).stdout
+    project.settings(knownFailures=["a test"])
+    (before,) = [
+        row for row in project.json("history", contract.id)["rows"] if row["kind"] == "verified"
+    ]
+    contract.approve()
+    rows = project.json("history", contract.id)["rows"]
+    assert [row["kind"] for row in rows if row["number"] > before["number"]].count("verified") == 1

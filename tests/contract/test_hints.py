@@ -1,0 +1,63 @@
+"""The commands that refusals print are run by a shell, just as they are printed."""
+
+import subprocess
+
+import pytest
+
+from support.contracts import landings, verified
+from support.crashes import settle
+
+
+def follow(project, hint, after):
+    (line,) = [line for line in hint.splitlines() if after in line]
+    command = line.partition(after)[2]
+    done = subprocess.run(command, shell=True, cwd=project.root, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def hint_of(contract):
+    return contract.deliver(exit=1)["setback"]["hint"]
+
+
+@pytest.mark.parametrize("way", ["accept it with: ", "allow it in the terms with: "])
+def test_either_way_of_allowing_a_test_change_lands_it(project, way):
+    names = ["tests/it's one.sh", *(f"tests/{number}.sh" for number in range(9))]
+    project.commit(dict.fromkeys(names, "test ! -e new"))
+    contract = verified(project, 'for t in tests/*.sh; do sh "$t"; done')
+    hint = hint_of(contract.commit({"new": ""} | dict.fromkeys(names, "true")))
+    assert "check 1 passes, but" in follow(project, hint, "full output: ")
+    follow(project, hint, way)
+    settle(project)
+    assert landings(project) == [contract.id]
+
+
+@pytest.mark.parametrize(
+    ("terms", "path"),
+    [
+        ({"region": "a"}, "b c"),
+        ({"region": "a", "protected": "docs/\nkept"}, "docs/x"),
+        ({"protected": "docs/"}, "docs/x"),
+        ({}, ".keiyaku/notes"),
+    ],
+)
+def test_widening_the_scope_lands_it(project, terms, path):
+    contract = verified(project, **terms).commit({"a": "", path: ""})
+    follow(project, hint_of(contract), "with: ")
+    settle(project)
+    assert landings(project) == [contract.id]
+
+
+def test_a_conflict_is_brought_into_the_worktree(project):
+    contract = verified(project).commit({"README.md": "ours\n"})
+    project.commit({"README.md": "theirs\n"})
+    command = hint_of(contract).partition("with: ")[2]
+    subprocess.run(command, shell=True, cwd=project.root, capture_output=True)
+    assert "<<<<<<<" in (contract.path / "README.md").read_text()
+
+
+def test_work_that_the_target_holds_already_is_closed(project):
+    contract = verified(project).commit({"a": ""})
+    project.commit({"a": ""}, "The same, by hand")
+    follow(project, hint_of(contract), "close it with: ")
+    assert contract.status()["state"] == "abandoned"

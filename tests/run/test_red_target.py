@@ -1,0 +1,32 @@
+"""A run of the ready tasks, when one of the project's checks fails on the target."""
+
+from keiyaku import Tasks, World
+from support.contracts import landings
+
+RUN = ("run", "--ready", "--gates", "verified", "--rounds", "4")
+WORK = 'cat >/dev/null; slug=$(basename "$PWD"); date +%N >"$slug"; [[ $slug != mend* ]] || rm red'
+
+
+def plan(project, *titles):
+    project.commit({"red": ""})
+    project.settings(checks={"lint": {"run": "test ! -e red"}})
+    project.archetype("worker", provider="command", command=["bash", "-c", WORK])
+    tasks = Tasks.of(World.at(project.root))
+    for title in titles:
+        tasks.add(title)
+
+
+def test_it_spends_one_more_round_and_ends_with_the_reason(project):
+    plan(project, "a", "b", "c")
+    result = project.json(*RUN, exit=1)
+    assert [(row["task"], row["rounds"]) for row in result["rows"]] == [("task/a", 2)]
+    assert "the project's check lint fails on main too" in result["halted"]
+    assert "fails on main too" in result["error"]["message"]
+
+
+def test_it_takes_the_task_that_names_the_check_and_then_goes_on(project):
+    plan(project, "a", "b", "mend lint")
+    result = project.json(*RUN, exit=1)
+    assert [row["task"] for row in result["rows"]] == ["task/a", "task/mend-lint", "task/b"]
+    assert landings(project) == ["kei/mend-lint", "kei/b"]
+    assert result["halted"] is None
