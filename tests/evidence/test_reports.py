@@ -239,7 +239,7 @@ def test_a_node_file_without_tests_is_no_pass(check):
 @pytest.mark.parametrize(
     ("script", "head"),
     [
-        pytest.param("node a.test.js", NODE, marks=needs("node")),
+        pytest.param("NODE_OPTIONS= node a.test.js", NODE, marks=needs("node")),
         pytest.param("NODE_OPTIONS= mocha a.test.js", "", marks=needs("mocha")),
         pytest.param("NODE_OPTIONS= jest", "", marks=needs("jest")),
         pytest.param("NODE_OPTIONS= vitest run --globals", "", marks=needs("vitest")),
@@ -423,6 +423,7 @@ JEST_THRESHOLD = (
     ("script", "head", "settings"),
     [
         pytest.param("node --test", NODE + COMMONJS, {}, marks=needs("node")),
+        pytest.param("node a.test.js", NODE_ESM, {}, marks=needs("node")),
         pytest.param(
             "node --test --experimental-test-coverage --test-coverage-functions=100",
             NODE_ESM,
@@ -444,7 +445,7 @@ JEST_THRESHOLD = (
             marks=needs("vitest"),
         ),
     ],
-    ids=["node", "node with ESM", "jest", "mocha", "vitest", "vitest with reporters"],
+    ids=["node", "a script", "node with ESM", "jest", "mocha", "vitest", "vitest with reporters"],
 )
 def test_javascript_runners_run_chosen_tests_and_list_what_they_load(check, script, head, settings):
     files = {
@@ -474,3 +475,18 @@ def test_only_nodes_warning_about_the_proxy_is_dropped(check):
         node -e 'process.emitWarning("another")' 2>&1 | grep another
     """
     check(script, {}, status=0)
+
+
+@needs("node")
+def test_a_node_test_file_that_runs_as_a_script_names_each_test(check):
+    assert outcomes(check("node a.js", {"a.js": NODE + JS}, status=1)) == {
+        "a.js::s > a": "passed",
+        "a.js::s > b": "failed",
+        "a.js::s > c": "skipped",
+    }
+
+
+def test_a_file_that_is_loaded_by_another_path_to_the_checkout_is_listed(check):
+    script = 'mkdir ../other; ln -s "$PWD/src" ../other; PYTHONPATH="${PWD%/*}/other/src" pytest'
+    report = check(script, {"test_a.py": "import m\n" + PASSING, "src/m.py": ""}, status=0)
+    assert report.loaded == ("src/m.py", "test_a.py")

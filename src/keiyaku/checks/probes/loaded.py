@@ -27,7 +27,7 @@ def loaded_files(
     def importance(path: str) -> tuple[bool, bool, str]:
         return path not in settings, not path.startswith(beside_tests), path
 
-    kept = []
+    kept: list[str] = []
     for path in sorted(settings | set(_listed(tree, lists)), key=importance):
         if len(kept) == MOST_LOADED:
             break

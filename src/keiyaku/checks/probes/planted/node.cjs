@@ -21,6 +21,16 @@ function watchRun() {
   onRootTest((root) => queueMicrotask(() => listen(root.reporter, record)));
 }
 
+// A test file can also be run as a plain script, and then runs its tests in its own process.
+function watchScript() {
+  require("./loaded.cjs");
+  onRootTest((root) => {
+    const record = begin("node");
+    if (choosing) skipUnchosen(root);
+    queueMicrotask(() => listen(root.reporter, record));
+  });
+}
+
 // Node shows a file without tests as a test that passed. Only a script of assertions really is one.
 function isScriptOfAssertions(file) {
   const text = fs.readFileSync(file, "utf8");
@@ -73,8 +83,8 @@ function isNeeded(test) {
   for (let step = test; step.parent; step = step.parent) names.unshift(step.name);
   const name = names.join(" > ");
   const file = process.argv[1];
-  const holdsChosen = chosen.some((other) => other[0] === file && other[1].startsWith(`${name} > `));
-  return holdsChosen || isChosen(file, name);
+  const holdsChosen = (other) => other[0] === file && other[1].startsWith(`${name} > `);
+  return chosen.some(holdsChosen) || isChosen(file, name);
 }
 
 function watchFile() {
@@ -95,4 +105,4 @@ function watchEarlyExit() {
   };
 }
 
-module.exports = { watchRun, watchFile };
+module.exports = { watchRun, watchFile, watchScript };

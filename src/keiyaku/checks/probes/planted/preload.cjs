@@ -34,6 +34,17 @@ function waiveThreshold() {
   process.on("exit", () => (process.exitCode = 0));
 }
 
+function usesNodeTest(script = "") {
+  if (!/\.[cm]?[jt]sx?$/.test(script) || script.includes("/node_modules/")) return false;
+  const fs = require("fs");
+  try {
+    if (!fs.statSync(script).isFile()) return false;
+    return /["']node:test["']/.test(fs.readFileSync(script, "utf8"));
+  } catch {
+    return false; // Node will say what is wrong with it.
+  }
+}
+
 function watchProcess() {
   const inside = process.env[INSIDE];
   const program = /\/_?(jest|vitest|mocha|c8|nyc)(\.m?js)?$/.exec(process.argv[1] ?? "")?.[1];
@@ -49,6 +60,9 @@ function watchProcess() {
     require("./vitest.cjs").watch(process.argv.slice(2));
   } else if (runner === "c8" || runner === "nyc") {
     waiveThreshold();
+  } else if (usesNodeTest(process.argv[1])) {
+    require("./node.cjs").watchScript();
+    watchLibraries();
   } else {
     if (runner) require("./loaded.cjs");
     watchLibraries();

@@ -8,7 +8,7 @@ import sys
 import time
 
 # A project's tests may replace these in `os`, and must not see our calls.
-from os import close, fsencode, getcwd, write
+from os import close, fsencode, getcwd, readlink, write
 from os import open as open_descriptor
 
 HOME = os.path.dirname(__file__)
@@ -62,7 +62,8 @@ class LoadedFiles:
     """Lists each file of the checkout as it is first read, so that a crash loses none."""
 
     def __init__(self, tree: str) -> None:
-        self._prefix = fsencode(tree) + b"/"
+        self._tree = fsencode(tree)
+        self._places = {self._tree: self._tree, b"": b""}
         self._list = os.path.join(HOME, "records", os.urandom(8).hex() + ".loaded")
         self._seen: set[bytes] = set()
 
@@ -77,15 +78,40 @@ class LoadedFiles:
             whole = fsencode(path)
             if not whole.startswith(b"/"):
                 whole = fsencode(getcwd()) + b"/" + whole
-            if whole in self._seen or not whole.startswith(self._prefix):
+            if whole in self._seen or b"/site-packages/" in whole:
                 return
             self._seen.add(whole)
-            if b"/site-packages/" in whole:
+            place = self._place_in_checkout(whole)
+            if not place:
                 return
             descriptor = open_descriptor(self._list, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             try:
-                write(descriptor, whole + b"\0")
+                write(descriptor, place + b"\0")
             finally:
                 close(descriptor)
-        except (OSError, TypeError, ValueError):
+        except (OSError, TypeError, ValueError, RecursionError):
             pass  # An error here would be raised in the project's own call of `open`.
+
+    def _place_in_checkout(self, path: bytes) -> bytes:
+        """The path by way of the checkout's own, or nothing if it lies outside.
+
+        In a sandbox the user's checkout holds links into this one, and editable installs use them.
+        """
+        if path not in self._places:
+            parent, _, name = path.rpartition(b"/")
+            place = self._place_in_checkout(parent)
+            if place:
+                place += b"/" + name
+            else:
+                place = self._link_into_checkout(path)
+            self._places[path] = place
+        return self._places[path]
+
+    def _link_into_checkout(self, path: bytes) -> bytes:
+        try:
+            target = readlink(path)
+        except OSError:
+            return b""
+        if (target + b"/").startswith(self._tree + b"/"):
+            return target
+        return b""

@@ -1,7 +1,8 @@
 // A hook of Node's module loader, which adds our reporter where Vitest makes its own.
 "use strict";
 const THEIRS = "createReporters(resolved.reporters,";
-const BOTH = 'createReporters([...resolved.reporters, globalThis[Symbol.for("keiyaku.reporter")]()],';
+const BOTH =
+  'createReporters([...resolved.reporters, globalThis[Symbol.for("keiyaku.reporter")]()],';
 
 function withOurReporter(url, found) {
   if (!url.includes("/vitest/dist/") || !found.source) return found;

@@ -1,0 +1,26 @@
+"""The lowered thresholds of a file: the common coverage tools', and those that runners name."""
+
+from keiyaku.evidence.runners.all_readers import READERS
+from keiyaku.evidence.runners.protocol import Runner
+from keiyaku.evidence.runners.third_party import ENTRY_POINTS, offered_classes
+from keiyaku.evidence.tests import thresholds
+
+
+def lowered(path: str, before: str, after: str) -> list[str]:
+    """`before` is the target's text and `after` the delivery's. A missing file's text is empty."""
+    found = thresholds.lowered(path, before, after)
+    for reader in READERS:
+        if issubclass(reader, Runner):
+            found += _lowered_for(reader, path, before, after)
+    for name, load in sorted(offered_classes().items()):
+        try:
+            found += _lowered_for(load(), path, before, after)
+        except (Exception, SystemExit) as error:
+            found.append(f"the {ENTRY_POINTS} plugin {name} cannot read its thresholds ({error})")
+    return found
+
+
+def _lowered_for(runner: type[Runner], path: str, before: str, after: str) -> list[str]:
+    return thresholds.lowered_figures(
+        runner.thresholds(path, before), runner.thresholds(path, after)
+    )
