@@ -9,7 +9,7 @@ from keiyaku.evidence.runners.mocha import MochaReader
 from keiyaku.evidence.runners.nextest import NextestReader
 from keiyaku.evidence.runners.node import NodeReader
 from keiyaku.evidence.runners.probe_records import ProbeRecordReader
-from keiyaku.evidence.runners.protocol import Reader
+from keiyaku.evidence.runners.protocol import Runner
 from keiyaku.evidence.runners.pytest import PytestReader
 from keiyaku.evidence.runners.tap import TapReader
 from keiyaku.evidence.runners.unittest import UnittestReader
@@ -17,7 +17,7 @@ from keiyaku.evidence.runners.vitest import VitestReader
 
 # Each reader sees the runs of those above it. The probes' records come first, because they outrank
 # what a runner prints. JUnit XML comes last, because it often repeats a run that is known already.
-READERS: tuple[type[Reader], ...] = (
+READERS: tuple[type[Runner], ...] = (
     ProbeRecordReader,
     PytestReader,
     UnittestReader,

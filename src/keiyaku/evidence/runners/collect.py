@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from keiyaku.evidence.runners.all_readers import READERS
-from keiyaku.evidence.runners.protocol import UNKNOWN_RUNNER, CheckFiles, CheckStart, Reader, Runner
+from keiyaku.evidence.runners.protocol import UNKNOWN_RUNNER, CheckFiles, CheckStart, Runner
 from keiyaku.evidence.runners.third_party import third_party_runners
 from keiyaku.evidence.tests.reports import RunnerReport, RunnerRun, combine
 
@@ -14,7 +14,7 @@ MOST_LINES = 2_000_000  # Of those that may be a runner's. Past it, the report i
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 
 
-def _wanted_lines(readers: Sequence[Reader]) -> re.Pattern[bytes]:
+def _wanted_lines(readers: Sequence[Runner]) -> re.Pattern[bytes]:
     """One pass of this pattern over a chunk drops nearly all other lines, faster than Python."""
     starts: list[bytes] = []
     for reader in readers:
@@ -35,14 +35,13 @@ class ReportCollector:
 
     def prepare(self, start: CheckStart) -> None:
         for reader in self._readers:
-            if isinstance(reader, Runner):
-                reader.prepare(start)
+            reader.prepare(start)
 
     def configuration_of(self, runners: Sequence[str]) -> list[str]:
         """Globs for the names of these runners' configuration files."""
         globs: list[str] = []
         for reader in self._readers:
-            if isinstance(reader, Runner) and reader.runner in runners:
+            if reader.runner in runners:
                 globs += reader.configuration
         return globs
 

@@ -1,14 +1,13 @@
 """The records that Keiyaku's own probes write from inside a runner. See `checks/probes/`."""
 
 import os
-from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from keiyaku.evidence.runners.names import join_id, path_within
-from keiyaku.evidence.runners.protocol import UNKNOWN_RUNNER, CheckFiles, WrittenFile
+from keiyaku.evidence.runners.protocol import UNKNOWN_RUNNER, CheckFiles, Runner, WrittenFile
 from keiyaku.evidence.tests.reports import Outcome, RunnerRun, Test
 
 
@@ -21,11 +20,8 @@ class ProbeRecord(Struct, frozen=True):
     tests: tuple[tuple[str, str, Outcome], ...] = ()  # Path of the file, name in it, outcome.
 
 
-class ProbeRecordReader:
-    line_starts: ClassVar[Sequence[bytes]] = ()
-
-    def read_line(self, line: str) -> None:
-        """Probes print nothing."""
+class ProbeRecordReader(Runner):
+    runner = UNKNOWN_RUNNER  # Each record names its own.
 
     def add_runs(self, earlier: list[RunnerRun], files: CheckFiles) -> list[RunnerRun]:
         return earlier + [_recorded_run(file, files.tree) for file in files.probe_records()]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -38,29 +38,15 @@ class CheckFiles(Struct, frozen=True):
     new_xml: Callable[[], Iterator[WrittenFile]]
 
 
-class Reader(Protocol):
-    """Reads one runner's or one format's reports. Each check gets a new instance."""
-
-    # Patterns for the start of the printed lines that it needs. Other lines may never reach it.
-    line_starts: ClassVar[Sequence[bytes]]
-
-    def read_line(self, line: str) -> None:
-        """Take a line of the check's output, without colours. It may be another runner's."""
-
-    def add_runs(self, earlier: list[RunnerRun], files: CheckFiles) -> list[RunnerRun]:
-        """Return the runs that earlier readers found, together with this reader's own.
-
-        It is called once the check has ended. No run may be counted twice.
-        """
-
-
-class Runner(Reader):
+class Runner:
     """All that Keiyaku knows of one runner. A subclass overrides the parts that its runner has.
 
-    Another package offers a subclass under the entry point group `keiyaku.runners`.
+    Each check gets a new instance. Another package offers its subclass under the entry point
+    group `keiyaku.runners`.
     """
 
     runner: ClassVar[str]  # Its name in reports. If it has a probe, that uses the same name.
+    # Patterns for the start of the printed lines that it needs. Other lines may never reach it.
     line_starts: ClassVar[Sequence[bytes]] = ()
     # Globs for the names of its configuration files. Once it has run, those at the checkout's
     # root and beside or above its tests count as loaded.
@@ -70,9 +56,13 @@ class Runner(Reader):
         """Ask the runner, should the check start it, for a report and for the chosen tests."""
 
     def read_line(self, line: str) -> None:
-        """A runner that reports in files needs no lines."""
+        """Take a line of the check's output, without colours. It may be another runner's."""
 
     def add_runs(self, earlier: list[RunnerRun], files: CheckFiles) -> list[RunnerRun]:
+        """Return the runs that earlier modules found, together with this runner's own.
+
+        It is called once the check has ended. No run may be counted twice.
+        """
         return earlier
 
     @classmethod

@@ -10,8 +10,7 @@ def lowered(path: str, before: str, after: str) -> list[str]:
     """`before` is the target's text and `after` the delivery's. A missing file's text is empty."""
     found = thresholds.lowered(path, before, after)
     for reader in READERS:
-        if issubclass(reader, Runner):
-            found += _lowered_for(reader, path, before, after)
+        found += _lowered_for(reader, path, before, after)
     for name, load in sorted(offered_classes().items()):
         try:
             found += _lowered_for(load(), path, before, after)
