@@ -47,15 +47,25 @@ MODULES = (
 class Probe:
     """Watches one check, whose checkout is `tree` inside the directory `room`.
 
-    A lenient probe has runners run all that they can, and exit with 0.
+    A lenient probe has runners run all that they can, and exit with 0. With `only_failures`,
+    it overlooks failing tests alone: a runner that fails for another reason still fails.
     """
 
-    def __init__(self, room: Path, tree: Path, *, lenient: bool, only: Sequence[Test] = ()) -> None:
+    def __init__(
+        self,
+        room: Path,
+        tree: Path,
+        *,
+        lenient: bool,
+        only: Sequence[Test] = (),
+        only_failures: bool = False,
+    ) -> None:
         """With `only`, a runner that can choose tests runs just those. Any other runs them all."""
         self._only = only
         self._room = room.resolve()
         self._tree = tree.resolve()
         self._lenient = lenient
+        self._only_failures = only_failures
         self._home = self._room / "probes"
         self._collector = ReportCollector()
         self._old_xml: set[bytes] = set()  # Digests of the files that were there before the check.
@@ -133,6 +143,7 @@ class Probe:
         check = {
             "tree": str(self._tree),
             "lenient": self._lenient,
+            "only_failures": self._only_failures,
             "chosen": self._chosen(),
             "variables": self._additions(),
         }

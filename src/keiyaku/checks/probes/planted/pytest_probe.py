@@ -57,6 +57,8 @@ class RecordingPlugin:
         self.ended: set[str] = set()
         self.retried: set[str] = set()
         self.ran_through = False
+        self.session: Any = None
+        self.failed_reports = 0
         # An xdist worker hands its reports to the controller, which records them.
         self.writes_record = "PYTEST_XDIST_WORKER" not in os.environ
         if self.writes_record:
@@ -67,7 +69,7 @@ class RecordingPlugin:
         if self.record.lenient:
             config.option.maxfail = 0
             config.option.continue_on_collection_errors = True
-            if not config.option.pyargs:
+            if not config.option.pyargs and not self.record.only_failures:
                 config.args[:] = [a for a in config.args if os.path.exists(a.split("::")[0])]
         result = yield
         os.environ.pop(INSIDE, None)
@@ -81,8 +83,15 @@ class RecordingPlugin:
                 self.record.write("stopped")
         # A run of a few chosen tests cannot meet a threshold, so only its tests may fail it.
         chosen_tests_pass = self.record.chosen and complete and not failed
-        if self.record.lenient or chosen_tests_pass:
+        overlooked = self.record.lenient
+        if self.record.only_failures:
+            overlooked = failed and self.ran_through and not self._failed_beside_its_tests()
+        if overlooked or chosen_tests_pass:
             result.force_result(0)
+
+    def _failed_beside_its_tests(self) -> bool:
+        """pytest-cov, for one, fails a run by adding to the session's count of failures."""
+        return bool(self.session.testsfailed > self.failed_reports)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Any:
@@ -111,6 +120,7 @@ class RecordingPlugin:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self, session: Any) -> Any:
+        self.session = session
         self.expected = len({item.nodeid for item in session.items})
         result = yield
         self.ran_through = result.excinfo is None
@@ -127,12 +137,16 @@ class RecordingPlugin:
         report.keiyaku_raised = bool(call.excinfo and call.excinfo.errisinstance(AssertionError))
 
     def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self.failed_reports += 1
         if not report.passed:
             self.record.outcomes[self._test(report)] = report.outcome
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         test = self._test(report)
         outcomes = self.record.outcomes
+        if report.failed:
+            self.failed_reports += 1
         if report.when == "teardown":
             self.ended.add(report.nodeid)
         # A plugin may report a pass though an assertion failed. Only a retry excuses that.

@@ -6,7 +6,8 @@ const path = require("path");
 // A runner that a test starts is that test's own business.
 const INSIDE = "KEIYAKU_IN_RUNNER";
 // `chosen` holds pairs of a file and a name. If it is empty, all tests run.
-const { tree, lenient, chosen } = JSON.parse(fs.readFileSync(`${__dirname}/check.json`, "utf8"));
+const check = JSON.parse(fs.readFileSync(`${__dirname}/check.json`, "utf8"));
+const { tree, lenient, chosen } = check;
 const choosing = chosen.length > 0;
 // A project's tests may replace this in `fs`, and must not see our calls.
 const { writeFileSync } = fs;
@@ -39,6 +40,7 @@ function begin(runner) {
 
 // A run of a few chosen tests cannot meet a coverage threshold, so only its tests may fail it.
 function mustSucceed(record) {
+  if (check.only_failures) return record.tests.some((t) => t[2] === "failed");
   if (lenient) return true;
   return choosing && record.state === "finished" && !record.tests.some((t) => t[2] === "failed");
 }

@@ -19,6 +19,7 @@ class ProbeRecord:
         with open(os.path.join(HOME, "check.json"), "rb") as file:
             check = json.loads(file.read())
         self.lenient = check["lenient"]
+        self.only_failures = check["only_failures"]  # Leniency then covers nothing but those.
         self.chosen = check["chosen"]  # Pairs of a file and a name. If it is empty, all tests run.
         self.outcomes: dict[tuple[str, str], str] = {}  # By the test's file and its name there.
         self._tree = check["tree"]
