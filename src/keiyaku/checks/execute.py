@@ -128,7 +128,9 @@ def _run_fence(
     if check.hidden:
         on_wall = silent
     with _site(world, replace(grant, writable=[room], sealed=check.hidden), env) as site:
-        probe = Probe(room, tree, lenient=fence.lenient, only=fence.only)
+        probe = Probe(
+            room, tree, lenient=fence.lenient, only=fence.only, only_failures=fence.only_failures
+        )
         site.env = dict(probe.variables(site.env))
         argv = [*shell, str(script)]
         done = site.run(argv, check.timeout, context.cancelled, probe.read_output, on_wall)

@@ -19,6 +19,7 @@ class FenceRun(Struct, frozen=True):
     check: Check
     lenient: bool = False
     only: tuple[Test, ...] = ()
+    only_failures: bool = False
 
 
 class SharedCheckout:

@@ -127,13 +127,15 @@ class CachedCheck:
             self._on_target[attempt] = self._run_on_target(attempt)
         return self._on_target[attempt]
 
-    def again(self, tree: str, *, lenient: bool, only: Sequence[Test] = ()) -> CheckRun:
+    def again(
+        self, tree: str, *, lenient: bool, only: Sequence[Test] = (), only_failures: bool = False
+    ) -> CheckRun:
         """A new run, which is kept for its output and is never reused."""
         doing = "again"
         if only and not self._check.hidden:
             doing = f"again, for {counted(len(only), 'failing test')}"
         key = digest(self._key(tree, lenient), "again")
-        wanted = FenceRun(self._check, lenient, tuple(only))
+        wanted = FenceRun(self._check, lenient, tuple(only), only_failures)
         return self._stored_or_new(key, tree, doing, lambda _: False, wanted)
 
     @cached_property
@@ -267,7 +269,9 @@ class _Reruns:
         return self._runs.again(self._tree, lenient=self._lenient)
 
     def lenient(self, only: Sequence[Test] = ()) -> CheckRun:
-        return self._runs.again(self._tree, lenient=True, only=only)
+        # If this run takes the place of a strict one, it may overlook nothing but failing tests.
+        only_failures = not only and not self._lenient
+        return self._runs.again(self._tree, lenient=True, only=only, only_failures=only_failures)
 
     def on_target(self, attempt: int) -> CheckRun | None:
         return self._runs.on_target(attempt)
