@@ -126,7 +126,8 @@ class Soak:
             "files whole": sorted(self.git("ls-files").split()) == sorted(names),
             "checkout clean": not self.git("status", "--short"),
             "no process left": not self.own_processes(),
-            "no worktree left": not list(self.home.glob("worktrees/*/*")),
+            "no worktree left": not list(self.home.glob("worktrees/*/[!.]*")),
+            "no private git left": not list(self.home.glob("worktrees/*/.private/*")),
             "databases sound": all(
                 sqlite3.connect(path).execute("PRAGMA integrity_check").fetchone() == ("ok",)
                 for path in state.glob("*.sqlite")
