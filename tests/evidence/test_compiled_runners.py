@@ -216,6 +216,7 @@ def test_prove_names_each_test_and_its_file(checkout, command):
     files = {
         "p/t/a.t": r'print "ok 1 - a\nok 2 - b # SKIP\nnot ok 3 - c # TODO\n1..3\n";',
         "p/t/short.t": r'print "1..2\nok 1 - a\n";',
+        "p/t/exits.t": r'print "1..1\nok 1 - a\n"; exit 3;',
         "p/t/none.t": r'print "1..0 # SKIP all\n";',
     }
     assert checkout.run(f"cd p; {command}", files) == {
@@ -224,8 +225,16 @@ def test_prove_names_each_test_and_its_file(checkout, command):
         "p/t/a.t::c": ("p/t/a.t", "skipped"),
         "p/t/short.t::a": ("p/t/short.t", "passed"),
         "the plan of p/t/short.t": ("p/t/short.t", "failed"),
+        "p/t/exits.t::a": ("p/t/exits.t", "passed"),
+        "the exit status of t/exits.t": ("p/t/exits.t", "failed"),
         "p/t/none.t": ("p/t/none.t", "skipped"),
     }
+
+
+@needs("prove")
+def test_one_failing_test_does_not_account_for_two_failed_commands(checkout):
+    checkout.run("prove; prove --no-such", {"t/a.t": r'print "1..1\nnot ok 1\n";'}, lenient=True)
+    assert checkout.report.unfinished == ("TAP",)
 
 
 @needs("bats")

@@ -8,9 +8,11 @@ def with_hidden_failure(
     runs: list[RunnerRun], runner: str, mark: str, files: CheckFiles
 ) -> list[RunnerRun]:
     """In a lenient run the script exits with 0. A failure that no test explains must still show."""
-    if f"failed-{mark}" not in files.marks:
-        return runs
+    failed_starts = [name for name in files.marks if name.startswith(f"failed-{mark}.")]
+    failures = 0
     for run in runs:
-        if run.unnamed.get("failed") or any(test.outcome == "failed" for test in run.tests):
-            return runs
+        failures += run.unnamed.get("failed", 0)
+        failures += len([test for test in run.tests if test.outcome == "failed"])
+    if failures >= len(failed_starts):
+        return runs
     return [*runs, RunnerRun(runner, finished=False)]

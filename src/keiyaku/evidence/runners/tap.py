@@ -11,6 +11,8 @@ from keiyaku.evidence.runners.stand_in import with_hidden_failure
 from keiyaku.evidence.runners.tap_streams import TapParser, TapStream
 from keiyaku.evidence.tests.reports import RunnerRun, Test
 
+# In the harness's summary, a file whose tests all passed and which then ended badly.
+_BAD_EXIT = re.compile(r"(\S+) +\(Wstat: [1-9].* Failed: 0\)")
 _BATS_TEST = re.compile(r"""(?m)^\s*@test\s+(["']?)(.*?)\1\s+\{""")
 
 
@@ -23,10 +25,12 @@ class TapReader(Runner):
         rb"TAP version ",
         rb"Bail out!",
         rb"# suites ",
+        rb"\S++ ++\(Wstat: ",
     )
 
     def __init__(self) -> None:
         self._printed = TapParser()
+        self._bad_exits: list[str] = []
         self._saved: Directory | None = None
 
     def prepare(self, start: CheckStart) -> None:
@@ -36,11 +40,17 @@ class TapReader(Runner):
 
     def read_line(self, line: str) -> None:
         self._printed.read_line(line)
+        bad_exit = _BAD_EXIT.fullmatch(line)
+        if bad_exit:
+            self._bad_exits.append(bad_exit[1])
 
     def add_runs(self, earlier: list[RunnerRun], files: CheckFiles) -> list[RunnerRun]:
         tree = Directory(files.tree)
         saved = self._saved_streams()
         runs = [self._files_run(path, stream, tree) for path, stream in saved.items()]
+        for path in self._bad_exits:
+            failure = Test(f"the exit status of {path}", tree.find(path), "failed")
+            runs.append(RunnerRun(self.runner, (failure,)))
 
         printed = [stream for stream in self._printed.streams() if not stream.is_nodes]
         if printed:

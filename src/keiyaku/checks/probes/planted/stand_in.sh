@@ -22,7 +22,7 @@ lenient=
 # leaves a mark so that a failure which no test accounts for is not lost.
 finish() {
   if [ "$1" != 0 ] && [ -n "$lenient" ]; then
-    : >"$probes/failed-$2"
+    : >"$probes/failed-$2.$$"
     exit 0
   fi
   exit "$1"
