@@ -16,10 +16,11 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from keiyaku.git import lfs, plumbing, ref_files, submodules
-from keiyaku.git.commits import Merge, resolve
+from keiyaku.git.commits import Merge, changes, resolve
 from keiyaku.git.private_directory import UNFINISHED, PrivateDirectory
 from keiyaku.git.run import Git, GitError
 from keiyaku.git.staging import Staged, stage_everything
+from keiyaku.git.trees import Tree
 from keiyaku.git.untrusted import Untrusted
 from keiyaku.system.files import remove_tree, write_atomically
 
@@ -97,6 +98,11 @@ class Worktree(Struct, frozen=True):
             staged = stage_everything(git, withheld)
             return Capture(git("write-tree"), staged)
 
+    def blob_of(self, path: str) -> str:
+        """The id that git gives a file, once it has applied its filters and line endings."""
+        git = plumbing.on_tree(self.git_dir, self.path, self.admin / "no-index")
+        return git("hash-object", "--", path)
+
     @property
     def is_rebasing(self) -> bool:
         self.private.exchange()
@@ -111,7 +117,7 @@ class Worktree(Struct, frozen=True):
         return stdout.strip()
 
     def begin_merge(self, own: str, other: str, merge: Merge, withheld: Collection[str]) -> None:
-        """Leave the worktree as `git merge` would. `own` is a commit of all that it holds."""
+        """Leave the worktree as `git merge` would. `own` is a commit of all the work in it."""
         with self.private.changing():
             self._begin_merge(own, other, merge, withheld)
         submodules.fill(self.git_dir, self.path, merge.tree, trusted=other, before=own)
@@ -119,7 +125,12 @@ class Worktree(Struct, frozen=True):
     def _begin_merge(self, own: str, other: str, merge: Merge, withheld: Collection[str]) -> None:
         with self._copy_of_index(own) as (git, index):
             stage_everything(git, withheld)
-            git("read-tree", "-m", "-u", "--no-recurse-submodules", own, merge.tree)
+            # What setup made is on disk and not in `own`. It stays, unless the merge changes it.
+            merged = {change.path for change in changes(git, own, merge.tree)}
+            on_disk = Tree(git, git("write-tree"))
+            wanted = Tree(git, merge.tree).entries
+            result = on_disk.edited({path: wanted.get(path) for path in merged})
+            git("read-tree", "-m", "-u", "--no-recurse-submodules", on_disk.name, result)
             cleared = [f"0 {'0' * len(own)} 0\t{path}" for path in merge.conflicts]
             entries = "".join(f"{entry}\0" for entry in (*cleared, *merge.stages))
             git("update-index", "-z", "--index-info", stdin=entries)

@@ -17,7 +17,7 @@ from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Terms
-from keiyaku.contract.worktree import ignored_work
+from keiyaku.contract.worktree import ignored_work, leftovers
 from keiyaku.errors import Refused
 from keiyaku.git.commits import refs
 from keiyaku.git.discover import linked_worktrees
@@ -74,7 +74,9 @@ def bind(
         # A fork may start from another target's commit, but never from a worker's branch.
         runs_target = not target.is_a_workers and not (fork_of and fork_of.destination.is_a_workers)
         hooks = settings.worktree.create
-        setup.run_hooks(repo.world, hooks, worktree.path, progress, runs_target=runs_target)
+        if hooks:
+            with leftovers.noting_setup(repo, slug, worktree, base, copied):
+                setup.run_hooks(repo.world, hooks, worktree.path, progress, runs_target=runs_target)
         if hooks or copied:
             ignored_work.note_setup(repo, slug, worktree.path, base)
         entry = Bound(
@@ -180,4 +182,5 @@ def _undo(repo: Repository, slug: str) -> None:
             remove_tree(admin)
     remove_tree(repo.worktrees / slug)
     ignored_work.forget_setup(repo, slug)
+    leftovers.forget(repo, slug)
     repo.git("update-ref", "-d", branch_of(slug))

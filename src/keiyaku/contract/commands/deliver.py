@@ -28,6 +28,8 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
             message = (
                 f"{contract.id} has nothing to deliver: no file differs from {contract.target}"
             )
+            if work.has_leftovers:
+                message += ", apart from what setup or git's own conversions changed"
             if ignored:
                 message += f", and git ignores {first_few(ignored)}"
             raise BadDelivery(

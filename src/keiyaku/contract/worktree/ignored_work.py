@@ -35,11 +35,14 @@ class IgnoredWork(Struct, frozen=True):
         return tuple(storable(path) for path in self.paths[:MOST_NAMES])
 
 
-def note_setup(repo: Repository, slug: str, directory: Path, commit: str) -> None:
+def note_setup(
+    repo: Repository, slug: str, directory: Path, commit: str, apart_from: Sequence[str] = ()
+) -> None:
     """Remember the ignored files of a new worktree. Setup made them, or they were included."""
     stamps: Stamps = {}
     for name, status in _ignored_files(repo, directory, commit):
-        stamps[os.fsencode(name)] = (status.st_size, status.st_mtime_ns)
+        if name not in apart_from:
+            stamps[os.fsencode(name)] = (status.st_size, status.st_mtime_ns)
     write_atomically(_stamps_file(repo, slug), msgpack.encode(stamps))
 
 

@@ -8,7 +8,7 @@ from keiyaku.checks import setup
 from keiyaku.contract.record.entries import Cleaned
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
-from keiyaku.contract.worktree import ignored_work
+from keiyaku.contract.worktree import ignored_work, leftovers
 from keiyaku.errors import Fault, KeiyakuError
 from keiyaku.git import spare_index, submodules
 from keiyaku.git.commits import is_ancestor, private_commit, refs, tree_of
@@ -41,7 +41,7 @@ def _rescue(repo: Repository, contract: Contract) -> str | None:
     trees = []
     if worktree.exists:
         heads = [*worktree.heads(contract.bound.base), *heads]
-        trees = _trees_in(worktree, contract, heads[0])
+        trees = _trees_in(repo, contract, heads[0])
     safe = earlier or _safe_commit(contract)
     own_tree = tree_of(git, heads[0])
     on_disk, *staged = trees or [own_tree]
@@ -91,8 +91,9 @@ def _rescue_ref(contract: Contract) -> str:
     return f"refs/keiyaku/rescued/{contract.slug}"
 
 
-def _trees_in(worktree: Worktree, contract: Contract, head: str) -> list[str]:
+def _trees_in(repo: Repository, contract: Contract, head: str) -> list[str]:
     """The tree of the files on disk, and then the tree of the index if that may differ."""
+    worktree = repo.worktree(contract)
     captured = worktree.capture(head, contract.bound.copied)
     nested = captured.staged.nested
     if nested:
@@ -103,7 +104,11 @@ def _trees_in(worktree: Worktree, contract: Contract, head: str) -> list[str]:
         index = worktree.staged_tree(head)
         if index:
             trees.append(index)
-    return trees
+    base = contract.bound.base
+    if contract.delivery:
+        base = contract.delivery.base
+    not_work = leftovers.Leftovers(repo, contract.slug, worktree, base)
+    return [not_work.taken_out_of(tree) for tree in trees]
 
 
 def _safe_commit(contract: Contract) -> str:
@@ -151,6 +156,7 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
             with repo.locks.worktrees():
                 worktree.remove()
             ignored_work.forget_setup(repo, contract.slug)
+            leftovers.forget(repo, contract.slug)
             remove_tree(places.worktree_cache(repo.world, contract.slug))
         except (KeiyakuError, OSError) as error:
             kept = str(error)

@@ -12,6 +12,7 @@ from keiyaku.checks import setup
 from keiyaku.contract.record.entries import Actor, Repaired
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.worktree import ignored_work, leftovers, snapshot
 from keiyaku.errors import Refused
 from keiyaku.git import relink
 from keiyaku.git.commits import is_ancestor, private_commit, resolve, tree_of
@@ -41,8 +42,7 @@ def repair(repo: Repository, id: str, by: Actor, progress: Progress) -> Iterator
                     done.append("linked its worktree to the repository again")
             if _mark(repo, contract).exists():
                 done += _restore(repo, contract, worktree)
-                hooks = repo.settings().worktree.create
-                setup.run_hooks(repo.world, hooks, worktree.path, progress)
+                _set_up_again(repo, contract, worktree, progress)
             done += _delivered_ref(repo, contract)
         finally:
             if not done and worktree.exists and str(worktree.path) != contract.bound.worktree:
@@ -51,6 +51,21 @@ def repair(repo: Repository, id: str, by: Actor, progress: Progress) -> Iterator
                 entry = Repaired("; ".join(done), str(worktree.path), worktree.name, by=by)
                 repo.journal.append(id, entry)
             yield from done
+
+
+def _set_up_again(
+    repo: Repository, contract: Contract, worktree: Worktree, progress: Progress
+) -> None:
+    hooks = repo.settings().worktree.create
+    if not hooks:
+        return
+    bound = contract.bound
+    head = worktree.heads(bound.base)[0]
+    base = snapshot.base_of(repo, contract, head, resolve(repo.git, contract.destination.ref))
+    work = ignored_work.find(repo, contract, head).paths
+    with leftovers.noting_setup(repo, contract.slug, worktree, base, bound.copied):
+        setup.run_hooks(repo.world, hooks, worktree.path, progress)
+    ignored_work.note_setup(repo, contract.slug, worktree.path, head, apart_from=work)
 
 
 def _delivered_commit(repo: Repository, contract: Contract) -> str | None:

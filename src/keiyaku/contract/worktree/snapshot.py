@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.worktree.leftovers import Leftovers
 from keiyaku.errors import BadDelivery, Refused
 from keiyaku.git import submodules
 from keiyaku.git.commits import GITLINK, changes, private_commit, tree_of
@@ -26,6 +27,7 @@ class Snapshot(Struct, frozen=True):
     withheld: tuple[str, ...]  # Files that were copied into the worktree, and are never delivered.
     unresolved: tuple[str, ...]  # Files that still have a conflict.
     not_imported: str = ""  # Why commits that a worker made are missing from `head`.
+    has_leftovers: bool = False  # Some files differ on disk that the worker did not change.
 
 
 def take(repo: Repository, contract: Contract) -> Snapshot:
@@ -41,14 +43,16 @@ def take(repo: Repository, contract: Contract) -> Snapshot:
     head = heads[0]
     if len(heads) > 1:
         head = private_commit(repo.git, f"{head}^{{tree}}", heads, "Merge the target")
-    base = _base(repo, contract, head, tip)
+    base = base_of(repo, contract, head, tip)
     withheld = contract.bound.copied
     if withheld:  # One that the target has come to track is the project's file now.
         tracked = set(repo.git.fields("ls-tree", "-r", "-z", "--name-only", base))
         withheld = tuple(path for path in withheld if path not in tracked)
     captured = worktree.capture(heads[0], withheld)
-    if captured.staged.nested:
-        message = f"the worktree holds repositories of its own: {first_few(captured.staged.nested)}"
+    leftovers = Leftovers(repo, contract.slug, worktree, base)
+    nested = leftovers.others_among(captured.staged.nested)
+    if nested:
+        message = f"the worktree holds repositories of its own: {first_few(nested)}"
         raise BadDelivery("nested-repository", message, "remove their .git, or ignore them")
     if submodules.declared_in(worktree.path):
         store = ObjectStore.of_project(repo.git_dir, tip)
@@ -57,12 +61,14 @@ def take(repo: Repository, contract: Contract) -> Snapshot:
             message = f"there is uncommitted work inside submodules: {first_few(dirty)}"
             raise Refused("dirty-submodule", message, "commit and push it there, or undo it")
     uncommitted: tuple[str, ...] = ()
-    if captured.tree != tree_of(repo.git, head):
-        edits = changes(repo.git, head, captured.tree)
+    tree = leftovers.taken_out_of(captured.tree)
+    committed = tree_of(repo.git, head)
+    if tree != committed:
+        edits = changes(repo.git, leftovers.taken_out_of(committed), tree)
         left_out = set(withheld)
         uncommitted = tuple(edit.path for edit in edits if edit.path not in left_out)
-        head = private_commit(repo.git, captured.tree, heads, f"Work on {contract.id}")
-    whole = changes(repo.git, base, head)
+        head = private_commit(repo.git, tree, heads, f"Work on {contract.id}")
+    whole = changes(repo.git, base, tree)
     moved = {c.path for c in whole if c.new_mode == GITLINK}
     if moved:
         submodules.require_published(ObjectStore.of_project(repo.git_dir, tip), head, moved)
@@ -78,12 +84,15 @@ def take(repo: Repository, contract: Contract) -> Snapshot:
         withheld,
         captured.staged.unresolved,
         worktree.private.not_imported,
+        has_leftovers=tree != captured.tree,
     )
 
 
-def _base(repo: Repository, contract: Contract, head: str, tip: str) -> str:
+def base_of(repo: Repository, contract: Contract, head: str, tip: str | None) -> str:
     """The newest commit of the target's that the work builds on, even if it was reset away."""
-    seen = {tip, contract.bound.base}
+    seen = {contract.bound.base}
+    if tip:
+        seen.add(tip)
     if contract.merge:
         seen.add(contract.merge.tip)
     base = repo.git.ask("merge-base", head, *seen)
