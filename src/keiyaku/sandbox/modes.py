@@ -8,6 +8,7 @@ from keiyaku.errors import Refused
 from keiyaku.sandbox.backends import registry
 from keiyaku.sandbox.backends.base import Backend
 from keiyaku.sandbox.model import Mode
+from keiyaku.sandbox.places import reviews_of
 from keiyaku.world import World
 
 HOW_TO_CONFINE = (
@@ -60,8 +61,9 @@ def require_guardable(world: World, writable: Iterable[Path]) -> None:
     if backend.can_remap:
         return
     ours = [world.state, world.project, world.home]
+    reviews = reviews_of(world).resolve()  # Those checkouts are thrown away, with their `.git`.
     for directory in writable:
-        if directory.is_relative_to(world.worktrees):
+        if directory.is_relative_to(world.worktrees) or reviews in directory.parents:
             continue
         inside = [path for path in ours if path.is_relative_to(directory)]
         if (directory / ".git").exists():
