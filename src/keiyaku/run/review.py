@@ -7,19 +7,23 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from keiyaku.checks import setup
+from keiyaku.checks.base import Base
+from keiyaku.checks.checkout import check_out
 from keiyaku.contract.commands.judge import judge
 from keiyaku.contract.record.entries import ANY_CHANGE, Actor, Delivered
 from keiyaku.contract.record.gates import REVIEWED
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.errors import Refused
-from keiyaku.git.checkout import throwaway
 from keiyaku.git.commits import changes, patch, private_commit
 from keiyaku.run import prompts, review_hints
 from keiyaku.run.workers import RunWorkers
 from keiyaku.sandbox.places import reviews_of
 from keiyaku.system.digests import digest
-from keiyaku.system.files import remove_tree
+from keiyaku.system.files import remove_tree, write_atomically
+from keiyaku.system.progress import silent
+from keiyaku.system.text import storable
 
 
 class Verdict(Struct, frozen=True):
@@ -41,14 +45,17 @@ def review(
     checkout = _checkout_directory(repo, subject)
     with ExitStack() as afterwards:
         afterwards.callback(remove_tree, checkout)
-        if not (checkout / ".git/index").exists():
-            tree = f"{delivery.head}^{{tree}}"
-            commit = private_commit(repo.git, tree, [delivery.base], contract.terms.title)
-            throwaway(repo.git_dir, checkout, commit)
+        # It lies beside the checkout, where neither setup nor the reviewer can write.
+        setup_note = checkout.with_name(f".{checkout.name}.ready")
+        afterwards.callback(setup_note.unlink, missing_ok=True)
+        if not setup_note.exists():
+            remove_tree(checkout)
+            write_atomically(setup_note, _prepare(repo, contract, delivery, checkout).encode())
         reviewer = workers.call(archetype, checkout, contract.id, f"review {checkout.name}")
         afterwards.callback(workers.stop, reviewer)
 
-        result = workers.ask(reviewer, _prompt(repo, contract, delivery, claim), "verdict", Verdict)
+        prompt = _prompt(repo, contract, delivery, claim) + setup_note.read_text(encoding="utf-8")
+        result = workers.ask(reviewer, prompt, "verdict", Verdict)
         if result.reason != "answered":
             why = result.error or result.reason
             raise Refused("no-verdict", f"{reviewer} gave no verdict: {why}")
@@ -65,6 +72,22 @@ def review(
             delivery.change,
             accepted,
         )
+
+
+def _prepare(repo: Repository, contract: Contract, delivery: Delivered, checkout: Path) -> str:
+    """Make the checkout as a check's is made. Returns what the reviewer must be told of that."""
+    tree = f"{delivery.head}^{{tree}}"
+    commit = private_commit(repo.git, tree, [delivery.base], contract.terms.title)
+    target = contract.destination
+    check_out(repo.world, checkout, commit, (), Base(delivery.base, target.branch, target.remote))
+    try:
+        setup.run_hooks(repo.world, repo.settings().worktree.create, checkout, silent)
+    except Refused as refusal:
+        if refusal.code != "setup-failed":
+            raise
+        # The delivery may be what broke it, and that is for the reviewer to judge.
+        return storable(f"\n\nYour checkout is not fully set up: {refusal}")
+    return ""
 
 
 def _checkout_directory(repo: Repository, subject: str) -> Path:

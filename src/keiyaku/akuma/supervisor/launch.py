@@ -17,6 +17,7 @@ from keiyaku.akuma.providers.base import Stream
 from keiyaku.akuma.supervisor import mailbox, relocate
 from keiyaku.akuma.supervisor.agent_home import HOME_VARIABLES, AgentHome
 from keiyaku.akuma.supervisor.environment import RUN_MARK
+from keiyaku.checks import redirect
 from keiyaku.sandbox import modes, places, policy, variables
 from keiyaku.sandbox.model import Grant, Needs, Rule
 from keiyaku.sandbox.site import Site
@@ -79,7 +80,7 @@ class Launch:
         else:
             allowed = [*self._secrets(), *settings.openings(world).variables]
             env = variables.without_model_keys(env, allowed)
-        self.site = Site(world, grant, env, self._confined)
+        self.site = Site(world, self._with_own_code(grant), env, self._confined)
         self.env: Mapping[str, str] = self.site.env
 
     def close(self) -> None:
@@ -118,6 +119,15 @@ class Launch:
         if key:
             allowed.append(key)
         return allowed
+
+    def _with_own_code(self, grant: Grant) -> Grant:
+        """Its tests must import the code that it works on, as a check's do."""
+        can_remap = self._confined and modes.working_backend(self._world).can_remap
+        hook = self.scratch / "imports"
+        own = redirect.for_worker(self._world, grant, self.user_env, hook, can_remap)
+        rules = [*own.rules, *grant.needs.rules]
+        env = {**grant.needs.env, **own.env}
+        return replace(grant, needs=replace(grant.needs, rules=rules, env=env))
 
     def _confined_grant(self, grant: Grant) -> Grant:
         archetype = self._worker.birth.archetype
