@@ -20,6 +20,7 @@ from keiyaku.git.trees import Entry, Tree
 from keiyaku.git.untrusted import Untrusted
 from keiyaku.git.worktree import Worktree
 from keiyaku.system.files import write_atomically
+from keiyaku.system.text import MIB
 
 _FILE_MODES = ("100644", "100755")
 _SHA1_LENGTH = 40
@@ -133,7 +134,9 @@ class Leftovers:
         try:
             with Untrusted(self._worktree.path).open(path) as file:
                 header = b"blob %d\0" % os.fstat(file.fileno()).st_size
-                found = hashlib.file_digest(file, lambda: hashlib.new(algorithm, header))
+                found = hashlib.new(algorithm, header)
+                for block in iter(lambda: file.read(MIB), b""):
+                    found.update(block)
         except OSError:
             return False
         return found.hexdigest() == blob
