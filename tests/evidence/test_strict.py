@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from keiyaku.evidence.shell.parse import SimpleCommand, commands
 from keiyaku.evidence.shell.strict import strict
 
+# To try macOS's bash 3.2, put one first on PATH.
 SHELLS = ["bash", *(["zsh"] if shutil.which("zsh") else [])]
 if subprocess.run(["sh", "-o", "pipefail", "-c", ":"], capture_output=True).returncode == 0:
     SHELLS.append("sh")
@@ -42,6 +43,21 @@ FAILING = [
     "false <<E && true\ntext\nE\necho ok",
     "false && exit 0; echo ok",
     "echo é && # why\n false &&\n true; echo ok",
+    "false & wait",
+    "true & false &\ntrue & wait; echo ok",
+    "f() { for x in true false; do $x & done; }; f; wait",
+    "(false & wait); echo ok",
+    "false | cat & while kill -0 $! 2>/dev/null; do /bin/echo; done; /bin/echo; wait",
+    "IFS=:; false & true & wait $!; wait",
+    "false & while kill -0 $! 2>/dev/null; do /bin/echo; done",
+    "false & while kill -0 $! 2>/dev/null; do /bin/echo; done; exit 0",
+    "sleep 9 & server=$!; false & kill $server; wait",
+    "(false); echo ok",
+    "(cd /; false; true) >/dev/null; echo ok",
+    "true && (false); echo ok",
+    "false | cat; echo ok",
+    "f() { false; echo; }; x=$(f); echo ok",
+    "x=`false; echo`; echo ok",
 ]
 PASSING = [
     "[ ! -d / ] && false; echo ok",
@@ -63,11 +79,49 @@ PASSING = [
     "set +e; false && true; ! true; echo $(false)",
     "sleep $(echo 9) & kill $!",
     "echo 'false && true' \"! true\" # a | b",
+    "false || true & wait",
+    "false & wait || true",
+    "false & wait $! || true; wait",
+    "set +e; false & wait",
+    "sleep 9 & kill $!; wait",
+    "sleep 9 >/dev/null 2>&1 & trap 'kill $!; wait' EXIT; (true & wait)",
+    "true & true & wait; wait; exit 0",
+    "if x=$(false; echo); then :; else false; fi",
+    "set +e; x=$(false; echo a); test $x = a",
+    "if (false; true); then :; else false; fi; (false) || true",
+    "x=$(echo a # why\n); test $x = a",
+]
+FAILING_IN_BASH = [
+    "false && true & wait; echo ok",
+    "false | while read -r x; do :; done; echo ok",
+    "[[ a = b ]]; echo ok",
+    "(( 1 > 2 )); echo ok",
+    "[[ a = a ]] && [[ a = b ]]; echo ok",
+    "[[ a = b ]] && [[ a = a ]]; echo ok",
+    "f() { [[ a = b ]]; true; }; f",
+    "diff <(false) <(false)",
+    "cat <(false; echo) | cat; echo ok",
+    "cat <(cat <(false)); echo ok",
+    "while read -r x; do :; done < <(echo a; false); echo ok",
+    "x=$(cat <(false)); echo ok",
+    "cat <(true) - </dev/null && diff <(echo a) <(echo b); echo ok",
+]
+PASSING_IN_BASH = [
+    "[[ a = b ]] && false; (( 0 )) || true; if [[ a = b ]]; then false; fi",
+    'i=0; while (( i < 2 )); do i=$((i + 1)); done; [[ a1 =~ a(.) ]]; test "$i" = 2',
+    "diff <(echo a) <(echo a)",
+    "diff <(false || true) <(true); cat <(false) || true",
+    "head -1 <(yes); cat <(yes | head -1)",
+    "if cat <(false); then :; else false; fi",
+    'x=$(</dev/null); echo a | cat; test "${PIPESTATUS[1]-0}" = 0',
+    "while read -r x; do n=$x; done < <(echo a); test $n = a",
+    "sleep 9 & kill -9 %1; wait 2>/dev/null",
 ]
 
 
 def run(script, shell="bash", flags="-euo"):
-    return subprocess.run([shell, flags, "pipefail", "-c", script], capture_output=True, text=True)
+    argv = [shell, flags, "pipefail", "-c", script]
+    return subprocess.run(argv, capture_output=True, text=True, timeout=30)
 
 
 @pytest.mark.parametrize("shell", SHELLS)
@@ -82,6 +136,25 @@ def test_any_failing_command_fails_the_script(script, shell):
 def test_a_failing_condition_does_not_fail_the_script(script, shell):
     done = run(strict(script, shell), shell)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("script", FAILING_IN_BASH)
+def test_a_failing_test_or_process_substitution_fails_the_script(script):
+    done = run(strict(script))
+    assert (done.returncode, done.stderr) == (1, "")
+
+
+@pytest.mark.parametrize("script", PASSING_IN_BASH)
+def test_a_test_or_process_substitution_that_may_fail_does_not_fail_the_script(script):
+    done = run(strict(script))
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_server_that_the_script_stops_may_exit_as_it_likes(shell, tmp_path):
+    server = f"trap 'exit 3' TERM; echo >{tmp_path}/up; while :; do sleep 0.01; done"
+    script = f'mkfifo {tmp_path}/up; sh -c "{server}" & cat {tmp_path}/up; kill $!; wait'
+    assert run(strict(script, shell), shell).returncode == 0
 
 
 def test_status_line_numbers_and_last_argument_are_kept():

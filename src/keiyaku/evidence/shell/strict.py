@@ -3,13 +3,17 @@
 `set -e` overlooks a failure left of `&&`, after `!`, and in a substitution that is an argument.
 Each rewrite moves such a command to where `set -e` sees it, and means the same as the original
 where `set -e` is off. So the shell itself still decides what is a condition, even in a function
-that is called both ways. No rewrite adds or removes a line.
+that is called both ways. Every line keeps its number.
+
+It also overlooks background jobs and `<(...)`. In bash 3.2, which macOS ships, it overlooks
+`[[ ]]`, `(( ))` and all that is inside `$(...)` as well.
 """
 
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from keiyaku.evidence.shell import background
 from keiyaku.evidence.shell.parse import (
     Chain,
     Pipeline,
@@ -24,12 +28,27 @@ from keiyaku.evidence.shell.parse import (
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_COULD_NEED_IT = re.compile(r"&&|[!|`]|\$\(")
+_COULD_NEED_IT = re.compile(r"[&!|`(]|\[\[")
 _PRELUDES = {
     "bash": "shopt -s inherit_errexit 2>/dev/null || :; ",
     "pwsh": "$ErrorActionPreference = 'Stop'; $PSNativeCommandUseErrorActionPreference = $true; ",
 }
 _SAME_STATUS = b"(exit $?)"  # A subshell leaves `$_` alone, for `mkdir x && cd $_`.
+# Bash 3.2 heeds only a simple command, so one repeats the failure.
+_SEEN_STATUS = b'(exit $?) || /bin/sh -c "exit $?"'
+# Bash 3.2 turns `-e` off in a substitution, but leaves it in this variable.
+_INHERIT_ERREXIT = b"[[ $SHELLOPTS != *errexit* ]] || set -e; "
+# Nobody waits for `<(...)`, so it writes its failure to a file before it closes its output.
+_MAKE_FILE = b"%(file)s=$(command -p mktemp); "
+_WRITE_FAILURE = (
+    b"trap 'keiyaku_status=$?; case $keiyaku_status in (0|141) ;; "
+    b'(*) [ ! -e "$%(file)s" ] || echo $keiyaku_status >>"$%(file)s";; esac\' EXIT; '
+)
+_READ_FAILURE = (
+    b'; %(file)s_own=$?; IFS= read -r keiyaku_status <"$%(file)s" || keiyaku_status=0; '
+    b'command -p rm -f "$%(file)s"; /bin/sh -c "exit $keiyaku_status"; '
+    b'(exit $%(file)s_own) || /bin/sh -c "exit $?"'
+)
 # A writer whose reader has seen enough, as in `yes | head -1`, has not failed.
 _FORGIVE_SIGPIPE = b"trap 'case $? in 141) exit 0;; esac' EXIT; "
 _READS_LAST_COMMAND = re.compile(r"\$\{?(\?|_\b|(?i:pipestatus))")
@@ -40,6 +59,7 @@ _HOLD_STATEMENTS = (
 )
 _LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
 _TAKE_WORDS = ("command", "declaration_command", "for_statement", "case_statement")
+_TAKE_INPUT = ("command", "file_redirect", "concatenation")
 _PARTS_OF_WORDS = ("string", "concatenation", "command_name", "array", "herestring_redirect")
 
 
@@ -47,15 +67,22 @@ def strict(script: str, shell: str = "bash") -> str:
     """The rewritten script, which is to be run with `-e -u -o pipefail`."""
     if shell != "pwsh" and _COULD_NEED_IT.search(script):
         source = script.encode()
-        script = _Rewriter(source).rewrite(parse(source), 0, len(source)).decode()
+        root = parse(source)
+        has_jobs = "&" in script and _starts_a_job(root)
+        script = _Rewriter(source, shell, has_jobs).rewrite(root, 0, len(source)).decode()
+        if has_jobs:
+            ending = (background.COLLECT % b"$?").decode()
+            script = f"{background.prelude(script, shell)}{script}\n{ending}"
     return _PRELUDES.get(shell, "") + script
 
 
 class _Rewriter:
     """Collects edits to the source. A command "counts" if its failure must fail the script."""
 
-    def __init__(self, source: bytes) -> None:
+    def __init__(self, source: bytes, shell: str, has_jobs: bool) -> None:
         self._source = source
+        self._shell = shell
+        self._has_jobs = has_jobs
         self._edits: list[tuple[int, int, bytes]] = []  # Start, end, and the text to put there.
 
     def rewrite(self, node: "Node", start: int, end: int) -> bytes:
@@ -70,6 +97,8 @@ class _Rewriter:
         self._edits.append((at, at, text))
 
     def _visit(self, node: "Node", moved: tuple["Node", ...] = ()) -> None:
+        if self._shell == "bash" and _needs_errexit(node):
+            self._insert(node.children[0].end_byte, _INHERIT_ERREXIT)
         for child in node.named_children:
             if child in moved:
                 continue
@@ -84,22 +113,37 @@ class _Rewriter:
             return  # A stage without a command is a syntax error, which the shell will report.
         # In the background, `$!` must stay the process that the author started.
         waited_for = not is_in_background(statement)
+        # Of a pipeline that ended a while ago, `wait` knows only the last command's status.
+        grouped = not waited_for and not chain.operators and len(chain.pipelines[0]) > 1
+        if grouped:
+            self._insert(statement.start_byte, b"{ ")
         for index, pipeline in enumerate(chain.pipelines):
             counts = waited_for and not _is_condition(chain, index, statement)
             self._pipeline(pipeline, counts)
             if counts and index < len(chain.operators):
                 self._insert(pipeline[-1][-1].end_byte, b"; " + _SAME_STATUS + b" ")
+        if grouped:
+            self._insert(chain.pipelines[0][-1][-1].end_byte, b"; }")
+        if statement.next_sibling and not waited_for:
+            self._insert(statement.next_sibling.end_byte, background.NOTE_JOB)
 
     def _pipeline(self, pipeline: Pipeline, counts: bool) -> None:
         first = pipeline[0][0]
         negated = first.type == "!"
-        if negated and counts:
+        repeated = counts and (negated or self._old_bash_overlooks(pipeline))
+        if repeated:
             self._insert(first.start_byte, b"{ ")
         for stage in pipeline:
             tokens = [token for token in stage if token.type != "!"]
             self._stage(tokens, counts and not negated, writes=stage is not pipeline[-1])
-        if negated and counts:
-            self._insert(pipeline[-1][-1].end_byte, b"; " + _SAME_STATUS + b"; }")
+        if repeated:
+            self._insert(pipeline[-1][-1].end_byte, b"; " + _SEEN_STATUS + b"; }")
+
+    def _old_bash_overlooks(self, pipeline: Pipeline) -> bool:
+        first = pipeline[0][0]
+        if self._shell == "zsh" or len(pipeline) > 1:
+            return False
+        return first.type == "subshell" or text_of(first).startswith(("[[", "(("))
 
     def _stage(self, stage: Stage, counts: bool, writes: bool) -> None:
         if _READS_LAST_COMMAND.search(text_of(stage[0])) and stage[0].type in _TAKE_WORDS:
@@ -116,14 +160,76 @@ class _Rewriter:
         for node in moved:
             name = b"keiyaku_%d" % node.start_byte
             start, end = _span(node)
-            before += b"%s=%s; " % (name, _Rewriter(self._source).rewrite(node, start, end))
+            inner = _Rewriter(self._source, self._shell, self._has_jobs)
+            before += b"%s=%s; " % (name, inner.rewrite(node, start, end))
             self._edits.append((start, end, b'$(printf %%s "$%s")' % name))
+        after = b""
+        readers = list(_input_substitutions(stage))
+        if counts and readers:
+            file = {b"file": b"keiyaku_file_%d" % stage[0].start_byte}
+            before += _MAKE_FILE % file
+            after = _READ_FAILURE % file
+            for node in readers:
+                self._insert(node.children[0].end_byte, _WRITE_FAILURE % file)
+        if writes:
+            after += b"; exit $?"  # Bash 3.2 runs the trap only then.
+        if self._has_jobs and _is_exit_with_status(stage):
+            before += background.COLLECT % b"0; "
         if before:
             self._insert(stage[0].start_byte, b"{ " + before)
         for token in stage:
             self._visit(token, moved)
         if before:
-            self._insert(stage[-1].end_byte, b"; }")
+            self._insert(stage[-1].end_byte, after + b"; }")
+
+
+def _starts_a_job(node: "Node") -> bool:
+    for child in node.named_children:
+        if node.type in _HOLD_STATEMENTS and is_in_background(child):
+            return True
+        if _starts_a_job(child):
+            return True
+    return False
+
+
+def _is_exit_with_status(stage: Stage) -> bool:
+    words = words_of(stage[0], stage)
+    return len(words) == 2 and words[0] == "exit" and not _READS_LAST_COMMAND.search(words[1])
+
+
+def _needs_errexit(node: "Node") -> bool:
+    """`$(<file)` and `$(echo $?)` would mean something else with a command before them."""
+    if node.type != "command_substitution" or node.has_error or not node.named_children:
+        return False
+    if _is_in_a_condition(node):  # Bash 3.2 would stop at a failure there, and no other does.
+        return False
+    first = text_of(node.named_children[0])
+    return not (first.startswith("<") or _READS_LAST_COMMAND.search(first))
+
+
+def _is_in_a_condition(node: "Node") -> bool:
+    parent = node.parent
+    if parent is None:
+        return False
+    following = node.next_sibling
+    if parent.type == "negated_command" or (following and following.type == "||"):
+        return True
+    if parent.type in ("if_statement", "elif_clause", "while_statement"):
+        bodies = [child for child in parent.children if child.type in ("then", "do_group")]
+        if bodies and node.end_byte <= bodies[0].start_byte:
+            return True
+    return _is_in_a_condition(parent)
+
+
+def _input_substitutions(stage: Stage) -> Iterator["Node"]:
+    """Each `<(...)` that is an argument or a redirection of this command."""
+    pending = [token for token in stage if token.type in _TAKE_INPUT]
+    while pending:
+        for child in pending.pop().named_children:
+            if child.type in _TAKE_INPUT:
+                pending.append(child)
+            elif child.type == "process_substitution" and child.children[0].type == "<(":
+                yield child
 
 
 def _span(substitution: "Node") -> tuple[int, int]:
