@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from keiyaku.evidence.shell.parse import SimpleCommand, commands
 from keiyaku.evidence.shell.strict import strict
 
-# To try macOS's bash 3.2, put one first on PATH.
+# To try macOS's bash 3.2, put one first on PATH. It says "Terminated" of a killed job, and counts
+# lines in its own way, so the cases on those differ.
 SHELLS = ["bash", *(["zsh"] if shutil.which("zsh") else [])]
 if subprocess.run(["sh", "-o", "pipefail", "-c", ":"], capture_output=True).returncode == 0:
     SHELLS.append("sh")
