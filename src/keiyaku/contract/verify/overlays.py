@@ -1,15 +1,20 @@
 """Trees that mix the two sides: the target's tests on the delivery's code, and the reverse."""
 
+import posixpath
 import shlex
 from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from keiyaku.checks.model import Check
 from keiyaku.contract.terms.paths import PatternSet
+from keiyaku.contract.verify.judges import Judges
 from keiyaku.evidence.tests import inline
 from keiyaku.evidence.tests.check_scripts import Machinery
-from keiyaku.evidence.tests.file_roles import Role, role
+from keiyaku.evidence.tests.file_contents import CODE_ENDINGS
+from keiyaku.evidence.tests.file_roles import Role
 from keiyaku.evidence.tests.regressions import Lapse
 from keiyaku.git.commits import Change
 from keiyaku.git.run import Git
@@ -17,7 +22,8 @@ from keiyaku.git.trees import Entry, Tree
 from keiyaku.settings import Settings
 from keiyaku.system.text import one_line
 
-_SOURCE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
+if TYPE_CHECKING:
+    from keiyaku.contract.verify.carry_over import CarryOver
 
 
 class Overlay(Struct, frozen=True):
@@ -42,27 +48,29 @@ class TreePair:
     ) -> None:
         self.target = Tree(git, target)
         self.merged = Tree(git, merged)
+        self.script = check.script
         self._changes = changes
         self.machinery = Machinery(self.target.read, self.merged.read, products=region)
         self.machinery.trace(check.script)
         for hook in settings.worktree.create:
             self.machinery.trace(shlex.join(hook.argv), setup=True)
+        self.judges = Judges(git, self.target, self.merged, changes, self.machinery, region)
 
     def role(self, path: str) -> Role | None:
-        found = role(path)
-        if not found and path in self.machinery.tests and path.endswith(_SOURCE):
-            return "test"
-        if path in self.machinery.scripts and found != "test":
-            return "runner"
-        return found
+        return self.judges.role(path)
 
-    @property
-    def target_has_tests(self) -> bool:
-        return any(self.role(path) == "test" for path in self.target.entries)
+    @cached_property
+    def _carry_over(self) -> "CarryOver":
+        # A delivery that touches no test should not wait for this to load.
+        from keiyaku.contract.verify.carry_over import CarryOver
+
+        return CarryOver(self.target, self.merged, self._changes, self.role)
 
     def targets_tests(self, allowed: PatternSet) -> Overlay:
         """What puts the target's tests, support and runner settings back, bar `allowed` files."""
         overlay = Overlay(edits={}, stubs={}, put_back=[], machinery=[])
+        if not (self.machinery.executes or self.machinery.lints):
+            return overlay
         for change in self._changes:
             part = self.role(change.path)
             if not self._affects_check(part) or allowed.covers(change.path):
@@ -72,6 +80,20 @@ class TreePair:
             else:
                 overlay.edits.update(self._inline_tests(change))
         return overlay
+
+    def judges_by_use(self, allowed: PatternSet) -> dict[str, Entry | None]:
+        """What puts back the helpers and data that have ordinary names, bar `allowed` files."""
+        edits: dict[str, Entry | None] = {}
+        if not (self.machinery.executes or self.machinery.compared):
+            return edits
+        for change in self.judges.by_use():
+            if allowed.covers(change.path):
+                continue
+            if change.status == "A":
+                edits[change.path] = None
+            else:
+                edits[change.path] = self._carry_over.test(change)
+        return edits
 
     def _affects_check(self, part: Role | None) -> bool:
         """A check that only lints runs no tests, so the target's tests need not come back."""
@@ -93,11 +115,17 @@ class TreePair:
             only_looked_at = path in machinery.inspected and path not in machinery.named
             if only_looked_at or (part != "test" and self._is_asked_for(path)):
                 return
+            if self._is_in_cargos_manifest(path):
+                return
             if self._is_named(path):
                 old = self.merged.entry_for("", change.new_mode)
                 overlay.stubs[path] = old
+        elif part in ("test", "support"):
+            old = self._carry_over.test(change)
         else:
-            old = (change.old_mode, change.old)
+            old = self._carry_over.build_file(change)
+        if old == (change.new_mode, change.new):
+            return  # All of its edits carry over.
         overlay.edits[path] = old
         if not added:
             overlay.put_back.append(path)
@@ -106,9 +134,27 @@ class TreePair:
             path in machinery.inspected
             or path in machinery.executed
             or path.endswith((".sh", ".bats"))
+            or self._is_in_another_language(path)
         )
         if part not in ("test", "support") or (used_by_a_step and not added):
             overlay.machinery.append(path)
+
+    def _is_in_another_language(self, path: str) -> bool:
+        """Whether this is code of a kind of which no runner reported a test."""
+        endings = {posixpath.splitext(file)[1] for file in self.judges.ran}
+        return bool(endings) and path.endswith(CODE_ENDINGS) and not path.endswith(tuple(endings))
+
+    def _is_in_cargos_manifest(self, path: str) -> bool:
+        """Cargo.toml holds the dependencies, so it stays, and so must the new tests it lists."""
+        if not path.endswith(".rs"):
+            return False
+        name = posixpath.basename(path).removesuffix(".rs")
+        for change in self._changes:
+            if posixpath.basename(change.path) == "Cargo.toml":
+                text = self.merged.read(change.path) or ""
+                if f'/{name}.rs"' in text or f'name = "{name}"' in text:
+                    return True
+        return False
 
     def deliverys_tests(self) -> str:
         """The target's code, with the delivery's tests, runners and dependencies."""
@@ -152,7 +198,7 @@ class TreePair:
         from keiyaku.evidence.tests import manifests  # This loads the parsers of manifests.
 
         text = self.merged.read(path) or ""
-        on_target = self.target.read(path) or ""
+        on_target = self._carry_over.build_text(path)
         grafted = manifests.with_runner_of(path, on_target, text, self.machinery.tasks)
         if grafted == text:
             return None

@@ -1,18 +1,34 @@
 """The second run, which asks whether the target's expectations hold on the delivery's code."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from keiyaku.contract.record.entries import CheckRun
 from keiyaku.contract.terms.paths import PatternSet
 from keiyaku.contract.verify.overlays import Overlay, TreePair
 from keiyaku.contract.verify.run_cache import CachedCheck, passes
 from keiyaku.errors import Refused
-from keiyaku.evidence.tests.regressions import UNNAMED, Lapse, lapses
+from keiyaku.evidence.tests.file_contents import CODE_ENDINGS
+from keiyaku.evidence.tests.regressions import (
+    FAILS,
+    STILL_FAILS,
+    UNNAMED,
+    Lapse,
+    lapses,
+    unexplained_skips,
+)
 from keiyaku.evidence.tests.reports import RunnerReport
 from keiyaku.git.commits import Change
 
-NO_REPORT = RunnerReport((), (), 0, 0, 0, ())
+NO_REPORT = RunnerReport()
+_CHECK_FAILS = "was changed, and with the target's version the check fails"
+_NEVER_STARTS = (
+    f"{_CHECK_FAILS} before its tests start, so nothing shows that it still expects the same"
+)
+_THRESHOLD = re.compile(r"(?i)fail.under|threshold|check-coverage")
 
 
 class SecondRun:
@@ -27,46 +43,207 @@ class SecondRun:
     def lapses(self, own: CheckRun) -> tuple[list[Lapse], CheckRun]:
         """The expectations that do not hold, and the run that shows it. `own` has passed."""
         trees = self._trees
+        trees.judges.learn(own.report)
         overlay = trees.targets_tests(self.allowed)
-        second = self._with_targets_tests(own, trees, overlay)
-        before = self._targets_own_run(trees, overlay, own, second)
-        found = lapses(before, second.report, lambda file: self._is_excused(file, overlay))
-        if not found and not second.report.failed and second.exit_code != 0:
-            found = _unexplained(own, second, overlay)
+        baseline = None
+        if own.report.runners or trees.machinery.has_runner:
+            baseline = self._baseline(overlay, reports=bool(own.report.runners))
+        if baseline and {test.file for test in baseline.report.tests} - trees.judges.ran:
+            # Only the target's run knows of a test that the delivery has removed.
+            trees.judges.learn(baseline.report)
+            overlay = trees.targets_tests(self.allowed)
+        elif baseline:
+            trees.judges.learn(baseline.report)
+        second = self._with_targets_tests(own, overlay)
+        if second.report.runners and not own.report.runners:
+            baseline = self._baseline(overlay, reports=True)
+        before = NO_REPORT
+        if baseline:
+            before = baseline.report
+
+        found = self._compare(before, own, second, overlay)
+        if not found and second.report.skipped and not (baseline and _started(baseline)):
+            found = self._without_a_baseline(second, overlay)
+        found += self._lowered_thresholds(overlay)
         found += trees.changed_doctests({test.file for test in before.tests})
         found = [lapse for lapse in found if not self.allowed.covers(lapse.name)]
+        if found:
+            # What a reviewer accepts must be all that there is, so the other files are tried too.
+            more, _ = self._with_judges_by_use(before, second, overlay)
+            return found + [lapse for lapse in more if lapse not in found], second
+        return self._with_judges_by_use(before, second, overlay)
 
-        return found, second
+    def _run(
+        self, tree: str, doing: str, reuse: Callable[[CheckRun], bool], reports: bool
+    ) -> CheckRun:
+        """Where the check `reports` its tests, a run that fails before them gets a second try."""
+        run = self.runs.run(tree, doing, reuse, lenient=True)
+        if reports and not _started(run) and run.exit_code is not None:
+            return self.runs.run(tree, f"{doing}, once more", reuse, lenient=True)
+        return run
 
-    def _with_targets_tests(self, own: CheckRun, trees: TreePair, overlay: Overlay) -> CheckRun:
+    def _with_targets_tests(self, own: CheckRun, overlay: Overlay) -> CheckRun:
         """The second run. Where there is nothing to put back, the delivery's own run serves."""
         if not overlay.edits:
             return own
         has_inline_tests = any(path.endswith(".rs") for path in overlay.edits)
-        if own.report.runners and not has_inline_tests and not trees.target_has_tests:
+        if own.report.runners and not has_inline_tests and not self._trees.judges.target_has_tests:
             return own
-        tree = trees.merged.edited(overlay.edits)
-        return self.runs.run(tree, "with the target's tests", passes, lenient=True)
+        tree = self._trees.merged.edited(overlay.edits)
+        reports = bool(own.report.runners and overlay.put_back)
+        return self._run(tree, "with the target's tests", passes, reports)
 
-    def _targets_own_run(
-        self, trees: TreePair, overlay: Overlay, own: CheckRun, second: CheckRun
-    ) -> RunnerReport:
-        """What landed last was checked on just this tree, so usually there is nothing to run."""
+    def _baseline(self, overlay: Overlay, *, reports: bool) -> CheckRun | None:
+        """The target's own run. What landed last was checked on just this tree, so usually there
+        is nothing to run."""
         tree = self.runs.targets_tree
         if overlay.stubs:
-            tree = trees.target.edited(overlay.stubs)
+            tree = self._trees.target.edited(overlay.stubs)
         known = self.runs.recall(tree)
         if known and passes(known):
-            return known.report
-        if not (own.report.runners or second.report.runners or trees.machinery.has_runner):
-            return NO_REPORT
-        try:
-            run = self.runs.run(tree, "on the target, to compare", lambda _: True, lenient=True)
-        except Refused as refusal:  # The delivery may be what mends the setup.
-            if refusal.code != "setup-failed":
-                raise
-            return NO_REPORT
-        return run.report
+            return known
+        reports = reports and self._target_may_have_tests
+        doing = "on the target, to compare"
+        # The delivery may be what mends the setup.
+        for _ in range(2):
+            try:
+                return self._run(tree, doing, _started, reports)
+            except Refused as refusal:
+                if refusal.code != "setup-failed":
+                    raise
+        return None
+
+    @property
+    def _target_may_have_tests(self) -> bool:
+        trees = self._trees
+        if not trees.judges.ran:
+            return True
+        return trees.judges.target_has_tests or not trees.judges.ran.isdisjoint(
+            trees.target.entries
+        )
+
+    def _compare(
+        self, before: RunnerReport, own: CheckRun, second: CheckRun, overlay: Overlay
+    ) -> list[Lapse]:
+        if _stopped_early(own, second) and overlay.put_back:
+            return [Lapse(file, _NEVER_STARTS, file) for file in overlay.put_back]
+        found = lapses(before, second.report, lambda file: self._is_excused(file, overlay))
+        if found:
+            return self._with_causes(found, overlay)
+        if second.report.failed:
+            return []
+        return self._failing_step(own, second, overlay)
+
+    def _with_causes(self, found: Sequence[Lapse], overlay: Overlay) -> list[Lapse]:
+        """A test that the delivery left alone fails because of the other files that went back."""
+        files = overlay.put_back or list(overlay.edits)
+        files = [file for file in files if self._trees.role(file) != "test"] or files
+        if not files:
+            return list(found)
+        named = []
+        others = []
+        for lapse in found:
+            is_failure = lapse.how in (FAILS, STILL_FAILS)
+            if lapse.file in overlay.edits or (lapse.file and not is_failure):
+                named.append(lapse)
+            else:
+                named.append(replace(lapse, file=files[0]))
+                others = files[1:]
+        return named + [Lapse(file, "was changed too", file) for file in others]
+
+    def _failing_step(self, own: CheckRun, second: CheckRun, overlay: Overlay) -> list[Lapse]:
+        """No test failed in the second run. A linter, a threshold or a plain script still may."""
+        files = list(overlay.edits)
+        fails = second.exit_code != 0
+        if own.report.runners:
+            files = overlay.machinery
+            if second.exit_code is None and not files:
+                return [Lapse(UNNAMED, "time out")]
+            fails = second is not own and self._fails_with_targets_machinery(second, overlay)
+        if not fails:
+            return []
+        blamed = [file for file in files if file in overlay.put_back] or files
+        return [Lapse(file, _CHECK_FAILS, file) for file in blamed]
+
+    def _fails_with_targets_machinery(self, second: CheckRun, overlay: Overlay) -> bool:
+        """The second run leaves the new tests out, so it cannot be held to a coverage threshold.
+        This run has the target's machinery and the delivery's tests, and can."""
+        trees = self._trees
+        files = overlay.machinery
+        if not files:
+            return False
+        if second.exit_code == 0:
+            texts = [trees.target.read(file) or "" for file in files]
+            if not _THRESHOLD.search("\n".join([trees.script, *texts])):
+                return False
+        tree = trees.merged.edited({file: overlay.edits[file] for file in files})
+        run = self.runs.run(tree, "with the target's settings", passes)
+        if second.exit_code == 0 and (run.report.failed or not _started(run)):
+            return False  # The new tests need the new settings.
+        return not passes(run)
+
+    def _without_a_baseline(self, second: CheckRun, overlay: Overlay) -> list[Lapse]:
+        """Nothing tells which tests ran on the target, so none of its tests may be skipped."""
+        found = []
+        for lapse in unexplained_skips(second.report):
+            is_new = lapse.file and lapse.file not in self._trees.target.entries
+            if not is_new and not self._is_excused(lapse.file, overlay):
+                found.append(lapse)
+        return found
+
+    def _lowered_thresholds(self, overlay: Overlay) -> list[Lapse]:
+        trees = self._trees
+        files = [file for file in overlay.machinery if file in overlay.put_back]
+        if not files:
+            return []
+        from keiyaku.evidence.tests import thresholds  # This loads the parsers of settings.
+
+        found = []
+        for file in files:
+            before = trees.target.read(file) or ""
+            for how in thresholds.lowered(file, before, trees.merged.read(file) or ""):
+                found.append(Lapse(file, f"lowers a threshold: {how}", file))
+        return found
+
+    def _with_judges_by_use(
+        self, before: RunnerReport, second: CheckRun, overlay: Overlay
+    ) -> tuple[list[Lapse], CheckRun]:
+        """Helpers and data with ordinary names go back in a run of their own.
+
+        One of them may be the product after all. In the second run, it would then hide the very
+        code that is to be judged.
+        """
+        trees = self._trees
+        edits = trees.judges_by_use(self.allowed)
+        if not edits:
+            return [], second
+        tree = trees.merged.edited(overlay.edits | edits)
+        doing = "with the target's helpers and data"
+        third = self._run(tree, doing, passes, bool(second.report.runners))
+        files = list(edits)
+        if _stopped_early(second, third):
+            return [Lapse(file, _NEVER_STARTS, file) for file in files], third
+        # Where a test fails on the target, a change to its data may be the very job.
+        known = {lapse.name for lapse in lapses(before, second.report, lambda _: False)}
+        found = []
+        for lapse in lapses(before, third.report, lambda file: self._is_excused(file, overlay)):
+            if lapse.name not in known and (lapse.how != STILL_FAILS or _has_code(files)):
+                how = f"{lapse.how} with the target's {files[0]}"
+                found.append(Lapse(lapse.name, how, files[0]))
+        if found:
+            return found + [Lapse(file, "was changed too", file) for file in files[1:]], third
+        if third.exit_code == 0 or second.exit_code != 0 or third.report.failed:
+            return [], second
+        if not _has_code(files) and not self._passes_on_the_target():
+            return [], second
+        return [Lapse(file, _CHECK_FAILS, file) for file in files], third
+
+    def _passes_on_the_target(self) -> bool:
+        tree = self.runs.targets_tree
+        run = self.runs.recall(tree)
+        if not (run and passes(run)):
+            run = self._run(tree, "on the target, to compare", _started, reports=True)
+        return passes(run)
 
     def _is_excused(self, file: str, overlay: Overlay) -> bool:
         if file:
@@ -79,18 +256,18 @@ class SecondRun:
         return any(self.allowed.covers(change.path) for change in self._changes)
 
 
-def _unexplained(own: CheckRun, second: CheckRun, overlay: Overlay) -> list[Lapse]:
-    """The second run failed, though no test did: a step such as a linter, or a plain script.
+def _started(run: CheckRun) -> bool:
+    """Whether a run came as far as its tests. One that did not tells nothing about them."""
+    report = run.report
+    return run.exit_code == 0 or bool(report.passed or report.failed or report.skipped)
 
-    Beside a test report, only the machinery can be to blame. Leaving the new tests out may well
-    fail a coverage threshold.
-    """
-    files = list(overlay.edits)
-    if own.report.runners:
-        files = overlay.machinery
-    how = "was changed, and with the target's version the check fails"
-    if second.exit_code is None and not files:
-        return [Lapse(UNNAMED, "time out")]
-    put_back = set(overlay.put_back)
-    blamed = [file for file in files if file in put_back] or files
-    return [Lapse(file, how, file) for file in blamed]
+
+def _stopped_early(full: CheckRun, run: CheckRun) -> bool:
+    """Whether `run` failed before it reached a runner that `full` reached."""
+    if not full.report.runners or run.exit_code in (0, None) or run.report.failed:
+        return False
+    return not set(full.report.runners) <= set(run.report.runners)
+
+
+def _has_code(files: Sequence[str]) -> bool:
+    return any(file.endswith(CODE_ENDINGS) for file in files)

@@ -14,6 +14,8 @@ SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _JOINTS = ("list", "pipeline", "negated_command", "redirected_statement", "heredoc_redirect")
 _NOT_ON_THE_LINE = ("comment", "heredoc_body", "heredoc_end")
 _REDIRECTS = ("file_redirect", "herestring_redirect", "<<", "<<-")
+_DISCARDS = re.compile(r"\d?>&\d|[\d&]?[<>]+ *(/dev/null|\S*\blog)")
+_SHOWS = re.compile(r"cat|tail( -n)?( -?\d+)?|tee( -a)? \S*\blog")
 _LINE_END = re.compile(rb"[ \t]*\n|[ \t]+#")
 
 Stage = list["Node"]  # One command, after its `!` and before its redirections.
@@ -22,7 +24,7 @@ Pipeline = list[Stage]
 
 class SimpleCommand(Struct, frozen=True):
     words: tuple[str, ...]  # Unquoted but not expanded, and without leading assignments.
-    bare: bool  # False if it is piped, redirected or inside a substitution.
+    bare: bool  # False if its output may be used: it is piped, saved or substituted.
 
 
 class Chain(Struct, frozen=True):
@@ -106,8 +108,13 @@ def commands(script: str) -> list[SimpleCommand]:
 def _commands(node: "Node", bare: bool) -> Iterator[SimpleCommand]:
     for child in node.named_children:
         for pipeline in chain_of(child).pipelines:
+            only_shown = all(_only_shows(stage) for stage in pipeline[1:])
             for stage in pipeline:
-                yield from _stage_commands(stage, bare and len(pipeline) == 1)
+                yield from _stage_commands(stage, bare and only_shown)
+
+
+def _only_shows(stage: Stage) -> bool:
+    return bool(stage) and bool(_SHOWS.fullmatch(" ".join(text_of(token) for token in stage)))
 
 
 def _stage_commands(stage: Stage, bare: bool) -> Iterator[SimpleCommand]:
@@ -121,7 +128,8 @@ def _stage_commands(stage: Stage, bare: bool) -> Iterator[SimpleCommand]:
 
 
 def _has_redirect(nodes: list["Node"]) -> bool:
-    return any(node.type in _REDIRECTS for node in nodes)
+    redirects = [node for node in nodes if node.type in _REDIRECTS]
+    return not all(_DISCARDS.fullmatch(text_of(node)) for node in redirects)
 
 
 def words_of(command: "Node", stage: Stage) -> tuple[str, ...]:

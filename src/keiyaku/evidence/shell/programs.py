@@ -40,6 +40,10 @@ class Program(Struct, frozen=True, kw_only=True):
     lenient: str | None = None
     # Options whose value is the next word, which could be taken for the verb or hide it.
     valued_options: tuple[str, ...] = ()
+    # A wrapper's options that take no value. After any other, its command cannot be found.
+    flags: str = ""
+    # The word with which a wrapper runs a command, as in `uv run`.
+    verb: str | None = None
     # What follows its name in any text that seems to run tests, such as a script's source.
     test_mention: str | None = None
 
@@ -57,13 +61,43 @@ _IF_PRESENT = r".* --if-present"
 _BUILD_TESTS = r"( \S+)* (test|verify|check)"
 _MAVEN_LENIENT = r".* (-fn|--fail-never|-D(skipTests|maven.test.(skip|failure.ignore))(=true)?)"
 
+_UV_OPTIONS = tuple(
+    """-p --python -w --with --with-editable --with-requirements --from --project --directory
+    --package --extra --group --only-group --no-group --env-file --index --resolution""".split()
+)
+_UV_FLAGS = (
+    r"-[qvnm]+|--(quiet|verbose|frozen|locked|offline|isolated|active|exact|dev|module"
+    r"|all-(extras|groups|packages)|no-(sync|project|dev|cache|editable|progress|config))"
+)
+
 # Each key lists the names of the programs that its row describes.
 _TABLE = {
     # Wrappers.
-    "env time timeout nice xvfb-run npx bunx uv uvx poetry pdm pipenv hatch bundle": Program(
-        kind="wrapper"
+    "env": Program(
+        kind="wrapper", valued_options=("-u", "--unset"), flags=r"-i?|--ignore-environment"
     ),
-    "exec": Program(kind="wrapper", alters_status=_ANY),
+    "time": Program(kind="wrapper", valued_options=("-f", "-o"), flags=r"-[apqv]+|--verbose"),
+    "timeout": Program(
+        kind="wrapper",
+        valued_options=("-s", "--signal", "-k", "--kill-after"),
+        flags=r"-v|--(verbose|foreground|preserve-status)",
+    ),
+    "nice": Program(kind="wrapper", valued_options=("-n", "--adjustment")),
+    "nohup": Program(kind="wrapper"),
+    "stdbuf": Program(kind="wrapper", valued_options=("-i", "-o", "-e")),
+    "xvfb-run": Program(
+        kind="wrapper", valued_options=("-e", "-f", "-n", "-s"), flags=r"-[al]|--auto-servernum"
+    ),
+    "npx bunx": Program(
+        kind="wrapper",
+        valued_options=("-p", "--package", "-w", "--workspace"),
+        flags=r"-[yq]|--(yes|no|no-install|quiet|offline|prefer-offline|bun)",
+    ),
+    "uv": Program(kind="wrapper", verb="run", valued_options=_UV_OPTIONS, flags=_UV_FLAGS),
+    "uvx": Program(kind="wrapper", valued_options=_UV_OPTIONS, flags=_UV_FLAGS),
+    "poetry pdm pipenv hatch": Program(kind="wrapper", verb="run", flags=r"-[qv]+|--quiet"),
+    "bundle": Program(kind="wrapper", verb="exec"),
+    "exec": Program(kind="wrapper", valued_options=("-a",), flags=r"-[cl]+", alters_status=_ANY),
     # Shells and interpreters. `python` stands for `python3.12` and the like too.
     "sh bash zsh": Program(kind="shell", follows_bash=True),
     "dash pwsh": Program(kind="shell"),
@@ -101,6 +135,7 @@ _TABLE = {
     "uniq": Program(runs_nothing=True),
     "cp mv": Program(output="last"),
     "tee": Program(output="all"),
+    "chmod mkdir rm touch ln": Program(),
     "git": Program(runs_nothing=True),  # `transcript/classify.py` tells its verbs apart.
     # Linters.
     "ruff mypy pyright pylint flake8 black isort pre-commit": Program(kind="linter"),
@@ -159,8 +194,9 @@ NO_RUN_OPTIONS = frozenset(
     """-h --help -V --version --collect-only --co --no-run --list -list --listTests --dry-run
     --fixtures --markers --setup-plan""".split()
 )
-# The words between a wrapper and its command: options, assignments, a verb and a duration.
-_WRAPPER_WORD = r"-.*|\w+=.*|run|exec|\d+\w?"
+# What any wrapper may have before its command: `--`, an assignment, a duration, or an option
+# that is joined to its value.
+_WRAPPER_WORD = r"(?s)--|(--)?\w[\w-]*=.*|-?\d[\d.]*[smhd]?"
 
 
 @cache
@@ -196,6 +232,10 @@ class Invocation(Struct, frozen=True):
     @property
     def program(self) -> Program:
         return _by_name().get(self.name, _UNKNOWN)
+
+    @property
+    def is_listed(self) -> bool:
+        return self.name in _by_name()
 
     @property
     def may_be_the_projects_own(self) -> bool:
@@ -269,15 +309,48 @@ class Invocation(Struct, frozen=True):
 
 
 def unwrap(words: Sequence[str]) -> Invocation | None:
-    """The command inside `env A=1 timeout 5 uv run ...`, or None if the wrappers hold none."""
+    """The command inside `env A=1 timeout 5 uv run ...`, or None if the wrappers hold none.
+
+    A wrapper whose words are not understood stays on, so that nobody guesses at its command.
+    """
     rest = tuple(words)
-    while rest and Invocation(rest).program.kind == "wrapper":
-        rest = rest[1:]
-        while rest and re.fullmatch(_WRAPPER_WORD, rest[0]):
+    while rest:
+        invocation = Invocation(rest)
+        if invocation.program.kind != "wrapper":
+            return invocation
+        inside = _wrapped_command(invocation.program, invocation.arguments)
+        if inside is None:
+            return invocation
+        rest = inside
+    return None
+
+
+def _wrapped_command(wrapper: Program, arguments: tuple[str, ...]) -> tuple[str, ...] | None:
+    awaited_verb = wrapper.verb
+    rest = arguments
+    while rest:
+        word = rest[0]
+        if word in wrapper.valued_options:
             rest = rest[1:]
-    if not rest:
+        elif word == awaited_verb:
+            awaited_verb = None
+        elif not _is_own_word(wrapper, word):
+            break
+        rest = rest[1:]
+    if awaited_verb or (rest and rest[0].startswith("-")):
         return None
-    return Invocation(rest)
+    # `hatch run test` names a script of the project's, and not the shell's `test`.
+    if wrapper.verb and rest[:1] == ("test",):
+        return None
+    return rest
+
+
+def _is_own_word(wrapper: Program, word: str) -> bool:
+    if re.fullmatch(_WRAPPER_WORD, word):
+        return True
+    if wrapper.flags and re.fullmatch(wrapper.flags, word):
+        return True
+    return word[:2] in wrapper.valued_options  # As in `-oL`.
 
 
 def alters_status(words: Sequence[str]) -> bool:

@@ -2,6 +2,8 @@
 
 A check also runs the product, and the product must not be mistaken for its judge. So a program
 counts only if its name or its text says that it checks, or its exit status is all that is asked.
+
+A program that is not understood may be a wrapper, so whatever its arguments could run is followed.
 """
 
 import json
@@ -9,6 +11,7 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from itertools import pairwise
 
 from keiyaku.evidence.shell.parse import commands
@@ -18,11 +21,17 @@ from keiyaku.system.text import MIB
 Read = Callable[[str], str | None]  # A file's text, if a tree has it.
 
 MOST_SCRIPTS = 200
+SCRIPT_ENDINGS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 _CHECKING_NAME = re.compile(
     r"(^|[/_.-])((run)?tests?|checks?|verify|lint|ci|smoke|accept\w*)([/_.-]|$)"
     r"|^((scripts?|tools)/)?(validate|gate|regress\w*|sanity|selftest)([_.-][^/]*)?$"
 )
 _LINTING_TASK = re.compile(r"(lint|format|fmt|style|type-?check|types|mypy)([:_-].*)?")
+_RUNS_OTHERS = ("shell", "interpreter", "make", "packages", "wrapper")
+_MOST_NESTED = 8
+_PATTERN = r"[\w./*?-]+"
+_FIND = re.compile(r"\bfind(?P<directories>( +[\w./][\w./-]*)*)(?P<rest>[^|;)\n]*)")
+_HANDS_ON = re.compile(r"\$\{?[@*]|\b(call|run|exec\w*|spawn\w*)\(.*\bargv\b")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 
 
@@ -44,6 +53,10 @@ class Machinery:
         self.tests: set[str] = set()  # Paths that are handed to a test runner.
         self.named: set[str] = set()  # Paths that are handed to any program that runs things.
         self.inspected: set[str] = set()  # Paths that are only read.
+        self.compared: set[str] = set()  # Paths that are handed to `diff` or `cmp`.
+        # Where a script runs a file that a variable, a pipe or `find` names: its patterns.
+        self._possibly_run: set[str] = set()
+        self._depth = 0
         self.has_runner = False
         self.lints = False
         self.executes = False  # It does more than read files and lint them.
@@ -51,26 +64,97 @@ class Machinery:
     def trace(self, script: str, *, outermost: bool = True, setup: bool = False) -> None:
         """Follow a script. With `setup`, it prepares the checkout and is not the check itself."""
         for command in commands(script):
-            invocation = _unwrap(command.words)
-            if invocation is None:
-                continue
-            paths = self._paths_among(invocation.arguments)
-            if invocation.name == "cd":
-                self._directories += sorted(paths - set(self._directories))[:8]
-            if invocation.inspects_files:
-                self.inspected |= paths
-            if invocation.program.kind == "linter":
-                self.lints = True
-            if invocation.runs_nothing:
-                continue
-            self.named |= paths | set(self._paths(invocation.words[0]))
-            if not setup:
-                self._note_runner(invocation, paths)
-            self._follow(invocation, command.bare, setup)
-            if _asks_only_for_linting(invocation):
-                self.lints = True
-            elif outermost and not setup:
-                self.executes = True
+            if self._trace_command(command.words, command.bare, outermost, setup):
+                self._possibly_run.update(self._paths(*_patterns_in(script)))
+
+    def may_judge(self, path: str) -> bool:
+        """Whether this may be the script behind `sh "$file"` or `find ... -exec sh {} +`."""
+        if path in self._products or path in self.executed:
+            return False
+        for pattern in self._possibly_run:
+            if _is_matched(path, pattern):
+                text = self._target(path) or ""
+                return _is_shell(path, text) or (path.endswith(SCRIPT_ENDINGS) and "assert" in text)
+        return False
+
+    def _trace_command(
+        self, words: Sequence[str], bare: bool, outermost: bool, setup: bool
+    ) -> bool:
+        """Returns whether the command runs a file that its own words do not name."""
+        invocation = _unwrap(words)
+        if invocation is None:
+            return False
+        paths = self._paths_among(invocation.arguments)
+        if invocation.name == "cd":
+            self._add_directories(paths)
+        if invocation.name in ("diff", "cmp"):
+            self.compared |= paths
+        if invocation.inspects_files:
+            self.inspected |= paths
+        if invocation.program.kind == "linter":
+            self.lints = True
+        if invocation.runs_nothing:
+            return False
+        self.named |= paths | set(self._paths(invocation.words[0]))
+        if not setup:
+            self._note_runner(invocation, paths)
+        self._follow(invocation, bare, setup)
+        if _asks_only_for_linting(invocation):
+            self.lints = True
+        elif outermost and not setup:
+            self.executes = True
+        unnamed = _runs_an_unnamed_file(invocation)
+        if _may_wrap(invocation) and self._depth < _MOST_NESTED:
+            self._depth += 1
+            unnamed |= self._follow_arguments(invocation, bare, setup)
+            self._depth -= 1
+        return unnamed
+
+    def _follow_arguments(self, invocation: Invocation, bare: bool, setup: bool) -> bool:
+        """Follow the first argument that could start a command, as if this were a wrapper."""
+        words = invocation.words
+        kind = invocation.program.kind
+        if not self._hands_on_its_arguments(invocation):
+            return False
+        for before, word in pairwise(words):
+            if before in ("-C", "--chdir", "--directory", "--cwd"):
+                self._add_directories(set(self._paths(word)))
+        for index, word in enumerate(words[1:], start=1):
+            if kind in ("shell", "interpreter") and index == 1:
+                continue  # That is its own script, or an option.
+            if " " in word and kind != "interpreter":
+                if self._first_visit(f"script {word}"):
+                    self.trace(word, outermost=False, setup=setup)
+            elif self._starts_a_command(word):
+                # A wrapper of the project's own decides whether the command runs at all.
+                wrappers = self.executed.intersection(self._paths(*words[:index]))
+                self.scripts |= wrappers.difference(self._products)
+                inner = [word for word in words[index:] if word not in (";", "+")]
+                return self._trace_command(inner, bare, outermost=False, setup=setup)
+        return False
+
+    def _starts_a_command(self, word: str) -> bool:
+        program = Invocation((word,)).program
+        if word != "." and (program.kind in _RUNS_OTHERS or program.tests is not None):
+            return True
+        if not word.endswith(".sh") and not word.startswith("./"):
+            return False
+        for path in self._paths(word):
+            text = self._read(path)
+            if text is not None and (path.endswith(".sh") or text.startswith("#!")):
+                return True
+        return False
+
+    def _hands_on_its_arguments(self, invocation: Invocation) -> bool:
+        """The text of a program of the project's own shows whether it is a wrapper."""
+        name = invocation.words[0]
+        if invocation.program.kind in ("shell", "interpreter"):
+            name = "".join(_operands(invocation)[:1])
+        own = self.executed.intersection(self._paths(name))
+        return not own or any(_HANDS_ON.search(self._read(path) or "") for path in own)
+
+    def _add_directories(self, paths: set[str]) -> None:
+        self._directories += sorted(paths - set(self._directories))[:8]
 
     def _note_runner(self, invocation: Invocation, paths: set[str]) -> None:
         if invocation.through_python().asks_for_tests:
@@ -106,10 +190,10 @@ class Machinery:
         """A file that is run `alone` has no arguments, and only its exit status is used."""
         for path in self._paths(name):
             text = self._read(path)
-            if text is None or not self._first_visit(path):
+            if text is None or not self._first_visit(f"{path} {alone}"):
                 continue
             self.executed.add(path)
-            is_shell = bool(re.match(r"#!.*sh\b", text)) or path.endswith(("sh", ".ps1"))
+            is_shell = _is_shell(path, text)
             runs_tests = mentions_tests(text)
             gives_verdict = setup or (alone and (is_shell or "assert" in text))
             judges = gives_verdict and path not in self._products
@@ -193,6 +277,49 @@ def _unwrap(words: Sequence[str]) -> Invocation | None:
         if module.program.kind == "linter":
             return module
     return invocation
+
+
+def _is_shell(path: str, text: str) -> bool:
+    return bool(re.match(r"#!.*sh\b", text)) or path.endswith(("sh", ".ps1"))
+
+
+def _may_wrap(invocation: Invocation) -> bool:
+    if not invocation.is_listed or invocation.name in ("find", "eval"):
+        return True
+    return invocation.program.kind in ("wrapper", "shell", "interpreter", "packages")
+
+
+def _runs_an_unnamed_file(invocation: Invocation) -> bool:
+    """As `"$file"`, `sh "$file"`, `sh {}` and a shell that reads its script from a pipe do."""
+    if invocation.name == "eval":
+        return True
+    name = invocation.words[0]
+    if invocation.program.kind in ("shell", "interpreter"):
+        operands = _operands(invocation)
+        if not operands:
+            return invocation.program.kind == "shell"
+        name = operands[0]
+    elif invocation.arguments:
+        return False  # As in `$(CC) a.c`, the variable names a tool.
+    return " " not in name and bool(re.search(r"[$*]|\{\}", posixpath.basename(name)))
+
+
+def _patterns_in(script: str) -> list[str]:
+    """Each word that could name files. What `find` looks for becomes `directory/**/name`."""
+    patterns = re.findall(_PATTERN, _FIND.sub("", script))
+    for find in _FIND.finditer(script):
+        names = re.findall(rf"""-name ["']?({_PATTERN})""", find["rest"]) or ["*"]
+        for directory in find["directories"].split() or ["."]:
+            patterns += [f"{directory}/**/{name}" for name in names]
+    return patterns
+
+
+def _is_matched(path: str, pattern: str) -> bool:
+    directory, deep, name = pattern.partition("**/")
+    if deep:
+        return path.startswith(directory) and fnmatchcase(posixpath.basename(path), name)
+    same_depth = path.count("/") == pattern.count("/")
+    return posixpath.dirname(path) == pattern or (same_depth and fnmatchcase(path, pattern))
 
 
 def _operands(invocation: Invocation) -> list[str]:

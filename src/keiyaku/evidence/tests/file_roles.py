@@ -18,7 +18,8 @@ _PATTERNS: dict[Role, str] = {
         | (.*/)?(
             (site|user)customize(\.py|/.*) | \.?pytest\.(ini|toml) | tox\.(ini|toml) | noxfile\.py
           | \.coveragerc | (GNUm|[Mm])akefile | \.?[Jj]ustfile | Taskfile\.ya?ml
-          | (jest|vitest|ava|playwright|karma)\.(config|conf|workspace)\.{_CONFIG}
+          | CMakeLists\.txt | CTestCustom\.cmake | meson\.build | Makefile\.am
+          | (jest|vite|vitest|ava|playwright|karma)\.(config|conf|workspace)\.{_CONFIG}
           | \.mocharc\.{_CONFIG} | \.(npm|yarn|nyc|c8)rc(\.{_CONFIG})?
           | \.rspec | phpunit\.xml(\.dist)?
           | \.cargo/config(\.toml)? | \.config/nextest\.toml )

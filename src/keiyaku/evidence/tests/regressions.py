@@ -8,6 +8,7 @@ from msgspec import Struct
 from keiyaku.evidence.tests.reports import RunnerReport
 
 UNNAMED = "the target's tests"
+FAILS = "fails"
 STILL_FAILS = "fails (it failed on the target too)"
 
 
@@ -35,6 +36,16 @@ def lapses(before: RunnerReport, now: RunnerReport, excused: Callable[[str], boo
     return [lapse for lapse in dict.fromkeys(found) if not excused(lapse.file)]
 
 
+def unexplained_skips(now: RunnerReport) -> list[Lapse]:
+    """The skipped tests, for when no run of the target's tells whether it skips them too."""
+    why = "and the check fails on the target before its tests start, so the skip may be new"
+    skipped = [test for test in now.tests if test.outcome == "skipped"]
+    found = [Lapse(test.id, f"is skipped, {why}", test.file) for test in skipped]
+    if now.skipped > len(skipped):
+        found.append(Lapse(UNNAMED, f"have {now.skipped - len(skipped)} skipped, {why}"))
+    return found
+
+
 def _failing(before: RunnerReport, now: RunnerReport) -> list[Lapse]:
     # A test that failed already still counts, since making it pass may be the very job.
     had_failed = {test.id for test in before.tests if test.outcome == "failed"}
@@ -45,7 +56,7 @@ def _failing(before: RunnerReport, now: RunnerReport) -> list[Lapse]:
         if test.id in had_failed:
             found.append(Lapse(test.id, STILL_FAILS, test.file))
         else:
-            found.append(Lapse(test.id, "fails", test.file))
+            found.append(Lapse(test.id, FAILS, test.file))
     return found
 
 

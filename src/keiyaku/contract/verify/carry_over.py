@@ -1,0 +1,99 @@
+"""The target's version of a file that judges, with the few edits that must follow the product."""
+
+import posixpath
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from keiyaku.evidence.tests.build_files import Moves, directories_of, with_moves
+from keiyaku.evidence.tests.file_contents import CODE_ENDINGS
+from keiyaku.evidence.tests.file_roles import Role
+from keiyaku.evidence.tests.moved_imports import Side, with_moved_imports, without_promoted_helpers
+from keiyaku.git.commits import Change
+from keiyaku.git.trees import Entry, Tree
+
+_MOST_COMPARED = 20
+_FILE_MODES = ("100644", "100755")
+
+
+class CarryOver:
+    def __init__(
+        self,
+        target: Tree,
+        merged: Tree,
+        changes: Sequence[Change],
+        role: Callable[[str], Role | None],
+    ) -> None:
+        self._target = target
+        self._merged = merged
+        self._changes = changes
+        self._role = role
+
+    def build_file(self, change: Change) -> Entry:
+        if change.status != "M" or change.old_mode not in _FILE_MODES:
+            return change.old_mode, change.old
+        before = self._target.read(change.path) or ""
+        return self._entry(change, before, self.build_text(change.path))
+
+    def build_text(self, path: str) -> str:
+        before = self._target.read(path) or ""
+        return with_moves(path, before, self._merged.read(path) or "", self._moves)
+
+    def test(self, change: Change) -> Entry:
+        """For a test, or a file that supports tests."""
+        path = change.path
+        if not path.endswith(CODE_ENDINGS) or change.old_mode not in _FILE_MODES:
+            return change.old_mode, change.old
+        before = self._target.read(path) or ""
+        after = self._merged.read(path) or self._moved_test(path, before)
+        target = Side(self._target.entries, self._target.read, self._role)
+        delivery = Side(self._merged.entries, self._merged.read, self._role)
+        text = with_moved_imports(path, before, after, target, delivery)
+        if path.endswith("_test.go"):
+            text = without_promoted_helpers(text, after, self._go_source_beside(path))
+        elif path.endswith(".sh") and text == before:
+            text = with_moves(path, before, after, self._moves)
+        return self._entry(change, before, text)
+
+    def _entry(self, change: Change, before: str, text: str) -> Entry:
+        if text == before:
+            return change.old_mode, change.old
+        return self._merged.entry_for(text, change.old_mode)
+
+    @cached_property
+    def _moves(self) -> Moves:
+        added = [change.path for change in self._changes if change.status == "A"]
+        removed = [change.path for change in self._changes if change.status == "D"]
+        products = [path for path in removed if not self._role(path)]
+        emptied: set[str] = set()
+        for path in products:
+            emptied.update(directories_of(path))
+        if emptied:
+            # The second run brings back what judges, and its directories with it.
+            for path in [*self._merged.entries, *set(removed).difference(products)]:
+                emptied.difference_update(directories_of(path))
+        return Moves(
+            added=[path for path in added if not self._role(path)],
+            removed=products,
+            emptied=emptied,
+            new_tests=[path for path in added if self._role(path) in ("test", "support")],
+        )
+
+    def _moved_test(self, path: str, before: str) -> str:
+        """The text of the new test that is most like this removed one."""
+        ending = posixpath.splitext(path)[1]
+        similar = [new for new in self._moves.new_tests if new.endswith(ending)]
+        if not self._moves.removed or not similar:
+            return ""
+        similar.sort(key=lambda new: posixpath.basename(new) != posixpath.basename(path))
+        lines = set(before.splitlines())
+        texts = [self._merged.read(new) or "" for new in similar[:_MOST_COMPARED]]
+        return max(texts, key=lambda text: len(lines.intersection(text.splitlines())))
+
+    def _go_source_beside(self, path: str) -> str:
+        """The changed source of this test's package."""
+        texts = []
+        for change in self._changes:
+            beside = posixpath.dirname(change.path) == posixpath.dirname(path)
+            if beside and change.path.endswith(".go") and not change.path.endswith("_test.go"):
+                texts.append(self._merged.read(change.path) or "")
+        return "\n".join(texts)

@@ -1,0 +1,214 @@
+"""Which files judge a delivery under one check, and which are the product that is judged."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+
+from keiyaku.evidence.tests import inline
+from keiyaku.evidence.tests.check_scripts import SCRIPT_ENDINGS, Machinery
+from keiyaku.evidence.tests.file_contents import (
+    CODE_ENDINGS,
+    HELPER_HINT,
+    holds_only_tests,
+    is_helper,
+)
+from keiyaku.evidence.tests.file_roles import Role, role
+from keiyaku.evidence.tests.reports import RunnerReport
+from keiyaku.git.commits import Change
+from keiyaku.git.run import Git
+from keiyaku.git.trees import Tree
+
+_IMPORTS = re.compile(r"\b(import|require\w*|include|from|source|use|load|pytest_plugins)\b|^\s*\"")
+# These mention files, or are mentioned, without playing any part in a run.
+_PROSE = re.compile(
+    r"(.*/)?((README|CHANGE|HISTORY|NEWS|LICEN[CS]E|CONTRIBUTING)[^/]*|\.git\w+|MANIFEST\.in)"
+    r"|docs?/.*\.(md|rst|txt)|\.(keiyaku|github)/.*"
+)
+_TOOL_SETTINGS = re.compile(r"(.*/)?([^/]*\.config\.\w+|\.\w+rc(\.\w+)?|[tj]sconfig[^/]*\.json)")
+_REDIRECTS_IMPORTS = re.compile(r"(?i)alias|mock|stub|fake|\"paths\"")
+
+
+class Judges:
+    """What ran tells first, then what the check's scripts go through, and last a file's name."""
+
+    def __init__(
+        self,
+        git: Git,
+        target: Tree,
+        merged: Tree,
+        changes: Sequence[Change],
+        machinery: Machinery,
+        products: Collection[str],
+    ) -> None:
+        self._git = git
+        self._target = target
+        self._merged = merged
+        self._changes = changes
+        self._machinery = machinery
+        self._products = products
+        self.ran: set[str] = set()  # The files of the tests that ran, on either side.
+        self._loaded: set[str] = set()
+        self._tests: set[str] = set()  # Changed files that only a run showed to be tests.
+
+    def learn(self, report: RunnerReport) -> None:
+        files = {test.file for test in report.tests if test.file} - self.ran
+        self.ran |= files
+        self._loaded.update(report.loaded)
+        for change in self._changes:
+            if change.path in files and not self.role(change.path) and self._is_test(change.path):
+                self._tests.add(change.path)
+
+    def role(self, path: str) -> Role | None:
+        found = role(path)
+        if not found:
+            handed_to_a_runner = path in self._machinery.tests and path.endswith(SCRIPT_ENDINGS)
+            if handed_to_a_runner or path in self._tests or path in self._rust_tests:
+                return "test"
+        if path in self._machinery.scripts and found != "test":
+            return "runner"
+        return found
+
+    @property
+    def target_has_tests(self) -> bool:
+        return any(self.role(path) == "test" for path in self._target.entries)
+
+    def by_use(self) -> list[Change]:
+        """Changed files with ordinary names that seem to judge, by who uses them.
+
+        Unlike a role, this is a guess: a small library is used by nothing but its tests, too.
+        """
+        changes = [change for change in self._changes if self._is_unplaced(change)]
+        paths = [change.path for change in changes]
+        found = {path for path in paths if self._machinery.may_judge(path)}
+        found.update(path for path in paths if self._redirects_imports(path))
+        if paths and (self.ran or self._machinery.scripts or self.target_has_tests):
+            found.update(self._helpers([path for path in paths if path.endswith(CODE_ENDINGS)]))
+        if paths:
+            found.update(self._data([path for path in paths if not path.endswith(CODE_ENDINGS)]))
+        return [change for change in changes if change.path in found]
+
+    def _is_unplaced(self, change: Change) -> bool:
+        path = change.path
+        if change.status == "A":
+            return self._redirects_imports(path) and not self.role(path)
+        if "\n" in path or path in self._products or _PROSE.fullmatch(path):
+            return False
+        return not self.role(path)
+
+    @cached_property
+    def _rust_tests(self) -> set[str]:
+        target = self._target
+        paths = [change.path for change in self._changes if change.path.endswith(".rs")]
+        return {path for path in paths if inline.is_rust_test_file(path, target.entries, target.read)}
+
+    def _is_test(self, path: str) -> bool:
+        if path not in self._target.entries:
+            return holds_only_tests(path, self._merged.read(path) or "")
+        if not holds_only_tests(path, self._target.read(path) or ""):
+            return False
+        # A module that others import may be the product, with its tests at the bottom.
+        name = _module_name(path)
+        if any(_module_name(other) == name for other in self._target.entries if other != path):
+            return True
+        return not _importers(path, self._lines_with([name]))
+
+    def _redirects_imports(self, path: str) -> bool:
+        """Whether a tool's settings now put one module in the place of another."""
+        if not self.ran or not _TOOL_SETTINGS.fullmatch(path):
+            return False
+        before = set((self._target.read(path) or "").splitlines())
+        after = set((self._merged.read(path) or "").splitlines())
+        return any(_REDIRECTS_IMPORTS.search(line) for line in after - before)
+
+    def _helpers(self, paths: Sequence[str]) -> list[str]:
+        """Code that asserts or uses a test library, and that only tests use."""
+        if not paths:
+            return []
+        hinted = self._git.attempt("grep", "-lziIE", HELPER_HINT, self._target.name).stdout
+        hinted_paths = {name.partition(":")[2] for name in hinted.split("\0")}
+        helpers = []
+        for path in paths:
+            if path in hinted_paths and is_helper(path, self._target.read(path) or ""):
+                helpers.append(path)
+        lines = self._lines_with(_module_name(path) for path in helpers)
+        found = []
+        for path in helpers:
+            users = _importers(path, lines)
+            if (users or path in self._loaded) and self._are_all_tests(users):
+                found.append(path)
+        return found
+
+    def _data(self, paths: Sequence[str]) -> list[str]:
+        """Files that only tests name, by their own name or by their directory's."""
+        names = {posixpath.basename(path) for path in paths}
+        names.update(_directory_name(path) for path in paths)
+        lines = self._lines_with(names)
+        users_of = {name: _naming(name, lines) for name in names if name}
+        with_code = {posixpath.dirname(p) for p in self._target.entries if p.endswith(CODE_ENDINGS)}
+        found = []
+        for path in paths:
+            users = users_of[posixpath.basename(path)] - {path}
+            if _directory_name(path) and posixpath.dirname(path) not in with_code:
+                users |= users_of[_directory_name(path)] - {path}
+            is_used = path in self._machinery.compared or any(map(self._is_test_side, users))
+            if is_used and self._are_all_tests(users):
+                found.append(path)
+        return found
+
+    def _is_test_side(self, path: str) -> bool:
+        if path in self.ran or self.role(path) in ("test", "support"):
+            return True
+        if self.role(path):
+            return path in self._machinery.scripts and path.endswith(SCRIPT_ENDINGS)
+        return path.endswith(CODE_ENDINGS) and is_helper(path, self._target.read(path) or "")
+
+    def _are_all_tests(self, users: Iterable[str]) -> bool:
+        """A runner's or a linter's settings may name anything, so they do not count."""
+        return all(self.role(u) in ("runner", "lint") or self._is_test_side(u) for u in users)
+
+    def _lines_with(self, words: Iterable[str]) -> list[tuple[str, str]]:
+        """Each line of the target's that has one of these words, after the name of its file."""
+        patterns = "".join(f"{word}\n" for word in words if word)
+        if not patterns:
+            return []
+        options = ("-zIFw", "--no-line-number", "--no-column", "--no-color", "-f", "-")
+        output = self._git.attempt("grep", *options, self._target.name, stdin=patterns).stdout
+        lines = []
+        for record in output.split("\n"):
+            name, _, line = record.partition("\0")
+            path = name.partition(":")[2]
+            if line and not _PROSE.fullmatch(path) and not path.endswith((".md", ".rst")):
+                lines.append((path, line))
+        return lines
+
+
+def _module_name(path: str) -> str:
+    """The word by which other code imports this file."""
+    stem = posixpath.basename(path).partition(".")[0]
+    if stem in ("__init__", "index") or path.endswith(".go"):
+        return _directory_name(path) or stem
+    return stem
+
+
+def _directory_name(path: str) -> str:
+    return posixpath.basename(posixpath.dirname(path))
+
+
+def _importers(path: str, lines: Sequence[tuple[str, str]]) -> set[str]:
+    module = re.compile(rf"\b{re.escape(_module_name(path))}\b")
+    found = set()
+    for user, line in lines:
+        if user != path and module.search(line):
+            declares = posixpath.basename(path) in line or role(user) == "manifest"
+            if declares or _IMPORTS.search(line):
+                found.add(user)
+    return found
+
+
+def _naming(name: str, lines: Sequence[tuple[str, str]]) -> set[str]:
+    """The files that name a file or a directory. A bare word counts only within a path or quotes."""
+    pattern = re.escape(name)
+    if "." not in name:
+        pattern = rf"""["'`/]{pattern}["'`]|\b{pattern}/"""
+    return {user for user, line in lines if name in line and re.search(pattern, line)}
