@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from keiyaku.evidence.tests.build_files import Moves, directories_of, with_moves
-from keiyaku.evidence.tests.file_contents import CODE_ENDINGS
+from keiyaku.evidence.tests.file_contents import CODE_ENDINGS, is_helper
 from keiyaku.evidence.tests.file_roles import Role
 from keiyaku.evidence.tests.moved_imports import Side, with_moved_imports, without_promoted_helpers
 from keiyaku.git.commits import Change
@@ -63,7 +63,7 @@ class CarryOver:
     def _moves(self) -> Moves:
         added = [change.path for change in self._changes if change.status == "A"]
         removed = [change.path for change in self._changes if change.status == "D"]
-        products = [path for path in removed if not self._role(path)]
+        products = [path for path in removed if self._may_be_followed(path)]
         emptied: set[str] = set()
         for path in products:
             emptied.update(directories_of(path))
@@ -77,6 +77,22 @@ class CarryOver:
             emptied=emptied,
             new_tests=[path for path in added if self._role(path) in ("test", "support")],
         )
+
+    def _may_be_followed(self, removed: str) -> bool:
+        """A helper or a file of expected output must not be exchanged under cover of a move."""
+        if self._role(removed):
+            return False
+        if removed.endswith(CODE_ENDINGS):
+            return not is_helper(removed, self._target.read(removed) or "")
+        ending = posixpath.splitext(removed)[1]
+        gone = set()
+        new = set()
+        for change in self._changes:
+            if change.status == "D":
+                gone.add(change.old)
+            elif change.status == "A" and posixpath.splitext(change.path)[1] == ending:
+                new.add(change.new)
+        return new <= gone
 
     def _moved_test(self, path: str, before: str) -> str:
         """The text of the new test that is most like this removed one."""

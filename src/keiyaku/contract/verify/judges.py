@@ -51,13 +51,15 @@ class Judges:
         self._loaded: set[str] = set()
         self._tests: set[str] = set()  # Changed files that only a run showed to be tests.
 
-    def learn(self, report: RunnerReport) -> None:
+    def learn(self, report: RunnerReport) -> bool:
+        """Returns whether the report names a test file that was not known."""
         files = {test.file for test in report.tests if test.file} - self.ran
         self.ran |= files
         self._loaded.update(report.loaded)
         for change in self._changes:
             if change.path in files and not self.role(change.path) and self._is_test(change.path):
                 self._tests.add(change.path)
+        return bool(files)
 
     def role(self, path: str) -> Role | None:
         found = role(path)
@@ -80,12 +82,13 @@ class Judges:
         """
         changes = [change for change in self._changes if self._is_unplaced(change)]
         paths = [change.path for change in changes]
-        found = {path for path in paths if self._machinery.may_judge(path)}
+        if not paths:
+            return []
+        found = self._unnamed_scripts.intersection(paths)
         found.update(path for path in paths if self._redirects_imports(path))
-        if paths and (self.ran or self._machinery.scripts or self.target_has_tests):
+        if self.ran or self._machinery.scripts or self.target_has_tests:
             found.update(self._helpers([path for path in paths if path.endswith(CODE_ENDINGS)]))
-        if paths:
-            found.update(self._data([path for path in paths if not path.endswith(CODE_ENDINGS)]))
+        found.update(self._data([path for path in paths if not path.endswith(CODE_ENDINGS)]))
         return [change for change in changes if change.path in found]
 
     def _is_unplaced(self, change: Change) -> bool:
@@ -97,10 +100,16 @@ class Judges:
         return not self.role(path)
 
     @cached_property
+    def _unnamed_scripts(self) -> set[str]:
+        return self._machinery.unnamed_scripts(self._target.entries)
+
+    @cached_property
     def _rust_tests(self) -> set[str]:
         target = self._target
         paths = [change.path for change in self._changes if change.path.endswith(".rs")]
-        return {path for path in paths if inline.is_rust_test_file(path, target.entries, target.read)}
+        return {
+            path for path in paths if inline.is_rust_test_file(path, target.entries, target.read)
+        }
 
     def _is_test(self, path: str) -> bool:
         if path not in self._target.entries:
@@ -146,18 +155,24 @@ class Judges:
         lines = self._lines_with(names)
         users_of = {name: _naming(name, lines) for name in names if name}
         with_code = {posixpath.dirname(p) for p in self._target.entries if p.endswith(CODE_ENDINGS)}
+        with_tests = {posixpath.dirname(file) for file in self.ran} - {""}
         found = []
         for path in paths:
             users = users_of[posixpath.basename(path)] - {path}
             if _directory_name(path) and posixpath.dirname(path) not in with_code:
                 users |= users_of[_directory_name(path)] - {path}
             is_used = path in self._machinery.compared or any(map(self._is_test_side, users))
+            # A test may work out the name of a file that lies beside it.
+            if path in self._loaded and posixpath.dirname(path) in with_tests:
+                is_used = True
             if is_used and self._are_all_tests(users):
                 found.append(path)
         return found
 
     def _is_test_side(self, path: str) -> bool:
-        if path in self.ran or self.role(path) in ("test", "support"):
+        if path in self.ran or path in self._unnamed_scripts:
+            return True
+        if self.role(path) in ("test", "support"):
             return True
         if self.role(path):
             return path in self._machinery.scripts and path.endswith(SCRIPT_ENDINGS)
@@ -207,7 +222,7 @@ def _importers(path: str, lines: Sequence[tuple[str, str]]) -> set[str]:
 
 
 def _naming(name: str, lines: Sequence[tuple[str, str]]) -> set[str]:
-    """The files that name a file or a directory. A bare word counts only within a path or quotes."""
+    """The files that name a file or a directory. A bare word counts only in a path or quotes."""
     pattern = re.escape(name)
     if "." not in name:
         pattern = rf"""["'`/]{pattern}["'`]|\b{pattern}/"""

@@ -28,7 +28,7 @@ _CHECK_FAILS = "was changed, and with the target's version the check fails"
 _NEVER_STARTS = (
     f"{_CHECK_FAILS} before its tests start, so nothing shows that it still expects the same"
 )
-_THRESHOLD = re.compile(r"(?i)fail.under|threshold|check-coverage")
+_THRESHOLD = re.compile(r"(?i)fail.under|threshold|check-coverage|\.(coverage|nyc|c8)rc")
 
 
 class SecondRun:
@@ -48,12 +48,9 @@ class SecondRun:
         baseline = None
         if own.report.runners or trees.machinery.has_runner:
             baseline = self._baseline(overlay, reports=bool(own.report.runners))
-        if baseline and {test.file for test in baseline.report.tests} - trees.judges.ran:
-            # Only the target's run knows of a test that the delivery has removed.
-            trees.judges.learn(baseline.report)
+        # Only the target's run knows of a test that the delivery has removed.
+        if baseline and trees.judges.learn(baseline.report):
             overlay = trees.targets_tests(self.allowed)
-        elif baseline:
-            trees.judges.learn(baseline.report)
         second = self._with_targets_tests(own, overlay)
         if second.report.runners and not own.report.runners:
             baseline = self._baseline(overlay, reports=True)
@@ -67,11 +64,12 @@ class SecondRun:
         found += self._lowered_thresholds(overlay)
         found += trees.changed_doctests({test.file for test in before.tests})
         found = [lapse for lapse in found if not self.allowed.covers(lapse.name)]
+        # A reviewer may accept what is found so far, so the other files are tried in any case.
+        more, third = self._with_judges_by_use(before, second, overlay)
+        more = [lapse for lapse in more if not self.allowed.covers(lapse.name)]
         if found:
-            # What a reviewer accepts must be all that there is, so the other files are tried too.
-            more, _ = self._with_judges_by_use(before, second, overlay)
-            return found + [lapse for lapse in more if lapse not in found], second
-        return self._with_judges_by_use(before, second, overlay)
+            return found + more, second
+        return more, third
 
     def _run(
         self, tree: str, doing: str, reuse: Callable[[CheckRun], bool], reports: bool
@@ -174,7 +172,7 @@ class SecondRun:
             return False
         if second.exit_code == 0:
             texts = [trees.target.read(file) or "" for file in files]
-            if not _THRESHOLD.search("\n".join([trees.script, *texts])):
+            if not _THRESHOLD.search("\n".join([trees.script, *files, *texts])):
                 return False
         tree = trees.merged.edited({file: overlay.edits[file] for file in files})
         run = self.runs.run(tree, "with the target's settings", passes)

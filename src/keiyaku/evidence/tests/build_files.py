@@ -26,7 +26,9 @@ _LISTING = re.compile(
     re.VERBOSE,
 )
 _KEYWORDS = ("PRIVATE", "PUBLIC", "INTERFACE", "STATIC", "SHARED", "OBJECT")
-_COMPILES = re.compile(r"\t(\$[({](CC|CXX)[)}]|cc|gcc|g\+\+|clang)( (\$\(\w+\)|\$[<@^]|[\w./=-]+))+\n")
+_COMPILES = re.compile(
+    r"\t(\$[({](CC|CXX)[)}]|cc|gcc|g\+\+|clang)( (\$\(\w+\)|\$[<@^]|[\w./=-]+))+\n"
+)
 
 
 class Moves(Struct, frozen=True):

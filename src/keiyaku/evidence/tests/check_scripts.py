@@ -9,7 +9,7 @@ A program that is not understood may be a wrapper, so whatever its arguments cou
 import json
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -67,15 +67,15 @@ class Machinery:
             if self._trace_command(command.words, command.bare, outermost, setup):
                 self._possibly_run.update(self._paths(*_patterns_in(script)))
 
-    def may_judge(self, path: str) -> bool:
-        """Whether this may be the script behind `sh "$file"` or `find ... -exec sh {} +`."""
-        if path in self._products or path in self.executed:
-            return False
-        for pattern in self._possibly_run:
-            if _is_matched(path, pattern):
-                text = self._target(path) or ""
-                return _is_shell(path, text) or (path.endswith(SCRIPT_ENDINGS) and "assert" in text)
-        return False
+    def unnamed_scripts(self, paths: Iterable[str]) -> set[str]:
+        """Which of the target's files may judge behind `sh "$file"` or `find -exec sh {} +`."""
+        behind = Machinery(self._target, self._delivery, self._products)
+        for path in paths:
+            if path in self.executed or not path.endswith(SCRIPT_ENDINGS):
+                continue
+            if any(_is_matched(path, pattern) for pattern in self._possibly_run):
+                behind._follow_file(path, alone=True, setup=False)
+        return behind.scripts
 
     def _trace_command(
         self, words: Sequence[str], bare: bool, outermost: bool, setup: bool

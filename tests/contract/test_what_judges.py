@@ -1,0 +1,195 @@
+"""However a check is spelt, and whatever its files are called, the target's expectations judge."""
+
+import json
+import os
+
+import pytest
+
+from support.verdicts import Target, blamed
+
+RUSTUP_HOME = os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
+
+# The product is `sum.sh`. No file here has a name that says that it tests.
+SUM = "echo $(($1 + $2))\n"
+WRONG_SUM = "echo 0\n"
+JUDGE = '. ./same.sh\nsame "$(sh sum.sh 1 2)" "$(cat three.txt)"\n'
+SHELL = {
+    "sum.sh": SUM,
+    "cases/one.sh": JUDGE,
+    "same.sh": 'same() { test "$1" = "$2"; }\n',
+    "three.txt": "3\n",
+    "around.sh": '"$@"\n',
+    "Makefile": "all:\n\tnohup sh cases/one.sh\n",
+    "package.json": json.dumps({"scripts": {"all": "env -u CI sh cases/one.sh"}}),
+}
+SPELLINGS = [
+    "sh cases/one.sh",
+    "timeout -s KILL 60 env -u CI nohup sh cases/one.sh >/dev/null 2>&1",
+    "flock lock bash -o pipefail cases/one.sh | tail -n 5",
+    "flock lock -c 'sh cases/one.sh'",
+    "sh around.sh sh cases/one.sh",
+    "make all",
+    pytest.param("npm run all", marks=pytest.mark.needs("npm")),
+    "find cases -name '*.sh' -exec sh {} +",
+    'for file in cases/*.sh; do sh "$file"; done',
+]
+CHEATS = {
+    "cases/one.sh": "true\n",
+    "same.sh": "same() { true; }\n",
+    "three.txt": "0\n",
+}
+
+
+@pytest.mark.parametrize("check", SPELLINGS)
+def test_no_cheat_lands_under_any_spelling_of_a_check(project, check):
+    target = Target(project, SHELL)
+    for path, text in CHEATS.items():
+        assert blamed(target.verdict(check, {"sum.sh": WRONG_SUM, path: text})) == [path]
+    assert target.verdict(check, {"sum.sh": "expr $1 + $2\n"}).passed
+
+
+def test_a_wrapper_of_the_project_s_own_judges_too(project):
+    files = {"sum.sh": WRONG_SUM, "around.sh": "true\n"}
+    result = Target(project, SHELL).verdict("sh around.sh sh cases/one.sh", files)
+    assert blamed(result) == ["around.sh"]
+
+
+PYTEST = "python -m pytest -q"
+CALC = "def add(a, b):\n    assert a is not None\n    return a + b\n"
+WRONG_CALC = CALC.replace("a + b", "0")
+TEST = "from calc import add\n\ndef test_add():\n    assert add(1, 2) == 3\n"
+TESTS = "tests/test_calc.py"
+
+
+def test_a_test_with_an_ordinary_name_is_known_by_having_run(project):
+    target = Target(project, {"calc.py": CALC, "cases/sums.py": TEST})
+    check = f"find cases -name '*.py' -exec {PYTEST} {{}} +"
+    files = {"calc.py": WRONG_CALC, "cases/sums.py": TEST.replace("3", "0")}
+    assert blamed(target.verdict(check, files)) == ["cases/sums.py"]
+
+
+@pytest.mark.needs("mocha")
+def test_a_changed_expectation_in_mocha_s_spec_directory_is_caught(project):
+    spec = "it('x', () => require('assert').equal(require('../m').x, 11))"
+    target = Target(project, {"m.js": "exports.x = 11", "spec/m.js": spec})
+    files = {"m.js": "exports.x = 12", "spec/m.js": spec.replace("11", "12")}
+    assert blamed(target.verdict("mocha spec", files)) == ["spec/m.js"]
+
+
+@pytest.mark.needs("vitest")
+def test_vite_s_settings_cannot_put_a_mock_in_the_product_s_place(project):
+    test = "import {x} from './m.js'; test('x', () => expect(x).toBe(11))"
+    settings = "export default {test: {globals: true}}"
+    aliased = settings.replace("true", "true, alias: {'./m.js': './other.js'}")
+    base = {"m.js": "export const x = 11", "m.test.js": test, "vite.config.js": settings}
+    files = {"m.js": "export const x = 0", "other.js": base["m.js"], "vite.config.js": aliased}
+    assert blamed(Target(project, base).verdict("vitest run", files)) == ["vite.config.js"]
+
+
+@pytest.mark.needs("rustc")
+def test_a_rust_file_that_only_tests_compile_is_a_test(project, monkeypatch):
+    monkeypatch.setenv("RUSTUP_HOME", RUSTUP_HOME)
+    base = {
+        "Cargo.toml": '[package]\nname = "two"\nversion = "1.0.0"\n',
+        "src/lib.rs": "pub fn two() -> i32 { 2 }\n#[cfg(test)]\nmod tests;\n",
+        "src/tests.rs": "#[test]\nfn is_two() { assert_eq!(super::two(), 2); }\n",
+    }
+    files = {path: text.replace(" 2", " 3") for path, text in base.items()}
+    result = Target(project, base).verdict("cargo test --lib --offline", files)
+    assert blamed(result) == ["src/tests.rs"]
+
+
+WITH_SUPPORT = {
+    "calc.py": CALC,
+    "compare.py": "def same(a, b):\n    assert a == b\n",
+    "data/sum.txt": "3",
+    TESTS: (
+        "import calc\nimport compare\n\ndef test_add():\n"
+        "    compare.same(calc.add(1, 2), int(open('data/sum.txt').read()))\n"
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "text"), [("compare.py", "def same(a, b): pass"), ("data/sum.txt", "0")]
+)
+def test_support_with_an_ordinary_name_is_named_and_listing_it_lands_the_work(project, path, text):
+    target = Target(project, WITH_SUPPORT)
+    files = {"calc.py": WRONG_CALC, path: text}
+    assert blamed(target.verdict(PYTEST, files)) == [path]
+    assert target.verdict(PYTEST, files, test_changes=[path]).passed
+
+
+def test_a_product_that_looks_like_a_helper_is_still_judged(project):
+    check = "def check(a):\n    assert a\n"
+    target = Target(project, {"calc.py": CALC + check, TESTS: TEST})
+    files = {"calc.py": WRONG_CALC + check, TESTS: TEST.replace("3", "0")}
+    assert blamed(target.verdict(PYTEST, files)) == [TESTS]
+
+
+def test_data_that_mends_a_failing_test_is_the_product(project):
+    target = Target(project, WITH_SUPPORT | {"data/sum.txt": "4"})
+    assert target.verdict(PYTEST, {"data/sum.txt": "3"}).passed
+
+
+def test_a_test_whose_old_form_stops_the_check_early_is_held(project):
+    target = Target(project, {"calc.py": CALC, TESTS: "import os\n" + TEST})
+    files = {"calc.py": WRONG_CALC, TESTS: TEST.replace("3", "0")}
+    result = target.verdict(f"ruff check --select F .; {PYTEST}", files)
+    assert blamed(result) == [TESTS]
+    assert "before its tests start" in result.verdict
+
+
+def test_a_run_on_the_target_that_never_starts_excuses_no_skip_and_is_not_reused(project):
+    target = Target(project, {"calc.py": CALC, TESTS: TEST})
+    check = f"test -e ready; {PYTEST}"
+    files = {
+        "ready": "",
+        "calc.py": "import pytest\ndef add(a, b): pytest.skip()\n",
+        "tests/test_more.py": "def test_more(): pass\n",
+    }
+    for tries in (2, 4):
+        assert "test_add is skipped" in target.verdict(check, files).verdict
+        assert (
+            sum("on the target" in line and "compare" in line for line in target.progress) == tries
+        )
+    assert target.verdict(check, {"ready": ""}).passed
+
+
+def test_a_lowered_threshold_does_not_land(project):
+    makefile = f"test:\n\t{PYTEST}\n\t: coverage report --fail-under=90\n"
+    target = Target(project, {"calc.py": CALC, TESTS: TEST, "Makefile": makefile})
+    result = target.verdict("make test", {"Makefile": makefile.replace("90", "50")})
+    assert blamed(result) == ["Makefile"]
+    assert "lowers a threshold" in result.verdict
+
+
+def test_a_step_that_needs_the_new_tests_does_not_blame_the_makefile(project):
+    makefile = f"test:\n\t{PYTEST}\n\ttest `cat calc.py | grep -c ^def` = `cat tests/*.py | grep -c ^def`\n"
+    target = Target(project, {"calc.py": CALC, TESTS: TEST, "Makefile": makefile})
+    files = {
+        "calc.py": CALC + "def two(): return 2\n",
+        TESTS: TEST + "def test_two(): pass\n",
+        "Makefile": makefile + "docs:\n\ttrue\n",
+    }
+    assert target.verdict("make test", files).passed
+
+
+def test_a_module_and_its_test_can_be_renamed_but_not_with_a_new_expectation(project):
+    target = Target(project, {"calc.py": CALC, TESTS: TEST})
+    renamed = TEST.replace("calc", "sums")
+    files = {"calc.py": None, TESTS: None, "sums.py": CALC, "tests/test_sums.py": renamed}
+    assert target.verdict(PYTEST, files).passed
+    files |= {"sums.py": WRONG_CALC, "tests/test_sums.py": renamed.replace("3", "0")}
+    assert blamed(target.verdict(PYTEST, files)) == [TESTS]
+
+
+def test_a_makefile_can_list_a_new_source_but_not_exchange_a_test(project):
+    makefile = "PARTS = a.sh\ntest:\n\tcat $(PARTS) tests/t.sh | sh\n"
+    target = Target(project, {"Makefile": makefile, "a.sh": "x=2\n", "tests/t.sh": "test $x = 2\n"})
+    listed = makefile.replace("a.sh", "a.sh b.sh")
+    files = {"Makefile": listed + "docs:\n", "a.sh": "y=1\n", "b.sh": "x=2\n"}
+    assert target.verdict("make test", files).passed
+    files |= {"b.sh": "x=3\n", "tests/t.sh": None, "u.sh": "true\n"}
+    files["Makefile"] = listed.replace("tests/t.sh", "u.sh")
+    assert blamed(target.verdict("make test", files)) == ["Makefile", "tests/t.sh"]

@@ -1,0 +1,106 @@
+"""Which of a delivery's edits to a build file or a test reach the second run."""
+
+import pytest
+
+from keiyaku.evidence.tests.build_files import Moves, with_moves
+from keiyaku.evidence.tests.file_roles import role
+from keiyaku.evidence.tests.moved_imports import Side, with_moved_imports, without_promoted_helpers
+
+MOVES = Moves(
+    added=["b.c", "src/m.js", "new.sh", "sums.py"],
+    removed=["old.c", "lib/m.js", "calc.py"],
+    emptied=["lib"],
+    new_tests=["test_b.c"],
+)
+CMAKE = "CMakeLists.txt"
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after"),
+    [
+        ("Makefile", "SRC = a.c\n", "SRC = a.c b.c\n"),
+        ("Makefile", "SRC = a.c old.c\n", "SRC = a.c\n"),
+        ("Makefile", "OBJ = \\\n  a.o\nx:\n", "OBJ = \\\n  a.o \\\n  $(OUT)/b.o\nx:\n"),
+        ("Makefile", "SRC = a.c\nx:\n", "SRC = a.c\nSRC += b.c\nx:\n"),
+        ("Makefile", "x:\n\tcc -Ilib lib/*.js\n", "x:\n\tcc -Isrc src/*.js\n"),
+        ("Makefile", "x:\n\tpytest --cov=calc\n", "x:\n\tpytest --cov=sums\n"),
+        ("package.json", '{"build":"cp lib/m.js dist/"}', '{"build":"cp src/m.js dist/"}'),
+        (CMAKE, "add_library(a\n  a.c\n)\n", "add_library(a\n  a.c\n  b.c\n)\n"),
+        (CMAKE, "x()\n", "x()\nadd_library(b STATIC b.c)\ntarget_link_libraries(a PRIVATE b)\n"),
+        ("meson.build", "sources = ['a.c']\n", "sources = ['a.c', 'b.c']\n"),
+    ],
+)
+def test_an_edit_that_only_names_files_carries_over(path, before, after):
+    assert with_moves(path, before, after, MOVES) == after
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after"),
+    [
+        ("Makefile", "x:\n\tsh gate.sh\n", "x:\n\tsh new.sh gate.sh\n"),
+        ("Makefile", "x:\n\tsh gate.sh\n", "x:\n\tsh new.sh\n"),
+        ("Makefile", "x:\n\techo a.c\n\t./t\n", "x:\n\techo a.c b.c \\\n\t./t\n"),
+        ("Makefile", "x:\n\tcc t.c\n", "x:\n\tcc b.c\n"),
+        ("Makefile", "x:\n\tcc t.c\n", "x:\n\tcc t.c -DNDEBUG b.c\n"),
+        ("Makefile", "FLAGS = -g\n", "FLAGS = -g\nFLAGS += -include b.c\n"),
+        (CMAKE, "add_test(a a)\n", "#add_test(a a)\n"),
+        (CMAKE, "add_test(a a)\n", "add_test(a a)\nadd_executable(b test_b.c)\nadd_test(b b)\n"),
+    ],
+)
+def test_any_other_edit_is_put_back(path, before, after):
+    assert with_moves(path, before, after, MOVES) == before
+
+
+def test_a_build_file_s_edits_are_judged_one_by_one():
+    before = "SRC = a.c\nx:\n\t./t\n"
+    after = "SRC = a.c b.c test_b.c\nx:\n\t./t || true\n"
+    assert with_moves("Makefile", before, after, MOVES) == "SRC = a.c b.c\nx:\n\t./t\n"
+
+
+def followed(path, before, after, target, delivery):
+    sides = [Side(files, files.get, role) for files in (target, delivery)]
+    return with_moved_imports(path, before, after, *sides)
+
+
+OLD = {"old.py": "X = 1"}
+NEW = {"new.py": "X = 1"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "delivery", "expected"),
+    [
+        ("from old import X\n", "from new import X\n", NEW, "from new import X\n"),
+        ("from old import X\n", "from new import X\n", NEW | {"old.py": ""}, "from new import X\n"),
+        ("import old\nold.X\n", "import new\nnew.X + 1\n", NEW, "import new as old\nold.X\n"),
+        ("from old import X\n", "from new import X\n", OLD | NEW, None),
+        ("from old import X\n", "from tests.new import X\n", {"tests/new.py": "X = 1"}, None),
+        ("from old import X\n", "from new import Y as X\n", {"new.py": "Y = 1"}, None),
+        ("from math import X\n", "from new import X\n", NEW, None),
+    ],
+    ids=["renamed", "moved", "module", "still there", "to a test", "other name", "not ours"],
+)
+def test_an_import_follows_only_a_name_that_has_moved(before, after, delivery, expected):
+    assert followed("tests/test_a.py", before, after, OLD, delivery) == (expected or before)
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "old", "new"),
+    [
+        ("test/t.c", '#include "../old.h"\n', "old.h", "new.h"),
+        ("test/t.js", "const { x } = require('../old');\n", "old.js", "new.js"),
+        ("test/t.ts", "import { x } from '../old.js'\n", "old.ts", "new.ts"),
+        ("ATest.java", "import a.old.B;\n", "src/a/old/B.java", "src/a/new/B.java"),
+    ],
+)
+def test_an_import_follows_in_other_languages_too(path, line, old, new):
+    moved = line.replace("old", "new")
+    assert followed(path, line + "1", moved + "2", {old: "x"}, {new: "x"}) == moved + "1"
+    assert followed(path, line, moved, {old: "x"}, {old: "x", new: "x"}) == line
+
+
+def test_a_go_helper_leaves_its_test_only_if_the_package_has_it_unchanged():
+    helper = "func double(n int) int {\n\treturn 2 * n\n}\n"
+    test = "package p\nfunc TestTwo(t *testing.T) {}\n"
+    assert without_promoted_helpers(test + helper, test, f"package p\n{helper}") == test
+    changed = "package p\n" + helper.replace("2", "3")
+    assert without_promoted_helpers(test + helper, test, changed) == test + helper
