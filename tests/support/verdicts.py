@@ -25,7 +25,7 @@ class Target:
                 edits[path] = tree.entry_for(text)
         merged = MergedTree(self.commit, tree.edited(edits), test_changes=tuple(test_changes))
         context = CheckContext(self.repo.world, self.repo.settings(), progress=self.progress.append)
-        return run_all(self.repo, context, [Check("check 1", check)], merged)[0]
+        return run_all(self.repo, context, [[Check("check 1", check)]], merged)[0][0]
 
 
 def blamed(result):

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from keiyaku.contract.record.entries import CheckRun
 from keiyaku.contract.terms.paths import PatternSet
+from keiyaku.contract.verify.failures import passes
 from keiyaku.contract.verify.overlays import Overlay, TreePair
-from keiyaku.contract.verify.run_cache import CachedCheck, passes
+from keiyaku.contract.verify.run_cache import CachedCheck
 from keiyaku.errors import Refused
 from keiyaku.evidence.tests.file_contents import CODE_ENDINGS
 from keiyaku.evidence.tests.regressions import (
