@@ -148,11 +148,11 @@ def test_a_run_on_the_target_that_never_starts_excuses_no_skip_and_is_not_reused
         "calc.py": "import pytest\ndef add(a, b): pytest.skip()\n",
         "tests/test_more.py": "def test_more(): pass\n",
     }
-    for tries in (2, 4):
+    for _ in range(2):
+        target.progress.clear()
         assert "test_add is skipped" in target.verdict(check, files).verdict
-        assert (
-            sum("on the target" in line and "compare" in line for line in target.progress) == tries
-        )
+        assert "check 1: on the target, to compare" in target.progress
+        assert "check 1: on the target, to compare, once more" in target.progress
     assert target.verdict(check, {"ready": ""}).passed
 
 
