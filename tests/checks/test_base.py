@@ -4,6 +4,7 @@ from keiyaku import executor
 from keiyaku.checks.base import Base
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.execute import execute
+from keiyaku.checks.fences import FenceRun
 from keiyaku.checks.model import Check
 from keiyaku.checks.remote import execute_elsewhere
 from keiyaku.contract.record.store import Repository
@@ -31,7 +32,7 @@ def test_the_targets_branches_stand_at_the_base(project, monkeypatch, elsewhere)
     check = Check("check", COMPARE)
     if elsewhere:  # The parcel goes straight to the function that a runner calls.
         monkeypatch.setattr(executor, "submit", lambda *given: given[3](*given[4:]))
-        done = execute_elsewhere(context, check, commit, None, False, base)
+        [done] = execute_elsewhere(context, [FenceRun(check)], commit, None, base)
     else:
         done = execute(context, check, commit, base=base)
     assert done.exit_code == 0, done.output
