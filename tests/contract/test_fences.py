@@ -92,6 +92,19 @@ def test_each_member_of_a_stack_keeps_its_own_order(project):
     assert len(project.git("reflog", "main").splitlines()) == 3
 
 
+def test_a_fence_that_the_top_of_a_stack_breaks_is_no_red_target(project):
+    first = verified(project, title="First").commit({"first": ""})
+    after = ("--after", first.id)
+    lower = fenced(project, "test -e x; test ! -e y", options=after, title="Lower")
+    top = fenced(project, "true", options=after, title="Top")
+    lower.commit({"x": ""}).deliver()
+    top.commit({"y": ""}).deliver()
+    first.deliver()
+    reason = settle(project)[top.id]["setback"]["reason"]
+    assert f"once merged with {lower.id}" in reason
+    assert "fails on main too" not in reason
+
+
 def test_a_project_s_check_runs_only_for_its_paths(project):
     project.settings(checks={"web": {"run": "false", "paths": ["web/**"]}})
     elsewhere = Bound(project, "--gates", "verified").commit({"a": ""}).deliver()

@@ -4,8 +4,9 @@ import subprocess
 
 import pytest
 
-from support.contracts import landings, verified
+from support.contracts import Bound, landings, verified
 from support.crashes import settle
+from support.project import git
 
 
 def follow(project, hint, after):
@@ -54,6 +55,10 @@ def test_a_conflict_is_brought_into_the_worktree(project):
     command = hint_of(contract).partition("with: ")[2]
     subprocess.run(command, shell=True, cwd=project.root, capture_output=True)
     assert "<<<<<<<" in (contract.path / "README.md").read_text()
+    contract.write({"README.md": "both\n"})
+    git(contract.path, "commit", "-qam", "Resolve")
+    follow(project, contract.status()["setback"]["hint"], "commit, then: ")
+    assert landings(project) == [contract.id]
 
 
 def test_work_that_the_target_holds_already_is_closed(project):
@@ -61,3 +66,29 @@ def test_work_that_the_target_holds_already_is_closed(project):
     project.commit({"a": ""}, "The same, by hand")
     follow(project, hint_of(contract), "close it with: ")
     assert contract.status()["state"] == "abandoned"
+
+
+def test_a_landing_that_a_file_stood_in_the_way_of_is_tried_again(project):
+    contract = verified(project).commit({"a": "delivered"})
+    (project.root / "a").write_text("mine")
+    hint = hint_of(contract)
+    (project.root / "a").unlink()
+    follow(project, hint, "try again with: ")
+    assert landings(project) == [contract.id]
+
+
+def test_the_wait_for_an_abandoned_contract_is_ended(project):
+    first = verified(project, title="First")
+    contract = Bound(project, "--gates", "", "--after", first.id).commit({"a": ""})
+    contract.deliver()
+    project.run("abandon", first.id)
+    follow(project, "\n".join(contract.status()["notes"]), "stop waiting with: ")
+    settle(project)
+    assert landings(project) == [contract.id]
+
+
+@pytest.mark.parametrize("gate", ["reviewed", "signed-off"])
+def test_an_awaited_gate_is_satisfied(project, gate):
+    contract = Bound(project, "--gates", gate).commit({"a": ""})
+    follow(project, project.run("deliver", contract.id).stdout, "next: ")
+    assert landings(project) == [contract.id]

@@ -213,10 +213,20 @@ def _blame(
     for id in below:
         for result in results[id]:
             if not result.passed:
-                others.append(replace(result, name=f"{result.name} of {id}"))
-    own = results[culprit.id]
-    if any(result.red_target for result in own + others):
-        context = ""  # The target has turned red since, which is not the merge's doing.
+                others.append(replace(_not_red(result), name=f"{result.name} of {id}"))
+    # What the members below passed has landed with them, so it is not red on the target now.
+    green = set()
+    for id in below:
+        green.update(result.script for result in results[id])
+    own = []
+    for result in results[culprit.id]:
+        if result.script in green:
+            result = _not_red(result)
+        own.append(result)
     setback = failure(culprit, own, context) or failure(culprit, own + others[:3], context)
     assert setback
     set_back(repo, culprit, setback)
+
+
+def _not_red(result: CheckResult) -> CheckResult:
+    return replace(result, red_target="", red_tests=())

@@ -78,13 +78,15 @@ class CachedCheck:
     def targets_tree(self) -> str:
         return tree_of(self._repo.git, self._parent)
 
+    @property
+    def compares_with_base(self) -> bool:
+        return any(self._base.is_named_in(each.script) for each in (*self._earlier, self._check))
+
     def recall(self, tree: str, *, lenient: bool = False) -> CheckRun | None:
         """A stored run that tells which tests a tree has. It is never a delivery's verdict."""
         known = self._repo.journal.check_runs.latest(self._key(tree, lenient))
-        if known and known.base != self._parent:
-            scripts = [each.script for each in (*self._earlier, self._check)]
-            if any(map(self._base.is_named_in, scripts)):
-                return None
+        if known and known.base != self._parent and self.compares_with_base:
+            return None
         return known
 
     def run(

@@ -154,6 +154,8 @@ class CheckJudge:
             if blocking:
                 return replace(result, red_target=name, red_tests=blocking)
             return result
+        if self.runs.compares_with_base:  # On the target it would find no change to judge.
+            return result
         there = self.runs.on_target()
         if not there or there.after_failure or failing(there):
             return result
