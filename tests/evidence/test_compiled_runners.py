@@ -233,7 +233,7 @@ def test_prove_names_each_test_and_its_file(checkout, command):
 
 @needs("prove")
 def test_one_failing_test_does_not_account_for_two_failed_commands(checkout):
-    checkout.run("prove; prove --no-such", {"t/a.t": r'print "1..1\nnot ok 1\n";'}, lenient=True)
+    checkout.run("prove; prove -M No::Such", {"t/a.t": r'print "1..1\nnot ok 1\n";'}, lenient=True)
     assert checkout.report.unfinished == ("TAP",)
 
 

@@ -12,6 +12,7 @@ real=$(PATH=${path%:} command -v "$name") || exit 127
 
 # What a test starts is that test's own business.
 if [ -n "$KEIYAKU_IN_RUNNER$KEIYAKU_IN_HARNESS" ]; then
+  unset PERL_TEST_HARNESS_DUMP_TAP
   exec "$real" "$@"
 fi
 
