@@ -13,6 +13,7 @@ from keiyaku.contract.verify.overlays import Overlay, TreePair
 from keiyaku.contract.verify.run_cache import CachedCheck
 from keiyaku.errors import Refused
 from keiyaku.evidence.tests.file_contents import CODE_ENDINGS
+from keiyaku.evidence.tests.moved_tests import without_moved_tests
 from keiyaku.evidence.tests.regressions import (
     FAILS,
     STILL_FAILS,
@@ -86,7 +87,7 @@ class SecondRun:
         if not overlay.edits:
             return own
         has_inline_tests = any(path.endswith(".rs") for path in overlay.edits)
-        if own.report.runners and not has_inline_tests and not self._trees.judges.target_has_tests:
+        if _is_reported(own) and not has_inline_tests and not self._trees.judges.target_has_tests:
             return own
         tree = self._trees.merged.edited(overlay.edits)
         reports = bool(own.report.runners and overlay.put_back)
@@ -127,6 +128,10 @@ class SecondRun:
         if _stopped_early(own, second) and overlay.put_back:
             return [Lapse(file, _NEVER_STARTS, file) for file in overlay.put_back]
         found = lapses(before, second.report, lambda file: self._is_excused(file, overlay))
+        trees = self._trees
+        found = without_moved_tests(
+            found, before, second.report, trees.target.read, trees.merged.read
+        )
         if found:
             return self._with_causes(found, overlay)
         if second.report.failed:
@@ -154,7 +159,7 @@ class SecondRun:
         """No test failed in the second run. A linter, a threshold or a plain script still may."""
         files = list(overlay.edits)
         fails = second.exit_code != 0
-        if own.report.runners:
+        if _is_reported(own):
             files = overlay.machinery
             if second.exit_code is None and not files:
                 return [Lapse(UNNAMED, "time out")]
@@ -253,6 +258,14 @@ class SecondRun:
     @cached_property
     def _changes_an_allowed_file(self) -> bool:
         return any(self.allowed.covers(change.path) for change in self._changes)
+
+
+def _is_reported(run: CheckRun) -> bool:
+    """Whether a runner's report stands for the check's tests.
+
+    TAP and CTest do not. Any script can be such a test, and often others run beside them.
+    """
+    return bool(set(run.report.runners) - {"TAP", "ctest"})
 
 
 def _started(run: CheckRun) -> bool:

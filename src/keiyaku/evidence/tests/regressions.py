@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from keiyaku.evidence.tests.reports import RunnerReport
+from keiyaku.evidence.tests.reports import RunnerReport, build_failure
 
 UNNAMED = "the target's tests"
 FAILS = "fails"
+NO_LONGER_RUNS = "no longer runs"
 STILL_FAILS = "fails (it failed on the target too)"
 
 
@@ -33,7 +34,11 @@ def lapses(before: RunnerReport, now: RunnerReport, excused: Callable[[str], boo
     found += _by_count(before, now)
     if now.unfinished and not before.unfinished and not found:
         found.append(Lapse(UNNAMED, f"were cut short under {now.unfinished[0]}"))
-    return [lapse for lapse in dict.fromkeys(found) if not excused(lapse.file)]
+    found = [lapse for lapse in dict.fromkeys(found) if not excused(lapse.file)]
+    # One file that does not compile stops the tests of many others, which are not to blame.
+    if any(lapse.name == build_failure(lapse.file).id for lapse in found):
+        return [lapse for lapse in found if lapse.how != NO_LONGER_RUNS]
+    return found
 
 
 def unexplained_skips(now: RunnerReport) -> list[Lapse]:
@@ -74,7 +79,7 @@ def _skipped_or_missing(before: RunnerReport, now: RunnerReport) -> list[Lapse]:
         if outcomes.get(test.id) == "skipped":
             found.append(Lapse(test.id, "is now skipped", test.file))
         elif test.id not in outcomes and shortfall[test.file] > 0 and test.file not in broken:
-            found.append(Lapse(test.id, "no longer runs", test.file))
+            found.append(Lapse(test.id, NO_LONGER_RUNS, test.file))
     return found
 
 
