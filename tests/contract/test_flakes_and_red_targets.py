@@ -46,8 +46,9 @@ def test_two_flakes_in_a_row_land_and_are_named(project, flaky):
 
 
 def test_a_flake_in_the_second_run_is_no_test_change(project, flaky):
-    project.commit({"tests/test_m.py": flaky(2)})
-    contract = verified(project, CHECK).commit({"tests/test_new.py": "def test_new():\n    pass"})
+    project.commit({"tests/test_m.py": flaky(3)})  # After the delivery's run and the target's.
+    work = {"a": "", "tests/test_new.py": "def test_new():\n    pass"}
+    contract = verified(project, CHECK).commit(work)
     receipt = contract.deliver()
     assert receipt["state"] == "landed"
     assert receipt["checks"][0]["flaky"] == ["tests/test_m.py::test_flaky"]
@@ -85,6 +86,16 @@ def test_a_red_target_blocks_until_its_failure_is_known(project):
     receipt = project.run(*command, "--include-dirty").stdout
     assert f"in knownFailures, and fails on trunk too: {RED_ID}" in receipt
     assert landings(project, "trunk") == [contract.id]
+
+
+def test_correcting_a_red_test_is_a_test_change_unless_its_failure_is_known(project):
+    project.commit({"tests/test_m.py": RED})
+    contract = verified(project, CHECK).commit({"tests/test_m.py": RED.replace("False", "True")})
+    error = contract.deliver(exit=1)["error"]
+    assert error["code"] == "tests-changed"
+    assert f"{RED_ID} fails on main too" in error["message"]
+    project.settings(knownFailures=[RED_ID])
+    assert contract.deliver()["state"] == "landed"
 
 
 def test_a_known_failure_proves_nothing(project):

@@ -101,7 +101,7 @@ def settle(reruns: Reruns, first: CheckRun, known: Collection[str], *, lenient: 
         excused = target.failing.intersection(known)
         suspects = [test for test in tests if test.id not in excused]
         if not suspects and lenient:
-            run = _with_known_failures(run, excused)
+            run = with_known_failures(run, excused)
             break
         if not suspects:
             # The known failure may have kept the check's later steps from running at all.
@@ -135,7 +135,7 @@ def _pass_alone(reruns: Reruns, tests: Sequence[Test]) -> bool:
     return False
 
 
-def _with_known_failures(run: CheckRun, excused: Collection[str]) -> CheckRun:
+def with_known_failures(run: CheckRun, excused: Collection[str]) -> CheckRun:
     """Count them as skipped, as a runner does with a failure that is expected.
 
     A run that fails all the same is left as it is, so that nobody takes it for explained.

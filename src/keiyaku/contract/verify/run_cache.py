@@ -14,7 +14,7 @@ from keiyaku.checks.model import Check
 from keiyaku.contract.record.entries import CheckRun
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.verify import failures, keys
-from keiyaku.contract.verify.failures import passes as passes
+from keiyaku.contract.verify.failures import passes
 from keiyaku.errors import Refused
 from keiyaku.evidence.tests.reports import Test
 from keiyaku.git.commits import private_commit, tree_of
@@ -99,9 +99,15 @@ class CachedCheck:
         """
         key = self._key(tree, lenient)
         run = self._stored_or_new(key, tree, doing, reuse, FenceRun(self._check, lenient))
-        if reuse(run):
-            return run
-        return self.settled(tree, run, lenient=lenient)
+        if not reuse(run):
+            return self.settled(tree, run, lenient=lenient)
+        if lenient:
+            # This is a baseline. It must count known failures as the runs compared with it do.
+            failed = {test.id for test in failures.failing(run)}
+            known = failed.intersection(self._context.settings.known_failures)
+            if known:
+                return failures.with_known_failures(run, known)
+        return run
 
     def settled(self, tree: str, run: CheckRun, *, lenient: bool = False) -> CheckRun:
         """The run to judge by, once flaky tests and known failures are told from the rest."""
