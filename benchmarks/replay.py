@@ -22,6 +22,7 @@ PACKAGES = """
     pypi:cachetools@5.0.0,5.1.0,5.2.0,5.2.1,5.3.0,5.3.1,5.3.2,5.3.3,5.4.0,5.5.0,5.5.1,5.5.2,6.0.0
     pypi:sqlparse@0.4.1,0.4.2,0.4.3,0.4.4,0.5.0,0.5.1,0.5.2,0.5.3
     pypi:inflection@0.3.1,0.4.0,0.5.0,0.5.1
+    pypi:idna
     npm:minimist npm:shell-quote npm:function-bind npm:text-table npm:concat-map
     deb:cjson deb:json-c deb:libtry-tiny-perl deb:libpath-tiny-perl
 """.split()
