@@ -200,7 +200,7 @@ class SecondRun:
         files = [file for file in overlay.machinery if file in overlay.put_back]
         if not files:
             return []
-        from keiyaku.evidence.tests import thresholds  # This loads the parsers of settings.
+        from keiyaku.evidence.runners import thresholds  # This loads the parsers of settings.
 
         found = []
         for file in files:
