@@ -59,7 +59,7 @@ def watch(child: int, owner: int, signals: int) -> int:
         woken, _, _ = select.select([signals], [], [], OWNER_CHECK_SECONDS)
         if woken and set(os.read(signals, 256)) & set(STOPS):
             break
-    return 128 + signal.SIGTERM
+    return 128 + int(signal.SIGTERM)
 
 
 def end_all(group: int) -> None:
