@@ -215,7 +215,7 @@ def _blame(
             if not result.passed:
                 others.append(replace(_not_red(result), name=f"{result.name} of {id}"))
     # What the members below passed has landed with them, so it is not red on the target now.
-    green = set()
+    green: set[str] = set()
     for id in below:
         green.update(result.script for result in results[id])
     own = []
