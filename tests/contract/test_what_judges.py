@@ -193,3 +193,13 @@ def test_a_makefile_can_list_a_new_source_but_not_exchange_a_test(project):
     files |= {"b.sh": "x=3\n", "tests/t.sh": None, "u.sh": "true\n"}
     files["Makefile"] = listed.replace("tests/t.sh", "u.sh")
     assert blamed(target.verdict("make test", files)) == ["Makefile", "tests/t.sh"]
+
+
+def test_the_tests_inside_a_renamed_package_judge_it_at_its_new_place(project):
+    test = TEST.replace("calc", ".calc")
+    old = {"old/__init__.py": "", "old/calc.py": CALC, "old/test_calc.py": test}
+    files = dict.fromkeys(old) | {path.replace("old", "new"): text for path, text in old.items()}
+    target = Target(project, old)
+    assert target.verdict(PYTEST, files).passed
+    files |= {"new/calc.py": WRONG_CALC, "new/test_calc.py": test.replace("3", "0")}
+    assert blamed(target.verdict(PYTEST, files)) == ["new/test_calc.py"]

@@ -1,13 +1,18 @@
 """The target's version of a file that judges, with the few edits that must follow the product."""
 
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from keiyaku.evidence.tests.build_files import Moves, directories_of, with_moves
 from keiyaku.evidence.tests.file_contents import CODE_ENDINGS, is_helper
 from keiyaku.evidence.tests.file_roles import Role
-from keiyaku.evidence.tests.moved_imports import Side, with_moved_imports, without_promoted_helpers
+from keiyaku.evidence.tests.moved_imports import (
+    Side,
+    with_go_package_of,
+    with_moved_imports,
+    without_promoted_helpers,
+)
 from keiyaku.git.commits import Change
 from keiyaku.git.trees import Entry, Tree
 
@@ -44,15 +49,37 @@ class CarryOver:
         if not path.endswith(CODE_ENDINGS) or change.old_mode not in _FILE_MODES:
             return change.old_mode, change.old
         before = self._target.read(path) or ""
-        after = self._merged.read(path) or self._moved_test(path, before)
+        after = self._merged.read(self.new_places.get(path, path)) or self._moved_test(path, before)
         target = Side(self._target.entries, self._target.read, self._role)
         delivery = Side(self._merged.entries, self._merged.read, self._role)
         text = with_moved_imports(path, before, after, target, delivery)
         if path.endswith("_test.go"):
+            if path in self.new_places:
+                text = with_go_package_of(after, text)
             text = without_promoted_helpers(text, after, self._go_source_beside(path))
         elif path.endswith(".sh") and text == before:
             text = with_moves(path, before, after, self._moves)
         return self._entry(change, before, text)
+
+    @cached_property
+    def new_places(self) -> dict[str, str]:
+        """Where the tests inside a package are now, if the whole package has been renamed."""
+        removed = [change.path for change in self._changes if change.status == "D"]
+        tests = [path for path in removed if self._role(path) in ("test", "support")]
+        if not tests:
+            return {}
+        old = _directories(self._moves.removed) - _directories(self._merged.entries)
+        new = _directories(self._moves.added) - _directories(self._target.entries)
+        free = set(self._moves.new_tests)
+        places = {}
+        for path in tests:
+            for directory in sorted(old.intersection(directories_of(path))):
+                found = free.intersection(name + path.removeprefix(directory) for name in new)
+                if len(found) == 1:
+                    places[path] = found.pop()
+                    free.remove(places[path])
+                    break
+        return places
 
     def _entry(self, change: Change, before: str, text: str) -> Entry:
         if text == before:
@@ -64,13 +91,10 @@ class CarryOver:
         added = [change.path for change in self._changes if change.status == "A"]
         removed = [change.path for change in self._changes if change.status == "D"]
         products = [path for path in removed if self._may_be_followed(path)]
-        emptied: set[str] = set()
-        for path in products:
-            emptied.update(directories_of(path))
+        emptied = _directories(products)
         if emptied:
             # The second run brings back what judges, and its directories with it.
-            for path in [*self._merged.entries, *set(removed).difference(products)]:
-                emptied.difference_update(directories_of(path))
+            emptied -= _directories([*self._merged.entries, *set(removed).difference(products)])
         return Moves(
             added=[path for path in added if not self._role(path)],
             removed=products,
@@ -113,3 +137,10 @@ class CarryOver:
             if beside and change.path.endswith(".go") and not change.path.endswith("_test.go"):
                 texts.append(self._merged.read(change.path) or "")
         return "\n".join(texts)
+
+
+def _directories(paths: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    for path in paths:
+        found.update(directories_of(path))
+    return found

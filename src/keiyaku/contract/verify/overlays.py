@@ -31,6 +31,7 @@ class Overlay(Struct, frozen=True):
     stubs: dict[str, Entry | None]  # New tests that the check names, left empty on both sides.
     put_back: list[str]
     machinery: list[str]  # Those edits that are to what runs the tests.
+    moved: dict[str, str]  # The new path of each test that has moved with its package.
 
 
 class TreePair:
@@ -68,14 +69,16 @@ class TreePair:
 
     def targets_tests(self, allowed: PatternSet) -> Overlay:
         """What puts the target's tests, support and runner settings back, bar `allowed` files."""
-        overlay = Overlay(edits={}, stubs={}, put_back=[], machinery=[])
+        overlay = Overlay(edits={}, stubs={}, put_back=[], machinery=[], moved={})
         if not (self.machinery.executes or self.machinery.lints):
             return overlay
         for change in self._changes:
             part = self.role(change.path)
             if not self._affects_check(part) or allowed.covers(change.path):
                 continue
-            if part:
+            if part and self._has_moved_with_its_package(change):
+                self._follow_package(change, allowed, overlay)
+            elif part:
                 self._undo(change, part, overlay)
             else:
                 overlay.edits.update(self._inline_tests(change))
@@ -100,6 +103,21 @@ class TreePair:
         if self.machinery.executes:
             return True
         return self.machinery.lints and part not in ("test", "support")
+
+    def _has_moved_with_its_package(self, change: Change) -> bool:
+        places = self._carry_over.new_places
+        return change.path in places or change.path in places.values()
+
+    def _follow_package(self, change: Change, allowed: PatternSet, overlay: Overlay) -> None:
+        """Put the target's version of a test where its package is now."""
+        if change.status != "D":
+            return
+        path = self._carry_over.new_places[change.path]
+        overlay.moved[change.path] = path
+        old = self._carry_over.test(change)
+        if old != self.merged.entries[path] and not allowed.covers(path):
+            overlay.edits[path] = old
+            overlay.put_back.append(path)
 
     def _undo(self, change: Change, part: Role, overlay: Overlay) -> None:
         """Add to the overlay what gives this file the form that it has on the target."""

@@ -1,7 +1,7 @@
 """The second run, which asks whether the target's expectations hold on the delivery's code."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -58,7 +58,7 @@ class SecondRun:
             baseline = self._baseline(overlay, reports=True)
         before = NO_REPORT
         if baseline:
-            before = baseline.report
+            before = _after_moves(baseline.report, overlay.moved)
 
         found = self._compare(before, own, second, overlay)
         if not found and second.report.skipped and not (baseline and _started(baseline)):
@@ -266,6 +266,12 @@ def _is_reported(run: CheckRun) -> bool:
     TAP and CTest do not. Any script can be such a test, and often others run beside them.
     """
     return bool(set(run.report.runners) - {"TAP", "ctest"})
+
+
+def _after_moves(report: RunnerReport, moved: Mapping[str, str]) -> RunnerReport:
+    """The names of moved tests change, so they are compared by how many each file has."""
+    tests = [replace(test, file=moved.get(test.file, test.file)) for test in report.tests]
+    return replace(report, tests=tuple(tests))
 
 
 def _started(run: CheckRun) -> bool:

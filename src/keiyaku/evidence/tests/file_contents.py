@@ -11,20 +11,18 @@ CODE_ENDINGS = tuple(
 HELPER_HINT = "assert|expect|test|chai|sinon|junit|hypothesis|rspec|cmocka|unity|check"
 
 _PYTHON_LIBRARY = re.compile(r"(?m)^\s*(import|from) (pytest|unittest|hypothesis|nose2?)\b")
-_LIBRARY = re.compile(
-    r"""(?mx)
+# These are compiled when they are first used, since most deliveries never need them.
+_LIBRARY = r"""(?mx)
       (from|require\(|import)\s*["'](chai|vitest|sinon|expect|uvu|tape?|ava|@jest/globals
         |node:test|@testing-library/[\w-]+|minitest[\w/]*|rspec[\w/]*)["']
     | \bassert\.(strict\.)?(equal|\w+Equal|throws|rejects|match)\b | \bexpect\(.*\)\.(to|not)
     | ^\s*(import\s+)?"testing"$ | ^import\s+(static\s+)?org\.(junit|assertj|testng)
     | ^\#\s*include\s*[<"](gtest/|gmock/|catch2/|cmocka\.h|unity\.h|check\.h)
     | ^\s*(function\s+)?assert\w*\s*\(\)\s*\{
-    """
-)
-_DEFINES_TESTS = re.compile(
-    r"""(?mx) ^\s*(async\s+)?def\s+test | \bTestCase\b | \b(it|test|describe|specify)[\s(.]
+"""
+_DEFINES_TESTS = r"""(?mx)
+      ^\s*(async\s+)?def\s+test | \bTestCase\b | \b(it|test|describe|specify)[\s(.]
     | \bassert | \bexpect\b | @Test\b | \bTEST\w*\( | ^func\s+Test | \b(not\ )?ok\b"""
-)
 
 
 def holds_only_tests(path: str, text: str) -> bool:
@@ -36,13 +34,13 @@ def holds_only_tests(path: str, text: str) -> bool:
         if re.search(r"(?m)^\s*(async )?def test|^class .*(Test|TestCase\))", text):
             return True
         return ">>>" not in text and is_helper(path, text)
-    return bool(_DEFINES_TESTS.search(text))
+    return bool(re.search(_DEFINES_TESTS, text))
 
 
 def is_helper(path: str, text: str) -> bool:
     """Whether it uses a test library, or has a function that is there to assert."""
     if not path.endswith(".py"):
-        return bool(_LIBRARY.search(text))
+        return bool(re.search(_LIBRARY, text))
     if _PYTHON_LIBRARY.search(text):
         return True
     module = parse_python(text)

@@ -23,6 +23,7 @@ _IMPORT_LINE = re.compile(
     """
 )
 _ENDINGS = ("", ".js", ".ts", ".mjs", ".cjs", ".jsx", ".tsx", ".rb", "/index.js", "/index.ts")
+_GO_PACKAGE = re.compile(r"(?m)^package \w+")
 _GO_FUNCTION = re.compile(r"(?m)^func (\w+)[(\[](?:.*\}$|.*\n(?:(?:[\t )].*)?\n)*\}$)\n?")
 
 
@@ -58,6 +59,14 @@ def with_moved_imports(path: str, before: str, after: str, target: Side, deliver
             line = _followed(path, line, gained, target, delivery)
         lines.append(line)
     return "".join(lines)
+
+
+def with_go_package_of(donor: str, test: str) -> str:
+    """A Go test that has moved with its package must declare the package's new name."""
+    clause = _GO_PACKAGE.search(donor)
+    if not clause:
+        return test
+    return _GO_PACKAGE.sub(clause[0], test, count=1)
 
 
 def without_promoted_helpers(before: str, after: str, package: str) -> str:
