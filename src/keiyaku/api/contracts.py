@@ -177,7 +177,13 @@ class Contracts(Operations):
         found, since = self._watch(contract)
         found = deliver.notice_merge(repo, found)
         if not found.landed:
-            found = deliver.deliver(repo, found, include_dirty or materialize_conflict, by)
+            try:
+                found = deliver.deliver(repo, found, include_dirty or materialize_conflict, by)
+            except Refused:
+                # The queue may have landed an earlier delivery of it since we looked.
+                found = repo.journal.get(found.id)
+                if not found.landed:
+                    raise
         view = self._outcome(found, since, f"delivered {found.id}; the queue goes on", wait)
         if materialize_conflict and view.setback and view.setback.cause == "conflict":
             view = self._view(deliver.bring_in_conflict(repo, repo.journal.get(found.id), by))

@@ -106,7 +106,8 @@ def _sandbox(world: World) -> Iterator[Diagnosis]:
         yield Diagnosis("sandbox", "note", message, _way_to_bubblewrap(obstacle))
     for gap in backend.gaps():
         message = f"under {backend.name}, {gap}"
-        yield Diagnosis("sandbox", "note", message)
+        fix = "run Keiyaku as an ordinary user, with bubblewrap, to close this"
+        yield Diagnosis("sandbox", "note", message, fix)
 
 
 def _way_to_bubblewrap(obstacle: str) -> str:
