@@ -5,6 +5,7 @@ import pytest
 from keiyaku.evidence.tests.build_files import Moves, with_moves
 from keiyaku.evidence.tests.file_roles import role
 from keiyaku.evidence.tests.moved_imports import Side, with_moved_imports, without_promoted_helpers
+from keiyaku.evidence.tests.moved_names import MovedNames
 
 MOVES = Moves(
     added=["b.c", "src/m.js", "new.sh", "sums.py"],
@@ -59,7 +60,8 @@ def test_a_build_file_s_edits_are_judged_one_by_one():
 
 def followed(path, before, after, target, delivery):
     sides = [Side(files, files.get, role) for files in (target, delivery)]
-    return with_moved_imports(path, before, after, *sides)
+    names = MovedNames(target | delivery, target.get, delivery.get)
+    return with_moved_imports(path, before, after, *sides, names)
 
 
 OLD = {"old.py": "X = 1"}
@@ -96,6 +98,25 @@ def test_an_import_follows_in_other_languages_too(path, line, old, new):
     moved = line.replace("old", "new")
     assert followed(path, line + "1", moved + "2", {old: "x"}, {new: "x"}) == moved + "1"
     assert followed(path, line, moved, {old: "x"}, {old: "x", new: "x"}) == line
+
+
+@pytest.mark.parametrize(
+    ("path", "test", "ending", "code"),
+    [
+        ("tests/test_a.py", "from old import add\n", ".py", "def add(a, b): ..."),
+        ("tests/test_a.py", "import old as m\nm.add\n", ".py", "add = sum"),
+        ("test/t.js", "const { add } = require('../old');\n", ".js", "exports.add = () => 4"),
+        ("test/t.ts", "import { add } from '../old'\n", ".ts", "export function add() {}"),
+        ("test/t.c", '#include "../old.h"\nadd(2, 2);\n', ".h", "int add(int a, int b);"),
+    ],
+)
+def test_an_import_does_not_follow_to_what_may_be_a_stand_in(path, test, ending, code):
+    old, new, other = ({name + ending: code} for name in ("old", "new", "other"))
+    moved = test.replace("old", "new")
+    assert followed(path, test, moved, old, new) == moved
+    assert followed(path, test, moved, old | other, new | other) == moved
+    assert followed(path, test, moved, old, new | other) == test
+    assert followed(path, test, moved, old | new, new) == test
 
 
 def test_a_go_helper_leaves_its_test_only_if_the_package_has_it_unchanged():

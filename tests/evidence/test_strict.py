@@ -142,7 +142,14 @@ def test_a_failing_condition_does_not_fail_the_script(script, shell):
 @pytest.mark.parametrize("script", FAILING_IN_BASH)
 def test_a_failing_test_or_process_substitution_fails_the_script(script):
     done = run(strict(script))
-    assert (done.returncode, done.stderr) == (1, "")
+    assert done.returncode == 1
+    assert all("inside <(...)" in line for line in done.stderr.splitlines())
+
+
+def test_a_silent_failure_in_a_process_substitution_is_explained():
+    done = run(strict("cat <(grep TODO /dev/null)"))
+    assert "inside <(...) exited with 1" in done.stderr
+    assert "|| true" in done.stderr
 
 
 @pytest.mark.parametrize("script", PASSING_IN_BASH)

@@ -13,6 +13,7 @@ from keiyaku.evidence.tests.moved_imports import (
     with_moved_imports,
     without_promoted_helpers,
 )
+from keiyaku.evidence.tests.moved_names import MovedNames
 from keiyaku.git.commits import Change
 from keiyaku.git.trees import Entry, Tree
 
@@ -52,7 +53,7 @@ class CarryOver:
         after = self._merged.read(self.new_places.get(path, path)) or self._moved_test(path, before)
         target = Side(self._target.entries, self._target.read, self._role)
         delivery = Side(self._merged.entries, self._merged.read, self._role)
-        text = with_moved_imports(path, before, after, target, delivery)
+        text = with_moved_imports(path, before, after, target, delivery, self._names)
         if path.endswith("_test.go"):
             if path in self.new_places:
                 text = with_go_package_of(after, text)
@@ -85,6 +86,12 @@ class CarryOver:
         if text == before:
             return change.old_mode, change.old
         return self._merged.entry_for(text, change.old_mode)
+
+    @cached_property
+    def _names(self) -> MovedNames:
+        paths = [change.path for change in self._changes if change.path.endswith(CODE_ENDINGS)]
+        source = [path for path in paths if not self._role(path)]
+        return MovedNames(source, self._target.read, self._merged.read)
 
     @cached_property
     def _moves(self) -> Moves:

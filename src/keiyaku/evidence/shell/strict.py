@@ -44,9 +44,15 @@ _WRITE_FAILURE = (
     b"trap 'keiyaku_status=$?; case $keiyaku_status in (0|141) ;; "
     b'(*) [ ! -e "$%(file)s" ] || echo $keiyaku_status >>"$%(file)s";; esac\' EXIT; '
 )
+# The trap fires only where the failure ends the script, and so not in a condition.
+_EXPLAIN = (
+    b"(trap 'echo \"a command inside <(...) exited with $keiyaku_status; if that is no failure, "
+    b'end it with || true" >&2\' EXIT; /bin/sh -c "exit $keiyaku_status"; trap - EXIT)'
+)
 _READ_FAILURE = (
     b'; %(file)s_own=$?; IFS= read -r keiyaku_status <"$%(file)s" || keiyaku_status=0; '
-    b'command -p rm -f "$%(file)s"; /bin/sh -c "exit $keiyaku_status"; '
+    b'command -p rm -f "$%(file)s"; [ $keiyaku_status = 0 ] || ' + _EXPLAIN + b"; "
+    b'/bin/sh -c "exit $keiyaku_status"; '
     b'(exit $%(file)s_own) || /bin/sh -c "exit $?"'
 )
 # A writer whose reader has seen enough, as in `yes | head -1`, has not failed.

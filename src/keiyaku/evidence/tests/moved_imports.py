@@ -1,17 +1,20 @@
 """A test of the target's, with its imports following the product's code to where it has moved.
 
 An import follows only if the old place was the product's and no longer has the name, and the new
-place is the product's source. Otherwise a test could be pointed at a stand-in.
+place is the product's source and the only one that the name can have moved to. Otherwise a test
+could be pointed at a stand-in.
 """
 
 import ast
 import posixpath
 import re
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 from msgspec import Struct
 
 from keiyaku.evidence.tests.file_contents import is_helper, parse_python
+from keiyaku.evidence.tests.moved_names import MovedNames
 
 _IMPORT_LINE = re.compile(
     r"""(?x)
@@ -45,18 +48,21 @@ class Side(Struct, frozen=True):
         return [path for path in self.paths if path in tails or path.endswith(within)]
 
 
-def with_moved_imports(path: str, before: str, after: str, target: Side, delivery: Side) -> str:
+def with_moved_imports(
+    path: str, before: str, after: str, target: Side, delivery: Side, names: MovedNames
+) -> str:
     """The target's test `before`, with those imports of the delivery's `after` that may follow."""
     if path.endswith(".py"):
-        return _PythonImports(path, target, delivery).follow(before, after)
+        return _PythonImports(path, target, delivery, names).follow(before, after)
     old_lines = before.splitlines(keepends=True)
     new_lines = after.splitlines(keepends=True)
     kept = set(old_lines) & set(new_lines)
     gained = [line for line in new_lines if line not in kept and _IMPORT_LINE.search(line)]
+    is_plain = partial(names.is_plain, _words(before))
     lines = []
     for line in old_lines:
         if line not in kept:
-            line = _followed(path, line, gained, target, delivery)
+            line = _followed(path, line, gained, target, delivery, is_plain)
         lines.append(line)
     return "".join(lines)
 
@@ -88,26 +94,41 @@ def without_promoted_helpers(before: str, after: str, package: str) -> str:
     return text
 
 
-def _followed(path: str, line: str, gained: list[str], target: Side, delivery: Side) -> str:
+def _followed(
+    path: str,
+    line: str,
+    gained: list[str],
+    target: Side,
+    delivery: Side,
+    is_plain: Callable[[list[str], list[str]], bool],
+) -> str:
     """The line that takes this one's place, which is then removed from `gained`."""
     old = _IMPORT_LINE.search(line)
-    if not old or not target.is_product(_files(path, _place(old), target)):
+    if not old:
         return line
-    names = set(re.findall(r"\w+", " ".join(re.findall(r"\{(.*?)\}", line))))
+    old_files = _files(path, _place(old), target)
+    if not target.is_product(old_files):
+        return line
+    names = _words(" ".join(re.findall(r"\{(.*?)\}", line)))
     for file in _files(path, _place(old), delivery):
-        if not names or names & set(re.findall(r"\w+", delivery.read(file) or "")):
+        if not names or names & _words(delivery.read(file) or ""):
             return line
     for candidate in gained:
         new = _IMPORT_LINE.search(candidate)
         if not new or _around(new) != _around(old):
             continue
-        if delivery.is_product(_files(path, _place(new), delivery)):
+        new_files = _files(path, _place(new), delivery)
+        if delivery.is_product(new_files) and is_plain(old_files, new_files):
             gained.remove(candidate)
             if path.endswith(".go") and re.match(r'\s*(import\s+)?"', candidate):
                 # The test still calls the package by its old name.
                 return candidate.replace('"', f'{posixpath.basename(_place(old))} "', 1)
             return candidate
     return line
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text))
 
 
 def _place(found: re.Match[str]) -> str:
@@ -169,10 +190,11 @@ class _Import(Struct, frozen=True):
 
 
 class _PythonImports:
-    def __init__(self, path: str, target: Side, delivery: Side) -> None:
+    def __init__(self, path: str, target: Side, delivery: Side, names: MovedNames) -> None:
         self._path = path
         self._target = target
         self._delivery = delivery
+        self._names = names
 
     def follow(self, before: str, after: str) -> str:
         statements = _import_statements(before)
@@ -183,7 +205,7 @@ class _PythonImports:
         for each in old:
             if each not in new and self._has_left(each):
                 successor = self._successor(each, gained)
-                if successor:
+                if successor and self._is_plain(each, successor, before):
                     moved[each] = successor
                     gained.remove(successor)
         return _rewritten(before, statements, moved)
@@ -205,6 +227,13 @@ class _PythonImports:
             if self._delivery.is_product(self._providers(new, self._delivery)):
                 return new
         return None
+
+    def _is_plain(self, old: _Import, new: _Import, test: str) -> bool:
+        used = {old.name}
+        if old.name == "*" or self._modules(old.dotted, self._target):
+            used = _words(test)
+        old_files = self._providers(old, self._target)
+        return self._names.is_plain(used, old_files, self._providers(new, self._delivery))
 
     def _providers(self, wanted: _Import, side: Side) -> list[str]:
         """The files from which this import could get its name."""
