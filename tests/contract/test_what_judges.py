@@ -164,6 +164,20 @@ def test_a_lowered_threshold_does_not_land(project):
     assert "lowers a threshold" in result.verdict
 
 
+@pytest.mark.parametrize("floor", ["", "in the file", "in the check"])
+def test_what_coverage_leaves_out_matters_only_where_a_figure_is_demanded(project, floor):
+    settings = "[tool.coverage.report]\n"
+    check = PYTEST
+    if floor == "in the file":
+        settings += "fail_under = 90\n"
+    if floor == "in the check":
+        check += "\n: coverage report --fail-under=90"
+    target = Target(project, {"calc.py": CALC, TESTS: TEST, "pyproject.toml": settings})
+    result = target.verdict(check, {"pyproject.toml": settings + 'omit = ["calc.py"]\n'})
+    assert result.passed == (not floor)
+    assert not floor or "now leaves out calc.py" in result.verdict
+
+
 def test_a_step_that_needs_the_new_tests_does_not_blame_the_makefile(project):
     makefile = f"test:\n\t{PYTEST}\n\ttest `cat calc.py | grep -c ^def` = `cat tests/*.py | grep -c ^def`\n"
     target = Target(project, {"calc.py": CALC, TESTS: TEST, "Makefile": makefile})

@@ -34,6 +34,10 @@ class Tree:
             return None
         return self._git.attempt("cat-file", "blob", id).stdout
 
+    def mentions(self, pattern: str) -> bool:
+        """Whether some text file matches this extended expression, in any case."""
+        return self._git.ask("grep", "-qiIE", "-e", pattern, self.name) is not None
+
     def entry_for(self, text: str, mode: str = "100644") -> Entry:
         return mode, self._git("hash-object", "-w", "--stdin", stdin=text)
 

@@ -30,7 +30,9 @@ _CHECK_FAILS = "was changed, and with the target's version the check fails"
 _NEVER_STARTS = (
     f"{_CHECK_FAILS} before its tests start, so nothing shows that it still expects the same"
 )
-_THRESHOLD = re.compile(r"(?i)fail.under|threshold|check-coverage|\.(coverage|nyc|c8)rc")
+# No coverage tool demands a figure without one of these words. Git can search for them.
+_COVERAGE_FLOOR = r"fail.under|threshold|check-?coverage|test-coverage-|--100|.100.: *true"
+_THRESHOLD = re.compile(rf"(?i){_COVERAGE_FLOOR}|\.(coverage|nyc|c8)rc")
 
 
 class SecondRun:
@@ -202,10 +204,13 @@ class SecondRun:
             return []
         from keiyaku.evidence.runners import thresholds  # This loads the parsers of settings.
 
+        in_script = re.search(_COVERAGE_FLOOR, trees.script, re.IGNORECASE)
+        demands_coverage = bool(in_script) or trees.target.mentions(_COVERAGE_FLOOR)
         found = []
         for file in files:
             before = trees.target.read(file) or ""
-            for how in thresholds.lowered(file, before, trees.merged.read(file) or ""):
+            after = trees.merged.read(file) or ""
+            for how in thresholds.lowered(file, before, after, demands_coverage):
                 found.append(Lapse(file, f"lowers a threshold: {how}", file))
         return found
 

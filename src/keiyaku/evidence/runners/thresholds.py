@@ -6,9 +6,14 @@ from keiyaku.evidence.runners.third_party import ENTRY_POINTS, offered_classes
 from keiyaku.evidence.tests import thresholds
 
 
-def lowered(path: str, before: str, after: str) -> list[str]:
-    """`before` is the target's text and `after` the delivery's. A missing file's text is empty."""
-    found = thresholds.lowered(path, before, after)
+def lowered(path: str, before: str, after: str, demands_coverage: bool = True) -> list[str]:
+    """`before` is the target's text and `after` the delivery's. A missing file's text is empty.
+
+    Where no figure for coverage is demanded, what is measured can make no check pass.
+    """
+    found = []
+    if demands_coverage:
+        found += thresholds.lowered(path, before, after)
     for reader in READERS:
         found += _lowered_for(reader, path, before, after)
     for name, load in sorted(offered_classes().items()):
