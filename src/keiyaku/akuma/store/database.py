@@ -137,7 +137,11 @@ MIGRATIONS = [
         INSERT INTO changes (worker, kind, detail) VALUES (new.worker, 'paused', 'permission'); END;
     CREATE TRIGGER answered AFTER UPDATE OF state ON requests WHEN old.state = 'open' BEGIN
         INSERT INTO changes (worker, kind, detail) VALUES (new.worker, 'resumed', new.state); END
+    """,
     """
+    CREATE INDEX walls_by_turn ON events (worker, turn)
+    WHERE substr(event, 1, 32) = CAST('{"kind":"tool","name":"keiyaku:"' AS BLOB)
+    """,
 ]
 
 COLUMNS = (

@@ -15,7 +15,12 @@ from keiyaku.akuma.store.database import WorkerStore
 NAME = "keiyaku:"
 MOST_IN_A_TURN = 12
 LONGEST_EVENT = 2000
-_START_OF_EVENT = json.encode(Tool(NAME)).removesuffix(b"}")
+# The last condition is the index's, word for word, so a turn's other events are never read.
+_OF_TURN = """
+    SELECT event FROM events INDEXED BY walls_by_turn
+    WHERE worker = ? AND turn = ? AND length(event) < ?
+    AND substr(event, 1, 32) = CAST('{"kind":"tool","name":"keiyaku:"' AS BLOB)
+    ORDER BY id"""
 
 
 def is_wall(event: Event) -> bool:
@@ -31,14 +36,5 @@ def record(store: WorkerStore, worker: str, turn: int, lines: Iterable[str]) -> 
 
 
 def of_turn(store: WorkerStore, worker: str, turn: int) -> list[str]:
-    # SQLite knows a value's length without reading it, so commands' long outputs cost nothing.
-    rows = store.db.query(
-        "SELECT event FROM events WHERE worker = ? AND turn = ? AND length(event) < ?"
-        " AND substr(event, 1, ?) = ? ORDER BY id",
-        worker,
-        turn,
-        LONGEST_EVENT,
-        len(_START_OF_EVENT),
-        _START_OF_EVENT,
-    )
+    rows = store.db.query(_OF_TURN, worker, turn, LONGEST_EVENT)
     return [json.decode(event, type=Tool).subject for (event,) in rows]
