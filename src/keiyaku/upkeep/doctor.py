@@ -13,7 +13,7 @@ from msgspec import Struct
 from keiyaku import settings
 from keiyaku.akuma.create import archetypes
 from keiyaku.akuma.providers import registry
-from keiyaku.akuma.store import database
+from keiyaku.akuma.store import schema
 from keiyaku.consent import trust
 from keiyaku.contract.record import journal
 from keiyaku.contract.record.state import Contract
@@ -30,7 +30,7 @@ from keiyaku.world import Address, World
 OLDEST_GIT = (2, 39)
 CURRENT_FORMATS = {
     "contracts.sqlite": len(journal.MIGRATIONS),
-    "akuma.sqlite": len(database.MIGRATIONS),
+    "akuma.sqlite": len(schema.MIGRATIONS),
 }
 RECONCILE = "keiyaku reconcile"
 
