@@ -1,10 +1,14 @@
 """Flaky tests and a red target, with a real test runner."""
 
+import re
 import socketserver
 import threading
 
 import pytest
 
+from keiyaku import World
+from keiyaku.contract.record.flaky_tests import MOST_TESTS
+from keiyaku.contract.record.journal import Journal
 from support.contracts import Bound, document, landings, verified
 from support.crashes import settle
 
@@ -42,7 +46,58 @@ def test_two_flakes_in_a_row_land_and_are_named(project, flaky):
     receipt = project.run("deliver", contract.id).stdout
     assert "flaky in check 1 (failed, and then passed): tests/test_m.py::test_flaky" in receipt
     assert "no test report" not in receipt
-    assert "flaky tests: tests/test_m.py::test_flaky (1 time)" in project.run("status").stdout
+    board = project.run("status").stdout
+    assert re.search(r"test_m.py::test_flaky \(failed 1 of 2 runs, last on \d+-\d+-\d+\)", board)
+
+    verified(project, CHECK, title="Later").commit({"b": ""}).deliver()
+    (record,) = project.json("status")["flaky"]
+    assert (record["flakes"], record["runs"]) == (1, 3)
+
+
+def test_the_record_is_bounded_and_begins_with_a_flake(project):
+    records = Journal(World.at(project.root)).flaky_tests
+    records.add(["old"])
+    records.add([*map(str, range(MOST_TESTS)), "7"])
+    records.count_passes(map(str, range(50_000)))
+    kept = records.since(0)
+    assert {record.test for record in kept} == set(map(str, range(MOST_TESTS)))
+    assert (kept[0].test, kept[0].flakes, kept[0].runs) == ("7", 2, 4)
+    assert records.since(kept[0].last_at + 1) == []
+
+
+def after_a_download(project, download, check="python -m unittest"):
+    """A check whose first step is the function that `flaky` gives."""
+    test = "import unittest\nclass A(unittest.TestCase):\n    def test_a(self):\n        pass\n"
+    project.commit({"fetch.py": f"{download}test_flaky()\n", "test_a.py": test})
+    return f"python fetch.py\n{check}"
+
+
+def test_a_failure_before_the_tests_is_tried_once_more_and_named(project, flaky):
+    contract = verified(project, after_a_download(project, flaky(1))).commit({"a": ""})
+    receipt = project.run("deliver", contract.id).stdout
+    assert "flaky in check 1: it failed before its tests started (exit 1)" in receipt
+    assert landings(project) == [contract.id]
+
+
+@pytest.mark.parametrize(("failing", "check"), [((1, 3), "python -m unittest"), ((1,), "true")])
+def test_a_second_false_start_blocks_and_so_does_a_plain_script(project, flaky, failing, check):
+    contract = verified(project, after_a_download(project, flaky(*failing), check))
+    assert contract.commit({"a": ""}).deliver(exit=1)["error"]["code"] == "check-failed"
+
+
+def test_a_false_start_of_a_stack_is_blamed_on_nobody(project, flaky):
+    script = after_a_download(project, flaky(1))
+    # Only the tree that has both members downloads anything.
+    check = script.replace("python fetch.py", "if test -e a -a -e b; then python fetch.py; fi")
+    first = verified(project, title="First").commit({"first": ""})
+    options = ("--gates", "verified", "--after", first.id)
+    members = [Bound(project, *options, check=check, title=name) for name in "ab"]
+    for member, name in zip(members, "ab", strict=True):
+        member.commit({name: ""}).deliver()
+    first.deliver()
+    settle(project)
+    assert landings(project) == [first.id, *(member.id for member in members)]
+    assert members[1].status()["checks"][0]["false_start"] == "exit 1"
 
 
 def test_a_flake_in_the_second_run_is_no_test_change(project, flaky):

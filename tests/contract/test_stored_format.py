@@ -36,9 +36,9 @@ PARTS = {
     e.Actor: "name worker forked_from called_by",
     e.TaskLink: "id world",
     e.Concern: "kind path line text holds",
-    e.CheckRun: "exit_code seconds report tail number base after_failure flaky known",
+    e.CheckRun: "exit_code seconds report tail number base after_failure flaky known false_start",
     e.CheckResult: "name passed script verdict exit_code seconds tail failing lapses hidden run"
-    " flaky known red_target red_tests unreported",
+    " flaky known red_target red_tests unreported false_start",
     Terms: "title objective document public region protected test_changes checks hidden_files",
     Arc: "title objective brief",
     Target: "name shared pull_request",

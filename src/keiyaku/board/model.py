@@ -68,6 +68,7 @@ class TaskLine(Struct, frozen=True):
 class FlakyLine(Struct, frozen=True):
     test: str
     flakes: int
+    runs: int  # Counted from its first flake.
     last_at: float
 
 

@@ -57,7 +57,7 @@ def read(world: World) -> ContractFacts:
         )
         lines.append(line)
     recent = repo.journal.flaky_tests.since(time.time() - FLAKE_SHOWN_SECONDS)
-    flaky = [FlakyLine(each.test, each.flakes, each.last_at) for each in recent]
+    flaky = [FlakyLine(each.test, each.flakes, each.runs, each.last_at) for each in recent]
     return ContractFacts(lines, _bypasses(repo), failed_rounds, flaky)
 
 

@@ -8,9 +8,10 @@ import msgspec
 
 from keiyaku.api.board import Boards
 from keiyaku.api.operation import failure_of
-from keiyaku.board.model import Board, ContractLine, TaskLine
+from keiyaku.board.model import Board, ContractLine, FlakyLine, TaskLine
 from keiyaku.cli.common import Face, command, print_json, table
-from keiyaku.system.text import counted, first_few, one_line
+from keiyaku.system.text import first_few, one_line
+from keiyaku.system.units import format_time
 
 # With their headings, and two lines for each concern, these come to under 60 lines.
 MOST_CONCERNS = 8
@@ -91,11 +92,16 @@ def render(board: Board) -> list[str]:
     )
     lines += _section("ready tasks", tasks, totals["ready"], MOST_TASKS, faults.get("tasks", ()))
     if board.flaky:
-        named = [f"{one_line(line.test)} ({counted(line.flakes, 'time')})" for line in board.flaky]
+        named = [_flaky_test(line) for line in board.flaky]
         lines.append(f"flaky tests: {first_few(named, MOST_FLAKY)}")
     for bypass in board.bypasses:
         lines.append(f"without a contract: {one_line(bypass)}")
     return lines
+
+
+def _flaky_test(line: FlakyLine) -> str:
+    day = format_time(line.last_at).partition("T")[0]
+    return f"{one_line(line.test)} (failed {line.flakes} of {line.runs} runs, last on {day})"
 
 
 def _section(

@@ -98,6 +98,9 @@ def remarks(results: Sequence[CheckResult], target: str) -> Iterator[str]:
     for result in results:
         if result.flaky:
             yield f"flaky in {result.name} (failed, and then passed): {first_few(result.flaky)}"
+        if result.false_start:
+            what = f"it failed before its tests started ({result.false_start}), and then passed"
+            yield f"flaky in {result.name}: {what}"
         if result.known:
             yield f"in knownFailures, and fails on {target} too: {first_few(result.known)}"
     unreported = [result.name for result in results if result.passed and result.unreported]

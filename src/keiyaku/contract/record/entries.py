@@ -48,6 +48,7 @@ class CheckRun(Struct, frozen=True):
     after_failure: bool = False  # A fence before it in the same checkout had failed.
     flaky: tuple[str, ...] = ()  # Tests that failed in an earlier try, and pass in this one.
     known: tuple[str, ...] = ()  # Tests of `knownFailures` that failed. They count as skipped.
+    false_start: str = ""  # How an earlier try failed before its tests started, such as "exit 7".
 
 
 class CheckResult(Struct, frozen=True, omit_defaults=True):
@@ -69,6 +70,7 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
     red_target: str = ""  # The target's name, if what fails here fails there too.
     red_tests: tuple[str, ...] = ()  # The failing tests of which that is true.
     unreported: bool = False  # No test report was read, so only the exit status counts.
+    false_start: str = ""
 
     def __str__(self) -> str:
         if self.lapses and self.red_tests:  # Each lapse says so itself.

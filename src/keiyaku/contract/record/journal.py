@@ -45,7 +45,7 @@ MIGRATIONS = [
     """,
     """
     CREATE TABLE flaky_tests (
-        test TEXT PRIMARY KEY, flakes INTEGER NOT NULL,
+        test TEXT PRIMARY KEY, flakes INTEGER NOT NULL, passes INTEGER NOT NULL,
         first_at REAL NOT NULL, last_at REAL NOT NULL
     )
     """,

@@ -1,6 +1,6 @@
 """What a run's failures mean: broken by the delivery, flaky, or failing on the target as well."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -42,6 +42,18 @@ def failing(run: CheckRun) -> list[Test]:
 
 def passing_ids(run: CheckRun) -> set[str]:
     return {test.id for test in run.report.tests if test.outcome == "passed"}
+
+
+def is_false_start(run: CheckRun, targets_run: Callable[[], CheckRun | None]) -> bool:
+    """Whether a run failed before any test, though the target shows that the check has some."""
+    if run.exit_code in (0, None) or run.after_failure or _has_tests(run):
+        return False
+    there = targets_run()
+    return there is not None and _has_tests(there)
+
+
+def _has_tests(run: CheckRun) -> bool:
+    return bool(run.report.passed or run.report.failed or run.report.skipped)
 
 
 class Reruns(Protocol):

@@ -117,10 +117,23 @@ class CachedCheck:
         outcome = failures.settle(_Reruns(self, tree, lenient), run, known, lenient=lenient)
         if not passes(outcome.run):
             return outcome.run
-        runs = self._repo.journal.check_runs
         if outcome.flakes and not self._check.hidden:
             self._repo.journal.flaky_tests.add(outcome.flakes)
-        return runs.add(self._key(tree, lenient), outcome.run, runs.output(outcome.run.number))
+        return self._keep_as_verdict(self._key(tree, lenient), outcome.run)
+
+    def settled_as_delivered(self, tree: str, run: CheckRun) -> CheckRun:
+        """Like `settled`, but a run that failed before its tests started is made once more."""
+        if not failures.is_false_start(run, self.on_target):
+            return self.settled(tree, run)
+        second_try = self.settled(tree, self.again(tree, lenient=False))
+        if not passes(second_try):
+            return second_try
+        named = replace(second_try, false_start=failures.fault_of(run) or "")
+        return self._keep_as_verdict(self._key(tree, False), named)
+
+    def _keep_as_verdict(self, key: str, run: CheckRun) -> CheckRun:
+        runs = self._repo.journal.check_runs
+        return runs.add(key, run, runs.output(run.number))
 
     def failing_on_target(self, run: CheckRun) -> list[str]:
         """Those of a run's failing tests that fail on the target too."""
@@ -174,6 +187,7 @@ class CachedCheck:
             for number, fence in enumerate(fences):
                 before = done[: len(fence._earlier)]
                 runs.append(fence._store(fence._key(tree, False), done[number], before))
+                fence._count_passes(runs[-1])
             return runs
 
     def _key(self, tree: str, lenient: bool) -> str:
@@ -221,7 +235,14 @@ class CachedCheck:
             # The earlier fences run only for what they build, so no failing test stops them.
             earlier = [FenceRun(check, lenient=True) for check in self._earlier]
             *before, done = self._execute(tree, [*earlier, wanted])
-            return self._store(key, done, before)
+            run = self._store(key, done, before)
+            if not wanted.only:
+                self._count_passes(run)
+            return run
+
+    def _count_passes(self, run: CheckRun) -> None:
+        if run.report.passed and not self._check.hidden:
+            self._repo.journal.flaky_tests.count_passes(failures.passing_ids(run))
 
     def _announce(self, doing: str) -> None:
         self._context.progress(f"{self._label}: {doing}")

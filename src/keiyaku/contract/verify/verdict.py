@@ -82,8 +82,10 @@ def _judge_group(
         if run.after_failure and earlier_passed:
             # A flake or a known failure may have cut short what this fence relies on.
             run = judge.runs.run(merged.tree, doing(judge.check), stands_as_a_pass)
+            if not failing(run):  # Any failing tests have been looked into already.
+                run = judge.runs.settled_as_delivered(merged.tree, run)
         else:
-            run = judge.runs.settled(merged.tree, run)
+            run = judge.runs.settled_as_delivered(merged.tree, run)
         results[judge.check] = judge.result(run)
         if not passes(run) and not judge.check.runs_on_a_copy:
             earlier_passed = False
@@ -242,6 +244,7 @@ class CheckJudge:
             seconds=run.seconds,
             run=run.number,
             flaky=run.flaky,
+            false_start=run.false_start,
             known=run.known,
             unreported=not run.report.runners,
         )
