@@ -4,6 +4,7 @@ A write either appends, or can be repeated with no further effect.
 """
 
 import hashlib
+import shlex
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -54,13 +55,18 @@ class Ledger:
         self._tables = Tables(path, campaign)
         self._db = self._tables.db
 
+    @property
+    def _options(self) -> str:
+        """What a printed command needs to reach this campaign."""
+        return shlex.join(["--db", str(self.path), "--campaign", self.campaign])
+
     def header(self) -> CampaignRow:
         """The campaign's own row. Refuses if the campaign has not been begun."""
         found = self._tables.select(CampaignRow)
         if found:
             return found[0]
         known = [id for (id,) in self._db.query("SELECT id FROM campaigns")]
-        hint = "begin with: keiyaku campaign init"
+        hint = f"begin with: keiyaku campaign init --objective TEXT {self._options}"
         if known:
             hint = f"choose with --campaign: {first_few(known)}"
         raise Refused("unknown-campaign", f"{self.path} has no campaign {self.campaign}", hint)
@@ -150,7 +156,8 @@ class Ledger:
         if status.startswith("passed"):
             self._require_evidence(test, hashes)
         if status == "passed_after_fix" and not self._tables.select(Fix, "test_id = ?", id):
-            hint = "add it with: keiyaku campaign fix"
+            which = f"--id {shlex.quote(id)} {self._options}"
+            hint = f"add it with: keiyaku campaign fix --repo REPO --summary TEXT {which}"
             raise Refused("no-fix", f"{id} has no fix on record", hint)
         with self._db.write() as tx:
             sql = "DELETE FROM evidence WHERE campaign_id = ? AND test_id = ?"

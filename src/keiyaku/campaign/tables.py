@@ -1,5 +1,6 @@
 """Rows in and out of the ledger's SQLite file. Only `ledger` and `importing` use this."""
 
+import shlex
 import sqlite3
 from collections.abc import Mapping
 from contextlib import closing
@@ -86,5 +87,6 @@ def _require_ours(path: Path) -> None:
     except sqlite3.DatabaseError as error:
         raise Refused("not-a-ledger", f"{path}: {error}") from error
     if (version or tables) and not ours:
-        hint = f"for one of AgInTiFlow's: keiyaku campaign import {path} --db NEW"
+        quoted = shlex.quote(str(path))
+        hint = f"for one of AgInTiFlow's: keiyaku campaign import {quoted} --db NEW"
         raise Refused("not-a-ledger", f"{path} is not a ledger of Keiyaku's", hint)

@@ -247,5 +247,7 @@ def bring_in(face: Face, file: str) -> None:
         lines.append(
             f"kept as they are here, though they differ there: {first_few(done.differing)}"
         )
-    lines += [f"see: keiyaku campaign status --campaign {shlex.quote(id)}" for id in done.campaigns]
+    db = shlex.quote(Book(**face.ledger).db)
+    for id in done.campaigns:
+        lines.append(f"see: keiyaku campaign status --db {db} --campaign {shlex.quote(id)}")
     face.emit(done, lines)

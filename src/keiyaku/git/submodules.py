@@ -5,6 +5,7 @@ runs in it: it runs in a stand-in that has copies of its refs and index.
 """
 
 import os
+import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -85,7 +86,12 @@ def require_published(parent: ObjectStore, tree: str, paths: set[str]) -> None:
         submodule = by_path.get(path)
         if not submodule:
             message = f"{path} is a submodule that .gitmodules does not declare"
-            raise BadDelivery("nested-repository", message, "add it with `git submodule add`")
+            quoted = shlex.quote(path)
+            hint = (
+                f"in the worktree, run: git update-index --force-remove -- {quoted}"
+                f" && git submodule add -- URL {quoted}"
+            )
+            raise BadDelivery("nested-repository", message, hint)
         store = submodule.store()
         if not submodule.obtain(store, submodule.commit):
             hint = "push that commit to the submodule's remote, then deliver again"

@@ -223,7 +223,7 @@ def _refuse_bind_options(options: BindOptions) -> None:
     }
     for flag, given in is_given.items():
         if given:
-            hint = "change a bound one with: keiyaku amend"
+            hint = "for how to change a bound one, see: keiyaku amend --help"
             raise Usage("usage", f"{flag} is for a new contract", hint)
 
 

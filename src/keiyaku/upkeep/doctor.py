@@ -135,7 +135,7 @@ def _settings(world: World) -> Iterator[Diagnosis]:
         yield Diagnosis("trust", "note", settings.describe_untrusted(request), trust.HOW_TO_TRUST)
     if opened.network == "host":
         message = 'your `network` is "host", so sandboxes reach all of this machine\'s services'
-        fix = "remove it, and open single services with `keiyaku allow --port`"
+        fix = "remove it, and open single services with `keiyaku allow --port N`"
         yield Diagnosis("settings", "note", message, fix)
 
 

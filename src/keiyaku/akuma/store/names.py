@@ -36,7 +36,7 @@ def one(store: WorkerStore, name: str) -> Worker:
         known.append(worker.id)
         if worker.alias:
             known.append(worker.alias)
-    hint = did_you_mean(name, known) or "keiyaku ls aku/ lists them"
+    hint = did_you_mean(name, known) or "list them with: keiyaku ls aku/"
     raise Refused("unknown-akuma", f"there is no worker {name}", hint)
 
 

@@ -52,7 +52,9 @@ def _require_resolved(repo: Repository, contract: Contract, work: snapshot.Snaps
         paths += [name.partition(":")[2] for name in (found or "").split("\0") if name]
     paths = sorted(set(paths))
     if paths:
-        hint = "remove the markers; where there are none, choose with `git add` or `git rm`"
+        hint = (
+            "remove the markers; where there are none, choose with `git add PATH` or `git rm PATH`"
+        )
         raise BadDelivery(
             "unresolved", f"conflicts remain in {first_few(paths)}", hint, paths=paths
         )

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 
 from msgspec import Struct, json
@@ -87,7 +88,8 @@ def _replaceable(repo: Repository, contract: Contract, head: RemoteBranch) -> st
     assert contract.delivery
     if there in contract.pushed or is_ancestor(repo.git, there, contract.delivery.head):
         return there
-    hint = f"bring that into the worktree with: git merge {there[:12]}"
+    worktree = shlex.quote(str(repo.worktree(contract).path))
+    hint = f"bring that into the worktree with: git -C {worktree} merge --no-edit {there[:12]}"
     raise Refused("foreign-commits", f"somebody else has pushed to {head.name}", hint)
 
 

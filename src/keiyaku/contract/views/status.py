@@ -164,7 +164,7 @@ def _ignored_work(contract: Contract) -> list[str]:
         notes.append(f"saved outside git, in {cleaned.private_directory}: {names}")
     if not cleaned and contract.delivery and contract.delivery.ignored:
         names = first_few(contract.delivery.ignored)
-        notes.append(f"ignored by git, and so not delivered (`git add -f` adds one): {names}")
+        notes.append(f"ignored by git, and so not delivered (`git add -f PATH` adds one): {names}")
     return notes
 
 
