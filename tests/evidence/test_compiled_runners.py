@@ -21,10 +21,11 @@ class Checkout:
         self.tree = room / "tree"
         self.tree.mkdir(parents=True)
 
-    def run(self, script, files=None, *, lenient=False, only=()):
+    def run(self, script, files=None, *, lenient=False, only=(), only_failures=False):
         write(self.tree, files or {})
         subprocess.run(["rm", "-rf", self.room / "probes"], check=True)
-        probe = Probe(self.room, self.tree, lenient=lenient, only=only)
+        lenient = lenient or only_failures
+        probe = Probe(self.room, self.tree, lenient=lenient, only=only, only_failures=only_failures)
         # `.ci/tools` has compiled Go's standard library into this cache.
         tools = {"RUSTUP_HOME": RUSTUP_HOME, "GOCACHE": f"{TOOLS.parent}/go/cache"}
         done = subprocess.run(
@@ -108,6 +109,48 @@ def test_a_go_test_that_crashes_its_package_fails_with_its_output(checkout):
     found = checkout.run("go test -vet=off", {"go.mod": "module m", "a_test.go": test})
     assert found == {"m::TestA": ("a_test.go", "failed")}
     assert "why" in checkout.output
+
+
+GO_RED = """package p
+import ("os"; "testing")
+func TestMain(m *testing.M) { code := m.Run(); %s; os.Exit(code) }
+func TestRed(t *testing.T) { %s }
+func TestLater(t *testing.T) { %s }
+func TestLeftOut(t *testing.T) { t.Fail() }
+"""
+
+
+@needs("go")
+@pytest.mark.parametrize(
+    ("after_the_tests", "red", "later", "passes"),
+    [
+        ("", "t.Fail()", "", True),
+        ("", "os.Exit(3)", "", True),
+        ("if code == 0 { code = 1 }", "t.Fail()", "", False),
+        ("", "panic(1)", "t.Fail()", False),
+    ],
+)
+def test_overlooking_a_go_test_overlooks_nothing_else(
+    checkout, after_the_tests, red, later, passes
+):
+    files = {"go.mod": "module m", "a_test.go": GO_RED % (after_the_tests, red, later)}
+    found = checkout.run("go test -vet=off -skip LeftOut", files, only_failures=True)
+    assert found["m::TestRed"] == ("a_test.go", "failed")
+    assert (checkout.status == 0) == passes
+    assert ("m fails even when its failing tests are skipped" in checkout.output) != passes
+
+
+@needs("cargo")
+def test_a_failing_rust_test_does_not_hide_a_target_without_a_harness(checkout):
+    files = {
+        "Cargo.toml": '[package]\nname = "p"\nautotests = true\n[[test]]\nname = "own"\nharness = false',
+        "tests/it.rs": "#[test] fn red() { panic!() }",
+        "tests/own.rs": "fn main() { panic!() }",
+    }
+    assert checkout.run("cargo test --offline", files, only_failures=True) == {
+        "it (tests/it.rs)::red": ("tests/it.rs", "failed"),
+        "cargo test --test own": ("", "failed"),
+    }
 
 
 WORKSPACE = {

@@ -150,6 +150,8 @@ class Probe:
         (self._home / "check.json").write_text(json.dumps(check), encoding="utf-8")
         if self._lenient:
             (self._home / "lenient").touch()
+        if self._only_failures:
+            (self._home / "only-failures").touch()
 
     def _records(self) -> Iterator[WrittenFile]:
         return files_under(self._home / "records", ".json")

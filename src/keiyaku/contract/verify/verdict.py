@@ -155,6 +155,9 @@ class CheckJudge:
             result = replace(result, known=excused, failing=others)
             if blocking:
                 return replace(result, red_target=name, red_tests=blocking)
+            if excused and not others and run.exit_code and not result.lapses and result.verdict:
+                why = "which the known failures were not shown to explain"
+                return replace(result, verdict=f"{result.verdict}, {why}")
             return result
         if self.runs.compares_with_base:  # On the target it would find no change to judge.
             return result

@@ -28,6 +28,7 @@ _VERBOSE_BINARY = re.compile(r" +Running `(?:\w+=\S* )*[^=`]*?/(?P<name>\w+-[0-9
 _DOC_TESTS = re.compile(r" +Doc-tests (\S+)")
 _ERROR_PLACE = re.compile(r" *--> (.+):\d+:\d+")
 _NOT_COMPILED = re.compile(r"error: could not compile `(\S+)`( \(.*test\b)?")
+_TARGET_FAILED = re.compile(r"error: test failed, to rerun pass `(.+)`")
 _START = re.compile(r"running \d+ tests?")
 _TEST = re.compile(r"test (?P<name>.+?)(?: - should panic)? \.\.\.(?: (?P<rest>.*))?")
 _CHOSEN = re.compile(r"\w+ \(.+\.rs\)::([\w:#]+)")
@@ -61,6 +62,7 @@ class CargoReader(Runner):
         self._in_error = False
         self._error_places: list[str] = []
         self._not_compiled: dict[str, set[str]] = {}  # The files with errors, by package.
+        self._failed_targets: list[str] = []  # Those whose failure no test of theirs explains.
 
     def prepare(self, start: CheckStart) -> None:
         names = []
@@ -74,6 +76,7 @@ class CargoReader(Runner):
 
     def read_line(self, line: str) -> None:
         self._read_announcement(line)
+        self._read_targets_failure(line)
         if _START.fullmatch(line):
             announced = self._announced
             self._running = _Binary(announced.name, announced.printed_root, announced.is_doc)
@@ -93,6 +96,17 @@ class CargoReader(Runner):
             self._announced = _Binary(verbose["name"])
         elif doc_tests:
             self._announced = _Binary(doc_tests[1], is_doc=True)
+
+    def _read_targets_failure(self, line: str) -> None:
+        """A target without a harness names no tests, and any other may fail after its last one."""
+        target = _TARGET_FAILED.fullmatch(line)
+        if not target:
+            return
+        if self._binaries and self._binaries[-1].name == self._announced.name:
+            counts = self._binaries[-1].counts
+            if counts is None or counts["failed"]:
+                return
+        self._failed_targets.append(target[1])
 
     def _read_compilers_line(self, line: str) -> None:
         place = _ERROR_PLACE.fullmatch(line)
@@ -126,6 +140,8 @@ class CargoReader(Runner):
             broken = {sources.file_of_error(package, place) for place in places} - {""}
             tests = tuple(build_failure(file) for file in sorted(broken))
             runs.append(RunnerRun(self.runner, tests or (Test(package, "", "failed"),)))
+        for target in self._failed_targets:
+            runs.append(RunnerRun(self.runner, (Test(f"cargo test {target}", "", "failed"),)))
         return earlier + with_hidden_failure(runs, self.runner, "cargo", files)
 
     def _run(self, binary: _Binary, tree: Directory, sources: RustSources) -> RunnerRun:

@@ -34,12 +34,8 @@ fi
 # The last -run wins, so the check's own choice of tests stands.
 [ ! -e "$probes/only-go" ] || set -- -count=1 -run "$(cat "$probes/only-go")" "$@"
 
-mkdir -p "$probes/go"
-report=$(mktemp "$probes/go/XXXXXX") || exit
-{
-  KEIYAKU_IN_RUNNER=go "$real" test -json "$@"
-  echo $? >"$report.status"
-} | tee "$report" | LC_ALL=C awk -v show=$show -v packages="$packages" '
+print_report() {
+  LC_ALL=C awk -v show="$1" -v packages="$packages" '
   function field(key) {
     if (!match($0, "\"" key "\":\"([^\"\\\\]|\\\\.)*\"")) return ""
     return substr($0, RSTART + length(key) + 4, RLENGTH - length(key) - 5)
@@ -91,5 +87,53 @@ report=$(mktemp "$probes/go/XXXXXX") || exit
   }
   END { for (open in count) release(open) }
 '
+}
+
+# A package's status is one for its tests and its TestMain, and a test that panics keeps the later
+# ones from running. Only a run without the failed tests shows that nothing else is wrong.
+passes_without_failed_tests() {
+  failed=$(sed -n 's/.*"Action":"fail","Package":"\([^"]*\)","Test":"\([^"/]*\).*/\1 \2/p' "$report")
+  # A test that ends its process is never said to have failed.
+  failed=$(printf '%s\n' "$failed" && unended_tests)
+  skip=$(printf '%s\n' "$failed" | awk 'NF && !seen[$2]++ { printf "%s^%s$", bar, $2; bar = "|" }')
+  [ -n "$skip" ] || return 0
+  again=$(mktemp "$probes/go-again.XXXXXX") || return
+  option=
+  for word; do
+    shift
+    case $option:$word in
+      :-skip | :--skip | :-coverprofile | :--coverprofile) option=$word && continue ;;
+      :-skip=* | :--skip=*) skip="$skip|${word#*=}" && continue ;;
+      *-skip:*) skip="$skip|$word" && option= && continue ;;
+      # The check's later steps need the profile of the whole run.
+      *-coverprofile:* | :-coverprofile=* | :--coverprofile=*) word=-cover && option= ;;
+    esac
+    set -- "$@" "$word"
+  done
+  KEIYAKU_IN_RUNNER=go "$real" test -json -skip "$skip" "$@" >"$again"
+  for package in $(printf '%s\n' "$failed" | cut -d ' ' -f 1); do
+    grep -qF "\"Action\":\"pass\",\"Package\":\"$package\",\"Elapsed\"" "$again" && continue
+    grep -F "\"Package\":\"$package\"" "$again" | print_report failures >&2
+    echo "keiyaku: $package fails even when its failing tests are skipped" >&2
+    return 1
+  done
+}
+
+unended_tests() {
+  sed -n 's/.*"Action":"\([a-z]*\)","Package":"\([^"]*\)","Test":"\([^"/]*\)".*/\1 \2 \3/p' "$report" |
+    awk '$1 == "run" && $3 !~ /^Benchmark/ { open[$2 " " $3] }
+      $1 ~ /^(pass|fail|skip)$/ { delete open[$2 " " $3] }
+      END { for (test in open) print test }'
+}
+
+mkdir -p "$probes/go"
+report=$(mktemp "$probes/go/XXXXXX") || exit
+{
+  KEIYAKU_IN_RUNNER=go "$real" test -json "$@"
+  echo $? >"$report.status"
+} | tee "$report" | print_report $show
 read -r status <"$report.status" || status=1
+if [ "$status" != 0 ] && [ -e "$probes/only-failures" ]; then
+  passes_without_failed_tests "$@" || exit "$status"
+fi
 finish "$status" go

@@ -15,6 +15,7 @@ async function run(core, options, projects) {
   require("./loaded.cjs");
   if (probe.lenient) options = { ...options, bail: 0 };
   if (probe.choosing) options = { ...options, ...choice() };
+  const reporters = probe.onlyFailures ? await watchReporters(core) : {};
   const answer = await core.runCLI(options, projects);
   for (const { testFilePath, testExecError, testResults } of answer.results.testResults) {
     if (testExecError) record.tests.push([testFilePath, "", "failed"]);
@@ -27,7 +28,29 @@ async function run(core, options, projects) {
   record.state = answer.results.wasInterrupted ? "stopped" : "finished";
   delete process.env[probe.INSIDE];
   if (probe.mustSucceed(record)) answer.results.success = true;
+  if (probe.overlooksFailures(record)) {
+    const { failure, unchecked, filesRemoved } = answer.results.snapshot;
+    const hasObsoleteSnapshots = failure && (unchecked || filesRemoved);
+    answer.results.success = reporters.failed === false && !hasObsoleteSnapshots;
+  }
   return answer;
+}
+
+// A missed coverage threshold is a reporter's error, which the results do not hold.
+async function watchReporters(core) {
+  const reporters = {};
+  try {
+    const scheduler = await core.createTestScheduler({ reporters: [] }, {});
+    const dispatcher = Object.getPrototypeOf(scheduler._dispatcher);
+    const hasErrors = dispatcher.hasErrors;
+    dispatcher.hasErrors = function () {
+      reporters.failed = hasErrors.call(this);
+      return reporters.failed;
+    };
+  } catch {
+    console.error("keiyaku: with this Jest, a known failure cannot be told from other faults");
+  }
+  return reporters;
 }
 
 function choice() {

@@ -25,7 +25,8 @@ function watch(Mocha) {
     const runner = run.call(this, (failures) => {
       records.delete(this);
       delete process.env[probe.INSIDE];
-      done?.(probe.mustSucceed(record) ? 0 : failures);
+      const succeeds = probe.mustSucceed(record) || probe.overlooksFailures(record);
+      done?.(succeeds ? 0 : failures);
     });
     listen(runner, record, this.options.dryRun);
     return runner;

@@ -2,7 +2,7 @@
 "use strict";
 const fs = require("fs");
 const path = require("path");
-const { begin, chosen, choosing, hasChosenIn, isChosen } = require("./record.cjs");
+const { begin, chosen, choosing, hasChosenIn, isChosen, overlooksFailures } = require("./record.cjs");
 
 function onRootTest(callback) {
   const hook = require("async_hooks").createHook({
@@ -61,6 +61,16 @@ function listen(events, record) {
   events.on("test:fail", end(false));
   events.on("test:plan", (plan) => {
     if (plan.nesting === 0) record.state = "finished";
+  });
+  // Node has no event for a missed threshold, nor for an error that comes after its test's end.
+  let hasOtherFault = false;
+  events.on("test:diagnostic", ({ nesting, message }) => {
+    if (nesting === 0 && /^(Error: |Warning: .*(activity|coverage))/.test(message)) {
+      hasOtherFault = true;
+    }
+  });
+  process.on("exit", () => {
+    if (overlooksFailures(record) && !hasOtherFault) process.exitCode = 0;
   });
 }
 

@@ -8,6 +8,7 @@ const INSIDE = "KEIYAKU_IN_RUNNER";
 // `chosen` holds pairs of a file and a name. If it is empty, all tests run.
 const check = JSON.parse(fs.readFileSync(`${__dirname}/check.json`, "utf8"));
 const { tree, lenient, chosen } = check;
+const onlyFailures = check.only_failures; // Leniency then covers nothing but failing tests.
 const choosing = chosen.length > 0;
 // A project's tests may replace this in `fs`, and must not see our calls.
 const { writeFileSync } = fs;
@@ -40,9 +41,14 @@ function begin(runner) {
 
 // A run of a few chosen tests cannot meet a coverage threshold, so only its tests may fail it.
 function mustSucceed(record) {
-  if (check.only_failures) return record.tests.some((t) => t[2] === "failed");
+  if (onlyFailures) return false; // Each runner's module knows what else can fail its run.
   if (lenient) return true;
   return choosing && record.state === "finished" && !record.tests.some((t) => t[2] === "failed");
+}
+
+// Whether the part of the exit status that is due to failing tests is to be left out.
+function overlooksFailures(record) {
+  return onlyFailures && record.state === "finished" && record.tests.some((t) => t[2] === "failed");
 }
 
 function markNested(runner) {
@@ -75,11 +81,13 @@ module.exports = {
   INSIDE,
   tree,
   lenient,
+  onlyFailures,
   chosen,
   choosing,
   newFile,
   begin,
   mustSucceed,
+  overlooksFailures,
   markNested,
   isChosen,
   hasChosenIn,

@@ -36,6 +36,27 @@ function choose(vitest, projects) {
   }
 }
 
+// Vitest sets its exit status for the tests just before it tells its reporters of the end. What
+// sets it afterwards, as a coverage threshold does, is another fault.
+function overlookFailures(vitest, fillRecord) {
+  const report = vitest.report;
+  let hasEnded = false;
+  vitest.report = function (event, ...args) {
+    if (!hasEnded && (event === "onTestRunEnd" || event === "onFinished")) {
+      hasEnded = true;
+      fillRecord();
+      const hasErrors = args[1]?.length && !vitest.config.dangerouslyIgnoreUnhandledErrors;
+      if (probe.overlooksFailures(record) && !hasErrors) process.exitCode = 0;
+      // Otherwise Vitest does not even look at the thresholds once a test has failed.
+      const { config, _coverageOptions, coverageProvider } = vitest;
+      for (const options of [config.coverage, _coverageOptions, coverageProvider?.options]) {
+        if (options) options.reportOnFailure = true;
+      }
+    }
+    return report.call(this, event, ...args);
+  };
+}
+
 module.exports = class {
   onInit(vitest) {
     this.vitest = vitest;
@@ -45,7 +66,9 @@ module.exports = class {
       const config = (owner.vite ?? owner.server)?.config;
       for (const file of config?.configFileDependencies ?? []) loaded.note(file);
     }
+    if (probe.lenient) for (const owner of [vitest, ...projects]) owner.config.bail = 0;
     if (probe.choosing) choose(vitest, projects);
+    if (probe.onlyFailures) overlookFailures(vitest, () => this.onTestRunEnd());
   }
 
   onTestRunEnd() {
