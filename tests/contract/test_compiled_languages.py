@@ -81,6 +81,57 @@ def test_a_rust_module_may_be_renamed_with_its_tests(project):
     assert contract.deliver("--include-dirty")["state"] == "landed"
 
 
+@needs("rustc")
+def test_the_use_lines_of_rust_tests_follow_a_renamed_module(project):
+    test = "#[test] fn t() { assert_eq!(a(), 11) }"
+
+    def files(module):
+        return {
+            "src/lib.rs": f"pub mod {module};\n#[cfg(test)] mod t {{ use crate::{module}::a; {test} }}",
+            f"src/{module}.rs": "pub fn a() -> i32 { 11 }\n",
+            "tests/it.rs": f"use p::{module}::a;\n{test}",
+        }
+
+    project.commit(CRATE | files("m"))
+    contract = Bound(project, check="cargo test --offline --tests")
+    contract.write(files("k") | {"src/m.rs": None}).approve()
+    assert contract.deliver("--include-dirty")["state"] == "landed"
+
+
+OWN_HARNESS = CRATE["Cargo.toml"] + '[[test]]\nname = "own"\nharness = false\n'
+
+
+@needs("rustc")
+@pytest.mark.parametrize(
+    ("manifest", "file", "test"),
+    [
+        (OWN_HARNESS + "test = false\n", "own", "fn main() { assert_eq!(p::b(), 1) }"),
+        (
+            OWN_HARNESS + "[profile.dev]\ndebug-assertions = false\n",
+            "it",
+            "#[test] fn t() { debug_assert_eq!(p::b(), 1) }",
+        ),
+        (
+            OWN_HARNESS.replace("[[test]]", "autotests = false\n[[test]]"),
+            "it",
+            "#[test] fn t() { assert_eq!(p::b(), 1) }",
+        ),
+    ],
+    ids=["test", "debug-assertions", "autotests"],
+)
+def test_cargos_manifest_cannot_switch_off_a_broken_test(project, manifest, file, test):
+    library = "pub mod m;\npub fn b() -> i32 { 1 }\n"
+    base = CRATE | {
+        "Cargo.toml": OWN_HARNESS,
+        "src/lib.rs": library,
+        "tests/own.rs": "fn main() {}",
+    }
+    base[f"tests/{file}.rs"] = test
+    files = {"Cargo.toml": manifest, "src/lib.rs": library.replace("1", "2")}
+    _, error = refused(project, base, "cargo test --offline --tests", files)
+    assert "the target's tests do not hold" in error["message"]
+
+
 CMAKE = """cmake_minimum_required(VERSION 3.10)
 project(p NONE)
 enable_testing()

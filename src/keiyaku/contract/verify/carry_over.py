@@ -51,9 +51,7 @@ class CarryOver:
             return change.old_mode, change.old
         before = self._target.read(path) or ""
         after = self._merged.read(self.new_places.get(path, path)) or self._moved_test(path, before)
-        target = Side(self._target.entries, self._target.read, self._role)
-        delivery = Side(self._merged.entries, self._merged.read, self._role)
-        text = with_moved_imports(path, before, after, target, delivery, self._names)
+        text = self.with_imports_of(path, before, after)
         if path.endswith("_test.go"):
             if path in self.new_places:
                 text = with_go_package_of(after, text)
@@ -61,6 +59,11 @@ class CarryOver:
         elif path.endswith(".sh") and text == before:
             text = with_moves(path, before, after, self._moves)
         return self._entry(change, before, text)
+
+    def with_imports_of(self, path: str, before: str, after: str) -> str:
+        target = Side(self._target.entries, self._target.read, self._role)
+        delivery = Side(self._merged.entries, self._merged.read, self._role)
+        return with_moved_imports(path, before, after, target, delivery, self._names)
 
     @cached_property
     def new_places(self) -> dict[str, str]:

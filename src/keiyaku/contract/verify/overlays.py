@@ -14,7 +14,7 @@ from keiyaku.contract.verify.judges import Judges
 from keiyaku.evidence.tests import inline
 from keiyaku.evidence.tests.check_scripts import Machinery
 from keiyaku.evidence.tests.file_contents import CODE_ENDINGS
-from keiyaku.evidence.tests.file_roles import Role
+from keiyaku.evidence.tests.file_roles import Role, is_build_manifest
 from keiyaku.evidence.tests.regressions import Lapse
 from keiyaku.git.commits import Change
 from keiyaku.git.run import Git
@@ -80,6 +80,8 @@ class TreePair:
                 self._follow_package(change, allowed, overlay)
             elif part:
                 self._undo(change, part, overlay)
+            elif change.status == "M" and is_build_manifest(change.path):
+                self._undo(change, "manifest", overlay)
             else:
                 overlay.edits.update(self._inline_tests(change))
         return overlay
@@ -207,6 +209,8 @@ class TreePair:
             return {}
         text = self.merged.read(change.path) or ""
         grafted = inline.with_rust_tests_of(self.target.read(change.path) or "", text)
+        if grafted != text:
+            grafted = self._carry_over.with_imports_of(change.path, grafted, text)
         if grafted == text:
             return {}
         return {change.path: self.merged.entry_for(grafted)}

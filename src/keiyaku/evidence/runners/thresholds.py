@@ -3,7 +3,7 @@
 from keiyaku.evidence.runners.all_readers import READERS
 from keiyaku.evidence.runners.protocol import Runner
 from keiyaku.evidence.runners.third_party import ENTRY_POINTS, offered_classes
-from keiyaku.evidence.tests import thresholds
+from keiyaku.evidence.tests import jvm_demands, thresholds
 
 
 def lowered(path: str, before: str, after: str, demands_coverage: bool = True) -> list[str]:
@@ -11,7 +11,7 @@ def lowered(path: str, before: str, after: str, demands_coverage: bool = True) -
 
     Where no figure for coverage is demanded, what is measured can make no check pass.
     """
-    found = []
+    found = jvm_demands.lowered(path, before, after)
     if demands_coverage:
         found += thresholds.lowered(path, before, after)
     for reader in READERS:

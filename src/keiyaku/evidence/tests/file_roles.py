@@ -22,7 +22,7 @@ _PATTERNS: dict[Role, str] = {
           | (jest|vite|vitest|ava|playwright|karma)\.(config|conf|workspace)\.{_CONFIG}
           | \.mocharc\.{_CONFIG} | \.(npm|yarn|nyc|c8)rc(\.{_CONFIG})?
           | \.rspec | phpunit\.xml(\.dist)?
-          | \.cargo/config(\.toml)? | \.config/nextest\.toml )
+          | \.cargo/config(\.toml)? | \.config/nextest\.toml | \.mvn/(maven|jvm)\.config )
     """,
     "manifest": r"(.*/)?(pyproject\.toml|setup\.cfg|package\.json)",
     "lint": rf"""(.*/)?(
@@ -46,6 +46,17 @@ _PATTERNS: dict[Role, str] = {
           | (jest|vitest|test)[.-]setup\.{_JS} | setupTests\.{_JS} )
     """,
 }
+
+
+def is_build_manifest(path: str) -> bool:
+    """Whether this is Cargo's, Maven's or Gradle's, which have a runner's part as well.
+
+    They have no role, because they come and go with the product's own modules.
+    """
+    name = path.rpartition("/")[2]
+    if name.startswith("settings.gradle"):
+        return False
+    return name in ("Cargo.toml", "pom.xml") or name.endswith((".gradle", ".gradle.kts"))
 
 
 def role(path: str) -> Role | None:

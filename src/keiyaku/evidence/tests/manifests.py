@@ -10,6 +10,8 @@ from typing import Any
 
 import tomli_w
 
+from keiyaku.evidence.tests import gradle, maven
+
 # The places, in each kind of manifest, that belong to runners and linters.
 _TOOLS = "pytest coverage tox nox ruff mypy pyright pylint black isort flake8 poe taskipy".split()
 _PYPROJECT = [
@@ -19,6 +21,15 @@ _PYPROJECT = [
     ("project", "entry-points", "pytest11"),
 ]
 _PACKAGE = [(key,) for key in "scripts jest vitest mocha ava tap c8 nyc eslintConfig".split()]
+_CARGO = [
+    ("lints",),
+    ("workspace", "lints"),
+    *(
+        ("profile", profile, key)
+        for profile in ("dev", "test", "release")
+        for key in ("debug-assertions", "overflow-checks")
+    ),
+]
 _SETUP_CFG = ("tool:pytest", "pytest", "flake8", "mypy", "coverage:", "tox:", "testenv", "pylint")
 
 
@@ -32,8 +43,14 @@ def with_runner_of(path: str, donor: str, body: str, own_scripts: Collection[str
             return _setup_cfg(donor, body)
         if path.endswith(".json"):
             return _package_json(donor, body, own_scripts)
+        if path.endswith("Cargo.toml"):
+            return _cargo(donor, body)
+        if path.endswith("pom.xml"):
+            return maven.with_runner_of(donor, body)
+        if path.endswith((".gradle", ".gradle.kts")):
+            return gradle.with_runner_of(donor, body)
         return _pyproject(donor, body)
-    except (ValueError, TypeError, AttributeError, RecursionError, configparser.Error):
+    except (ValueError, TypeError, AttributeError, SyntaxError, RecursionError, configparser.Error):
         return donor  # A file that we cannot take apart goes back whole.
 
 
@@ -52,6 +69,24 @@ def _package_json(donor: str, body: str, own_scripts: Collection[str]) -> str:
 def _pyproject(donor: str, body: str) -> str:
     had = tomllib.loads(body)
     grafted = _graft(tomllib.loads(donor), had, _PYPROJECT)
+    if grafted == had:
+        return body
+    return tomli_w.dumps(grafted)
+
+
+def _cargo(donor: str, body: str) -> str:
+    """What switches off a test that has a name is left alone, since that test is then missed.
+
+    A target without a harness names no tests, so its whole entry goes back.
+    """
+    given = tomllib.loads(donor)
+    had = tomllib.loads(body)
+    grafted = _graft(given, had, _CARGO)
+    for wanted in given.get("test", []):
+        targets = grafted.get("test", [])
+        if wanted.get("harness") is False and wanted not in targets:
+            others = [each for each in targets if each.get("name") != wanted.get("name")]
+            grafted["test"] = [*others, wanted]
     if grafted == had:
         return body
     return tomli_w.dumps(grafted)

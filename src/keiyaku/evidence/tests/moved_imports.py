@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from keiyaku.evidence.tests.file_contents import is_helper, parse_python
 from keiyaku.evidence.tests.moved_names import MovedNames
+from keiyaku.evidence.tests.moved_uses import RustUses
 
 _IMPORT_LINE = re.compile(
     r"""(?x)
@@ -54,6 +55,8 @@ def with_moved_imports(
     """The target's test `before`, with those imports of the delivery's `after` that may follow."""
     if path.endswith(".py"):
         return _PythonImports(path, target, delivery, names).follow(before, after)
+    if path.endswith(".rs"):
+        return RustUses(path, target, delivery, names).follow(before, after)
     old_lines = before.splitlines(keepends=True)
     new_lines = after.splitlines(keepends=True)
     kept = set(old_lines) & set(new_lines)

@@ -16,6 +16,8 @@ _DECLARATION = re.compile(
     ^ (?! .* \b(?:require|import)\( )
     (?: (?:(?:export|default|async|public|final|abstract)\ +)*
         (?:def|class|function\*?|func|const|let|var|type|interface|\#define) \ + (\w+)
+      | pub (?:\([\w\ :]+\))? \ + (?:(?:async|const|unsafe)\ +)*
+        (?:fn|struct|enum|trait|type|const|static) \ + (\w+)
       | (?:module\.)? (?:exports\.)? (\w+) \ * (?::[^=\n]+)? =
       | (?:\w[\w\ *]*[\ *])? (\w+) \( [^\n]* [{;] \ * $ )
     """

@@ -43,7 +43,7 @@ class ModuleFile(Struct, frozen=True):
 
 def items(text: str) -> list[RustItem]:
     """In the order of the source, so a module comes before what it holds."""
-    code = _blanked(text)
+    code = blanked(text)
     found: list[RustItem] = []
     around: list[RustItem] = []
     position = 0
@@ -68,7 +68,7 @@ def items(text: str) -> list[RustItem]:
 
 def is_only_for_tests(text: str) -> bool:
     """Whether the whole file says `#![cfg(test)]`."""
-    head = _blanked(text).partition("{")[0]
+    head = blanked(text).partition("{")[0]
     return re.search(f"#!{_ONLY_IN_TESTS}", head) is not None
 
 
@@ -163,7 +163,7 @@ def _after_group(code: str, opening: int) -> int:
     return len(code)
 
 
-def _blanked(text: str) -> str:
+def blanked(text: str) -> str:
     """The text with spaces in place of its comments and literals, so positions stay the same."""
     parts = []
     position = 0
