@@ -34,6 +34,7 @@ class Provider:
 class Agent:
     def __init__(self, setup, launcher, emit):
         self.launcher, self.emit, self.orders = launcher, emit, SimpleQueue()
+        self.script = setup.birth.archetype.model  # For a caller that writes its own prompts.
         notes = setup.conversation.notes if setup.conversation else {"said": [], "left": []}
         self.said, self.left = notes["said"], notes["left"]
         if setup.fork_point:
@@ -42,7 +43,7 @@ class Agent:
     def send(self, prompt):
         self.orders = SimpleQueue()
         if GO_ON not in prompt.text:
-            self.left = prompt.text.split("\n\n")[0].splitlines()
+            self.left = (self.script or prompt.text).split("\n\n")[0].splitlines()
         self.save()
         self.emit(events.Acknowledged(prompt.id))
         Thread(target=self.turn, daemon=True).start()

@@ -6,6 +6,7 @@ import pytest
 
 from keiyaku import KeiyakuError
 from keiyaku.akuma.store import pauses
+from support.hints import follow
 from support.project import wait_until
 
 pytestmark = pytest.mark.usefixtures("scripted")
@@ -92,11 +93,11 @@ def test_a_budget_stops_a_runaway_turn_and_raising_it_goes_on(project, akumas):
     worker = akumas.call("full", budget=1)
     assert worker.ask("sh echo > work\nrunaway 0.25\nsay end", key="k").pause.kind == "budget"
     assert (project.root / "work").exists()
-    assert "--budget USD" in project.run("status", worker.id).stdout
+    shown = project.run("status", worker.id).stdout
     assert (
         project.json("approve", worker.id, "--budget", 1, exit=1)["error"]["code"] == "budget-spent"
     )
-    project.run("approve", worker.id, "--budget", 1000)
+    follow(project, shown, "akuma/views: keiyaku approve {} --budget USD", USD=1000)
     assert worker.ask("-", key="k").answer == "end"
 
 

@@ -11,6 +11,7 @@ from keiyaku.contract.record.flaky_tests import MOST_TESTS
 from keiyaku.contract.record.journal import Journal
 from support.contracts import Bound, document, landings, verified
 from support.crashes import settle
+from support.hints import follow
 
 CHECK = "python -m pytest -q -p no:cacheprovider"
 RED = "def test_ok():\n    pass\ndef test_red():\n    assert False\n"
@@ -130,15 +131,14 @@ def test_a_red_target_blocks_until_its_failure_is_known(project):
     contract = Bound(project, *options, check=f"{CHECK}\ntest ! -e broken").commit({"broken": ""})
     error = contract.deliver(exit=1)["error"]
     assert f"{RED_ID} fails on trunk too" in error["message"]
-    command = error["hint"].partition("try again with: keiyaku ")[2].split()
 
     project.settings(knownFailures=[RED_ID])
-    message = project.json(*command, exit=1)["error"]["message"]
+    message = follow(project, error["hint"], "contract/verify/hints: keiyaku deliver {}", exit=1)
     assert "check 1 failed (exit 1" in message
-    assert "too" not in message
+    assert "fails on trunk too" not in message.replace("in knownFailures, and fails", "")
 
     (contract.path / "broken").rename(contract.path / "mended")
-    receipt = project.run(*command, "--include-dirty").stdout
+    receipt = project.run("deliver", contract.id, "--include-dirty").stdout
     assert f"in knownFailures, and fails on trunk too: {RED_ID}" in receipt
     assert landings(project, "trunk") == [contract.id]
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 from keiyaku.contract.worktree.ignored_work import MOST_BYTES
 from support.contracts import Bound, ungated, verified
+from support.hints import follow
 from support.project import git, write
 
 KEY = "q7Zr2mXv9LkP4tWb8NcY"
@@ -69,5 +70,5 @@ def test_the_worktree_stays_while_it_holds_too_much_to_save(project):
     assert "weights.bin" in receipt
 
     contract.write({"weights.bin": None})
-    project.run("reconcile")
+    follow(project, receipt, "contract/worktree/ignored_work: keiyaku reconcile")
     assert not contract.path.exists()

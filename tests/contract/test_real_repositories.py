@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from support.contracts import landings, ungated, verified
+from support.hints import follow, said
 from support.project import Project, commit, git, write
 
 
@@ -56,11 +57,39 @@ def test_a_submodule_that_the_user_never_cloned_is_fetched(project, library, tmp
     lands(Project(tmp_path / "clone"), "test -f lib/deep/README.md; test -f a.txt")
 
 
+def test_a_submodule_that_cannot_be_fetched_is_got_by_the_user(project, library, tmp_path):
+    git(tmp_path, "clone", "-q", str(project.root), "clone")
+    clone = Project(tmp_path / "clone")
+    refusal = said(clone, "bind", "-", stdin="# A\n\n## Objective\nB.\n")
+    project.git("config", "--global", "protocol.file.allow", "always")
+    follow(clone, refusal, "git/submodules: git submodule update --init --recursive")
+    project.git("config", "--global", "--unset", "protocol.file.allow")
+    lands(clone, "test -f lib/deep/README.md")
+
+
+def test_an_undeclared_submodule_is_declared(project, tmp_path):
+    source = Project.create(tmp_path / "source")
+    project.git("config", "--global", "protocol.file.allow", "always")
+    contract = verified(project, 'test -f "the lib/README.md"')
+    (contract.path / "the lib").mkdir()
+    pointer = f"160000,{source.git('rev-parse', 'HEAD')},the lib"
+    git(contract.path, "update-index", "--add", "--cacheinfo", pointer)
+    git(contract.path, "commit", "-qm", "Embed")
+    hint = (
+        "git/submodules: git config -f .gitmodules submodule.{}.path {}"
+        " && git config -f .gitmodules submodule.{}.url URL"
+    )
+    follow(project, said(project, "deliver", contract.id), hint, cwd=contract.path, URL=source.root)
+    refusal = said(project, "deliver", contract.id, "--include-dirty")
+    follow(project, refusal, "git/submodules: git config {} URL", URL=source.root)
+    assert contract.deliver("--include-dirty")["state"] == "landed"
+
+
 def test_a_moved_submodule_lands_and_the_user_is_told_what_to_run(project, library):
     contract = verified(project, "test -f lib/new.txt")
     new = move_library(contract, library)
-    assert "git submodule update --init --recursive -- lib" in str(contract.deliver())
-    project.git("submodule", "update", "--init", "--recursive", "--", "lib")
+    receipt = project.run("deliver", contract.id).stdout
+    follow(project, receipt, "git/update_checkouts: git submodule update --init --recursive -- {}")
     assert git(project.root / "lib", "rev-parse", "HEAD") == new
     assert project.git("status", "--porcelain") == ""
 
@@ -137,8 +166,11 @@ def test_a_sparse_checkout_stays_sparse_and_worktrees_are_whole(project):
     project.commit({"in/a": "a\n", "out/b": "b\n", ".keiyaku/settings.json": "{}"})
     project.git("sparse-checkout", "set", "--sparse-index", "in")
     refused = project.run("bind", "-", stdin="# A\n\n## Objective\nB.\n", exit=None)
-    assert "git sparse-checkout add .keiyaku" in refused.stdout + refused.stderr
-    project.git("sparse-checkout", "add", ".keiyaku")
+    follow(
+        project,
+        refused.stdout + refused.stderr,
+        "contract/record/project_settings: git sparse-checkout add .keiyaku",
+    )
     contract = verified(project, "test -f out/b; test -f out/c")
     assert (contract.path / "out/b").exists()
     contract.commit({"in/a": "new\n", "out/c": "c\n"}).deliver()

@@ -4,8 +4,10 @@ import tempfile
 
 import pytest
 
+from keiyaku import Contracts, World
 from support.contracts import Bound, document, landings, result_of, ungated
 from support.forge import URL, Forge
+from support.hints import follow, said
 from support.project import PATH, Project, git, write
 
 SHARED = ("--target", "origin/main", "--gates", "verified")
@@ -74,8 +76,8 @@ def test_a_refused_push_points_to_pull_requests(project, remote, forge):
     contract = Bound(project, *SHARED, check="true").commit({"a": ""})
     error = contract.deliver(exit=1)["error"]
     assert "protected" in error["message"]
-    assert f"keiyaku amend {contract.id} --pull-request" in error["hint"]
-    assert project.json("amend", contract.id, "--pull-request")["pull_request"] == f"{URL}/pull/1"
+    follow(project, error["hint"], "contract/landing/push: keiyaku amend {} --pull-request")
+    assert contract.status()["pull_request"] == f"{URL}/pull/1"
     project.run("abandon", contract.id)
     assert forge.pulls[0]["state"] == "CLOSED"
 
@@ -133,9 +135,11 @@ def test_a_remote_that_always_moves_first_is_given_up_on(project, remote):
     contract = Bound(project, *SHARED, check="true").commit({"a": ""})
     move = "git update-ref refs/heads/main $(git commit-tree main^{tree} -p main -m Other)"
     hook(remote, "update", f"{move}; exit 1")
-    assert "moved before each of 20 pushes" in contract.deliver(exit=1)["error"]["message"]
+    error = contract.deliver(exit=1)["error"]
+    assert "moved before each of 20 pushes" in error["message"]
     (remote.root / "hooks/update").unlink()
-    assert contract.deliver()["state"] == "landed"
+    follow(project, error["hint"], "contract/landing/push: keiyaku deliver {}")
+    assert landings(remote) == [contract.id]
 
 
 def test_a_transfer_has_nowhere_to_prompt(project, tmp_path):
@@ -156,11 +160,9 @@ def test_an_update_keeps_what_somebody_else_pushed(project, remote, forge):
     head = forge.pulls[0]["headRefName"]
     theirs = remote.git("commit-tree", f"{head}^{{tree}}", "-p", head, "-m", "Theirs")
     remote.git("update-ref", f"refs/heads/{head}", theirs)
-    assert (
-        f"git merge {theirs[:12]}" in contract.commit({"b": "2"}).deliver(exit=1)["error"]["hint"]
-    )
+    hint = contract.commit({"b": "2"}).deliver(exit=1)["error"]["hint"]
     assert remote.git("rev-parse", head) == theirs
-    git(contract.path, "merge", "--no-edit", theirs)
+    follow(project, hint, "contract/landing/pull_requests: git -C {} merge --no-edit {}")
     contract.deliver()
     assert remote.git("show", f"{head}:b") == "2"
 
@@ -179,7 +181,8 @@ def test_a_merge_into_another_branch_is_no_landing(project, remote, forge):
     squash(remote, forge.pulls[0], onto="other")
     project.run("reconcile", exit=None)
     assert contract.status()["setback"]["cause"] == "declined"
-    assert contract.deliver()["pull_request"] == f"{URL}/pull/2"
+    follow(project, said(project, "status"), "contract/landing/pull_requests: keiyaku deliver {}")
+    assert contract.status()["pull_request"] == f"{URL}/pull/2"
 
 
 @pytest.mark.needs("gh")
@@ -238,3 +241,29 @@ def test_ssh_is_given_a_deadline_unless_the_user_chose_its_command(project, tmp_
     assert "ServerAliveInterval" in project.run(*bind, **options).stderr
     project.git("config", "core.sshCommand", "ssh -i mine")
     assert "called with -i mine" in project.run(*bind, **options).stderr
+
+
+def test_a_push_whose_outcome_is_unknown_is_found_out(project, remote):
+    contract = Bound(project, *SHARED, check="true").commit({"a": ""})
+    hook(remote, "update", 'git update-ref "$1" "$3"; mv HEAD away; exit 1')
+    receipt = said(project, "deliver", contract.id)
+    (remote.root / "away").rename(remote.root / "HEAD")
+    follow(project, receipt, "contract/landing/push: keiyaku reconcile")
+    assert contract.status()["state"] == "landed"
+
+
+@pytest.mark.needs("gh")
+def test_the_board_s_commands_close_a_beaten_rival_and_a_merged_pull_request(
+    project, remote, forge
+):
+    first = Bound(project, "--pull-request", "--gates", "").commit({"a": ""})
+    rival = Contracts.of(World.at(project.root)).bind(fork_of=first.id, rival=True)
+    write(rival.worktree, {"b": ""})
+    first.deliver()
+    receipt = said(project, "deliver", rival.id, "--include-dirty")
+    follow(project, receipt, "contract/landing/stack: keiyaku abandon {}")
+    assert project.json("status", rival.id)["state"] == "abandoned"
+    board = said(project, "status")
+    squash(remote, forge.pulls[0])
+    follow(project, board, "board/read_contracts: keiyaku reconcile")
+    assert first.status()["state"] == "landed"

@@ -8,6 +8,7 @@ import pytest
 from keiyaku import Tasks, World
 from support.agents import claude_archetype
 from support.contracts import Bound, landings, result_of
+from support.hints import follow
 from support.model import Model, Shell
 from support.project import wait_until
 
@@ -162,7 +163,9 @@ def stopped_run(project, signals):
 def test_a_stopped_run_needs_attention_and_goes_on_with_its_own_worker(project, signals):
     stopped_run(project, signals)
     (concern,) = project.json("status")["attention"]
-    assert project.json(*concern["next"].split()[1:])["workers"][0].startswith("aku/cheap/")
+    follow(project, concern["next"], "board/read_contracts: keiyaku run {}")
+    (only,) = project.json("ls", "aku/")["rows"]
+    assert only["id"].startswith("aku/cheap/")
     assert landings(project) == ["kei/a"]
 
 
@@ -180,8 +183,10 @@ def test_a_stopped_run_goes_on_with_the_worker_that_is_named_now(project, signal
 
 def test_a_task_that_was_dropped_meanwhile_is_not_taken_up(project, signals):
     stopped_run(project, signals)
-    assert "keiyaku abandon kei/a" in project.run("task", "drop", "a").stderr
+    note = project.run("task", "drop", "a").stderr
     assert project.json(*RUN, "--worker", "cheap")["rows"] == []
+    follow(project, note, "api/tasks: keiyaku abandon {}")
+    assert project.json("status", "kei/a")["state"] == "abandoned"
 
 
 def test_a_failed_turn_is_on_the_board_once_and_until_the_contract_closes(project):

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import time
 
 import pytest
@@ -16,6 +15,7 @@ from keiyaku.sandbox import main_checkout, places
 from keiyaku.system.locks import is_held
 from keiyaku.world import World
 from support.contracts import Bound
+from support.hints import follow
 from support.project import wait_until, write
 from support.workers import Shell
 
@@ -74,7 +74,7 @@ def test_a_change_to_a_guarded_file_is_named_and_can_be_undone(project):
     write(project.root, {"draft": "second"})
     (project.root / "draft").replace(project.root / ".envrc")
     (note,) = [note for note in notes_at_the_end(project, shell) if note.startswith(".envrc ")]
-    subprocess.run(note.partition("to undo it: ")[2], shell=True, check=True)
+    follow(project, note, "sandbox/main_checkout: cp {}")
     assert (project.root / ".envrc").read_text() == "first"
 
 

@@ -1,12 +1,12 @@
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from keiyaku.sandbox.checkout_files import MOST_COPIED_BYTES
 from support.contracts import Bound
+from support.hints import follow
 from support.project import git, wait_until, write
 from support.workers import Shell
 
@@ -85,7 +85,8 @@ def test_what_a_worker_creates_for_them_is_set_aside_with_a_note(project):
     assert (project.root / "src/app.py").exists()
     notes = project.json("status", shell.id)["notes"]
     for note in notes:
-        subprocess.run(note.partition("if it is yours: ")[2], shell=True, check=True)
+        if "if it is yours" in note:
+            follow(project, note, "sandbox/main_checkout: mv {}")
     assert {(project.root / name).read_text() for name in [*made, ".envrc"]} == {"# new\n"}
 
 

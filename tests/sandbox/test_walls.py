@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import socket
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -16,6 +15,7 @@ from keiyaku.sandbox import walls
 from keiyaku.sandbox.model import Grant, Needs, Rule
 from keiyaku.sandbox.site import Site
 from support.contracts import verified
+from support.hints import follow
 from support.project import write
 
 TOKEN = {"MINE_TOKEN": "made-up"}
@@ -71,13 +71,20 @@ def test_each_printed_command_takes_its_wall_away(site, project, tmp_path, serve
         f"touch {tmp_path}/out/new": f"--write {tmp_path}/out",
         "set -u; echo $MINE_TOKEN": "--variable MINE_TOKEN",
     }
+    sources = {
+        "--host": "sandbox/network/access: keiyaku allow {}",
+        "--port": "sandbox/network/access: keiyaku allow {}",
+        "--read": "sandbox/path_walls: keiyaku allow --read {}",
+        "--write": "sandbox/path_walls: keiyaku allow --write {}",
+        "--variable": "sandbox/walls: keiyaku allow --variable {}",
+    }
     options["network"] = ("listed.test",)
     for script, arguments in scripts.items():
         code, (hint,) = hints(site, script, **options)
         command = hint.partition("To allow it: ")[2]
         assert code != 0
         assert command == f"keiyaku allow {arguments}"
-        subprocess.run(command, shell=True, check=True, cwd=project.root)
+        follow(project, hint, sources[arguments.split()[0]])
     assert hints(site, "set -e; " + "; ".join(scripts), **options) == (0, [])
     assert not (project.root / "ran").exists()
 

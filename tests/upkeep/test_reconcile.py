@@ -6,6 +6,7 @@ import pytest
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.world import World
 from support.contracts import Bound, landings, ungated
+from support.hints import follow
 from support.project import Project, git, wait_until, write
 from support.workers import Shell
 
@@ -20,8 +21,8 @@ def test_a_deleted_worktree_comes_back_with_what_was_staged(project):
     contract = ungated(project).commit({"a": "1"}).write({"b": "2"})
     git(contract.path, "add", "b")
     shutil.rmtree(contract.path)
-    assert "keiyaku reconcile" in project.run("doctor", exit=1).stdout
-    assert "from its branch" in reconcile(project)
+    diagnosis = project.run("doctor", exit=1).stdout
+    assert "from its branch" in follow(project, diagnosis, "upkeep/doctor: keiyaku reconcile {}")
     assert git(contract.path, "status", "--short") == "A  b"
     assert contract.deliver("--include-dirty")["state"] == "landed"
 
@@ -111,8 +112,7 @@ def test_a_copys_worker_never_works_in_the_original(project, tmp_path):
     wait_until(lambda: not WorkerStore(World.at(project.root)).worker(shell.id).supervisor_id)
     copy = Project(Path(shutil.copytree(project.root, tmp_path / "copy")))
     refused = copy.run("ask", shell.id, "touch stray", exit=None)
-    assert "keiyaku reconcile" in refused.stdout + refused.stderr
-    reconcile(copy)
+    follow(copy, refused.stdout + refused.stderr, "akuma/supervisor/relocate: keiyaku reconcile")
     assert copy.json("ask", shell.id, "pwd")["answer"].endswith(str(copy.root))
     assert not (project.root / "stray").exists()
 

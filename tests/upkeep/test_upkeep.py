@@ -3,6 +3,7 @@ from keiyaku.checks.scratch import Scratch
 from keiyaku.sandbox.places import place_of
 from keiyaku.world import World
 from support.contracts import Bound, document, ungated, verified
+from support.hints import follow
 from support.project import wait_until, write
 from support.workers import Shell
 
@@ -22,7 +23,8 @@ def test_doctor_finds_no_fault_in_a_missing_agent_or_outside_git(project, tmp_pa
 def test_doctor_names_all_that_is_broken(project):
     junk = "not a database" * 100
     write(project.root / ".git/keiyaku", {"contracts.sqlite": junk, "later.sqlite": junk})
-    assert "keiyaku doctor" in project.run("ls", "kei/", exit=3).stderr
+    refusal = project.run("ls", "kei/", exit=3).stderr
+    assert "database contracts" in follow(project, refusal, "system/db: keiyaku doctor", exit=1)
     write(project.root, {".keiyaku/settings.json": "{"})
     project.archetype("odd", provider="nobody")
     expected = {"settings", "archetype odd", "database contracts", "database later"}

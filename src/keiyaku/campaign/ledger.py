@@ -156,8 +156,10 @@ class Ledger:
         if status.startswith("passed"):
             self._require_evidence(test, hashes)
         if status == "passed_after_fix" and not self._tables.select(Fix, "test_id = ?", id):
-            which = f"--id {shlex.quote(id)} {self._options}"
-            hint = f"add it with: keiyaku campaign fix --repo REPO --summary TEXT {which}"
+            hint = (
+                f"add it with: keiyaku campaign fix --id {shlex.quote(id)}"
+                f" --repo REPO --summary TEXT {self._options}"
+            )
             raise Refused("no-fix", f"{id} has no fix on record", hint)
         with self._db.write() as tx:
             sql = "DELETE FROM evidence WHERE campaign_id = ? AND test_id = ?"

@@ -1,5 +1,6 @@
 """The verbs that drive workers."""
 
+import shlex
 from typing import Any, Literal
 
 import click
@@ -71,7 +72,7 @@ def tell(
 ) -> None:
     """Send a worker a message, and return at once."""
     if wait is not None or schema is not None:
-        hint = f"for an answer: keiyaku ask {aku} PROMPT [--wait D] [--schema FILE]"
+        hint = f"for an answer: keiyaku ask {shlex.quote(aku)} PROMPT, which takes both"
         raise Refused("use-ask", "tell returns a receipt, and takes no --wait or --schema", hint)
     receipt = AkumaVerbs(face.session).send(aku, read_words(prompt, PROMPT_LIMIT), **options)
     state = f"{receipt.life}, {receipt.confinement}"

@@ -10,7 +10,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from shlex import join
 from tempfile import TemporaryDirectory
 
 from keiyaku.errors import BadDelivery, Refused
@@ -88,16 +87,16 @@ def require_published(parent: ObjectStore, tree: str, paths: set[str]) -> None:
             message = f"{path} is a submodule that .gitmodules does not declare"
             quoted = shlex.quote(path)
             hint = (
-                f"in the worktree, run: git update-index --force-remove -- {quoted}"
-                f" && git submodule add -- URL {quoted}"
+                f"in the worktree, run: git config -f .gitmodules submodule.{quoted}.path {quoted}"
+                f" && git config -f .gitmodules submodule.{quoted}.url URL"
             )
             raise BadDelivery("nested-repository", message, hint)
         store = submodule.store()
         if not submodule.obtain(store, submodule.commit):
             hint = "push that commit to the submodule's remote, then deliver again"
             if not store.git.ask("config", "remote.origin.url"):
-                command = join(["git", "config", f"submodule.{submodule.name}.url", "URL"])
-                hint = f"allow its remote in the main checkout: {command}"
+                key = shlex.quote(f"submodule.{submodule.name}.url")
+                hint = f"allow its remote in the main checkout: git config {key} URL"
             message = f"{_named(submodule)} is neither in the main checkout nor on a known remote"
             raise Refused("unpushed-submodule", message, hint)
 

@@ -32,7 +32,6 @@ CURRENT_FORMATS = {
     "contracts.sqlite": len(journal.MIGRATIONS),
     "akuma.sqlite": len(schema.MIGRATIONS),
 }
-RECONCILE = "keiyaku reconcile"
 
 
 class Diagnosis(Struct, frozen=True):
@@ -206,7 +205,9 @@ def _worktrees(world: World) -> Iterator[Diagnosis]:
     noted = Address.read(world.state)
     now = world.address
     if noted and (noted.root != now.root or noted.home != now.home):
-        yield Diagnosis("repository", "fault", "it or its home was moved or copied", RECONCILE)
+        yield Diagnosis(
+            "repository", "fault", "it or its home was moved or copied", "keiyaku reconcile"
+        )
     if not world.git_dir:
         return
     repo = Repository(world)
@@ -217,7 +218,7 @@ def _worktrees(world: World) -> Iterator[Diagnosis]:
     for contract in repo.journal.live():
         if not contract.closed and not _is_intact(repo, contract):
             message = "its worktree or its branch was removed or moved"
-            yield Diagnosis(contract.id, "fault", message, f"{RECONCILE} {contract.id}")
+            yield Diagnosis(contract.id, "fault", message, f"keiyaku reconcile {contract.id}")
 
 
 def _is_intact(repo: Repository, contract: Contract) -> bool:
