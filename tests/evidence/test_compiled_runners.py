@@ -183,6 +183,14 @@ def test_cargo_and_nextest_name_each_tests_module_in_a_workspace(checkout):
     found = checkout.run("cd b; cargo test -v --offline -- --nocapture --test-threads=1")
     assert found == {"it (b/tests/it.rs)::it": ("b/tests/it.rs", "passed")}
 
+    assert checkout.run("cargo nextest run --offline -p my-a --lib 2>log", lenient=True) == {
+        "my-a m::fails": ("a/src/m.rs", "failed"),
+        "my-a tests::p": ("a/src/tests.rs", "passed"),
+    }
+    found = checkout.run("cargo nextest run --offline -p my-a --lib", lenient=True)
+    assert found["my-a tests::i"] == ("a/src/tests.rs", "skipped")
+    assert len(found) == 3
+
     junit = {".config/nextest.toml": '[profile.default.junit]\npath = "junit.xml"'}
     script = "cargo nextest run --offline -j1 --fail-fast --retries 1 --status-level fail"
     assert checkout.run(script, junit, lenient=True) == {
@@ -192,6 +200,7 @@ def test_cargo_and_nextest_name_each_tests_module_in_a_workspace(checkout):
         "my-a::it it": ("a/tests/it.rs", "passed"),
         "b::it it": ("b/tests/it.rs", "passed"),
     }
+    assert (checkout.tree / "target/nextest/default/junit.xml").exists()
     assert not checkout.report.unfinished
     checkout.run("cargo nextest run --offline", only=checkout.tests("my-a tests::p"))
     assert (checkout.status, checkout.report.passed) == (0, 1)
@@ -242,12 +251,14 @@ def test_ctest_names_each_test_and_only_those_that_ran_can_pass(checkout):
     script = "cmake -B build; cmake --build build; ctest --test-dir build -Q --stop-on-failure"
     assert checkout.run(script, files, lenient=True) == expected
     assert checkout.status == 0
+    assert checkout.run("ctest --test-dir build >log 2>&1") == expected
     assert checkout.run("make -C build test") == expected
     assert not checkout.report.unfinished
 
     only = checkout.tests("ctest::a (c++)")
     script = "ctest --test-dir build --output-junit out.xml"
     assert list(checkout.run(script, only=only)) == [only[0].id]
+    assert (checkout.tree / "build/out.xml").exists()
 
     assert checkout.run("ctest --test-dir tests") == {}
     assert checkout.report.runners == ("ctest",)

@@ -72,12 +72,12 @@ def _tests(
             given = child.get("file") or suite.get("file") or ""
             file = sources.file_of(given, [class_name, *reversed(around)], name, report)
             whole = join_id(class_name or join_id(*around), name)
-            yield Test(whole.replace(f"{sources.tree.root}/", ""), file, _outcome(child))
+            yield Test(whole.replace(f"{sources.tree.root}/", ""), file, case_outcome(child))
         elif child.tag in ("failure", "error"):  # The suite could not be set up.
             yield Test(join_id(*around) or _RUNNER, "", "failed")
 
 
-def _outcome(case: "Element") -> Outcome:
+def case_outcome(case: "Element") -> Outcome:
     """Surefire notes each failed try: as `flaky...` if a later one passed, else as `rerun...`."""
     tags = {child.tag for child in case}
     words = {case.get("status", "").lower(), case.get("result", "").lower()}

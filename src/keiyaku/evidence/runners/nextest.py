@@ -1,6 +1,6 @@
-"""What `cargo nextest run` prints: a line for each test, and then a summary.
+"""`cargo nextest run`: the JUnit XML that `planted/cargo.sh` asks for, and what it prints.
 
-Its JSON report is experimental, and its JUnit XML leaves out the skipped tests.
+The XML leaves out the skipped tests, so only print names those. Its JSON report is experimental.
 """
 
 import re
@@ -10,8 +10,10 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from keiyaku.evidence.runners.asked_reports import cases_by_report
 from keiyaku.evidence.runners.cargo import CargoReader
 from keiyaku.evidence.runners.directory import Directory
+from keiyaku.evidence.runners.junit import case_outcome
 from keiyaku.evidence.runners.protocol import INDENT, CheckFiles, CheckStart, Runner
 from keiyaku.evidence.runners.rust_sources import RustSources
 from keiyaku.evidence.runners.stand_in import with_hidden_failure
@@ -33,6 +35,10 @@ class _NextestRun(Struct):
     counts: Counter[Outcome] | None = None  # None until it has summed up.
     cancelled: bool = False
 
+    @property
+    def ran(self) -> dict[tuple[str, str], Outcome]:
+        return {test: outcome for test, outcome in self.results.items() if outcome != "skipped"}
+
 
 class NextestReader(Runner):
     runner = "nextest"
@@ -42,8 +48,10 @@ class NextestReader(Runner):
 
     def __init__(self) -> None:
         self._runs: list[_NextestRun] = []
+        self._reports: Directory | None = None
 
     def prepare(self, start: CheckStart) -> None:
+        self._reports = Directory(str(start.home / "nextest"))
         filters = []
         for test in start.only:
             chosen = _CHOSEN.fullmatch(test.id)
@@ -73,7 +81,7 @@ class NextestReader(Runner):
         sources = RustSources(Directory(files.tree))
         roots: dict[str, str] = {}
         runs = []
-        for run in self._runs:
+        for run in self._reported_or_printed():
             tests = []
             for (binary, name), outcome in run.results.items():
                 if binary not in roots:
@@ -87,6 +95,24 @@ class NextestReader(Runner):
         not_compiled = [run for run in earlier if run.runner == CargoReader.runner]
         checked = with_hidden_failure(not_compiled + runs, self.runner, "nextest", files)
         return earlier + checked[len(not_compiled) :]
+
+    def _reported_or_printed(self) -> list[_NextestRun]:
+        printed = list(self._runs)
+        reported = []
+        for cases in cases_by_report(self._reports):
+            run = _NextestRun(counts=Counter())
+            for case in cases:
+                binary = case.get("classname", "")
+                if not binary.startswith("@"):  # A setup script is no test.
+                    run.results[binary, case.get("name", "")] = case_outcome(case)
+            twins = [each for each in printed if each.ran.keys() == run.ran.keys()]
+            same = [each for each in twins if each.ran == run.ran]
+            if twins:
+                twin = (same or twins)[0]
+                printed.remove(twin)
+                run = _NextestRun(twin.results | run.results, twin.counts, twin.cancelled)
+            reported.append(run)
+        return reported + printed
 
 
 def _outcome(word: str) -> Outcome:

@@ -18,6 +18,14 @@ case $verb in
   *) exec "$real" "$@" ;;
 esac
 
+# A tool's settings rank below the project's, so a report that the project asks for is not displaced.
+settings=
+if [ $runner = nextest ] && report=$(new_report nextest); then
+  settings=$report.toml
+  quoted=$(printf '%s' "$report" | sed 's/["\\]/\\&/g')
+  printf '[profile.default.junit]\npath = "%s"\n' "$quoted" >"$settings"
+fi
+
 # The words after `--` are for the test binaries. Our own options go just before them.
 separated=
 filtered=
@@ -41,6 +49,9 @@ for word; do
       ;;
   esac
   set -- "$@" "$word"
+  case $word:$settings in
+    run:?* | r:?*) set -- "$@" --tool-config-file "keiyaku:$settings" && settings= ;;
+  esac
 done
 [ -z "$lenient" ] || [ -n "$separated" ] || set -- "$@" --no-fail-fast
 

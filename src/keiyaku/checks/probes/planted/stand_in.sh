@@ -19,6 +19,11 @@ fi
 lenient=
 [ ! -e "$probes/lenient" ] || lenient=yes
 
+# Prints a new path for a report of the runner that it is given.
+new_report() {
+  mkdir -p "$probes/$1" && place=$(mktemp -d "$probes/$1/XXXXXX") && echo "$place/report.xml"
+}
+
 # Takes the runner's status and its name. A lenient run goes on to the check's next command, and
 # leaves a mark so that a failure which no test accounts for is not lost.
 finish() {
