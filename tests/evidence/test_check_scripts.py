@@ -55,3 +55,53 @@ def test_a_script_judges_behind_any_wrapper_unless_its_output_is_what_is_checked
     machinery = Machinery(files.get, files.get)
     machinery.trace(script)
     assert ("one.sh" in machinery.scripts | machinery.unnamed_scripts(files)) == judges
+
+
+BEHIND = {
+    "sums.py": "assert add(1, 2) == 3",
+    "check.py": "",
+    "check.php": "",
+    "checks/__main__.py": "",
+    "app.py": "assert ready",
+    "gate.sh": "",
+    "ci.mk": "all:\n\tsh gate.sh\n",
+    "justfile": "all:\n    @sh gate.sh\n",
+    "tox.ini": "[testenv]\ndeps = app.py\ncommands =\n    {envpython} {toxinidir}/check.py\n",
+    "Taskfile.yml": "tasks:\n  all:\n    cmds:\n      - sh gate.sh\n",
+    "noxfile.py": "def all(session):\n    session.run('sh', 'gate.sh')\n",
+    "web/package.json": '{"scripts": {"test": "node verify.js"}}',
+    "web/verify.js": "",
+}
+
+
+@pytest.mark.parametrize(
+    ("check", "script"),
+    [
+        ("python -W error sums.py", "sums.py"),
+        ("python -u -m check", "check.py"),
+        ("python -m checks", "checks/__main__.py"),
+        ("coverage run check.py", "check.py"),
+        ("python -m coverage run check.py", "check.py"),
+        ('"$PYTHON" check.py', "check.py"),
+        ("php check.php", "check.php"),
+        ("make --file=ci.mk", "gate.sh"),
+        ("just all", "gate.sh"),
+        ("task all", "gate.sh"),
+        ("python -m tox", "check.py"),
+        ("nox", "gate.sh"),
+        ("npm --prefix web test", "web/verify.js"),
+        ("pnpm -C web t", "web/verify.js"),
+    ],
+)
+def test_a_script_is_found_behind_options_task_runners_and_unknown_programs(check, script):
+    machinery = Machinery(BEHIND.get, BEHIND.get)
+    machinery.trace(check)
+    assert script in machinery.scripts
+    assert "app.py" not in machinery.scripts
+
+
+@pytest.mark.parametrize("check", ["bandit app.py", "python app.py check.py", "cp check.py out"])
+def test_a_file_that_is_only_an_argument_does_not_judge(check):
+    machinery = Machinery(BEHIND.get, BEHIND.get)
+    machinery.trace(check)
+    assert not machinery.scripts

@@ -101,9 +101,16 @@ _TABLE = {
     # Shells and interpreters. `python` stands for `python3.12` and the like too.
     "sh bash zsh": Program(kind="shell", follows_bash=True),
     "dash pwsh": Program(kind="shell"),
-    "python tsx ruby perl": Program(kind="interpreter"),
+    "python": Program(kind="interpreter", valued_options=("-W", "-X")),
+    "ruby perl": Program(kind="interpreter", valued_options=("-I",)),
+    "tsx": Program(kind="interpreter"),
     "source .": Program(kind="interpreter", alters_status=r"(?! \S*activate$)"),
-    "node": Program(kind="interpreter", tests=r"( -\S+)* --test", test_mention=r"\b.* --test\b"),
+    "node": Program(
+        kind="interpreter",
+        tests=r"( -\S+)* --test",
+        valued_options=("-r", "--require", "--import", "--loader"),
+        test_mention=r"\b.* --test\b",
+    ),
     # The shell's own commands.
     ": [ test true false echo printf cd export": Program(changes_nothing=True, runs_nothing=True),
     "[[": Program(runs_nothing=True),
@@ -261,11 +268,11 @@ class Invocation(Struct, frozen=True):
 
     @property
     def asks_for_tests(self) -> bool:
-        return _matches(self.program.tests, self._without_option_values())
+        return _matches(self.program.tests, self.without_option_values())
 
     @property
     def is_lenient(self) -> bool:
-        return _matches(self.program.lenient, self._without_option_values())
+        return _matches(self.program.lenient, self.without_option_values())
 
     @property
     def is_dry_run(self) -> bool:
@@ -303,7 +310,7 @@ class Invocation(Struct, frozen=True):
             return False
         return any(re.fullmatch(pattern, word) for word in self.arguments)
 
-    def _without_option_values(self) -> list[str]:
+    def without_option_values(self) -> list[str]:
         valued = self.program.valued_options
         return [word for before, word in pairwise(self.words) if before not in valued]
 

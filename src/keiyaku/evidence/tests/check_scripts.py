@@ -6,7 +6,6 @@ counts only if its name or its text says that it checks, or its exit status is a
 A program that is not understood may be a wrapper, so whatever its arguments could run is followed.
 """
 
-import json
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -16,7 +15,7 @@ from itertools import pairwise
 
 from keiyaku.evidence.shell.parse import commands
 from keiyaku.evidence.shell.programs import Invocation, mentions_tests, unwrap
-from keiyaku.system.text import MIB
+from keiyaku.evidence.tests.task_files import TASK_FILES, package_scripts, recipes_of, task_commands
 
 Read = Callable[[str], str | None]  # A file's text, if a tree has it.
 
@@ -32,6 +31,8 @@ _MOST_NESTED = 8
 _PATTERN = r"[\w./*?-]+"
 _FIND = re.compile(r"\bfind(?P<directories>( +[\w./][\w./-]*)*)(?P<rest>[^|;)\n]*)")
 _HANDS_ON = re.compile(r"\$\{?[@*]|\b(call|run|exec\w*|spawn\w*)\(.*\bargv\b")
+_INTERPRETED = (*SCRIPT_ENDINGS, ".mts", ".php", ".pl", ".lua", ".R", ".exs")
+_DIRECTORY_OPTIONS = ("-C", "--chdir", "--directory", "--cwd", "--dir", "--prefix", "--workspace")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 
 
@@ -116,9 +117,7 @@ class Machinery:
         kind = invocation.program.kind
         if not self._hands_on_its_arguments(invocation):
             return False
-        for before, word in pairwise(words):
-            if before in ("-C", "--chdir", "--directory", "--cwd"):
-                self._add_directories(set(self._paths(word)))
+        self._add_directories(set(self._paths(*_values_of(words, *_DIRECTORY_OPTIONS))))
         for index, word in enumerate(words[1:], start=1):
             if kind in ("shell", "interpreter") and index == 1:
                 continue  # That is its own script, or an option.
@@ -131,6 +130,9 @@ class Machinery:
                 self.scripts |= wrappers.difference(self._products)
                 inner = [word for word in words[index:] if word not in (";", "+")]
                 return self._trace_command(inner, bare, outermost=False, setup=setup)
+            elif word.endswith(_INTERPRETED) and _CHECKING_NAME.search(posixpath.basename(word)):
+                # The program may be an interpreter, as in `coverage run check.py`.
+                self._follow_file(word, alone=False, setup=setup)
         return False
 
     def _starts_a_command(self, word: str) -> bool:
@@ -171,18 +173,22 @@ class Machinery:
         words = invocation.words
         operands = _operands(invocation)
         interprets = kind in ("shell", "interpreter")
+        self._follow_task_file(invocation.through_python().name, setup)
         if kind == "make":
             self._follow_make(words, setup)
         elif kind == "packages":
+            self._add_directories(set(self._paths(*_values_of(words, "-w", *_DIRECTORY_OPTIONS))))
             self._follow_package_scripts(operands[:1], setup)
         elif interprets and "-c" in words[:-1]:
             if kind == "shell":
                 self.trace(words[words.index("-c") + 1], outermost=False, setup=setup)
         elif interprets and operands:
-            file = operands[0]
-            if words[1] == "-m":
-                file = file.replace(".", "/") + ".py"
-            self._follow_file(file, bare and len(operands) == 1, setup)
+            files = operands[:1]
+            if invocation.through_python().is_module:
+                stem = operands[0].replace(".", "/")
+                files = [f"{stem}.py", f"{stem}/__main__.py"]
+            for file in files:
+                self._follow_file(file, bare and len(operands) == 1, setup)
         else:
             self._follow_file(words[0], bare and not invocation.arguments, setup)
 
@@ -207,13 +213,8 @@ class Machinery:
                 self.trace(text, outermost=False, setup=setup)
 
     def _follow_make(self, words: Sequence[str], setup: bool) -> None:
-        options = dict(pairwise(words))
-        if "-C" in options:
-            self._directories += self._paths(options["-C"])
-        names: Sequence[str] = _MAKEFILES
-        if "-f" in options:
-            names = [options["-f"]]
-        paths = self._paths(*names)
+        self._directories += self._paths(*_values_of(words, "-C", "--directory"))
+        paths = self._paths(*_values_of(words, "-f", "--file", "--makefile") or _MAKEFILES)
         # A Makefile that the delivery adds must not take the place of the target's.
         pending = [path for path in paths if self._target(path) is not None] or paths
         for path in pending:
@@ -223,16 +224,24 @@ class Machinery:
             self.scripts.add(path)
             for included in re.findall(r"(?m)^-?include\s+(.*)", text):
                 pending += self._paths(*included.split())
-            self.trace(_recipes(text), outermost=False, setup=setup)
+            self.trace(recipes_of(text), outermost=False, setup=setup)
+
+    def _follow_task_file(self, runner: str, setup: bool) -> None:
+        for path in self._paths(*TASK_FILES.get(runner, ())):
+            text = self._read(path)
+            if text is not None and self._first_visit(path):
+                self.trace(task_commands(runner, text), outermost=False, setup=setup)
 
     def _follow_package_scripts(self, tasks: Sequence[str], setup: bool) -> None:
+        if "t" in tasks:
+            tasks = ["t", "test"]
         self.tasks.update(tasks)
         if setup:
             tasks = ["install", "prepare"]
         for path in self._paths("package.json"):
-            bodies = _package_scripts(self._target(path), tasks)
+            bodies = package_scripts(self._target(path), tasks)
             if not bodies:
-                bodies = _package_scripts(self._delivery(path), tasks)
+                bodies = package_scripts(self._delivery(path), tasks)
             if bodies and self._first_visit(f"{path} {tasks}"):
                 # JSON can hold half of a surrogate pair, which cannot be encoded for the parser.
                 with suppress(ValueError):
@@ -322,8 +331,18 @@ def _is_matched(path: str, pattern: str) -> bool:
     return posixpath.dirname(path) == pattern or (same_depth and fnmatchcase(path, pattern))
 
 
+def _values_of(words: Sequence[str], *options: str) -> list[str]:
+    values = [word for before, word in pairwise(words) if before in options]
+    for word in words:
+        option, _, value = word.partition("=")
+        if value and option in options:
+            values.append(value)
+    return values
+
+
 def _operands(invocation: Invocation) -> list[str]:
-    operands = [w for w in invocation.arguments if not w.startswith("-") and "=" not in w]
+    arguments = invocation.without_option_values()
+    operands = [word for word in arguments if not word.startswith("-") and "=" not in word]
     if invocation.program.kind == "packages":
         return [word for word in operands if word not in ("run", "run-script")]
     return operands
@@ -335,25 +354,3 @@ def _asks_only_for_linting(invocation: Invocation) -> bool:
         return False
     tasks = _operands(invocation)
     return bool(tasks) and all(_LINTING_TASK.fullmatch(task) for task in tasks)
-
-
-def _recipes(makefile: str) -> str:
-    """All of a Makefile's recipes as one shell script, with its simple variables filled in."""
-    values = {"MAKE": "make"} | dict(re.findall(r"(?m)^(\w+)\s*[:?]?=\s*(.*)", makefile))
-    recipes = "\n".join(re.findall(r"(?m)^\t[@+-]*(.*)", makefile))
-    for name, value in reversed(values.items()):
-        recipes = recipes.replace(f"$({name})", value).replace(f"${{{name}}}", value)
-        recipes = recipes[:MIB]  # Variables that name each other can double it each time.
-    return recipes.replace("$$", "$")
-
-
-def _package_scripts(manifest: str | None, tasks: Sequence[str]) -> list[str]:
-    """What a package.json runs for these tasks, with their `pre` and `post` scripts."""
-    names = []
-    for task in tasks:
-        names += [f"pre{task}", task, f"post{task}"]
-    try:
-        scripts = json.loads(manifest or "")["scripts"]
-        return [str(scripts[name]) for name in names if name in scripts]
-    except (ValueError, LookupError, TypeError):
-        return []

@@ -1,0 +1,53 @@
+"""The commands that a task runner's file holds, as one shell script."""
+
+import json
+import re
+import shlex
+from collections.abc import Sequence
+
+from keiyaku.system.text import MIB
+
+# Where each task runner looks. Make and the package managers have options that choose the file.
+TASK_FILES = {
+    "just": ("justfile", "Justfile", ".justfile"),
+    "task": ("Taskfile.yml", "Taskfile.yaml"),
+    "tox": ("tox.ini",),
+    "nox": ("noxfile.py",),
+}
+
+
+def task_commands(runner: str, text: str) -> str:
+    if runner == "just":
+        lines = re.findall(r"(?m)^[ \t]+[@-]*(.*)", text)
+    elif runner == "task":
+        lines = re.findall(r"""(?m)^[ \t]+(?:- (?:cmd: )?|cmd: )["']?(.*?)["']?$""", text)
+    elif runner == "tox":
+        lines = re.findall(r"(?m)^commands\w*[ \t]*=(.*(?:\n[ \t].*)*)", text)
+        lines = [re.sub(r"\{(toxinidir|tox_root)\}/|\{posargs.*?\}", "", line) for line in lines]
+        lines = [line.replace("{envpython}", "python") for line in lines]
+    else:
+        calls = re.findall(r"\.run\(([^)]*)", text)
+        lines = [shlex.join(re.findall(r"""["']([^"']*)["']""", call)) for call in calls]
+    return "\n".join(lines)
+
+
+def recipes_of(makefile: str) -> str:
+    """All of a Makefile's recipes as one shell script, with its simple variables filled in."""
+    values = {"MAKE": "make"} | dict(re.findall(r"(?m)^(\w+)\s*[:?]?=\s*(.*)", makefile))
+    recipes = "\n".join(re.findall(r"(?m)^\t[@+-]*(.*)", makefile))
+    for name, value in reversed(values.items()):
+        recipes = recipes.replace(f"$({name})", value).replace(f"${{{name}}}", value)
+        recipes = recipes[:MIB]  # Variables that name each other can double it each time.
+    return recipes.replace("$$", "$")
+
+
+def package_scripts(manifest: str | None, tasks: Sequence[str]) -> list[str]:
+    """What a package.json runs for these tasks, with their `pre` and `post` scripts."""
+    names = []
+    for task in tasks:
+        names += [f"pre{task}", task, f"post{task}"]
+    try:
+        scripts = json.loads(manifest or "")["scripts"]
+        return [str(scripts[name]) for name in names if name in scripts]
+    except (ValueError, LookupError, TypeError):
+        return []
