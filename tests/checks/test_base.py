@@ -58,3 +58,21 @@ def test_a_run_against_another_base_is_not_reused(project):
 )
 def test_a_script_that_names_the_base_is_told_from_one_that_does_not(script, named):
     assert Base("0", "main").is_named_in(script) == named
+
+
+def test_an_old_file_with_other_line_endings_is_modified_only_once_a_check_changes_it(project):
+    project.commit({"in here/[old].txt": "a\r\n"})
+    (project.root / ".gitattributes").write_text("*.txt text eol=lf\n")
+    project.git("add", ".gitattributes")
+    project.git("commit", "-qm", "Use LF")
+    repo = Repository(World.at(project.root))
+    script = """
+        touch -t 200101010000 in*/*
+        git diff --exit-code
+        test -z "$(git status --porcelain)"
+        echo b >>"in here/[old].txt"
+        ! git diff --quiet
+    """
+    context = CheckContext(repo.world, repo.settings())
+    done = execute(context, Check("check", script), project.git("rev-parse", "main"))
+    assert done.exit_code == 0, done.output

@@ -24,6 +24,7 @@ def throwaway(git_dir: Path, directory: Path, commit: str) -> None:
     shared = ref_files.as_packed(ref_files.shared_refs(git_dir))
     plumbing.check_out_borrowing(git_dir, directory, commit, shared)
     _make_like(git_dir, directory / ".git")
+    _keep_old_line_endings(git_dir, directory)
     submodules.fill(git_dir, directory, commit, trusted="HEAD")
 
 
@@ -38,6 +39,28 @@ def _make_like(git_dir: Path, own: Path) -> None:
         if (git_dir / name).is_file():
             (own / "info").mkdir(exist_ok=True)
             shutil.copyfile(git_dir / name, own / name)
+
+
+def _keep_old_line_endings(git_dir: Path, directory: Path) -> None:
+    """Git takes a file that was committed with CRLF, and is `text` now, for modified.
+
+    The main checkout does not, but only because git has no reason to read the file there again.
+    """
+    own = directory / ".git"
+    attributes = own / "info/attributes"
+    if not attributes.exists() and b".gitattributes" not in (own / "index").read_bytes():
+        return
+    git = plumbing.on_tree(git_dir, directory, own / "index").using(GIT_LITERAL_PATHSPECS="0")
+    lines = []
+    for record in git.fields("ls-files", "-z", "--eol", ":(attr:text)", ":(attr:!text eol=lf)"):
+        endings, _, path = record.partition("\t")
+        if endings.split()[:2] in (["i/crlf", "w/crlf"], ["i/mixed", "w/mixed"]):
+            pattern = re.sub(r"[][*?\\]", r"\\\g<0>", path)
+            lines.append(re.sub(r"\s", "?", f"/{pattern}") + " -text")
+    if lines:
+        attributes.parent.mkdir(exist_ok=True)
+        with attributes.open("ab") as file:
+            file.write(os.fsencode("\n".join(["", *lines, ""])))
 
 
 def stand_on(directory: Path, commit: str, base: str, branch: str, remote: str = "") -> list[str]:
