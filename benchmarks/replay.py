@@ -63,6 +63,8 @@ def passes(check, code, tests, root):
 
 
 def truth(check, old, new, root):
+    if not any(any(new.glob(pattern)) for pattern in TESTS):
+        return "the release ships no tests, so the check runs none"
     if not passes(check, new, new, root):
         return "the release's own tests fail here"
     if passes(check, new, old, root):
