@@ -217,3 +217,41 @@ def test_the_tests_inside_a_renamed_package_judge_it_at_its_new_place(project):
     assert target.verdict(PYTEST, files).passed
     files |= {"new/calc.py": WRONG_CALC, "new/test_calc.py": test.replace("3", "0")}
     assert blamed(target.verdict(PYTEST, files)) == ["new/test_calc.py"]
+
+
+def test_a_product_that_is_named_like_a_judging_script_is_still_judged(project):
+    test = TEST.replace("calc", "verify")
+    target = Target(project, {"verify.py": CALC, TESTS: test})
+    check = f"{PYTEST}; python verify.py --help"
+    files = {"verify.py": WRONG_CALC, TESTS: test.replace("3", "0")}
+    assert blamed(target.verdict(check, files)) == [TESTS]
+    files = {"verify.py": CALC + "X = 1\n", TESTS: test + "def test_more(): pass\n"}
+    assert target.verdict(check, files).passed
+
+
+def test_a_new_file_cannot_join_those_that_coverage_leaves_out(project):
+    settings = '[tool.coverage.report]\nfail_under = 90\nomit = ["setup.py"]\n'
+    target = Target(project, {"calc.py": CALC, TESTS: TEST, "pyproject.toml": settings})
+    files = {"new.py": "X = 1\n", "pyproject.toml": settings.replace('"]', '", "new.py"]')}
+    assert "now leaves out new.py" in target.verdict(PYTEST, files).verdict
+
+
+def test_the_runner_s_settings_follow_a_renamed_package(project):
+    makefile = f"test:\n\t{PYTEST} old/tests\n\t: pytest --cov=old --cov-fail-under=90\n"
+    test = TEST.replace("calc", "old.calc")
+    old = {"old/__init__.py": "", "old/calc.py": CALC, "old/tests/test_calc.py": test}
+    files = dict.fromkeys(old)
+    for path, text in old.items():
+        files[path.replace("old", "new")] = text.replace("old", "new")
+    files["Makefile"] = makefile.replace("old", "new") + "docs:\n"
+    target = Target(project, old | {"Makefile": makefile})
+    result = target.verdict("make test", files)
+    assert result.passed, result.verdict
+    files["Makefile"] = files["Makefile"].replace("90", "50")
+    assert blamed(target.verdict("make test", files)) == ["Makefile"]
+
+
+def test_a_script_judges_behind_an_interpreter_s_options(project):
+    target = Target(project, {"calc.py": CALC, "sums.py": TEST + "test_add()\n"})
+    files = {"calc.py": WRONG_CALC, "sums.py": ""}
+    assert blamed(target.verdict("python -W error sums.py", files)) == ["sums.py"]

@@ -28,6 +28,8 @@ CMAKE = "CMakeLists.txt"
         ("package.json", '{"build":"cp lib/m.js dist/"}', '{"build":"cp src/m.js dist/"}'),
         (CMAKE, "add_library(a\n  a.c\n)\n", "add_library(a\n  a.c\n  b.c\n)\n"),
         (CMAKE, "x()\n", "x()\nadd_library(b STATIC b.c)\ntarget_link_libraries(a PRIVATE b)\n"),
+        (CMAKE, "x(skips EXCLUDE_FROM_ALL a.c)\n", "x(skips EXCLUDE_FROM_ALL a.c b.c)\n"),
+        ("package.json", '{"build":"cat a.js >out"}', '{"build":"cat a.js src/m.js >out"}'),
         ("meson.build", "sources = ['a.c']\n", "sources = ['a.c', 'b.c']\n"),
     ],
 )
@@ -125,3 +127,49 @@ def test_a_go_helper_leaves_its_test_only_if_the_package_has_it_unchanged():
     assert without_promoted_helpers(test + helper, test, f"package p\n{helper}") == test
     changed = "package p\n" + helper.replace("2", "3")
     assert without_promoted_helpers(test + helper, test, changed) == test + helper
+
+
+@pytest.mark.parametrize(
+    ("path", "before"),
+    [
+        ("ruff.toml", 'exclude = ["a.py"]\n'),
+        (".coveragerc", "[run]\nomit = a.py\n"),
+        ("Makefile", "x:\n\tcoverage report --omit=a.py\n"),
+        ("jest.config.js", 'module.exports = {setupFiles: ["a.js"]}\n'),
+        ("package.json", '{"jest": {"setupFiles": ["a.js"]}}\n'),
+    ],
+)
+def test_a_new_file_does_not_join_a_list_in_a_tool_s_settings(path, before):
+    after = before.replace('a.py"', 'a.py", "sums.py"').replace("a.py\n", "a.py,sums.py\n")
+    after = after.replace('a.js"', 'a.js", "src/m.js"')
+    assert with_moves(path, before, after, MOVES) == before
+
+
+def test_a_new_file_does_not_join_such_a_list_under_cover_of_a_move():
+    before = 'exclude = ["calc.py"]\n'
+    moved = 'exclude = ["sums.py"]\n'
+    moves = Moves(added=["sums.py", "more.py"], removed=["calc.py"])
+    assert with_moves("ruff.toml", before, moved, moves) == moved
+    assert with_moves("ruff.toml", before, 'exclude = ["sums.py", "more.py"]\n', moves) == before
+
+
+def test_an_import_does_not_follow_a_name_whose_callers_went_to_another():
+    test = "from old import add\n"
+    moved = test.replace("old", "new")
+    target = {"old.py": "def add(a, b): ...", "app.py": test + "print(add(1, 2))\n"}
+    honest = {
+        "old.py": "def plus(a, b): ...",
+        "new.py": target["old.py"],
+        "app.py": moved + "print(add(1, 2))\n",
+    }
+    assert followed("tests/test_a.py", test, moved, target, honest) == moved
+    stand_in = honest | {"app.py": target["app.py"].replace("add", "plus")}
+    assert followed("tests/test_a.py", test, moved, target, stand_in) == test
+
+
+def test_a_mock_follows_a_renamed_module_to_a_name_that_the_test_does_not_import():
+    test = "from old import X\npatch('old.clock.now')\npatch('older.now')\n"
+    moved = "from new import X\npatch('new.clock.now')\npatch('older.now')\n"
+    assert followed("tests/test_a.py", test, moved, OLD, NEW) == moved
+    split = NEW | {"old.py": "import clock"}
+    assert "'old.clock.now'" in followed("tests/test_a.py", test, moved, OLD, split)

@@ -4,6 +4,8 @@ import posixpath
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from keiyaku.evidence.tests.build_files import Moves, directories_of, with_moves
 from keiyaku.evidence.tests.file_contents import CODE_ENDINGS, is_helper
 from keiyaku.evidence.tests.file_roles import Role
@@ -72,9 +74,9 @@ class CarryOver:
         tests = [path for path in removed if self._role(path) in ("test", "support")]
         if not tests:
             return {}
-        old = _directories(self._moves.removed) - _directories(self._merged.entries)
-        new = _directories(self._moves.added) - _directories(self._target.entries)
-        free = set(self._moves.new_tests)
+        old = _directories(self._files.removed) - _directories(self._merged.entries)
+        new = _directories(self._files.added) - _directories(self._target.entries)
+        free = set(self._files.new_tests)
         places = {}
         for path in tests:
             for directory in sorted(old.intersection(directories_of(path))):
@@ -98,17 +100,23 @@ class CarryOver:
 
     @cached_property
     def _moves(self) -> Moves:
+        emptied = _directories(self._files.removed)
+        if not emptied:
+            return self._files
+        # The second run brings back what judges, and its directories with it.
+        removed = {change.path for change in self._changes if change.status == "D"}
+        returning = removed.difference(self._files.removed, self.new_places)
+        emptied |= _directories(self.new_places)
+        emptied -= _directories([*self._merged.entries, *returning])
+        return replace(self._files, emptied=emptied, new_places=self.new_places)
+
+    @cached_property
+    def _files(self) -> Moves:
         added = [change.path for change in self._changes if change.status == "A"]
         removed = [change.path for change in self._changes if change.status == "D"]
-        products = [path for path in removed if self._may_be_followed(path)]
-        emptied = _directories(products)
-        if emptied:
-            # The second run brings back what judges, and its directories with it.
-            emptied -= _directories([*self._merged.entries, *set(removed).difference(products)])
         return Moves(
             added=[path for path in added if not self._role(path)],
-            removed=products,
-            emptied=emptied,
+            removed=[path for path in removed if self._may_be_followed(path)],
             new_tests=[path for path in added if self._role(path) in ("test", "support")],
         )
 

@@ -14,7 +14,7 @@ from keiyaku.contract.verify.judges import Judges
 from keiyaku.evidence.tests import inline
 from keiyaku.evidence.tests.check_scripts import Machinery
 from keiyaku.evidence.tests.file_contents import CODE_ENDINGS
-from keiyaku.evidence.tests.file_roles import Role, is_build_manifest
+from keiyaku.evidence.tests.file_roles import Role, is_build_manifest, role
 from keiyaku.evidence.tests.regressions import Lapse
 from keiyaku.git.commits import Change
 from keiyaku.git.run import Git
@@ -85,6 +85,15 @@ class TreePair:
             else:
                 overlay.edits.update(self._inline_tests(change))
         return overlay
+
+    def targets_settings(self, path: str) -> str:
+        """The target's text of a build file, calling the product's files by their new names."""
+        return self._carry_over.build_text(path)
+
+    def guessed_scripts(self, overlay: Overlay) -> list[str]:
+        """The files that go back only because the check runs them, and so may be the product."""
+        scripts = self.machinery.scripts & self.machinery.executed
+        return [path for path in overlay.put_back if path in scripts and not role(path)]
 
     def judges_by_use(self, allowed: PatternSet) -> dict[str, Entry | None]:
         """What puts back the helpers and data that have ordinary names, bar `allowed` files."""

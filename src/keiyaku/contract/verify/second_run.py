@@ -16,6 +16,7 @@ from keiyaku.evidence.tests.file_contents import CODE_ENDINGS
 from keiyaku.evidence.tests.moved_tests import without_moved_tests
 from keiyaku.evidence.tests.regressions import (
     FAILS,
+    NO_LONGER_RUNS,
     STILL_FAILS,
     UNNAMED,
     Lapse,
@@ -65,6 +66,7 @@ class SecondRun:
         found = self._compare(before, own, second, overlay)
         if not found and second.report.skipped and not (baseline and _started(baseline)):
             found = self._without_a_baseline(second, overlay)
+        found += self._behind_scripts(before, second, overlay)
         found += self._lowered_thresholds(overlay)
         found += trees.changed_doctests({test.file for test in before.tests})
         found = [lapse for lapse in found if not self.allowed.covers(lapse.name)]
@@ -188,6 +190,31 @@ class SecondRun:
             return False  # The new tests need the new settings.
         return not passes(run)
 
+    def _behind_scripts(
+        self, before: RunnerReport, second: CheckRun, overlay: Overlay
+    ) -> list[Lapse]:
+        """A script such as `verify.py` may be the product, which the second run has then put back.
+
+        This run has the target's tests and the delivery's scripts. Such a script may call for a new
+        test that is left out here, so then only a test that is reported to fail counts.
+        """
+        trees = self._trees
+        scripts = trees.guessed_scripts(overlay)
+        tests = [file for file in overlay.put_back if trees.role(file) in ("test", "support")]
+        if not scripts or not tests:
+            return []
+        edits = {file: entry for file, entry in overlay.edits.items() if file not in scripts}
+        doing = "with the target's tests and the delivery's scripts"
+        run = self.runs.run(trees.merged.edited(edits), doing, passes, lenient=True)
+        if run.report.failed:
+            known = {test.id for test in second.report.tests if test.outcome == "failed"}
+            found = lapses(before, run.report, lambda file: self._is_excused(file, overlay))
+            found = [lapse for lapse in found if lapse.name not in known]
+            return [lapse for lapse in found if lapse.how != NO_LONGER_RUNS]
+        if _is_reported(second) or None in edits.values() or not passes(second) or passes(run):
+            return []
+        return [Lapse(file, _CHECK_FAILS, file) for file in tests]
+
     def _without_a_baseline(self, second: CheckRun, overlay: Overlay) -> list[Lapse]:
         """Nothing tells which tests ran on the target, so none of its tests may be skipped."""
         found = []
@@ -208,7 +235,7 @@ class SecondRun:
         demands_coverage = bool(in_script) or trees.target.mentions(_COVERAGE_FLOOR)
         found = []
         for file in files:
-            before = trees.target.read(file) or ""
+            before = trees.targets_settings(file)
             after = trees.merged.read(file) or ""
             for how in thresholds.lowered(file, before, after, demands_coverage):
                 found.append(Lapse(file, f"lowers a threshold: {how}", file))

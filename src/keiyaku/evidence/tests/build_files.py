@@ -6,7 +6,7 @@ their names. So these edits carry over. Every other edit might change what is te
 
 import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from difflib import SequenceMatcher
 
 from msgspec import Struct
@@ -25,6 +25,9 @@ _LISTING = re.compile(
     )\s*""",
     re.VERBOSE,
 )
+# In these, a list of scripts says what a tool loads or leaves out, and not what is built.
+_SETTINGS = re.compile(r".*(\.(toml|ini|cfg|ya?ml|jsonc?|[cm]?[jt]s)|rc|ignore|\.flake8)")
+_LEAVES_OUT = re.compile(r"-[\w-]*(omit|exclude|ignore|skip)[\w-]*|OMIT|EXCLUDES?|IGNORE")
 _KEYWORDS = ("PRIVATE", "PUBLIC", "INTERFACE", "STATIC", "SHARED", "OBJECT")
 _COMPILES = re.compile(
     r"\t(\$[({](CC|CXX)[)}]|cc|gcc|g\+\+|clang)( (\$\(\w+\)|\$[<@^]|[\w./=-]+))+\n"
@@ -38,6 +41,7 @@ class Moves(Struct, frozen=True):
     removed: Collection[str]
     emptied: Collection[str] = ()  # Directories that held only the product, and are gone.
     new_tests: Collection[str] = ()  # The second run leaves these out, and so their names too.
+    new_places: Mapping[str, str] = {}  # Of the tests that have moved with their package.
 
 
 class _Word(Struct, frozen=True):
@@ -90,12 +94,14 @@ def directories_of(path: str) -> list[str]:
 
 class _Carrier:
     def __init__(self, path: str, moves: Moves) -> None:
-        self._added = _Names(moves.added)
-        for file in moves.added:
+        self._path = path
+        added = [*moves.added, *moves.new_places.values()]
+        self._added = _Names(added)
+        for file in added:
             self._added.add_directories(directories_of(file))
-        self._removed = _Names(moves.removed)
+        self._removed = _Names([*moves.removed, *moves.new_places])
         self._removed.add_directories(moves.emptied)
-        self._new_tests = _Names(moves.new_tests)
+        self._new_tests = _Names(set(moves.new_tests).difference(moves.new_places.values()))
         # In a Makefile or a script the end of a line ends a command, so it counts as a word.
         self._words = re.compile(rf"((?:[ \t\r]|\\\n)*)({_WORD}|\n|\Z)")
         if path.endswith(("CMakeLists.txt", ".build", ".json", ".toml", ".js", ".ts")):
@@ -150,6 +156,8 @@ class _Carrier:
         if lost and gained:
             if not all(self._removed.has_place(word) for word in lost):
                 return False
+            if len(gained) > len(lost) and not all(self._may_grow(w, earlier) for w in gained):
+                return False
             return all(self._added.has_place(word) for word in gained)
         if lost:
             return all(self._removed.has_file(word) for word in lost)
@@ -157,13 +165,22 @@ class _Carrier:
 
     def _joins_a_list(self, word: str, earlier: list[str]) -> bool:
         """A new script must follow another, or `sh gate.sh` could become `sh new.sh gate.sh`."""
-        if not self._added.has_file(word):
+        if not self._added.has_file(word) or not self._may_grow(word, earlier):
             return False
         name = _plain(word)
         if name.endswith(_COMPILED) or name in self._added.libraries:
             return True
         ending = posixpath.splitext(name)[1]
         return bool(ending and earlier) and _plain(earlier[-1]).endswith(ending)
+
+    def _may_grow(self, word: str, earlier: list[str]) -> bool:
+        """Whether this is a list of what is built. In any other, one more file weakens a check."""
+        line = " ".join(earlier).rpartition("\n")[2]
+        if any(_LEAVES_OUT.fullmatch(each) for each in line.split()):
+            return False
+        if self._path.endswith("package.json"):
+            return not word.startswith('"')  # Only a script has several words in one string.
+        return _plain(word).endswith(_COMPILED) or not _SETTINGS.fullmatch(self._path)
 
     def _split(self, text: str) -> list[_Word]:
         return [_Word(gap, word) for gap, word in self._words.findall(text) if gap or word]

@@ -211,7 +211,24 @@ class _PythonImports:
                 if successor and self._is_plain(each, successor, before):
                     moved[each] = successor
                     gained.remove(successor)
-        return _rewritten(before, statements, moved)
+        text = _rewritten(before, statements, moved)
+        # A mock names what it replaces in a string.
+        for old_name, new_name in self._new_names(moved).items():
+            mock = rf"""((?:patch|setattr)\(\s*["']){re.escape(old_name)}\b"""
+            text = re.sub(mock, rf"\g<1>{new_name}", text)
+        return text
+
+    def _new_names(self, moved: dict[_Import, _Import]) -> dict[str, str]:
+        """The moved names, and then the modules and packages that have moved whole with them."""
+        names = {old.dotted: new.dotted for old, new in moved.items()}
+        for old, new in list(names.items()):
+            while old.rpartition(".")[2] == new.rpartition(".")[2]:
+                old = old.rpartition(".")[0]
+                new = new.rpartition(".")[0]
+                if not old or not new or self._modules(old, self._delivery):
+                    break
+                names.setdefault(old, new)
+        return names
 
     def _has_left(self, old: _Import) -> bool:
         was_product = self._target.is_product(self._providers(old, self._target))
@@ -319,8 +336,6 @@ def _rewritten(
         name = re.escape(old.dotted)
         if "." in old.binds:  # No alias can stand for `package.module`.
             text = re.sub(rf"""(?<![\w."']){name}(?=\.)""", new.binds, text)
-        # A mock names what it replaces in a string.
-        text = re.sub(rf"""((?:patch|setattr)\(\s*["']){name}\b""", rf"\g<1>{new.dotted}", text)
     return text
 
 
