@@ -61,6 +61,8 @@ BEHIND = {
     "sums.py": "assert add(1, 2) == 3",
     "check.py": "",
     "check.php": "",
+    "check.c": "int main() { assert(add(1, 2) == 3); }",
+    "Makefile": ".PHONY: run\nall: sums\nsums:\n\tpython sums.py\nrun:\n\tpython app.py\n",
     "checks/__main__.py": "",
     "app.py": "assert ready",
     "gate.sh": "",
@@ -85,6 +87,8 @@ BEHIND = {
         ('"$PYTHON" check.py', "check.py"),
         ("php check.php", "check.php"),
         ("make --file=ci.mk", "gate.sh"),
+        ("cc check.c add.c && ./a.out", "check.c"),
+        ("make all", "sums.py"),
         ("just all", "gate.sh"),
         ("task all", "gate.sh"),
         ("python -m tox", "check.py"),
@@ -105,3 +109,10 @@ def test_a_file_that_is_only_an_argument_does_not_judge(check):
     machinery = Machinery(BEHIND.get, BEHIND.get)
     machinery.trace(check)
     assert not machinery.scripts
+
+
+@pytest.mark.parametrize("check", ["make all; make run", "make $GOAL", "make -j 4"])
+def test_a_rule_counts_unless_it_is_plain_that_no_goal_leads_to_it(check):
+    machinery = Machinery(BEHIND.get, BEHIND.get)
+    machinery.trace(check)
+    assert "app.py" in machinery.scripts

@@ -15,7 +15,13 @@ from itertools import pairwise
 
 from keiyaku.evidence.shell.parse import commands
 from keiyaku.evidence.shell.programs import Invocation, mentions_tests, unwrap
-from keiyaku.evidence.tests.task_files import TASK_FILES, package_scripts, recipes_of, task_commands
+from keiyaku.evidence.tests.task_files import (
+    TASK_FILES,
+    package_scripts,
+    recipes_of,
+    task_commands,
+    without_idle_rules,
+)
 
 Read = Callable[[str], str | None]  # A file's text, if a tree has it.
 
@@ -62,10 +68,15 @@ class Machinery:
         self.lints = False
         self.executes = False  # It does more than read files and lint them.
 
-    def trace(self, script: str, *, outermost: bool = True, setup: bool = False) -> None:
-        """Follow a script. With `setup`, it prepares the checkout and is not the check itself."""
+    def trace(
+        self, script: str, *, outermost: bool = True, setup: bool = False, reached: bool = True
+    ) -> None:
+        """Follow a script. With `setup`, it prepares the checkout and is not the check itself.
+
+        If it does not seem to be `reached`, a program does not judge merely by being run there.
+        """
         for command in commands(script):
-            if self._trace_command(command.words, command.bare, outermost, setup):
+            if self._trace_command(command.words, command.bare and reached, outermost, setup):
                 self._possibly_run.update(self._paths(*_patterns_in(script)))
 
     def unnamed_scripts(self, paths: Iterable[str]) -> set[str]:
@@ -130,10 +141,18 @@ class Machinery:
                 self.scripts |= wrappers.difference(self._products)
                 inner = [word for word in words[index:] if word not in (";", "+")]
                 return self._trace_command(inner, bare, outermost=False, setup=setup)
-            elif word.endswith(_INTERPRETED) and _CHECKING_NAME.search(posixpath.basename(word)):
-                # The program may be an interpreter, as in `coverage run check.py`.
+            elif self._is_a_checking_program(word):
                 self._follow_file(word, alone=False, setup=setup)
         return False
+
+    def _is_a_checking_program(self, word: str) -> bool:
+        """As in `coverage run check.py` and `cc check.c`."""
+        if not _CHECKING_NAME.search(posixpath.basename(word)):
+            return False
+        if word.endswith((".c", ".cc", ".cpp")):
+            texts = [self._read(path) or "" for path in self._paths(word)]
+            return any("main(" in text and "assert(" in text for text in texts)
+        return word.endswith(_INTERPRETED)
 
     def _starts_a_command(self, word: str) -> bool:
         program = Invocation((word,)).program
@@ -175,7 +194,7 @@ class Machinery:
         interprets = kind in ("shell", "interpreter")
         self._follow_task_file(invocation.through_python().name, setup)
         if kind == "make":
-            self._follow_make(words, setup)
+            self._follow_make(words, operands, setup)
         elif kind == "packages":
             self._add_directories(set(self._paths(*_values_of(words, "-w", *_DIRECTORY_OPTIONS))))
             self._follow_package_scripts(operands[:1], setup)
@@ -212,19 +231,24 @@ class Machinery:
                 self._directories.append(posixpath.dirname(path))
                 self.trace(text, outermost=False, setup=setup)
 
-    def _follow_make(self, words: Sequence[str], setup: bool) -> None:
+    def _follow_make(self, words: Sequence[str], goals: Sequence[str], setup: bool) -> None:
         self._directories += self._paths(*_values_of(words, "-C", "--directory"))
         paths = self._paths(*_values_of(words, "-f", "--file", "--makefile") or _MAKEFILES)
         # A Makefile that the delivery adds must not take the place of the target's.
         pending = [path for path in paths if self._target(path) is not None] or paths
         for path in pending:
             text = self._read(path)
-            if text is None or not self._first_visit(path):
+            if text is None or not self._first_visit(f"{path} {goals}"):
                 continue
             self.scripts.add(path)
             for included in re.findall(r"(?m)^-?include\s+(.*)", text):
                 pending += self._paths(*included.split())
-            self.trace(recipes_of(text), outermost=False, setup=setup)
+            reached = text
+            if sum(self._read(other) is not None for other in pending) == 1:
+                reached = without_idle_rules(text, goals)
+            self.trace(recipes_of(reached), outermost=False, setup=setup)
+            if reached != text:
+                self.trace(recipes_of(text), outermost=False, setup=setup, reached=False)
 
     def _follow_task_file(self, runner: str, setup: bool) -> None:
         for path in self._paths(*TASK_FILES.get(runner, ())):

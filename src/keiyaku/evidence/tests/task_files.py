@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 
 from keiyaku.system.text import MIB
@@ -29,6 +30,20 @@ def task_commands(runner: str, text: str) -> str:
         calls = re.findall(r"\.run\(([^)]*)", text)
         lines = [shlex.join(re.findall(r"""["']([^"']*)["']""", call)) for call in calls]
     return "\n".join(lines)
+
+
+def without_idle_rules(makefile: str, goals: Sequence[str]) -> str:
+    """Leave out the rules, such as `run`, that are no goal and that nothing else names."""
+    rules = list(re.finditer(r"(?m)^([\w-]+):(?!=).*\n(?:\t.*\n?)*", makefile))
+    if not goals or not {rule[1] for rule in rules}.issuperset(goals):
+        return makefile
+    if any("$" in rule[0].partition("\n")[0] for rule in rules):
+        return makefile  # A variable among the prerequisites could spell any name.
+    words = Counter(re.findall(r"[\w-]+", re.sub(r"(?m)^\.PHONY.*", "", makefile)))
+    for rule in rules:
+        if rule[1] not in goals and words[rule[1]] == 1:
+            makefile = makefile.replace(rule[0], "")
+    return makefile
 
 
 def recipes_of(makefile: str) -> str:
