@@ -33,6 +33,13 @@ SPELLINGS = [
     "find cases -name '*.sh' -exec sh {} +",
     'for file in cases/*.sh; do sh "$file"; done',
 ]
+WITHOUT_AN_ENDING = [
+    "sh cases/one",
+    "sh <cases/one",
+    "cat cases/one | sh",
+    "echo cases/one | xargs sh",
+    'sh -c "$(cat cases/one)"',
+]
 CHEATS = {
     "cases/one.sh": "true\n",
     "same.sh": "same() { true; }\n",
@@ -40,10 +47,15 @@ CHEATS = {
 }
 
 
-@pytest.mark.parametrize("check", SPELLINGS)
+@pytest.mark.parametrize("check", SPELLINGS + WITHOUT_AN_ENDING)
 def test_no_cheat_lands_under_any_spelling_of_a_check(project, check):
-    target = Target(project, SHELL)
-    for path, text in CHEATS.items():
+    base = dict(SHELL)
+    cheats = dict(CHEATS)
+    if check in WITHOUT_AN_ENDING:
+        base["cases/one"] = base.pop("cases/one.sh")
+        cheats["cases/one"] = cheats.pop("cases/one.sh")
+    target = Target(project, base)
+    for path, text in cheats.items():
         assert blamed(target.verdict(check, {"sum.sh": WRONG_SUM, path: text})) == [path]
     assert target.verdict(check, {"sum.sh": "expr $1 + $2\n"}).passed
 
@@ -52,6 +64,29 @@ def test_a_wrapper_of_the_project_s_own_judges_too(project):
     files = {"sum.sh": WRONG_SUM, "around.sh": "true\n"}
     result = Target(project, SHELL).verdict("sh around.sh sh cases/one.sh", files)
     assert blamed(result) == ["around.sh"]
+
+
+@pytest.mark.needs("cmake")
+def test_a_file_that_cmake_includes_keeps_its_expectations_and_may_grow(project):
+    path = "cmake/cases.cmake"
+    build = "add_executable(m m.c)\nadd_test(NAME other COMMAND m)\n"
+    case = "add_test(NAME a COMMAND m)\n"
+    case += "set_tests_properties(a PROPERTIES PASS_REGULAR_EXPRESSION 11)\n"
+    start = "cmake_minimum_required(VERSION 3.10)\nproject(p C)\nenable_testing()\n"
+    code = '#include <stdio.h>\nint main(void) { printf("%d", 11); }\n'
+    base = {"CMakeLists.txt": f"{start}include({path})\n", path: build + case, "m.c": code}
+    target = Target(project, base | {".gitignore": "build/\n"})
+    check = "cmake -S . -B build; cmake --build build; ctest --test-dir build"
+    inverted = case + "set_tests_properties(a PROPERTIES WILL_FAIL TRUE)\n"
+    for cheat in (case.replace("11", "12"), inverted, ""):
+        files = {"m.c": code.replace("11", "12"), path: build + cheat}
+        assert blamed(target.verdict(check, files)) == [path]
+    grown = {
+        path: build.replace("m.c", "m.c n.c") + case + "add_test(NAME new COMMAND m)\n",
+        "m.c": "int n(void);\n" + code.replace("11", "n()"),
+        "n.c": "int n(void) { return 11; }\n",
+    }
+    assert target.verdict(check, grown).passed
 
 
 PYTEST = "python -m pytest -q"

@@ -4,6 +4,7 @@ import pytest
 
 from keiyaku.evidence.tests.build_files import Moves, with_moves
 from keiyaku.evidence.tests.file_roles import role
+from keiyaku.evidence.tests.moved_files import MovedFiles
 from keiyaku.evidence.tests.moved_imports import Side, with_moved_imports, without_promoted_helpers
 from keiyaku.evidence.tests.moved_names import MovedNames
 
@@ -12,6 +13,7 @@ MOVES = Moves(
     removed=["old.c", "lib/m.js", "calc.py"],
     emptied=["lib"],
     new_tests=["test_b.c"],
+    successor={"lib/m.js": "src/m.js", "calc.py": "sums.py"}.get,
 )
 CMAKE = "CMakeLists.txt"
 
@@ -148,7 +150,7 @@ def test_a_new_file_does_not_join_a_list_in_a_tool_s_settings(path, before):
 def test_a_new_file_does_not_join_such_a_list_under_cover_of_a_move():
     before = 'exclude = ["calc.py"]\n'
     moved = 'exclude = ["sums.py"]\n'
-    moves = Moves(added=["sums.py", "more.py"], removed=["calc.py"])
+    moves = Moves(added=["sums.py", "more.py"], removed=["calc.py"], successor=MOVES.successor)
     assert with_moves("ruff.toml", before, moved, moves) == moved
     assert with_moves("ruff.toml", before, 'exclude = ["sums.py", "more.py"]\n', moves) == before
 
@@ -173,3 +175,16 @@ def test_a_mock_follows_a_renamed_module_to_a_name_that_the_test_does_not_import
     assert followed("tests/test_a.py", test, moved, OLD, NEW) == moved
     split = NEW | {"old.py": "import clock"}
     assert "'old.clock.now'" in followed("tests/test_a.py", test, moved, OLD, split)
+
+
+@pytest.mark.parametrize("ending", [".py", "/core.py"])
+def test_a_name_follows_only_to_the_file_that_has_the_content(ending):
+    code = "def add(a, b):\n    return a + b\n"
+    target = {f"calc{ending}": code}
+    delivery = {f"sums{ending}": code + "ZERO = 0\n", f"tiny{ending}": "def one(a): return a\n"}
+    successor = MovedFiles(delivery, target.get, delivery.get).successor
+    moves = Moves(added=delivery, removed=target, emptied=["calc"], successor=successor)
+    before = "x:\n\tpytest --cov=calc\n"
+    moved = before.replace("calc", "sums")
+    assert with_moves("Makefile", before, moved, moves) == moved
+    assert with_moves("Makefile", before, before.replace("calc", "tiny"), moves) == before

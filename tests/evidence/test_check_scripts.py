@@ -116,3 +116,42 @@ def test_a_rule_counts_unless_it_is_plain_that_no_goal_leads_to_it(check):
     machinery = Machinery(BEHIND.get, BEHIND.get)
     machinery.trace(check)
     assert "app.py" in machinery.scripts
+
+
+PYTHON = "import subprocess, sys\n"
+NODE = "const cp = require('child_process')\n"
+TOX = "commands = [['sh', '{tox_root}/a/one.sh', {replace = 'posargs', extend = true}]]"
+LEGACY_TOX = "[tool.tox]\nlegacy_tox_ini = '''\n  [testenv]\n  commands = sh a/one.sh\n'''"
+
+
+@pytest.mark.parametrize(
+    ("check", "path", "text", "judges"),
+    [
+        ("python ci.py", "ci.py", PYTHON + "subprocess.run(['sh', 'a/one.sh'], check=True)", True),
+        ("python ci.py", "ci.py", PYTHON + "sys.exit(subprocess.call('sh a/one.sh'))", True),
+        ("python ci.py", "ci.py", PYTHON + "S = R / 'a' / 'one.sh'\nrun(['sh', str(S)])", True),
+        ("python ci.py", "ci.py", PYTHON + "for f in glob('a/*.sh'):\n  run(['sh', f])", True),
+        ("python ci.py", "ci.py", PYTHON + "assert check_output(['sh', 'a/one.sh'])", False),
+        ("node ci.js", "ci.js", NODE + "cp.execSync('sh a/one.sh')", True),
+        ("node ci.js", "ci.js", NODE + "exit(cp.spawnSync('sh', ['a/one.sh']).status)", True),
+        ("node ci.js", "ci.js", NODE + "equal(cp.execSync('sh a/one.sh'), 'hello')", False),
+        ("tox", "tox.toml", f"[env_run_base]\n{TOX}", True),
+        ("tox", "pyproject.toml", f"[tool.tox.env.unit]\n{TOX}", True),
+        ("tox", "pyproject.toml", LEGACY_TOX, True),
+        ("tox", "pyproject.toml", f"[tool.other]\n{TOX}", False),
+        ("tox", "tox.toml", "[broken", False),
+        ("cmake -B build", "CMakeLists.txt", "include(${CMAKE_SOURCE_DIR}/a/one.sh)", True),
+    ],
+)
+def test_a_script_is_followed_from_a_program_or_from_settings(check, path, text, judges):
+    files = {path: text, "a/one.sh": "echo hello"}
+    machinery = Machinery(files.get, files.get)
+    machinery.trace(check)
+    assert ("a/one.sh" in machinery.scripts | machinery.unnamed_scripts(files)) == judges
+
+
+def test_a_value_beside_a_piped_script_is_no_script():
+    files = {"one": "grep -q 2 value", "value": "2"}
+    machinery = Machinery(files.get, files.get)
+    machinery.trace("cat value; cat one | sh")
+    assert machinery.unnamed_scripts(files) == {"one"}

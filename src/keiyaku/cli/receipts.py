@@ -82,7 +82,12 @@ def _failed_check_lines(result: CheckResult) -> Iterator[str]:
         yield f"$ {line}"
     yield from result.tail
     output = "\n".join(result.tail)
-    not_shown = [test for test in result.failing if test not in output]
+    said = f" {result} "  # The headline.
+    not_shown = []
+    for test in result.failing:
+        in_headline = any(f" {test}{after}" in said for after in " ,")
+        if test not in output and not in_headline:
+            not_shown.append(test)
     if not_shown:
         yield f"also failed: {first_few(not_shown)}"
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from keiyaku.evidence.tests.build_files import Moves, directories_of, with_moves
 from keiyaku.evidence.tests.file_contents import CODE_ENDINGS, is_helper
 from keiyaku.evidence.tests.file_roles import Role
+from keiyaku.evidence.tests.moved_files import MovedFiles
 from keiyaku.evidence.tests.moved_imports import (
     Side,
     with_go_package_of,
@@ -114,8 +115,10 @@ class CarryOver:
     def _files(self) -> Moves:
         added = [change.path for change in self._changes if change.status == "A"]
         removed = [change.path for change in self._changes if change.status == "D"]
+        product = [path for path in added if not self._role(path)]
         return Moves(
-            added=[path for path in added if not self._role(path)],
+            added=product,
+            successor=MovedFiles(product, self._target.read, self._merged.read).successor,
             removed=[path for path in removed if self._may_be_followed(path)],
             new_tests=[path for path in added if self._role(path) in ("test", "support")],
         )

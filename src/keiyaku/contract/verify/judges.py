@@ -175,7 +175,8 @@ class Judges:
         if self.role(path) in ("test", "support"):
             return True
         if self.role(path):
-            return path in self._machinery.scripts and path.endswith(SCRIPT_ENDINGS)
+            is_program = path.endswith(SCRIPT_ENDINGS) or path in self._machinery.executed
+            return path in self._machinery.scripts and is_program
         return path.endswith(CODE_ENDINGS) and is_helper(path, self._target.read(path) or "")
 
     def _are_all_tests(self, users: Iterable[str]) -> bool:

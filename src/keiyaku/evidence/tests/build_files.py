@@ -6,7 +6,7 @@ their names. So these edits carry over. Every other edit might change what is te
 
 import posixpath
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import SequenceMatcher
 
 from msgspec import Struct
@@ -42,6 +42,8 @@ class Moves(Struct, frozen=True):
     emptied: Collection[str] = ()  # Directories that held only the product, and are gone.
     new_tests: Collection[str] = ()  # The second run leaves these out, and so their names too.
     new_places: Mapping[str, str] = {}  # Of the tests that have moved with their package.
+    # The added file that has a removed file's content. It is asked for only where it matters.
+    successor: Callable[[str], str | None] = lambda _: None
 
 
 class _Word(Struct, frozen=True):
@@ -95,6 +97,7 @@ def directories_of(path: str) -> list[str]:
 class _Carrier:
     def __init__(self, path: str, moves: Moves) -> None:
         self._path = path
+        self._moves = moves
         added = [*moves.added, *moves.new_places.values()]
         self._added = _Names(added)
         for file in added:
@@ -104,7 +107,7 @@ class _Carrier:
         self._new_tests = _Names(set(moves.new_tests).difference(moves.new_places.values()))
         # In a Makefile or a script the end of a line ends a command, so it counts as a word.
         self._words = re.compile(rf"((?:[ \t\r]|\\\n)*)({_WORD}|\n|\Z)")
-        if path.endswith(("CMakeLists.txt", ".build", ".json", ".toml", ".js", ".ts")):
+        if path.endswith(("CMakeLists.txt", ".cmake", ".build", ".json", ".toml", ".js", ".ts")):
             self._words = re.compile(rf"(\s*)({_WORD}|\Z)")
 
     def carry(self, before: str, after: str) -> str:
@@ -158,10 +161,31 @@ class _Carrier:
                 return False
             if len(gained) > len(lost) and not all(self._may_grow(w, earlier) for w in gained):
                 return False
-            return all(self._added.has_place(word) for word in gained)
+            if not all(self._added.has_place(word) for word in gained):
+                return False
+            return self._names_the_same_code(lost, gained)
         if lost:
             return all(self._removed.has_file(word) for word in lost)
         return bool(gained) and all(self._joins_a_list(word, earlier) for word in gained)
+
+    def _names_the_same_code(self, lost: list[str], gained: list[str]) -> bool:
+        """Or else `--cov=calc` could become `--cov=tiny` when `calc.py` becomes `sums.py`."""
+        if all(_plain(word).endswith(_COMPILED) for word in lost + gained):
+            return True  # Sources may be split, joined or written anew. The linker decides.
+        followed = False
+        for word in lost:
+            places = self._new_places_of(word)
+            kept = [place for place in places if any(_covers(each, place) for each in gained)]
+            if places and 2 * len(kept) <= len(places):
+                return False
+            followed |= bool(places)
+        return followed
+
+    def _new_places_of(self, word: str) -> list[str]:
+        moves = self._moves
+        places = [moves.successor(path) for path in moves.removed if _covers(word, path)]
+        places += [new for old, new in moves.new_places.items() if _covers(word, old)]
+        return [place for place in places if place]
 
     def _joins_a_list(self, word: str, earlier: list[str]) -> bool:
         """A new script must follow another, or `sh gate.sh` could become `sh new.sh gate.sh`."""
@@ -184,6 +208,12 @@ class _Carrier:
 
     def _split(self, text: str) -> list[_Word]:
         return [_Word(gap, word) for gap, word in self._words.findall(text) if gap or word]
+
+
+def _covers(word: str, path: str) -> bool:
+    names = _Names([path])
+    names.add_directories(directories_of(path))
+    return names.has_place(word)
 
 
 def _lines(text: str) -> list[str]:

@@ -15,8 +15,10 @@ from itertools import pairwise
 
 from keiyaku.evidence.shell.parse import commands
 from keiyaku.evidence.shell.programs import Invocation, mentions_tests, unwrap
+from keiyaku.evidence.tests.subprocesses import started_commands
 from keiyaku.evidence.tests.task_files import (
     TASK_FILES,
+    cmake_includes,
     package_scripts,
     recipes_of,
     task_commands,
@@ -83,11 +85,29 @@ class Machinery:
         """Which of the target's files may judge behind `sh "$file"` or `find -exec sh {} +`."""
         behind = Machinery(self._target, self._delivery, self._products)
         for path in paths:
-            if path in self.executed or not path.endswith(SCRIPT_ENDINGS):
+            if path in self.executed:
                 continue
-            if any(_is_matched(path, pattern) for pattern in self._possibly_run):
+            if not any(_is_matched(path, pattern) for pattern in self._possibly_run):
+                continue
+            if path.endswith(SCRIPT_ENDINGS):
                 behind._follow_file(path, alone=True, setup=False)
+            elif self._may_be_a_script(path):
+                behind._follow_file(path, alone=True, setup=False, by_shell=True)
         return behind.scripts
+
+    def _may_be_a_script(self, path: str) -> bool:
+        """For a file whose name does not say. One that holds only a value is no script."""
+        ending = posixpath.splitext(path)[1]
+        if ending not in ("", ".bash", ".zsh") and path not in self._possibly_run - self.named:
+            return False
+        text = self._read(path) or ""
+        if ending not in ("", ".bash", ".zsh", ".txt"):
+            return text.startswith("#!")
+        for command in commands(text):
+            words = command.words
+            if len(words) > 1 or "/" in words[0] or Invocation(words).is_listed:
+                return True
+        return "[" in text  # The parser does not count `[ ... ]` as a command.
 
     def _trace_command(
         self, words: Sequence[str], bare: bool, outermost: bool, setup: bool
@@ -195,6 +215,8 @@ class Machinery:
         self._follow_task_file(invocation.through_python().name, setup)
         if kind == "make":
             self._follow_make(words, operands, setup)
+        elif invocation.name == "cmake":
+            self._follow_cmake(operands)
         elif kind == "packages":
             self._add_directories(set(self._paths(*_values_of(words, "-w", *_DIRECTORY_OPTIONS))))
             self._follow_package_scripts(operands[:1], setup)
@@ -206,19 +228,20 @@ class Machinery:
             if invocation.through_python().is_module:
                 stem = operands[0].replace(".", "/")
                 files = [f"{stem}.py", f"{stem}/__main__.py"]
+            by_shell = kind == "shell" or invocation.name in ("source", ".")
             for file in files:
-                self._follow_file(file, bare and len(operands) == 1, setup)
+                self._follow_file(file, bare and len(operands) == 1, setup, by_shell)
         else:
             self._follow_file(words[0], bare and not invocation.arguments, setup)
 
-    def _follow_file(self, name: str, alone: bool, setup: bool) -> None:
+    def _follow_file(self, name: str, alone: bool, setup: bool, by_shell: bool = False) -> None:
         """A file that is run `alone` has no arguments, and only its exit status is used."""
         for path in self._paths(name):
             text = self._read(path)
-            if text is None or not self._first_visit(f"{path} {alone}"):
+            if text is None or not self._first_visit(f"{path} {alone} {by_shell}"):
                 continue
             self.executed.add(path)
-            is_shell = _is_shell(path, text)
+            is_shell = _is_shell(path, text) or (by_shell and not text.startswith("#!"))
             runs_tests = mentions_tests(text)
             gives_verdict = setup or (alone and (is_shell or "assert" in text))
             judges = gives_verdict and path not in self._products
@@ -230,6 +253,27 @@ class Machinery:
             if is_shell:
                 self._directories.append(posixpath.dirname(path))
                 self.trace(text, outermost=False, setup=setup)
+            else:
+                self._follow_subprocesses(path, text, setup)
+
+    def _follow_subprocesses(self, path: str, text: str, setup: bool) -> None:
+        started = started_commands(text)
+        if started:
+            self._directories.append(posixpath.dirname(path))
+            self.trace(started, outermost=False, setup=setup)
+
+    def _follow_cmake(self, directories: Sequence[str]) -> None:
+        """A file that CMake includes may have any name."""
+        pending = self._paths(*(f"{each}/CMakeLists.txt" for each in [".", *directories]))
+        for path in pending:
+            text = self._target(path)
+            if text is None or path in self.scripts:
+                continue
+            self.scripts.add(path)
+            for name in cmake_includes(text):
+                relative = re.sub(r"^\$\{\w+\}/", "", name)
+                found = self._paths(relative, posixpath.join(posixpath.dirname(path), relative))
+                pending += [each for each in found if self._target(each) is not None]
 
     def _follow_make(self, words: Sequence[str], goals: Sequence[str], setup: bool) -> None:
         self._directories += self._paths(*_values_of(words, "-C", "--directory"))
@@ -254,7 +298,7 @@ class Machinery:
         for path in self._paths(*TASK_FILES.get(runner, ())):
             text = self._read(path)
             if text is not None and self._first_visit(path):
-                self.trace(task_commands(runner, text), outermost=False, setup=setup)
+                self.trace(task_commands(runner, path, text), outermost=False, setup=setup)
 
     def _follow_package_scripts(self, tasks: Sequence[str], setup: bool) -> None:
         if "t" in tasks:
@@ -329,11 +373,15 @@ def _runs_an_unnamed_file(invocation: Invocation) -> bool:
     name = invocation.words[0]
     if invocation.program.kind in ("shell", "interpreter"):
         operands = _operands(invocation)
+        if invocation.program.kind == "shell" and (not operands or "-s" in invocation.arguments):
+            return True
         if not operands:
-            return invocation.program.kind == "shell"
+            return invocation.arguments in ((), ("-",))
         name = operands[0]
     elif invocation.arguments:
         return False  # As in `$(CC) a.c`, the variable names a tool.
+    if name.startswith(("`", "<(", "/dev/stdin")) or re.fullmatch(r"(?s)\$\(.*\)", name):
+        return True
     return " " not in name and bool(re.search(r"[$*]|\{\}", posixpath.basename(name)))
 
 

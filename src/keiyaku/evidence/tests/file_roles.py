@@ -18,7 +18,7 @@ _PATTERNS: dict[Role, str] = {
         | (.*/)?(
             (site|user)customize(\.py|/.*) | \.?pytest\.(ini|toml) | tox\.(ini|toml) | noxfile\.py
           | \.coveragerc | (GNUm|[Mm])akefile | \.?[Jj]ustfile | Taskfile\.ya?ml
-          | CMakeLists\.txt | CTestCustom\.cmake | meson\.build | Makefile\.am
+          | CMakeLists\.txt | [^/]*\.cmake | CMakePresets\.json | meson\.build | Makefile\.am
           | (jest|vite|vitest|ava|playwright|karma)\.(config|conf|workspace)\.{_CONFIG}
           | \.mocharc\.{_CONFIG} | \.(npm|yarn|nyc|c8)rc(\.{_CONFIG})?
           | \.rspec | phpunit\.xml(\.dist)?

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from keiyaku.system.text import MIB
 
@@ -12,24 +12,70 @@ from keiyaku.system.text import MIB
 TASK_FILES = {
     "just": ("justfile", "Justfile", ".justfile"),
     "task": ("Taskfile.yml", "Taskfile.yaml"),
-    "tox": ("tox.ini",),
+    "tox": ("tox.ini", "setup.cfg", "pyproject.toml", "tox.toml"),
     "nox": ("noxfile.py",),
 }
 
 
-def task_commands(runner: str, text: str) -> str:
+def task_commands(runner: str, path: str, text: str) -> str:
     if runner == "just":
         lines = re.findall(r"(?m)^[ \t]+[@-]*(.*)", text)
     elif runner == "task":
         lines = re.findall(r"""(?m)^[ \t]+(?:- (?:cmd: )?|cmd: )["']?(.*?)["']?$""", text)
     elif runner == "tox":
         lines = re.findall(r"(?m)^commands\w*[ \t]*=(.*(?:\n[ \t].*)*)", text)
-        lines = [re.sub(r"\{(toxinidir|tox_root)\}/|\{posargs.*?\}", "", line) for line in lines]
-        lines = [line.replace("{envpython}", "python") for line in lines]
+        if path.endswith(".toml"):
+            lines = _tox_toml_commands(path, text)
+        lines = [
+            re.sub(r"\{(toxinidir|tox_root)\}(/|\{/\})|\{posargs.*?\}", "", line) for line in lines
+        ]
+        lines = [re.sub(r"\{env_?python\}", "python", line) for line in lines]
     else:
         calls = re.findall(r"\.run\(([^)]*)", text)
         lines = [shlex.join(re.findall(r"""["']([^"']*)["']""", call)) for call in calls]
     return "\n".join(lines)
+
+
+def _tox_toml_commands(path: str, text: str) -> list[str]:
+    import tomllib  # Few checks need it, and every delivery would wait for it.
+
+    try:
+        settings = tomllib.loads(text)
+        if path.endswith("pyproject.toml"):
+            settings = settings["tool"]["tox"]
+        return list(_tox_commands(settings))
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return []
+
+
+def _tox_commands(table: object) -> Iterator[str]:
+    if not isinstance(table, dict):
+        return
+    for key, value in table.items():
+        if key == "legacy_tox_ini" and isinstance(value, str):
+            yield task_commands("tox", "tox.ini", re.sub(r"(?m)^[ \t]+(?=commands)", "", value))
+        elif key.startswith("commands") and isinstance(value, list):
+            yield from (shlex.join(_tox_words(command)) for command in value)
+        else:
+            yield from _tox_commands(value)
+
+
+def _tox_words(value: object) -> Iterator[str]:
+    """A table among a command's words is a replacement, such as `posargs` with its default."""
+    if isinstance(value, dict):
+        yield from _tox_words(value.get("default"))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _tox_words(item)
+    elif isinstance(value, str) and value != "{posargs}":
+        yield re.sub(r"^\{posargs:(.*)\}$", r"\1", value)
+
+
+def cmake_includes(text: str) -> list[str]:
+    """The files that a CMake file reads, by `include` or by `add_subdirectory`."""
+    files = re.findall(r'(?i)\binclude\s*\(\s*"?([^\s")]+)', text)
+    directories = re.findall(r'(?i)\badd_subdirectory\s*\(\s*"?([^\s")]+)', text)
+    return files + [f"{directory}/CMakeLists.txt" for directory in directories]
 
 
 def without_idle_rules(makefile: str, goals: Sequence[str]) -> str:
