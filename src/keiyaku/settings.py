@@ -120,6 +120,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     known_failures: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
     parallel_checks: Annotated[int, Meta(ge=1, le=1024)] = max(2, os.cpu_count() or 2)
     region: Literal["enforce", "advise"] = "enforce"
+    proof: Literal["required", "none"] = "required"  # `none` waives it for every contract.
     landing: Literal["push", "pull-request"] = "push"  # For a target on a remote.
     stack_size: Annotated[int, Meta(ge=1)] = 64
     temporal: Temporal | None = None

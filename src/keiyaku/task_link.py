@@ -42,6 +42,10 @@ def start(repo: Repository, task: TaskLink) -> bool:
     return _store(repo, task).move(task.id, "in_progress", only_from=["open"])
 
 
+def body_of(repo: Repository, task: TaskLink) -> str:
+    return _store(repo, task).find(task.id).body
+
+
 def working_on(repo: Repository, task: TaskLink) -> list[Contract]:
     return [c for c in repo.journal.live() if c.bound.task == task and not c.closed]
 

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from keiyaku import task_link
 from keiyaku.api.contract_results import GivenUp, HandedIn, Rehearsal
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, Session, operation
-from keiyaku.contract.commands import bind, deliver
+from keiyaku.contract.commands import bind, deliver, waiver
 from keiyaku.contract.commands.abandon import abandon
 from keiyaku.contract.commands.amend import amend
 from keiyaku.contract.commands.audit import audit
@@ -19,8 +19,9 @@ from keiyaku.contract.commands.heal import heal
 from keiyaku.contract.commands.judge import judge
 from keiyaku.contract.landing import watch
 from keiyaku.contract.record import project_settings, targets
-from keiyaku.contract.record.entries import ANY_CHANGE, Actor, ArcOpened
-from keiyaku.contract.record.gates import REVIEWED, VERIFIED, choose
+from keiyaku.contract.record.entries import ANY_CHANGE, Actor, ArcOpened, TaskLink
+from keiyaku.contract.record.gates import PROVEN, REVIEWED, VERIFIED, choose
+from keiyaku.contract.record.proof import waived_by
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository, id_of
 from keiyaku.contract.record.targets import Target
@@ -53,6 +54,7 @@ class Contracts(Operations):
         gates: Sequence[str] | None = None,
         target: str | None = None,
         pull_request: bool = False,
+        proof: str | None = None,
         hidden_dir: str | None = None,
         source: str | None = None,
         actor: str | None = None,
@@ -61,7 +63,7 @@ class Contracts(Operations):
 
         `source` is the file that the document came from, to be masked if it has hidden checks.
         Of a fork that is a `rival` and its original, only one can land. A later `run` takes up an
-        `unattended` contract.
+        `unattended` contract. `proof` is `none` for work that no test could prove.
         """
         if (document is None) == (fork_of is None):
             raise Usage("usage", "bind takes a document or --fork-of, and not both")
@@ -83,6 +85,9 @@ class Contracts(Operations):
         if task:
             self.session.require("task.start")
             link = task_link.link(repo, self.session.world, task, beside_others=bool(original))
+        waives_proof = waived_by(proof, original is not None and original.waives_proof)
+        if self.session.worker and (proof == "none" or terms.waives_proof):
+            self._require_users_waiver(proof, original, link)
         contract = bind.bind(
             repo,
             terms,
@@ -93,6 +98,7 @@ class Contracts(Operations):
             rival=rival,
             task=link,
             unattended=unattended,
+            waives_proof=waives_proof,
             by=self._actor(actor),
             progress=self.session.progress,
         )
@@ -124,16 +130,19 @@ class Contracts(Operations):
         clear_after: bool = False,
         gates: Sequence[str] | None = None,
         pull_request: bool = False,
+        proof: str | None = None,
         source: str | None = None,
         actor: str | None = None,
     ) -> ContractView:
         """Change the terms, the prerequisites or the gates. New terms make a review stale."""
-        if document is None and gates is None and not (after or clear_after or pull_request):
-            raise Usage("usage", "amend needs a document, --after, --clear-after or --gates")
+        has_option = after or clear_after or pull_request or proof
+        if document is None and gates is None and not has_option:
+            message = "amend needs a document, --after, --clear-after, --gates or --proof"
+            raise Usage("usage", message)
         found, since = self._watch(contract)
         by = self._actor(actor)
         amended = amend(
-            self._repository, found.id, document, after, clear_after, gates, pull_request, by
+            self._repository, found.id, document, after, clear_after, gates, pull_request, proof, by
         )
         self._conceal(amended, source)
         view = self._outcome(amended, since, f"amended {found.id}")
@@ -223,7 +232,7 @@ class Contracts(Operations):
     ) -> HandedIn | ContractView:
         """Give evidence for a custom gate. Like a review, it holds for this exact change."""
         found, since = self._watch(contract)
-        custom = [name for name in found.gates or () if name not in (REVIEWED, VERIFIED)]
+        custom = [name for name in found.gates or () if name not in (REVIEWED, VERIFIED, PROVEN)]
         if gate not in custom:
             hint = f"its custom gates are: {', '.join(custom) or 'none'}"
             raise Refused("bad-gate", f"{gate!r} is not a gate of {found.id} to attest", hint)
@@ -326,6 +335,19 @@ class Contracts(Operations):
         if self.session.worker:
             raise Refused("not-allowed", "a worker cannot name a directory of hidden files")
         return hidden_files.attach(self._repository, terms, self._path(hidden_dir))
+
+    def _require_users_waiver(
+        self, proof: str | None, original: Contract | None, task: TaskLink | None
+    ) -> None:
+        """A worker may pass on a waiver that stands in another contract or in a task."""
+        from keiyaku.contract.terms.parse import waives_proof  # It loads markdown-it.
+
+        if proof == "none":
+            raise waiver.refusal()
+        if original:
+            return
+        if not task or not waives_proof(task_link.body_of(self._repository, task)):
+            raise waiver.refusal()
 
     def _stop_work_on(self, contract: Contract, apart_from: str | None) -> None:
         from keiyaku.api.akuma_handles import Akumas  # Other verbs start faster without workers.

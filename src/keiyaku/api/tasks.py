@@ -1,7 +1,7 @@
 """The operations on tasks."""
 
 import sys
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -97,6 +97,7 @@ class Tasks(Operations):
                 created_by=template.created_by,
                 created_at="",
             )
+            self._refuse_workers_waiver([task])
             return edit.put(task, source=document)
 
     @operation("task.update", needs="task.update")
@@ -125,6 +126,7 @@ class Tasks(Operations):
             for name in tasks:
                 task = edit.get(name)
                 edit.put(replace(task, **fields, needs=_new_needs(edit, task, needs, drop_needs)))
+            self._refuse_workers_waiver(edit.tasks.values())
         return _changed(edit)
 
     @operation("task.move", needs=None)
@@ -171,6 +173,7 @@ class Tasks(Operations):
                 self.session.require("task.update")
         with self._store.editing(hints=False) as edit:
             parsed.apply(edit, self._template(), namespace)
+            self._refuse_workers_waiver(edit.tasks.values())
         return _changed(edit)
 
     @operation("task.show", needs=None, reads=True)
@@ -268,6 +271,21 @@ class Tasks(Operations):
             if linked and linked.id in ids and not contract.closed:
                 words = f"{linked.id} has an open contract, which can still land"
                 self.session.progress(f"{words}; end it with: keiyaku abandon {contract.id}")
+
+    def _refuse_workers_waiver(self, tasks: Iterable[Task]) -> None:
+        """A task's body becomes a contract's terms, and those can waive proof."""
+        if not self.session.worker:
+            return
+        # These load markdown-it and all that contracts need.
+        from keiyaku.contract.commands import waiver
+        from keiyaku.contract.terms.parse import of_task, waives_proof
+
+        def waives(task: Task) -> bool:
+            return waives_proof(of_task(task.title, task.body))
+
+        for task in filter(waives, tasks):
+            if not self._store.exists(task.id) or not waives(self._store.read(task.id)):
+                raise waiver.refusal()
 
     def _template(self) -> Task:
         """What a new task starts from. A worker's is on hold, unless the worker could resume it."""

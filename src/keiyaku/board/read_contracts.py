@@ -15,11 +15,11 @@ from keiyaku.board.model import (
 )
 from keiyaku.contract.commands.heal import heal
 from keiyaku.contract.record.entries import RunEnded, Setback
-from keiyaku.contract.record.gates import REVIEWED, VERIFIED
+from keiyaku.contract.record.gates import PROVEN, REVIEWED, VERIFIED
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.views import bypasses
-from keiyaku.contract.views.status import ContractView, situation, views
+from keiyaku.contract.views.status import ContractView, awaited, situation, views
 from keiyaku.system.locks import is_held
 from keiyaku.system.text import first_few
 from keiyaku.world import World
@@ -128,10 +128,10 @@ def _awaited_judgment(view: ContractView) -> Concern | None:
         if gate.status == "unsatisfied":
             what = f"{gate.name}: {gate.detail}"
             return Concern(view.id, "failed", what, f"keiyaku show {view.id}")
-        awaited = gate.name
-        if gate.name == REVIEWED:
-            awaited = "review"
-        return Concern(view.id, "review", f"waits for {awaited}", gate.command(view.id))
+        what = gate.name
+        if gate.name in (REVIEWED, PROVEN):
+            what = awaited(view)
+        return Concern(view.id, "review", f"waits for {what}", gate.command(view.id))
     return None
 
 

@@ -28,6 +28,9 @@ gates_option = click.option(
     "--gates", type=gate_names, metavar="A,B", help='Gates or bundles; "" is none.'
 )
 pull_request_option = click.option("--pull-request", is_flag=True, help="Land by pull request.")
+proof_option = click.option(
+    "--proof", type=click.Choice(["none", "required"]), help="With none, no proof is needed."
+)
 dirty_option = click.option("--include-dirty", is_flag=True, help="Take uncommitted changes too.")
 
 
@@ -91,6 +94,7 @@ def _report(face: Face, view: ContractView) -> None:
 @gates_option
 @click.option("--target", metavar="BRANCH", help="Where it lands; by default, this branch.")
 @pull_request_option
+@proof_option
 @click.option("--hidden-dir", metavar="DIR", help="Files for hidden checks, as $KEIYAKU_HIDDEN.")
 @actor_option
 def bind(face: Face, file: str | None, **options: Any) -> None:
@@ -107,6 +111,7 @@ def bind(face: Face, file: str | None, **options: Any) -> None:
 @click.option("--clear-after", is_flag=True, help="Drop the prerequisites that it has.")
 @gates_option
 @pull_request_option
+@proof_option
 @actor_option
 def amend(face: Face, contract: str | None, file: str | None, **options: Any) -> None:
     """Change a contract's terms, prerequisites or gates."""
@@ -145,6 +150,9 @@ def audit(face: Face, contract: str | None, diff: bool, include_dirty: bool, act
     else:
         details += [receipts.check_line(check) for check in found.checks]
         details += receipts.remarks(found.checks, "the target")
+        if found.checks:
+            details.append(found.proof.summary)
+    details += receipts.concern_lines(found.concerns)
     text = [found.headline(), *receipts.indented(details)]
     if found.diff:
         text.append(found.diff)

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from keiyaku.api.contract_results import headline
 from keiyaku.contract.record.entries import CheckResult, Setback
-from keiyaku.contract.record.gates import VERIFIED
+from keiyaku.contract.record.gates import PROVEN, VERIFIED
 from keiyaku.contract.views.status import ContractView, Overlap
+from keiyaku.evidence.concerns.model import Concern
 from keiyaku.system.text import first_few, one_line
 
+MOST_CONCERNS = 20
 UNCONFINED = (
     "unconfined: grants and hidden checks hold against a worker that uses Keiyaku, "
     "not against one that goes round it"
@@ -26,6 +28,8 @@ def _details(view: ContractView) -> Iterator[str]:
     else:
         yield from map(check_line, view.checks)
         yield from remarks(view.checks, view.target)
+        if view.checks and view.proof.summary:
+            yield view.proof.summary
         if view.state != "abandoned":
             yield from _gates(view)
     if view.worktree:
@@ -42,8 +46,7 @@ def _details(view: ContractView) -> Iterator[str]:
         yield f"what did not land is saved on {view.rescued}"
     elif view.rescued:
         yield f"its work is saved on {view.rescued}"
-    for concern in view.concerns:
-        yield f"concern: {concern}"
+    yield from concern_lines(view.concerns)
     yield from overlap_lines(view.overlaps)
     yield from view.notes
     if view.confinement == "unconfined" and view.state == "open":
@@ -57,15 +60,27 @@ def _gates(view: ContractView) -> Iterator[str]:
         yield f"gates: {', '.join(gate.name for gate in view.gates) or 'none'}"
         return
     for gate in view.gates:
-        if gate.name == VERIFIED and gate.status == "satisfied":
-            continue  # The lines of its checks already say so.
-        if gate.detail:
+        if gate.name in (VERIFIED, PROVEN) and gate.status == "satisfied" and not gate.detail:
+            continue  # The lines of its checks and its proof already say so.
+        if gate.name == PROVEN and gate.status == "missing":
+            yield f"{gate.name}: {gate.status}"  # The headline says why.
+        elif gate.detail:
             yield f"{gate.name}: {gate.status} ({one_line(gate.detail, 300)})"
         else:
             yield f"{gate.name}: {gate.status}"
         awaited = gate.name != VERIFIED and gate.status in ("missing", "stale")
         if awaited and view.state == "delivered":
             yield f"next: {gate.command(view.id)}"
+
+
+def concern_lines(concerns: Sequence[Concern]) -> Iterator[str]:
+    for concern in concerns[:MOST_CONCERNS]:
+        if concern.holds:
+            yield f"concern: {concern}"
+        else:
+            yield f"note: {concern}"
+    if len(concerns) > MOST_CONCERNS:
+        yield f"({len(concerns) - MOST_CONCERNS} more not shown; --json has all)"
 
 
 def setback_lines(setback: Setback) -> Iterator[str]:

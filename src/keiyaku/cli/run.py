@@ -10,13 +10,18 @@ from msgspec.structs import asdict
 from keiyaku.api.operation import failure_of
 from keiyaku.cli import receipts
 from keiyaku.cli.common import Face, command, read_document, read_words, table
-from keiyaku.cli.contracts import document_from, gates_option, pull_request_option, source_of
+from keiyaku.cli.contracts import (
+    document_from,
+    gates_option,
+    proof_option,
+    pull_request_option,
+    source_of,
+)
 from keiyaku.cli.live import live
-from keiyaku.contract.record.gates import REVIEWED, VERIFIED
-from keiyaku.contract.views.status import ContractView, situation
+from keiyaku.contract.views.status import ContractView, awaited, situation
 from keiyaku.run.operations import Runs
 from keiyaku.run.report import ContractReport, RunResult, total_cost
-from keiyaku.system.text import counted, first_few, one_line
+from keiyaku.system.text import counted, one_line
 
 MOST_ROWS = 100
 LONGEST_REMARK = 160
@@ -30,6 +35,7 @@ LONGEST_REMARK = 160
 @gates_option
 @click.option("--target", metavar="BRANCH", help="Where it lands; by default, this branch.")
 @pull_request_option
+@proof_option
 @click.option("--worker", metavar="A[,B]", help="Who works, and who takes over.")
 @click.option("--reviewer", metavar="A", help="The archetype that reviews it; else you do.")
 @click.option("--rounds", type=click.IntRange(1), default=3, help="Tries for each worker (3).")
@@ -82,9 +88,9 @@ def _one_contract(report: ContractReport, worker: str | None, reviewer: str | No
     assert view
     headline, *details = receipts.receipt(view)
     if report.outcome == "waiting" and view.checks:
-        awaited = _awaited(view)
-        if awaited:
-            headline = f"{view.id} is verified, and waits for {awaited}"
+        what = _awaited(view)
+        if what:
+            headline = f"{view.id} is verified, and waits for {what}"
     elif report.reason:
         headline = report.why_not_landed()
         if report.claim:
@@ -104,17 +110,9 @@ def _awaited(view: ContractView) -> str | None:
         return None
     if view.proposed:
         return f"{view.pull_request} to be merged"
-    names = []
-    for gate in view.gates:
-        if gate.status == "unsatisfied":
-            return None
-        if gate.name == VERIFIED or gate.status == "satisfied":
-            continue
-        if gate.name == REVIEWED:
-            names.append("review")
-        else:
-            names.append(gate.name)
-    return first_few([*names, *view.waits_for])
+    if any(gate.status == "unsatisfied" for gate in view.gates):
+        return None
+    return awaited(view)
 
 
 def _many_contracts(result: RunResult) -> list[str]:

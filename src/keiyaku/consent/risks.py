@@ -94,6 +94,12 @@ def _region(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
     return "it would let changes outside a contract's Region land"
 
 
+def _proof(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    if entry.value == "required":
+        return ""
+    return "it would let work land without proof"
+
+
 def _landing(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
     if entry.value == "push" and users.get("landing") == "pull-request":
         return "it would push where you ask for pull requests"
@@ -106,6 +112,7 @@ JUDGES: dict[str, Callable[[ProjectEntry, Mapping[str, Any]], str]] = {
     "knownFailures": _known_failures,
     "worktree": _command,
     "region": _region,
+    "proof": _proof,
     "landing": _landing,
     "parallelChecks": _harmless,
     "stackSize": _harmless,

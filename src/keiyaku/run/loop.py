@@ -10,7 +10,7 @@ from msgspec import Struct
 from keiyaku.akuma.model.answers import blocked_reason
 from keiyaku.contract.commands import deliver
 from keiyaku.contract.landing import watch
-from keiyaku.contract.record import gates
+from keiyaku.contract.record import gates, proof
 from keiyaku.contract.record.entries import Actor, Briefed, Cause, RunEnded
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
@@ -26,6 +26,7 @@ from keiyaku.system.text import one_line
 
 # No change to the work would mend a setback with one of these causes.
 NOT_THE_WORKERS_TO_MEND: tuple[Cause, ...] = ("blocked", "fault", "empty", "lost", "declined")
+UNPROVEN = "unproven"
 
 
 class LoopOptions(Struct, frozen=True):
@@ -40,7 +41,7 @@ class Shortfall(Struct, frozen=True):
 
     reason: str
     for_worker: str
-    cause: Cause | None = None  # Set if the landing queue sent the delivery back.
+    cause: str = ""  # The setback's, if the landing queue sent the delivery back, or UNPROVEN.
     hand_over: bool = False  # This archetype gets no more rounds, even if it has some left.
 
 
@@ -126,7 +127,7 @@ class ContractLoop:
         cause = ""
         if shortfall:
             because = shortfall.reason
-            cause = shortfall.cause or ""
+            cause = shortfall.cause
         briefing = Briefed(round_number, archetype, worker, prompt, because=because, cause=cause)
         self._repo.journal.append(self._id, briefing)
         return briefing
@@ -139,17 +140,22 @@ class ContractLoop:
 
     def _archetype_after(self, shortfall: Shortfall, current: str, contract: Contract) -> str:
         """The same one while it has rounds left, and then the next that has not had a try."""
-        rounds = {briefing.round for briefing in contract.this_run if briefing.archetype == current}
-        if not shortfall.hand_over and len(rounds) < self._options.rounds:
+        if not shortfall.hand_over and self._has_rounds_left(current, contract):
             return current
 
         in_order = list(dict.fromkeys(self._options.archetypes))
         later = in_order[in_order.index(current) + 1 :]
         if later:
             return later[0]
+        if shortfall.cause == UNPROVEN:
+            raise LoopEnded("waiting")
         if shortfall.hand_over:
             raise LoopEnded("failed", shortfall.reason)
         raise LoopEnded("failed", f"its rounds are used up, and {shortfall.reason}")
+
+    def _has_rounds_left(self, archetype: str, contract: Contract) -> bool:
+        rounds = {each.round for each in contract.this_run if each.archetype == archetype}
+        return len(rounds) < self._options.rounds
 
     def _prompt(self, contract: Contract, worker: str, shortfall: Shortfall | None) -> str:
         """Each prompt has the whole terms, since some programs remember nothing between turns."""
@@ -219,7 +225,7 @@ class ContractLoop:
             review.review(self._repo, self._workers, self._open_contract(), reviewer, self._claim)
             shortfall = self._wait_for_queue(since)
 
-        gate = self._review_gate()
+        gate = self._gate(gates.REVIEWED) or self._gate(gates.PROVEN)
         if gate and gate.status == "unsatisfied":
             reason = "the reviewer objects"
             objection = one_line(gate.detail, 300)
@@ -228,7 +234,17 @@ class ContractLoop:
             return self._fell_short(reason, prompts.objection(gate.detail))
         if shortfall:
             return shortfall
+        if gate and gate.name == gates.PROVEN and gate.status == "missing":
+            return self._ask_for_proof(gate.detail)
         raise LoopEnded("waiting")
+
+    def _ask_for_proof(self, reason: str) -> Shortfall:
+        """Unproven work goes back to its worker once. After that it waits for a person."""
+        contract = self._open_contract()
+        if any(briefing.cause == UNPROVEN for briefing in contract.briefings):
+            raise LoopEnded("waiting")
+        for_worker = prompts.unproven(contract, proof.of(contract, self._repo.settings()))
+        return self._fell_short(reason, for_worker, UNPROVEN)
 
     def _deliver(self) -> None:
         """Deliver the worktree, unless just this work is already on its way through the queue."""
@@ -271,7 +287,7 @@ class ContractLoop:
         return any(briefing.cause == "tests-changed" for briefing in contract.this_run)
 
     def _needs_review(self) -> bool:
-        gate = self._review_gate()
+        gate = self._gate(gates.REVIEWED)
         if gate is None or gate.status == "satisfied":
             return False
         if gate.status != "unsatisfied":
@@ -284,14 +300,14 @@ class ContractLoop:
             return False
         return any(briefing.at > objection.at for briefing in contract.this_run)
 
-    def _review_gate(self) -> gates.Gate | None:
+    def _gate(self, name: str) -> gates.Gate | None:
         (standing,) = self._repo.standings([self._open_contract()], self._repo.settings())
         for gate in standing.gates:
-            if gate.name == gates.REVIEWED:
+            if gate.name == name:
                 return gate
         return None
 
-    def _fell_short(self, reason: str, for_worker: str, cause: Cause | None = None) -> Shortfall:
+    def _fell_short(self, reason: str, for_worker: str, cause: str = "") -> Shortfall:
         self._progress(f"not good enough: {reason}")
         return Shortfall(reason, for_worker, cause)
 

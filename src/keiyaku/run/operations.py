@@ -9,8 +9,10 @@ from keiyaku import task_link
 from keiyaku.api.akuma_handles import Akumas
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Operations, Session, operation
+from keiyaku.contract.commands import waiver
 from keiyaku.contract.record import project_settings
 from keiyaku.contract.record.gates import REVIEWED, VERIFIED
+from keiyaku.contract.record.proof import waived_by
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms import parse
@@ -41,6 +43,7 @@ class Runs(Operations):
         gates: Sequence[str] | None = None,
         target: str | None = None,
         pull_request: bool = False,
+        proof: str | None = None,
         worker: str | None = None,
         reviewer: str | None = None,
         rounds: int = 3,
@@ -53,9 +56,10 @@ class Runs(Operations):
 
         `worker` may be several archetypes with commas between: each takes over from the last.
         By default it is the one that these contracts last had, or else `worker`.
+        Work that nobody reviews needs proof, unless `proof` is `none`.
         """
         session = self.session
-        bind_options = BindOptions(checks, gates, target, pull_request)
+        bind_options = BindOptions(checks, gates, target, pull_request, proof)
         kinds_of_work = [objective is not None, ready, bool(contracts or documents)]
         if kinds_of_work.count(True) != 1:
             raise Usage("usage", "run takes one of: contracts, --objective, --ready")
@@ -63,6 +67,9 @@ class Runs(Operations):
             _refuse_bind_options(bind_options)
         if not all(check.strip() for check in checks) or min(rounds, attempts, jobs) < 1:
             raise Usage("usage", "--check needs a command, and a count is at least 1")
+
+        if waived_by(proof) and session.worker:
+            raise waiver.refusal()
 
         repo = task_link.repository(session.repo)
         project_settings.require_runnable_checks(repo.world)
@@ -103,6 +110,8 @@ class Runs(Operations):
         arguments += ["--worker", worker]
         if reviewer:
             arguments += ["--reviewer", reviewer]
+        if proof:
+            arguments.append(f"--proof={proof}")
         arguments += [f"--rounds={rounds}", f"--attempts={attempts}", f"--jobs={jobs}"]
         if budget is not None:
             arguments.append(f"--budget={budget}")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from keiyaku.checks.model import Check
 from keiyaku.contract.record.entries import CheckResult, Setback
+from keiyaku.contract.record.proof import Proof
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.terms.parse import fenced
 from keiyaku.system.text import first_few
@@ -92,6 +93,18 @@ def setback(found: Setback) -> str:
     return "\n\n".join(parts)
 
 
+def unproven(contract: Contract, proof: Proof) -> str:
+    parts = ["Your checks pass, but that is not enough for the work to land unreviewed."]
+    if proof.status == "unproven":
+        parts.append(f"It is {proof.summary}.")
+        parts.append(f"Add a test that fails on `{contract.target}` and passes with your work.")
+    held = [str(concern) for concern in contract.concerns if concern.holds]
+    if held:
+        parts.append("\n- ".join(["These lines hold it back:", *held]))
+    parts.append("If the work is right as it is, leave it and say why. A person then decides.")
+    return "\n\n".join(parts)
+
+
 def handover(contract: Contract, claim: str) -> str:
     parts = ["Another worker tried before you. Its work is in the worktree, to keep or to undo."]
     tries = [f"- {briefing.because}" for briefing in contract.briefings if briefing.because]
@@ -118,9 +131,10 @@ def review(contract: Contract, diff: str, hints: Sequence[str], claim: str) -> s
         test_changes += [f"- {lapse}" for lapse in result.lapses]
     if test_changes:
         parts.append("\n".join([JUDGE_TEST_CHANGES, *test_changes]))
-    if contract.concerns:
+    held = [str(concern) for concern in contract.concerns if concern.holds]
+    if held:
         heading = "These lines hold the work back, and your approval would let them land:"
-        parts.append("\n- ".join([heading, *map(str, contract.concerns)]))
+        parts.append("\n- ".join([heading, *held]))
     if hints:
         parts.append("\n- ".join(["These deserve a second look:", *hints]))
     if claim:

@@ -31,6 +31,16 @@ class ContractReport(Struct, frozen=True, kw_only=True):
     def succeeded(self) -> bool:
         return self.outcome in ("landed", "waiting")
 
+    @property
+    def ends_a_race(self) -> bool:
+        """Whether its rivals can stop. Work that only waits must be proven, with no concern."""
+        if self.outcome != "waiting" or not self.contract:
+            return self.outcome == "landed"
+        if self.contract.proposed:
+            return True
+        is_held = any(concern.holds for concern in self.contract.concerns)
+        return self.contract.proof.status != "unproven" and not is_held
+
     def why_not_landed(self) -> str:
         reason = self.reason or "it was abandoned"
         if self.outcome == "blocked":

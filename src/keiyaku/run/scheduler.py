@@ -78,7 +78,7 @@ class RunScheduler:
                 self._workers.halt_reason()  # This stops the workers once the budget is spent.
 
     def _run_race(self, race: Race, only_race: bool) -> ContractReport:
-        """The first rival to land, or to be verified and waiting, wins."""
+        """The first rival to land, or to be proven and waiting, wins."""
         ended: SimpleQueue[Future[ContractReport]] = SimpleQueue()
         reports: list[ContractReport] = []
         has_winner = False
@@ -89,7 +89,7 @@ class RunScheduler:
             for _ in race.ids:
                 report = self._wait_for_one(ended)
                 reports.append(report)
-                if report.succeeded and not has_winner:
+                if report.ends_a_race and not has_winner:
                     has_winner = True
                     self._abandon_rivals(race, report.id)
         finally:
@@ -121,8 +121,9 @@ class RunScheduler:
         """The report of the rival that got furthest, with the workers and costs of them all."""
         states = self._repo.journal.states([report.id for report in reports])
 
-        def rank(report: ContractReport) -> tuple[int, bool]:
-            return BEST_STATE_FIRST[states[report.id]], report.outcome != "waiting"
+        def rank(report: ContractReport) -> tuple[int, bool, bool]:
+            state = BEST_STATE_FIRST[states[report.id]]
+            return state, not report.ends_a_race, report.outcome != "waiting"
 
         workers = []
         for report in reports:

@@ -8,7 +8,8 @@ from keiyaku import task_link
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
 from keiyaku.api.tasks import Tasks
-from keiyaku.contract.record.gates import choose
+from keiyaku.contract.record.gates import PROVEN, REVIEWED, VERIFIED, choose, required
+from keiyaku.contract.record.proof import waived_by
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms import parse
@@ -28,6 +29,7 @@ class BindOptions(Struct, frozen=True):
     gates: Sequence[str] | None
     target: str | None
     pull_request: bool
+    proof: str | None  # This one is applied to contracts that are bound already, too.
 
 
 class WorkSource:
@@ -55,10 +57,10 @@ class WorkSource:
         earlier = self.earlier_contract(text)
         if earlier is None:
             return self._bind(text, source=source)
-        gates = self._options.gates
-        chosen = choose(gates, self._repo.settings())
-        if gates is not None and chosen != earlier.chosen_gates and not earlier.closed:
-            self._contracts.amend(earlier.id, gates=gates)
+        if self._options.gates is not None and not earlier.closed:
+            chosen = self._with_runs_gates(choose(self._options.gates, self._repo.settings()) or ())
+            if chosen != earlier.chosen_gates:
+                self._contracts.amend(earlier.id, gates=chosen)
         self._session.progress(f"taking up {earlier.id}")
         return earlier.id
 
@@ -175,11 +177,15 @@ class WorkSource:
         return None
 
     def _bind(self, text: str, *, source: str | None = None, task: str | None = None) -> str:
+        gates = choose(self._options.gates, self._repo.settings())
+        if gates is not None:
+            gates = self._with_runs_gates(gates)
         view = self._contracts.bind(
             parse.with_checks(text, self._options.checks),
             source=source,
             task=task,
-            gates=self._options.gates,
+            gates=gates,
+            proof=self._options.proof,
             target=self._options.target,
             pull_request=self._options.pull_request,
             unattended=True,
@@ -201,9 +207,25 @@ class WorkSource:
             return [contract.id]
 
         for id in ids:
-            gates = [gate.name for gate in self._contracts.status(id).gates]
-            if not set(self._required_gates).issubset(gates):
-                self._contracts.amend(id, gates=[*gates, *self._required_gates])
+            self._bring_into_line(journal.get(id))
         while len(ids) < self._attempts:
             ids.append(self._contracts.bind(fork_of=ids[0], rival=True, unattended=True).id)
         return ids
+
+    def _bring_into_line(self, contract: Contract) -> None:
+        """Give a contract the gates that a run adds, and the run's word on proof."""
+        had = contract.chosen_gates
+        if had is None:
+            had = required(contract, self._repo.settings())
+        gates = self._with_runs_gates(had)
+        if gates != had:
+            self._contracts.amend(contract.id, gates=gates, proof=self._options.proof)
+        elif waived_by(self._options.proof, contract.waives_proof) != contract.waives_proof:
+            self._contracts.amend(contract.id, proof=self._options.proof)
+
+    def _with_runs_gates(self, chosen: Sequence[str]) -> tuple[str, ...]:
+        """Work that nobody will review must prove itself."""
+        gates = [*chosen, *self._required_gates]
+        if VERIFIED in gates and REVIEWED not in gates:
+            gates.append(PROVEN)
+        return tuple(dict.fromkeys(gates))

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from keiyaku.contract.commands import bind
+from keiyaku.contract.commands import bind, waiver
 from keiyaku.contract.commands.change import change
 from keiyaku.contract.record import entries as e
-from keiyaku.contract.record import gates
+from keiyaku.contract.record import gates, proof
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.worktree import hidden_files
@@ -20,6 +20,7 @@ def amend(
     clear_after: bool,
     gate_names: Sequence[str] | None,
     pull_request: bool,
+    proof_option: str | None,
     by: e.Actor,
 ) -> Contract:
     from keiyaku.contract.terms.amend import apply
@@ -43,6 +44,10 @@ def amend(
         if clear_after:
             kept = ()
         added = bind.check_prerequisites(repo, id, after)
-        return e.Amended(terms, chosen, tuple(dict.fromkeys(kept + added)), pull_request, by=by)
+        prerequisites = tuple(dict.fromkeys(kept + added))
+        waives_proof = proof.waived_by(proof_option, contract.waives_proof)
+        amended = e.Amended(terms, chosen, prerequisites, pull_request, waives_proof, by=by)
+        waiver.refuse_in_amendment(contract, amended)
+        return amended
 
     return change(repo, id, decide)

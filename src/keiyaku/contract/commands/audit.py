@@ -3,11 +3,14 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keiyaku.contract.record import gates, kept_objects
-from keiyaku.contract.record.entries import CheckResult, Setback
+from keiyaku.contract.record import gates, kept_objects, proof
+from keiyaku.contract.record.entries import CheckResult, Delivered, Setback, Verified
+from keiyaku.contract.record.proof import Proof
 from keiyaku.contract.record.state import Contract, State
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.verify import concerns
 from keiyaku.contract.worktree import ignored_work, snapshot
+from keiyaku.evidence.concerns.model import Concern
 from keiyaku.git.commits import patch
 from keiyaku.system.progress import Progress
 
@@ -20,6 +23,8 @@ class Audit(Struct, frozen=True):
     checks: tuple[CheckResult, ...]
     setback: Setback | None  # What would stop it.
     diff: str | None
+    proof: Proof
+    concerns: tuple[Concern, ...]
 
 
 def audit(
@@ -27,6 +32,7 @@ def audit(
 ) -> Audit:
     # Every verb on contracts imports `Audit`, and only this one runs checks itself.
     from keiyaku.checks.context import CheckContext
+    from keiyaku.contract.proof.seek import seek
     from keiyaku.contract.verify import verdict
     from keiyaku.contract.verify.candidate import candidate, failure
 
@@ -35,6 +41,10 @@ def audit(
     settings = repo.settings()
     if not include_dirty:
         snapshot.require_commits(work, "audit")
+    found = concerns.find(repo.git, work.base, work.head, work.paths)
+    delivery = Delivered(work.head, work.base, work.change, snapshot.tools(), concerns=found)
+    # From here on it is the contract as it would be, had this work been delivered.
+    contract = replace(contract, delivery=delivery, verified=None)
     results: list[CheckResult] = []
     merged = candidate(repo, settings, contract, work.tip, work.head, work.base)
     if not work.paths:
@@ -43,16 +53,20 @@ def audit(
         setback = merged
     else:
         scripts = gates.users_scripts(contract, settings)
-        tools = snapshot.tools()
-        context = CheckContext(repo.world, settings, tools, progress, users_scripts=scripts)
+        context = CheckContext(repo.world, settings, delivery.env, progress, users_scripts=scripts)
         target = contract.destination
         context = replace(context, branch=target.branch, remote=target.remote)
         wanted = gates.by_checkout(contract.terms, settings, merged.paths)
         with kept_objects.keeping(repo) as keep:
             keep(work.head)
             context = replace(context, keep=keep)
-            for group in verdict.run_all(repo, context, wanted, merged.merged_tree):
+            tree = replace(merged.merged_tree, may_prove=contract.terms.checks)
+            for group in verdict.run_all(repo, context, wanted, tree):
                 results += group
+            if all(result.passed for result in results):
+                finding = seek(repo, context, merged, wanted, results)
+                passed = Verified(work.tip, merged.tree, "", tuple(results), proof=finding)
+                contract = replace(contract, verified=passed)
         ignored = ignored_work.find(repo, contract, work.head).names
         setback = failure(contract, results, ignored=ignored)
         if setback:
@@ -62,4 +76,14 @@ def audit(
     if diff:
         shown = patch(repo.git, work.base, work.head)
     worktree = str(repo.worktree(contract).path)
-    return Audit(contract.id, contract.state, worktree, work.paths, tuple(results), setback, shown)
+    return Audit(
+        id=contract.id,
+        state=contract.state,
+        worktree=worktree,
+        paths=work.paths,
+        checks=tuple(results),
+        setback=setback,
+        diff=shown,
+        proof=proof.of(contract, settings),
+        concerns=contract.concerns,
+    )

@@ -41,6 +41,7 @@ def bind(
     rival: bool,
     task: TaskLink | None,
     unattended: bool,
+    waives_proof: bool,
     by: Actor,
     progress: Progress,
 ) -> Contract:
@@ -92,6 +93,7 @@ def bind(
             race=race,
             task=task,
             unattended=unattended,
+            waives_proof=waives_proof,
             by=by,
         )
         return repo.journal.append(f"kei/{slug}", entry)

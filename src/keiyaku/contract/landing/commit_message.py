@@ -1,25 +1,32 @@
 """The message of a landed commit: what was asked for, and the evidence that it was done."""
 
+from keiyaku.contract.record import proof
 from keiyaku.contract.record.state import Contract
+from keiyaku.settings import Settings
 from keiyaku.system.digests import digest
 from keiyaku.system.text import one_line, printable
 
 TRAILER = "Keiyaku-Contract"
 UNCONFINED = "unconfined: the sandbox was turned off"
 LONGEST_OBJECTIVE = 2000
+MOST_CONCERNS = 10
 
 
-def compose(contract: Contract) -> str:
+def compose(contract: Contract, settings: Settings) -> str:
     title = contract.terms.title
     paragraphs = [title]
     objective = _objective(contract)
     if objective != title:
         paragraphs.append(objective)
     lines = evidence(contract) or ["none: no gate was set"]
+    if contract.verified and contract.verified.checks:
+        lines.append(one_line(proof.of(contract, settings).summary, 600))
     if contract.verified and contract.verified.unconfined:
         lines.append(UNCONFINED)
-    proof = "\n".join(f"- {line}" for line in lines)
-    paragraphs.append(f"Evidence:\n{proof}")
+    paragraphs.append("\n- ".join(["Evidence:", *filter(None, lines)]))
+    held = [one_line(str(concern), 200) for concern in contract.concerns if concern.holds]
+    if held:
+        paragraphs.append("\n- ".join(["Concerns:", *held[:MOST_CONCERNS]]))
     paragraphs.append(f"{TRAILER}: {contract.id}\n")
     return printable("\n\n".join(paragraphs))
 

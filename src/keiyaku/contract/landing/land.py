@@ -45,8 +45,9 @@ def _make_commits(repo: Repository, stack: Sequence[Candidate]) -> list[str]:
     """One commit for each member, each on top of the one before."""
     commits = []
     parent = stack[0].parent
+    settings = repo.settings()
     for member in stack:
-        message = commit_message.compose(repo.journal.get(member.contract.id))
+        message = commit_message.compose(repo.journal.get(member.contract.id), settings)
         parent = public_commit(repo.git, member.tree, parent, message)
         commits.append(parent)
     return commits

@@ -37,7 +37,7 @@ def propose(repo: Repository, contract: Contract, parent: str, tree: str) -> Non
     if known and _record_merge(repo, contract, known):
         return
     head = _head(contract)
-    message = commit_message.compose(contract)
+    message = commit_message.compose(contract, repo.settings())
     commit = public_commit(repo.git, tree, parent, message)
     there = _replaceable(repo, contract, head)
     if not repo.record(contract, Pushing(commit)):

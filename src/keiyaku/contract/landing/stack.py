@@ -13,8 +13,9 @@ from keiyaku.checks.model import Check
 from keiyaku.contract.landing import late_landings
 from keiyaku.contract.landing.bisection import passing_prefix
 from keiyaku.contract.landing.land import land
+from keiyaku.contract.proof.seek import seek
 from keiyaku.contract.record import gates, kept_objects
-from keiyaku.contract.record.entries import CheckResult, Setback, Verified
+from keiyaku.contract.record.entries import CheckResult, Finding, Setback, Verified
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.paths import outside_region
@@ -40,12 +41,14 @@ def verify_alone(repo: Repository, contract: Contract, cancelled: Callable[[], b
         set_back(repo, contract, merged)
         return
     with kept_objects.keeping(repo) as keep:
-        results = _check(repo, settings, [merged], cancelled, keep)
-    setback = failure(contract, results[contract.id])
-    if setback:
-        set_back(repo, contract, setback)
-    else:
-        _record_pass(repo, settings, [merged], results)
+        context = _context(repo, settings, [merged], cancelled, keep)
+        results = _check(repo, context, [merged], may_prove=contract.terms.checks)
+        setback = failure(contract, results[contract.id])
+        if setback:
+            set_back(repo, contract, setback)
+            return
+        finding = seek(repo, context, merged, _groups(merged, settings), results[contract.id])
+    _record_pass(repo, settings, [merged], results, finding)
 
 
 def land_stack(
@@ -66,7 +69,8 @@ def _land_stack(
     results_by_size: dict[int, ResultsByContract] = {}
 
     def passes(size: int) -> bool:
-        results_by_size[size] = _check(repo, settings, stack[:size], cancelled, keep)
+        context = _context(repo, settings, stack[:size], cancelled, keep)
+        results_by_size[size] = _check(repo, context, stack[:size])
         return _all_passed(results_by_size[size])
 
     good = passing_prefix(len(stack), passes)
@@ -121,40 +125,54 @@ def _merge(
     return candidate(repo, settings, contract, parent, delivery.head, delivery.base)
 
 
-def _check(
+def _context(
     repo: Repository,
     settings: Settings,
     stack: Sequence[Candidate],
     cancelled: Callable[[], bool],
     keep: Keep,
+) -> CheckContext:
+    def progress(line: str) -> None:
+        if len(stack) > 1:
+            line = f"in a stack of {len(stack)}, {line}"
+        for member in stack:
+            repo.watchers.say(member.contract.id, line)
+
+    top = stack[-1].contract
+    assert top.delivery
+    return CheckContext(
+        repo.world,
+        settings,
+        tools=top.delivery.env,
+        progress=progress,
+        cancelled=cancelled,
+        users_scripts=gates.users_scripts(top, settings),
+        branch=top.destination.branch,
+        remote=top.destination.remote,
+        keep=keep,
+        runs_below=_verifying_runs(stack[:-1]),
+    )
+
+
+def _check(
+    repo: Repository,
+    context: CheckContext,
+    stack: Sequence[Candidate],
+    may_prove: tuple[Check, ...] = (),
 ) -> ResultsByContract:
     """Run every member's checks on the top of the stack. A check that they share runs once."""
-    top = stack[-1]
-    alone = len(stack) == 1
-    wanted = {member.contract.id: _groups(member, settings) for member in stack}
+    wanted = {member.contract.id: _groups(member, context.settings) for member in stack}
 
     def identity(group: Sequence[Check]) -> tuple[Check, ...]:
         return tuple(replace(check, name="") for check in group)
-
-    def progress(line: str) -> None:
-        if not alone:
-            line = f"in a stack of {len(stack)}, {line}"
-        for id in wanted:
-            repo.watchers.say(id, line)
 
     distinct: dict[tuple[Check, ...], tuple[Check, ...]] = {}
     for groups in wanted.values():
         for group in groups:
             distinct[identity(group)] = group
 
-    assert top.contract.delivery
-    tools = top.contract.delivery.env
-    scripts = gates.users_scripts(top.contract, settings)
-    context = CheckContext(repo.world, settings, tools, progress, cancelled, scripts)
-    target = top.contract.destination
-    context = replace(context, branch=target.branch, remote=target.remote)
-    context = replace(context, keep=keep, runs_below=_verifying_runs(stack[:-1]))
-    merged = replace(top.merged_tree, target=stack[0].parent, seeks_proof=alone)
+    merged = replace(stack[-1].merged_tree, target=stack[0].parent, may_prove=may_prove)
+    merged = replace(merged, seeks_proof=len(stack) == 1)
     results = verdict.run_all(repo, context, list(distinct.values()), merged)
     results_of = dict(zip(distinct, results, strict=True))
     by_contract: ResultsByContract = {id: [] for id in wanted}
@@ -188,8 +206,13 @@ def _all_passed(results: ResultsByContract) -> bool:
 
 
 def _record_pass(
-    repo: Repository, settings: Settings, stack: Sequence[Candidate], results: ResultsByContract
+    repo: Repository,
+    settings: Settings,
+    stack: Sequence[Candidate],
+    results: ResultsByContract,
+    finding: Finding | None = None,
 ) -> None:
+    """Without a `finding`, each member keeps the one from when it was verified alone."""
     tip = stack[0].parent
     tree = stack[-1].tree
     unconfined = modes.mode(repo.world) != "confined"
@@ -201,7 +224,8 @@ def _record_pass(
             continue
         strayed = tuple(outside_region(contract.terms, member.paths))
         checks = tuple(results[contract.id])
-        repo.record(contract, Verified(tip, tree, basis, checks, strayed, unconfined))
+        proof = finding or contract.finding
+        repo.record(contract, Verified(tip, tree, basis, checks, strayed, unconfined, proof))
 
 
 def _blame(

@@ -26,6 +26,10 @@ class CheckRuns:
         sql = "SELECT number, run FROM runs WHERE subject = ? ORDER BY number DESC LIMIT 1"
         return self._one(sql, key)
 
+    def all_of(self, key: str) -> list[CheckRun]:
+        rows = self._db.query("SELECT number, run FROM runs WHERE subject = ?", key)
+        return [_decoded(*row) for row in rows]
+
     def get(self, number: int) -> CheckRun | None:
         return self._one("SELECT number, run FROM runs WHERE number = ?", number)
 
@@ -33,9 +37,7 @@ class CheckRuns:
         rows = self._db.query(sql, value)
         if not rows:
             return None
-        number, compressed = rows[0]
-        run = msgspec.json.decode(zlib.decompress(compressed), type=CheckRun)
-        return replace(run, number=number)
+        return _decoded(*rows[0])
 
     def output(self, number: int) -> str:
         """All that a run printed, or nothing if the run has been removed."""
@@ -50,3 +52,8 @@ class CheckRuns:
     def forget(self, numbers: Iterable[int]) -> None:
         with self._db.write() as tx:
             tx.executemany("DELETE FROM runs WHERE number = ?", ((n,) for n in numbers))
+
+
+def _decoded(number: int, compressed: bytes) -> CheckRun:
+    run = msgspec.json.decode(zlib.decompress(compressed), type=CheckRun)
+    return replace(run, number=number)

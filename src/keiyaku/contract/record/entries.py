@@ -7,16 +7,13 @@ from msgspec import Struct, field
 
 from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Arc, Terms
+from keiyaku.evidence.concerns.model import Concern, Watchdog
 from keiyaku.evidence.tests.regressions import Lapse
 from keiyaku.evidence.tests.reports import RunnerReport
 from keiyaku.system.text import first_few
 from keiyaku.system.units import format_duration
 
 ANY_CHANGE = "*"
-_WHAT_IT_DOES = {
-    "reads-hidden": "names the hidden checks' files",
-    "lfs-config": "can redirect your next LFS push",
-}
 
 
 class Actor(Struct, frozen=True, omit_defaults=True):
@@ -93,17 +90,20 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
         return f", and {subject} fails on {self.red_target} too"
 
 
-class Concern(Struct, frozen=True):
-    """A line of a delivery that somebody should look at."""
+class Witness(Struct, frozen=True):
+    """Something that fails on the target and passes on the delivery."""
 
-    kind: str
-    path: str
-    line: int
-    text: str
-    holds: bool  # The delivery does not land without a review.
+    # `new-name` is a test that cannot run on the target, since the code that it calls is new.
+    kind: Literal["check", "test", "new-name", "exam"]
+    name: str
 
-    def __str__(self) -> str:
-        return f"{self.path}:{self.line} {_WHAT_IT_DOES[self.kind]}: {self.text}"
+
+class Finding(Struct, frozen=True, omit_defaults=True):
+    """What came of seeking proof for a delivery."""
+
+    witnesses: tuple[Witness, ...] = ()
+    why_none: str = ""
+    went_green: tuple[Watchdog, ...] = ()  # What a witness of the kind `check` may have run.
 
 
 class Stamped(Struct, frozen=True, kw_only=True, tag_field="kind"):
@@ -129,6 +129,7 @@ class Bound(Stamped, frozen=True, tag="bound"):
     race: str | None = None  # The contract whose rival it is. Only one of a race can land.
     task: TaskLink | None = None
     unattended: bool = False  # `run` bound it, and a later run may take it up.
+    waives_proof: bool = False  # By `--proof none`. The terms may waive it too.
 
 
 class Amended(Stamped, frozen=True, tag="amended"):
@@ -136,6 +137,7 @@ class Amended(Stamped, frozen=True, tag="amended"):
     gates: tuple[str, ...] | None
     after: tuple[str, ...]
     pull_request: bool = False  # From now on, the contract lands by a pull request.
+    waives_proof: bool = False
 
 
 class ArcOpened(Stamped, frozen=True, tag="arc"):
@@ -150,7 +152,7 @@ class Briefed(Stamped, frozen=True, tag="briefed"):
     worker: str
     prompt: str
     because: str = ""  # How the round before fell short.
-    cause: str = ""  # The `Cause` of the setback that the worker was told of, if it was.
+    cause: str = ""  # The `Cause` of the setback that the worker was told of, or `unproven`.
 
 
 class RunEnded(Stamped, frozen=True, tag="run-ended"):
@@ -176,6 +178,7 @@ class Verified(Stamped, frozen=True, tag="verified"):
     checks: tuple[CheckResult, ...]
     strayed: tuple[str, ...] = ()  # Paths outside a Region that is only advice.
     unconfined: bool = False  # The user's settings had turned the sandbox off.
+    proof: Finding | None = None  # None in a journal from before proof was sought.
 
 
 Cause = Literal[

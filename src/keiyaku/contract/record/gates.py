@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from keiyaku.checks.model import Check
+from keiyaku.contract.record import proof
 from keiyaku.contract.record.state import Contract, State
 from keiyaku.contract.terms.model import Terms
 from keiyaku.contract.terms.paths import PatternSet
@@ -18,6 +19,7 @@ from keiyaku.system.units import parse_duration
 
 REVIEWED = "reviewed"
 VERIFIED = "verified"
+PROVEN = "proven"
 
 
 class Gate(Struct, frozen=True, omit_defaults=True):
@@ -27,7 +29,7 @@ class Gate(Struct, frozen=True, omit_defaults=True):
 
     def command(self, contract: str) -> str:
         """The command that satisfies this gate. No command satisfies `verified`."""
-        if self.name == REVIEWED:
+        if self.name in (REVIEWED, PROVEN):
             return f"keiyaku review {contract} --satisfied"
         return f"keiyaku attest {contract} {self.name} --satisfied"
 
@@ -73,6 +75,8 @@ def evaluate(
     for name in required(contract, settings):
         if name == VERIFIED:
             gates.append(_verified(contract, checked, current))
+        elif name == PROVEN:
+            gates.append(_proven(contract, settings, checked))
         else:
             gates.append(_judged(contract, name))
     return Standing(tuple(gates), waits_for, set_back, checked, current)
@@ -89,6 +93,24 @@ def _verified(contract: Contract, checked: bool, current: bool) -> Gate:
             cause = "the target has moved"
         return Gate(VERIFIED, "stale", f"{cause}; the checks run again before it lands")
     return Gate(VERIFIED, "satisfied")
+
+
+def _proven(contract: Contract, settings: Settings, checked: bool) -> Gate:
+    """Work without proof has not failed. The gate is `missing`, and a review can stand in."""
+    review = _judged(contract, REVIEWED)
+    if review.status == "unsatisfied":
+        return Gate(PROVEN, "unsatisfied", review.detail)
+    if review.status == "satisfied":
+        return Gate(PROVEN, "satisfied", "by review")
+    if not checked:
+        return Gate(PROVEN, "missing")
+    found = proof.of(contract, settings)
+    for concern in contract.concerns:
+        if concern.holds:
+            return Gate(PROVEN, "missing", str(concern))
+    if found.status == "unproven":
+        return Gate(PROVEN, "missing", found.summary)
+    return Gate(PROVEN, "satisfied")
 
 
 def _judged(contract: Contract, name: str) -> Gate:
@@ -143,7 +165,7 @@ def by_checkout(terms: Terms, settings: Settings, paths: Sequence[str]) -> list[
 
 
 def gating_checks(contract: Contract, settings: Settings) -> tuple[Check, ...]:
-    if VERIFIED not in required(contract, settings):
+    if {VERIFIED, PROVEN}.isdisjoint(required(contract, settings)):
         return ()
     return all_checks(contract.terms, settings)
 
@@ -197,7 +219,7 @@ def choose(names: Sequence[str] | None, settings: Settings) -> tuple[str, ...] |
 def _refuse_bad_name(name: str) -> None:
     if not re.fullmatch(r"[a-z][a-z0-9_-]{0,63}", name):
         raise Refused("bad-gate", f"{name!r} is no name for a gate", "use a-z, 0-9 and hyphens")
-    for gate, verb in ((REVIEWED, "review"), (VERIFIED, "verify")):
+    for gate, verb in ((REVIEWED, "review"), (VERIFIED, "verify"), (PROVEN, "prove")):
         if name == verb or is_slip_for(name, gate):
             raise Refused("bad-gate", f"there is no gate {name!r}", f"did you mean {gate}?")
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from keiyaku.contract.record import entries as e
 from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Arc, Terms
+from keiyaku.evidence.concerns.model import MAY_BE_ASKED_FOR, NEED_A_REVIEW, Concern
 
 State = Literal["open", "delivered", "landed", "abandoned"]
 
@@ -45,6 +46,7 @@ class Contract(Struct, frozen=True):
     rescued: str | None = None
     cleaned: e.Cleaned | None = None
     review_was_added: bool = False  # For a concern. Nobody chose that gate.
+    waives_proof: bool = False  # By `--proof none`. The terms may waive it too.
 
     @property
     def slug(self) -> str:
@@ -75,11 +77,22 @@ class Contract(Struct, frozen=True):
         return self.gates
 
     @property
-    def concerns(self) -> tuple[e.Concern, ...]:
-        """Those of the delivery that apply under the terms as they now stand."""
+    def finding(self) -> e.Finding | None:
+        """What came of seeking proof for the delivery, once its checks have passed."""
+        if not self.verified:
+            return None
+        return self.verified.proof
+
+    @property
+    def concerns(self) -> tuple[Concern, ...]:
+        """Those of the delivery, as the terms and the proof now stand. Those that hold lead."""
         if not self.delivery:
             return ()
-        return tuple(found for found in self.delivery.concerns if _applies(found, self.terms))
+        found = []
+        for concern in self.delivery.concerns:
+            if _applies(concern, self.terms):
+                found.append(replace(concern, holds=_holds(concern, self.terms, self.finding)))
+        return tuple(sorted(found, key=lambda concern: not concern.holds))
 
     def judgment(self, gate: str) -> e.Judged | None:
         """The latest verdict on a gate."""
@@ -95,6 +108,7 @@ def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
     contract = Contract(
         id, bound, bound.terms, bound.target, bound.gates, bound.after, number, bound.at
     )
+    contract = replace(contract, waives_proof=bound.waives_proof)
     for number, entry in rest:
         contract = replace(_apply(contract, entry), updated=entry.at)
         if isinstance(entry, e.Amended | e.Delivered | e.Retried):
@@ -104,7 +118,7 @@ def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
     return _with_review_if_held(contract)
 
 
-def _applies(concern: e.Concern, terms: Terms) -> bool:
+def _applies(concern: Concern, terms: Terms) -> bool:
     if concern.kind == "reads-hidden":
         return any(check.hidden for check in terms.checks)
     if concern.kind == "lfs-config":
@@ -112,11 +126,19 @@ def _applies(concern: e.Concern, terms: Terms) -> bool:
     return True
 
 
+def _holds(concern: Concern, terms: Terms, finding: e.Finding | None) -> bool:
+    if finding and set(concern.silences).intersection(finding.went_green):
+        return True
+    if concern.kind in MAY_BE_ASKED_FOR and concern.path in terms.region:
+        return False
+    return concern.holds
+
+
 def _with_review_if_held(contract: Contract) -> Contract:
     # The default gates have a review already.
     if contract.gates is None or "reviewed" in contract.gates:
         return contract
-    if not any(concern.holds for concern in contract.concerns):
+    if not any(concern.kind in NEED_A_REVIEW for concern in contract.concerns):
         return contract
     return replace(contract, gates=(*contract.gates, "reviewed"), review_was_added=True)
 
@@ -129,6 +151,7 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
             destination = replace(
                 c.destination, pull_request=c.destination.pull_request or entry.pull_request
             )
+            c = replace(c, waives_proof=entry.waives_proof)
             return replace(
                 c, terms=entry.terms, gates=entry.gates, after=entry.after, destination=destination
             )

@@ -15,6 +15,7 @@ class Terms(Struct, frozen=True):
     test_changes: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
     hidden_files: str = ""
+    waives_proof: bool = False
 
 
 class Arc(Struct, frozen=True):

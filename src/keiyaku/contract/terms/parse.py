@@ -12,7 +12,7 @@ from keiyaku.system.units import parse_duration
 
 SHELLS = ("bash", "sh", "zsh", "pwsh")
 ENFORCED = ("region", "protected", "test changes", "verification")
-KNOWN = ("context", "objective", "design", "criteria", *ENFORCED)
+KNOWN = ("context", "objective", "design", "criteria", "proof", *ENFORCED)
 MOST_FAULTS_SHOWN = 30
 
 
@@ -55,7 +55,19 @@ def parse(text: str) -> Terms:
         protected=protected,
         test_changes=test_changes,
         checks=tuple(checks),
+        waives_proof=_waives_proof(outline),
     )
+
+
+def waives_proof(text: str) -> bool:
+    """Whether a contract's document, or a task's body, says that its work needs no proof."""
+    return _waives_proof(Outline(text))
+
+
+def _waives_proof(outline: Outline) -> bool:
+    # "None of the tests cover this yet" is a remark, and must not switch a gate off.
+    words = _uncommented(_body_of(outline, "proof"))
+    return bool(re.match(r"(?i)[\W_]*none(?![^\W_])(?! +of\b)", words))
 
 
 def _verification_fences(outline: Outline, faults: Faults) -> list[Fence]:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from keiyaku.contract.record.entries import Concern
+from keiyaku.evidence.concerns.model import Concern
 from keiyaku.git.added_lines import AddedLine, added_lines
 from keiyaku.git.run import Git
 from keiyaku.system.text import one_line, storable

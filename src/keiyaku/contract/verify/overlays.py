@@ -50,7 +50,7 @@ class TreePair:
         self.target = Tree(git, target)
         self.merged = Tree(git, merged)
         self.script = check.script
-        self._changes = changes
+        self.changes = changes
         self.machinery = Machinery(self.target.read, self.merged.read, products=region)
         self.machinery.trace(check.script)
         for hook in settings.worktree.create:
@@ -65,14 +65,14 @@ class TreePair:
         # A delivery that touches no test should not wait for this to load.
         from keiyaku.contract.verify.carry_over import CarryOver
 
-        return CarryOver(self.target, self.merged, self._changes, self.role)
+        return CarryOver(self.target, self.merged, self.changes, self.role)
 
     def targets_tests(self, allowed: PatternSet) -> Overlay:
         """What puts the target's tests, support and runner settings back, bar `allowed` files."""
         overlay = Overlay(edits={}, stubs={}, put_back=[], machinery=[], moved={})
         if not (self.machinery.executes or self.machinery.lints):
             return overlay
-        for change in self._changes:
+        for change in self.changes:
             part = self.role(change.path)
             if not self._affects_check(part) or allowed.covers(change.path):
                 continue
@@ -178,7 +178,7 @@ class TreePair:
         if not path.endswith(".rs"):
             return False
         name = posixpath.basename(path).removesuffix(".rs")
-        for change in self._changes:
+        for change in self.changes:
             if posixpath.basename(change.path) == "Cargo.toml":
                 text = self.merged.read(change.path) or ""
                 if f'/{name}.rs"' in text or f'name = "{name}"' in text:
@@ -188,7 +188,7 @@ class TreePair:
     def deliverys_tests(self) -> str:
         """The target's code, with the delivery's tests, runners and dependencies."""
         edits: dict[str, Entry | None] = {}
-        for change in self._changes:
+        for change in self.changes:
             # A script that is merely absent would fail, and prove nothing.
             executed = change.status == "A" and change.path in self.machinery.executed
             if self.role(change.path) or executed or _is_dependency_list(change.path):
@@ -201,7 +201,7 @@ class TreePair:
     def changed_doctests(self, ran: Collection[str]) -> list[Lapse]:
         """Examples that the target ran in these files, and that now expect something else."""
         found = []
-        for change in self._changes:
+        for change in self.changes:
             path = change.path
             if path not in ran or self.role(path):
                 continue

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from keiyaku.checks.execute import Execution
 
 TAIL_LINES = 20
+ON_THE_TARGET = "on the target, to compare"
 
 
 def doing(check: Check) -> str:
@@ -159,6 +160,32 @@ class CachedCheck:
         wanted = FenceRun(self._check, lenient, tuple(only), only_failures)
         return self._stored_or_new(key, tree, doing, lambda _: False, wanted)
 
+    def strictly_on_target(self) -> CheckRun | None:
+        """The target's run with the check's own exit status. None if the target's setup fails."""
+        tree = self.targets_tree
+        known = self.recall(tree)
+        if known and (passes(known) or known.base == self._parent):
+            return known
+        key = self._key(tree, False)
+        wanted = FenceRun(self._check)
+        return self._unless_setup_fails(key, tree, ON_THE_TARGET, lambda _: True, wanted)
+
+    def trial(
+        self, tree: str, doing: str, purpose: object, only: Sequence[Test] | None = None
+    ) -> CheckRun | None:
+        """A run that is made once for each `purpose`. None if the tree's setup fails.
+
+        With `only`, the run is lenient, and if that names any tests it is of just those.
+        """
+        lenient = only is not None
+        wanted = FenceRun(self._check, lenient, tuple(only or ()))
+        key = digest(self._key(tree, lenient), wanted.only, purpose)
+        return self._unless_setup_fails(key, tree, doing, lambda _: True, wanted)
+
+    def history(self, tree: str) -> list[CheckRun]:
+        """Every stored run that was meant as this tree's verdict, whoever asked for it."""
+        return self._repo.journal.check_runs.all_of(self._key(tree, False))
+
     @cached_property
     def passed_below(self) -> set[str]:
         passed: set[str] = set()
@@ -215,8 +242,13 @@ class CachedCheck:
             return passes(run) or bool(run.report.tests)
 
         wanted = FenceRun(self._check, lenient=True)
+        return self._unless_setup_fails(key, tree, ON_THE_TARGET, is_telling, wanted)
+
+    def _unless_setup_fails(
+        self, key: str, tree: str, doing: str, reuse: Callable[[CheckRun], bool], wanted: FenceRun
+    ) -> CheckRun | None:
         try:
-            return self._stored_or_new(key, tree, "on the target, to compare", is_telling, wanted)
+            return self._stored_or_new(key, tree, doing, reuse, wanted)
         except Refused as refusal:  # The delivery may be what mends the setup.
             if refusal.code != "setup-failed":
                 raise

@@ -35,6 +35,8 @@ class MergedTree(Struct, frozen=True):
     target_name: str = "the target"
     # False in a stack, whose members showed what their tests prove when each was verified alone.
     seeks_proof: bool = True
+    # The checks whose exit status on the target will be wanted, since it may prove the work.
+    may_prove: tuple[Check, ...] = ()
 
 
 def run_all(
@@ -63,16 +65,24 @@ def run_all(
             stopped.set()
 
 
-def _judge_group(
+def judges_of(
     repo: Repository, context: CheckContext, group: Sequence[Check], merged: MergedTree
-) -> list[CheckResult]:
-    """The results come in the order in which the checks were written."""
+) -> list["CheckJudge"]:
+    """One for each check of a group, in the order in which they run."""
     judges = []
     public: list[Check] = []
     for check in in_running_order(group):
         judges.append(CheckJudge(repo, context, check, merged, tuple(public)))
         if not check.runs_on_a_copy:
             public.append(check)
+    return judges
+
+
+def _judge_group(
+    repo: Repository, context: CheckContext, group: Sequence[Check], merged: MergedTree
+) -> list[CheckResult]:
+    """The results come in the order in which the checks were written."""
+    judges = judges_of(repo, context, group, merged)
     first, *later = [judge.runs for judge in judges]
     runs = first.run_with(later, merged.tree)
 
@@ -126,8 +136,10 @@ class CheckJudge:
         if fault:
             return self._with_targets_failures(self._result(own, False, fault), own)
         if self.check.proves and self.merged.seeks_proof:
-            return self._proof(own, self._trees_with_earlier_fences())
-        result = self._by_the_target(own, self._trees_with_earlier_fences())
+            return self._proof(own, self.trees_with_earlier_fences())
+        if own.report.runners and self.check in self.merged.may_prove:
+            self.runs.strictly_on_target()  # If it passes, it serves as the baseline too.
+        result = self._by_the_target(own, self.trees_with_earlier_fences())
         if result.lapses and self.earlier and not self._trees().machinery.executes:
             # It only looks at files, maybe at the very tests that an earlier fence had put back.
             return self._judged_alone() or result
@@ -168,7 +180,7 @@ class CheckJudge:
             return replace(result, red_target=name)
         return result
 
-    def _trees_with_earlier_fences(self) -> TreePair:
+    def trees_with_earlier_fences(self) -> TreePair:
         """An earlier fence may build this one's tests, so what it runs judges here as well."""
         trees = self._trees()
         for fence in self.earlier:

@@ -61,7 +61,7 @@ def summary(entry: e.Entry) -> str:
         case e.Delivered():
             return entry.head[:12]
         case e.Verified():
-            return "; ".join([f"on {entry.tip[:12]}", *map(str, entry.checks)])
+            return "; ".join([f"on {entry.tip[:12]}", *map(str, entry.checks), *_proof(entry)])
         case e.Setback():
             return entry.reason
         case e.MergeBegun():
@@ -87,3 +87,11 @@ def summary(entry: e.Entry) -> str:
             parts = (entry.kept or "worktree removed", entry.rescued, entry.private_directory)
             return "; ".join(filter(None, parts))
     return ""
+
+
+def _proof(entry: e.Verified) -> list[str]:
+    if not entry.proof or not entry.checks:
+        return []
+    if entry.proof.witnesses:
+        return [f"proven by {first_few([each.name for each in entry.proof.witnesses], 3)}"]
+    return [f"unproven: {entry.proof.why_none}"]

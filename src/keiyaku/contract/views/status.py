@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keiyaku.contract.record import queue_plan
-from keiyaku.contract.record.entries import CheckResult, Concern, Setback
-from keiyaku.contract.record.gates import REVIEWED, VERIFIED, Gate, Standing, evaluate
+from keiyaku.contract.record import proof, queue_plan
+from keiyaku.contract.record.entries import CheckResult, Setback
+from keiyaku.contract.record.gates import PROVEN, REVIEWED, VERIFIED, Gate, Standing, evaluate
+from keiyaku.contract.record.proof import Proof
 from keiyaku.contract.record.state import Contract, State
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms import paths
 from keiyaku.contract.terms.model import Arc
+from keiyaku.evidence.concerns.model import NEED_A_REVIEW, Concern
 from keiyaku.git.commits import refs
 from keiyaku.git.worktree import branch_of
 from keiyaku.system.text import first_few
@@ -49,6 +51,7 @@ class ContractView(Struct, frozen=True):
     overlaps: tuple[Overlap, ...] = ()
     document: str | None = None
     concerns: tuple[Concern, ...] = ()
+    proof: Proof = Proof("unproven")
 
 
 class Diff(Struct, frozen=True):
@@ -74,7 +77,8 @@ def views(repo: Repository, contracts: Sequence[Contract]) -> list[ContractView]
     found = []
     for contract in contracts:
         standing = evaluate(contract, settings, states, tips.get(contract.destination.ref))
-        found.append(_view(repo, contract, standing, states))
+        view = _view(repo, contract, standing, states)
+        found.append(replace(view, proof=proof.of(contract, settings)))
     if not any(view.queued and view.state == "delivered" for view in found):
         return found
     places = queue_plan.places(repo.line(repo.journal.live(), settings))
@@ -142,8 +146,9 @@ def _notes(contract: Contract, standing: Standing, states: dict[str, State]) -> 
         notes.append(contract.cleaned.note)
     if contract.verified and contract.verified.strayed:
         notes.append(f"it changes paths outside its Region: {first_few(contract.verified.strayed)}")
-    is_gated = any(gate.name == VERIFIED for gate in standing.gates)
-    if is_gated and contract.verified and not contract.verified.checks:
+    is_gated = any(gate.name in (VERIFIED, PROVEN) for gate in standing.gates)
+    is_verified = any(gate.name == VERIFIED for gate in standing.gates)
+    if is_verified and contract.verified and not contract.verified.checks:
         notes.append("no check ran: it touches none of their `paths`")
     if not contract.closed and not is_gated:
         if contract.terms.checks:
@@ -181,20 +186,26 @@ def situation(view: ContractView) -> str:
     objected = [gate.name for gate in view.gates if gate.status == "unsatisfied"]
     if objected:
         return f"delivered, but {first_few(objected)} is unsatisfied"
-    awaited = []
+    return f"delivered, and waits for {awaited(view)}"
+
+
+def awaited(view: ContractView) -> str:
+    """What a delivery that nobody has objected to waits for, and why if nobody chose a review."""
+    names = []
+    reasons = [str(concern) for concern in view.concerns if concern.kind in NEED_A_REVIEW]
     for gate in view.gates:
         if gate.name == VERIFIED or gate.status == "satisfied":
             continue
-        if gate.name == REVIEWED:
-            awaited.append("review")
+        if gate.name in (REVIEWED, PROVEN):
+            names.append("review")
         else:
-            awaited.append(gate.name)
-    awaited += view.waits_for
-    waiting = f"delivered, and waits for {first_few(awaited)}"
-    holding = [concern for concern in view.concerns if concern.holds]
-    if holding and "review" in awaited:
-        return f"{waiting}, since {holding[0]}"
-    return waiting
+            names.append(gate.name)
+        if gate.name == PROVEN and gate.detail:
+            reasons.append(gate.detail.replace("unproven: ", "it is unproven: ", 1))
+    words = first_few([*dict.fromkeys(names), *view.waits_for])
+    if reasons and "review" in names:
+        return f"{words}, since {reasons[0]}"
+    return words
 
 
 def overlaps(contract: Contract, others: Sequence[Contract]) -> tuple[Overlap, ...]:

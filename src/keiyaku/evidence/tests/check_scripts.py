@@ -68,6 +68,7 @@ class Machinery:
         self._depth = 0
         self.has_runner = False
         self.lints = False
+        self.linters: set[str] = set()  # Those that it is known to run, by name.
         self.executes = False  # It does more than read files and lint them.
 
     def trace(
@@ -125,6 +126,7 @@ class Machinery:
             self.inspected |= paths
         if invocation.program.kind == "linter":
             self.lints = True
+            self.linters.add(invocation.name)
         if invocation.runs_nothing:
             return False
         self.named |= paths | set(self._paths(invocation.words[0]))

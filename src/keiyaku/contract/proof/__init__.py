@@ -1,0 +1,1 @@
+"""Seeking proof: something that fails on the target, and passes on the delivery."""
