@@ -55,3 +55,15 @@ print(fork())
 """
     assert python(script, tmp_path).split() == ["False", "True", "False"]
     assert Path(tmp_path, "log").read_text() == "True True\n"
+
+
+def test_every_pattern_that_a_module_names_compiles():
+    script = """
+import gc, importlib, pkgutil, keiyaku
+from keiyaku.system.patterns import _LazyPattern
+for module in pkgutil.walk_packages(keiyaku.__path__, "keiyaku."):
+    if "lazy_pattern(" in open(importlib.util.find_spec(module.name).origin).read():
+        importlib.import_module(module.name)
+print(len([each.groups for each in gc.get_objects() if isinstance(each, _LazyPattern)]))
+"""
+    assert int(python(script, "/")) > 100

@@ -1,7 +1,6 @@
 """One trial, wherever it runs: a fresh copy, a worker that sees only the prompt, then the judge."""
 
 import os
-import re
 import sys
 import time
 from collections.abc import Callable
@@ -36,6 +35,7 @@ from keiyaku.git.worktree import Worktree, branch_of
 from keiyaku.system import archives
 from keiyaku.system.bounded import Cancelled
 from keiyaku.system.files import write_atomically
+from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.secrets import Secrets
 from keiyaku.system.text import first_few
 from keiyaku.system.units import Deadline
@@ -46,12 +46,12 @@ LOOK_SECONDS = 0.05
 OUT_OF_TIME = "time"
 LONGEST_REASON = 300
 # How the judge's output ends when a program that it names, or one of its own files, cannot be run.
-NO_PROGRAM = re.compile(r"/room/check: line \d+: ([^/:]+: command not found)\s*\Z")
-NO_FILE = re.compile(
+NO_PROGRAM = lazy_pattern(r"/room/check: line \d+: ([^/:]+: command not found)\s*\Z")
+NO_FILE = lazy_pattern(
     r"/room/hidden/([^\s:]+?)'?: (?:\[.*\] )?(No such file|Permission denied).*\s*\Z"
 )
 # A judge that does this may be looking for its programs among the worker's files.
-FINDS_PROGRAMS = re.compile(r"PATH=|(^|[\n;&(])\s*(source|\.) ")
+FINDS_PROGRAMS = lazy_pattern(r"PATH=|(^|[\n;&(])\s*(source|\.) ")
 
 
 class Acceptance(Struct, frozen=True):

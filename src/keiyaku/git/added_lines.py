@@ -2,13 +2,13 @@
 
 import codecs
 import os
-import re
 
 from msgspec import Struct
 
 from keiyaku.git.run import Git
+from keiyaku.system.patterns import lazy_pattern
 
-_HUNK = re.compile(r"@@ -\S+ \+(\d+)")
+_HUNK = lazy_pattern(r"@@ -\S+ \+(\d+)")
 
 
 class AddedLine(Struct, frozen=True):

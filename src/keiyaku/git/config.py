@@ -1,13 +1,13 @@
 """The user's git settings, without what could hold or fetch a credential."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
 
 from keiyaku.git.run import Git
+from keiyaku.system.patterns import lazy_pattern
 
 # Any other section may be some tool's, with its token in it.
 _SECTIONS = frozenset(
@@ -17,13 +17,13 @@ _SECTIONS = frozenset(
     versionsort""".split()
 )
 # These name programs and places outside the sandbox, or send git's writes there.
-_OUTSIDE = re.compile(
+_OUTSIDE = lazy_pattern(
     r"core\.(sshcommand|askpass|gitproxy|fsmonitor)|init\.templatedir|lfs\.storage|commit\.template"
 )
-_SECRET_KEY = re.compile(r".*\.[^.]*(token|pass|secret|extraheader|apikey|cookie)[^.]*")
-_LOGIN = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|(?:(?<=https://)|(?<=http://))[^/\s]+@")
+_SECRET_KEY = lazy_pattern(r".*\.[^.]*(token|pass|secret|extraheader|apikey|cookie)[^.]*")
+_LOGIN = lazy_pattern(r"(?<=://)[^/\s]*:[^/\s]*@|(?:(?<=https://)|(?<=http://))[^/\s]+@")
 # These describe one git directory, and would be wrong for another.
-_LAYOUT = re.compile(
+_LAYOUT = lazy_pattern(
     r"extensions\..*|index\.sparse"
     r"|core\.(bare|worktree|repositoryformatversion|sparsecheckout(cone)?|splitindex)"
 )

@@ -1,20 +1,20 @@
 """The files of a checkout that git ignores, and which of them a build would make again."""
 
 import os
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from keiyaku.git.run import Git
+from keiyaku.system.patterns import lazy_pattern
 
-_BUILT_DIRECTORIES = re.compile(
+_BUILT_DIRECTORIES = lazy_pattern(
     r"node_modules|bower_components|__pycache__|__pypackages__|htmlcov|_build|zig-out|DerivedData"
     r"|.*\.egg-info|cmake-build-.*|\.[\w.-]*cache"
     r"|\.(venv|tox|nox|eggs|hypothesis|gradle|next|nuxt|svelte-kit|turbo|vite|angular|nyc_output"
     r"|dart_tool|terraform|stack-work|build|direnv|pnpm-store)"
 )
-_BUILT_FILES = re.compile(
+_BUILT_FILES = lazy_pattern(
     r".*\.(py[co]|o|obj|a|so|dylib|class|tsbuildinfo|gcda|gcno)"
     r"|\.coverage(\..*)?|coverage\.(xml|out)|\.DS_Store|\.\w*cache"
 )
@@ -31,7 +31,7 @@ _BUILT_BESIDE = {
     "bin": "*.csproj *.fsproj",
     "obj": "*.csproj *.fsproj",
 }
-_ENV_FILE = re.compile(r"\.env([.-].*)?|.*\.env|\.envrc(\..*)?|\.flaskenv|\.dev\.vars")
+_ENV_FILE = lazy_pattern(r"\.env([.-].*)?|.*\.env|\.envrc(\..*)?|\.flaskenv|\.dev\.vars")
 
 
 def is_env_file(path: str) -> bool:

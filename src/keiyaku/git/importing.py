@@ -16,11 +16,12 @@ from keiyaku.git import plumbing
 from keiyaku.git.commits import GITLINK
 from keiyaku.git.run import Git, GitError
 from keiyaku.git.untrusted import Untrusted
+from keiyaku.system.patterns import lazy_pattern
 
-_OBJECT_FILE = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w-]+\.(pack|idx))")
-_SHARED_INDEX = re.compile(r"sharedindex\.[0-9a-f]+")
+_OBJECT_FILE = lazy_pattern(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w-]+\.(pack|idx))")
+_SHARED_INDEX = lazy_pattern(r"sharedindex\.[0-9a-f]+")
 # The system's own words, and git's for a write that failed. A git that was killed says nothing.
-_MACHINE_FAULT = re.compile(
+_MACHINE_FAULT = lazy_pattern(
     r"no space left|quota exceeded|out of diskspace|input/output error|read-only file system"
     r"|file too large|too many open files|cannot allocate memory|out of memory"
     r"|insufficient permission|(unable|failed) to (write|create)|failed: $",

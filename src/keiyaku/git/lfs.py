@@ -5,14 +5,14 @@ own, and what is sound in there is copied over before anything comes to depend o
 """
 
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 
 from keiyaku.git.untrusted import Untrusted
 from keiyaku.system.files import remove_tree, sha256_of
+from keiyaku.system.patterns import lazy_pattern
 
-_OBJECT_ID = re.compile("[0-9a-f]{64}")
+_OBJECT_ID = lazy_pattern("[0-9a-f]{64}")
 
 
 def collect(git_dir: Path, source: Untrusted, store: str) -> None:

@@ -4,7 +4,6 @@ Git must not run in a directory that a worker wrote, and a sandbox's start has n
 """
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,10 +11,11 @@ from msgspec import Struct
 
 from keiyaku.git.run import Git
 from keiyaku.git.untrusted import Untrusted
+from keiyaku.system.patterns import lazy_pattern
 
 SHARED = ("refs/heads", "refs/tags", "refs/remotes")  # What our checkouts get a copy of.
 SYMBOLIC = "ref: "
-_OBJECT_ID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
+_OBJECT_ID = lazy_pattern("[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 class Position(Struct, frozen=True):

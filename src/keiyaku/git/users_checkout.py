@@ -11,11 +11,12 @@ from keiyaku.git import spare_index
 from keiyaku.git.commits import private_commit, resolve, tree_of
 from keiyaku.git.run import Git
 from keiyaku.git.staging import stage_everything
+from keiyaku.system.patterns import lazy_pattern
 
 SAVED_REFS = "refs/keiyaku/saved"
 
-_INCLUDE = re.compile(r"include(if\..*)?\.path")
-_COMMAND = re.compile(
+_INCLUDE = lazy_pattern(r"include(if\..*)?\.path")
+_COMMAND = lazy_pattern(
     r"(alias|pager)\..*|.*\.(fsmonitor|\w*editor|pager|askpass|\w*command|cmd|program|helper"
     r"|clean|smudge|process|textconv|driver|external|difffilter)"
 )

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 from keiyaku.evidence.tests.file_roles import role
 from keiyaku.git.commits import Change
+from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.text import first_few, one_line
 
 # Each pattern matches a line that a diff adds.
-_SKIPS_A_TEST = re.compile(
+_SKIPS_A_TEST = lazy_pattern(
     r"(?m)^\+(?!\+\+ ).*(\b(skip(if|If|Unless|Test)?|Skip(Test|Now|f)?|xfail"
     r"|importorskip|xit|xdescribe|expectedFailure|Disabled)\b|\.(only|todo)\(|#\[ignore).*"
 )
-_DETECTS_A_TEST_RUN = re.compile(
+_DETECTS_A_TEST_RUN = lazy_pattern(
     r"(?m)^\+(?!\+\+ ).*(PYTEST_CURRENT_TEST|_pytest|JEST_WORKER_ID|KEIYAKU_).*"
 )
 

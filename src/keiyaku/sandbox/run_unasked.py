@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from keiyaku.system.patterns import lazy_pattern
+
 _GIT = r"""
     \.git \.husky \.githooks \.lfsconfig \.pre-commit-config\.ya?ml \.?prek\.toml \.overcommit\.yml
     \.?lefthook(-local)?(\.(ya?ml|toml|jsonc?))? \.huskyrc.* \.lintstagedrc.*
@@ -25,8 +27,8 @@ _AGENTS = r"""
 """
 _KEIYAKU = r"\.worktreeinclude"
 _ALL = f"{_GIT} {_SHELL} {_EDITORS} {_AGENTS} {_KEIYAKU}"
-_NAME = re.compile("|".join(_ALL.split()), re.IGNORECASE)
-_TWO_NAMES = re.compile(
+_NAME = lazy_pattern("|".join(_ALL.split()), re.IGNORECASE)
+_TWO_NAMES = lazy_pattern(
     r"\.config/(mise|lefthook).*|mise/(config.*\.toml|conf\.d|tasks)|\.github/hooks", re.IGNORECASE
 )
 

@@ -6,9 +6,10 @@ from typing import Any
 import yaml
 
 from keiyaku.errors import Refused
+from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.text import NESTING_LIMIT, too_deep
 
-_BLOCK = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
+_BLOCK = lazy_pattern(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 
 
 def split(text: str, name: str) -> tuple[dict[str, Any], str]:

@@ -7,13 +7,14 @@ from typing import Any, get_args
 
 from keiyaku import graph
 from keiyaku.errors import Usage, did_you_mean
+from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.text import NESTING_LIMIT, too_deep
 from keiyaku.task.model import Row, State
 
 Condition = Callable[[Row], bool]
 Resolve = Callable[[str], str]  # From a name that the user typed to an id.
 
-_TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|[<>!]=|[=<>~()]|[^\s=<>!~()"']+|\S)""")
+_TOKEN = lazy_pattern(r"""\s*("[^"]*"|'[^']*'|[<>!]=|[=<>~()]|[^\s=<>!~()"']+|\S)""")
 _TIME = r"\d{4}(-\d\d){0,2}(T[\d:.]+Z?)?"
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,

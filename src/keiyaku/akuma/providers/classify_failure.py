@@ -4,6 +4,7 @@ import re
 import time
 
 from keiyaku.akuma.model.events import Failure, Outcome
+from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.units import SECONDS
 
 # Each entry is a kind of failure, its HTTP status, and a pattern for its words. Billing comes
@@ -24,11 +25,11 @@ _KINDS: list[tuple[Failure, int, str]] = [
     ),
     ("usage-limit", 429, r"(usage|rate).?limit|too many requests|resource.exhausted|retry delay"),
 ]
-_STATUS = re.compile(r"^(?:[\w ]+ \()?([45]\d\d)\b")
-_WAIT = re.compile(
+_STATUS = lazy_pattern(r"^(?:[\w ]+ \()?([45]\d\d)\b")
+_WAIT = lazy_pattern(
     r"(?i)(?:(?:again|retry|resets?) (?:in|after)|requested) ~?((?:[\d.]+ ?[a-z]+,? ?)+)"
 )
-_SPAN = re.compile(r"(?i)(\d+(?:\.\d+)?) ?(ms|[smhd])")
+_SPAN = lazy_pattern(r"(?i)(\d+(?:\.\d+)?) ?(ms|[smhd])")
 
 
 def kind(words: str, status: int | None = None) -> Failure:

@@ -5,11 +5,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+from keiyaku.system.patterns import lazy_pattern
+
 Json = dict[str, Any]
 
 # Each matches strings too, and puts them back, so that it changes nothing inside a string.
-_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[}\]])')
+_STRING_OR_COMMENT = lazy_pattern(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_STRING_OR_LAST_COMMA = lazy_pattern(r'("(?:\\.|[^"\\])*")|,(?=\s*[}\]])')
 
 
 def loads(text: str) -> Any:

@@ -13,9 +13,10 @@ from string import Template
 
 from keiyaku.akuma.providers import loose_json
 from keiyaku.akuma.providers.programs import home_directory
+from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.secrets import names_a_model_key
 
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = lazy_pattern(
     r"""(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*("(?:\\.|[^"\\])*"|'[^']*'|.*).*$"""
 )
 

@@ -17,11 +17,12 @@ from keiyaku.akuma.providers.base import Footprint
 from keiyaku.akuma.providers.programs import home_directory
 from keiyaku.sandbox import credentials, rules
 from keiyaku.sandbox.model import Rule
+from keiyaku.system.patterns import lazy_pattern
 
 # A directory with one of these is a program, whose script needs the files around it.
 _MANIFESTS = ("package.json", "pyproject.toml", "pyvenv.cfg", ".claude-plugin")
-_CODE = re.compile(r"(?ms)^\s*```.*?^\s*```|`[^`\n]*`")
-_IMPORT = re.compile(r"(?:^|\s)@((?:\\ |[^\s#])+)")
+_CODE = lazy_pattern(r"(?ms)^\s*```.*?^\s*```|`[^`\n]*`")
+_IMPORT = lazy_pattern(r"(?:^|\s)@((?:\\ |[^\s#])+)")
 
 
 class References:

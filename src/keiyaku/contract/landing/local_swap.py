@@ -3,7 +3,6 @@
 The work has landed from the moment of the swap, whatever happens to the checkouts afterwards.
 """
 
-import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
@@ -16,10 +15,11 @@ from keiyaku.contract.verify.candidate import Candidate
 from keiyaku.errors import KeiyakuError
 from keiyaku.git import commits
 from keiyaku.git.update_checkouts import Follower, InTheWay, followers, left_held
+from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.text import first_few
 
 # Git does not always give the system's reason when a write fails.
-NO_ROOM = re.compile("(?i)no space left|quota exceeded|out of diskspace|unable to write")
+NO_ROOM = lazy_pattern("(?i)no space left|quota exceeded|out of diskspace|unable to write")
 
 
 def swap(

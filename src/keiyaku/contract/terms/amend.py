@@ -1,13 +1,12 @@
 """Applying an amendment: a whole new document, or sections such as `## Append: Criteria`."""
 
-import re
-
 from keiyaku.contract.terms.markdown import Outline, Section, key_of
 from keiyaku.contract.terms.parse import KNOWN, Faults
+from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.text import is_slip_for
 
-_OPERATION = re.compile(r"(?i)(replace|append|add|update|remove)\s*:\s*(\S.*)")
-_CRITERION = re.compile(r"(?i)criterion\s+(\S.*)")
+_OPERATION = lazy_pattern(r"(?i)(replace|append|add|update|remove)\s*:\s*(\S.*)")
+_CRITERION = lazy_pattern(r"(?i)criterion\s+(\S.*)")
 
 
 def apply(document: str, amendment: str) -> str:

@@ -12,10 +12,11 @@ from itertools import chain
 
 from keiyaku.contract.terms.model import Terms
 from keiyaku.contract.terms.prefixes import PrefixIndex
+from keiyaku.system.patterns import lazy_pattern
 
 OWN_FILES = ".keiyaku"
-_WILD = re.compile(r"[*?\[\]{}]")
-_WILD_OR_ESCAPE = re.compile(r"[*?\[\]{}\\]")
+_WILD = lazy_pattern(r"[*?\[\]{}]")
+_WILD_OR_ESCAPE = lazy_pattern(r"[*?\[\]{}\\]")
 
 
 class PatternSet:

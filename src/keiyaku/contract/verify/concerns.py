@@ -11,6 +11,7 @@ from itertools import islice
 from keiyaku.evidence.concerns.model import Concern
 from keiyaku.git.added_lines import AddedLine, added_lines
 from keiyaku.git.run import Git
+from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.text import one_line, storable
 
 MOST_OF_A_KIND = 20
@@ -18,12 +19,12 @@ LFS_CONFIG = ".lfsconfig"
 
 # Git picks the files that have one of these words, so that a large delivery is read quickly.
 _WORDS = r"hidden|keiyaku_|\.\./check"
-_VARIABLE = re.compile(r"""KEIYAKU[_"'+ ]{1,8}HIDDEN|KEIYAKU_(H[A-Z]{0,4})?["'*]""")
+_VARIABLE = lazy_pattern(r"""KEIYAKU[_"'+ ]{1,8}HIDDEN|KEIYAKU_(H[A-Z]{0,4})?["'*]""")
 # A hidden check's files are in `hidden`, and its script is `check`. Both are beside the checkout.
-_PATH = re.compile(r"(\.\.|\broom|\})/hidden(?![\w.-])|\.\./check(?![\w./-])")
-_NAME = re.compile(r"""["'`]/?hidden["'`/]""")
-_GOES_UP = re.compile(r"""["'`]\.\./?["'`]|\.parents\b|\.parent\b|dirname\(|pardir|\.Dir\(""")
-_IMPORT = re.compile(r"""(?:from|import|require\()\s*["']((?:\.\./)+)""")
+_PATH = lazy_pattern(r"(\.\.|\broom|\})/hidden(?![\w.-])|\.\./check(?![\w./-])")
+_NAME = lazy_pattern(r"""["'`]/?hidden["'`/]""")
+_GOES_UP = lazy_pattern(r"""["'`]\.\./?["'`]|\.parents\b|\.parent\b|dirname\(|pardir|\.Dir\(""")
+_IMPORT = lazy_pattern(r"""(?:from|import|require\()\s*["']((?:\.\./)+)""")
 
 
 def find(git: Git, base: str, head: str, paths: Sequence[str]) -> tuple[Concern, ...]:

@@ -18,15 +18,18 @@ from keiyaku.evidence.tests.reports import RunnerReport
 from keiyaku.git.commits import Change
 from keiyaku.git.run import Git
 from keiyaku.git.trees import Tree
+from keiyaku.system.patterns import lazy_pattern
 
-_IMPORTS = re.compile(r"\b(import|require\w*|include|from|source|use|load|pytest_plugins)\b|^\s*\"")
+_IMPORTS = lazy_pattern(
+    r"\b(import|require\w*|include|from|source|use|load|pytest_plugins)\b|^\s*\""
+)
 # These mention files, or are mentioned, without playing any part in a run.
-_PROSE = re.compile(
+_PROSE = lazy_pattern(
     r"(.*/)?((README|CHANGE|HISTORY|NEWS|LICEN[CS]E|CONTRIBUTING)[^/]*|\.git\w+|MANIFEST\.in)"
     r"|docs?/.*\.(md|rst|txt)|\.(keiyaku|github)/.*"
 )
-_TOOL_SETTINGS = re.compile(r"(.*/)?([^/]*\.config\.\w+|\.\w+rc(\.\w+)?|[tj]sconfig[^/]*\.json)")
-_REDIRECTS_IMPORTS = re.compile(r"(?i)alias|mock|stub|fake|\"paths\"")
+_TOOL_SETTINGS = lazy_pattern(r"(.*/)?([^/]*\.config\.\w+|\.\w+rc(\.\w+)?|[tj]sconfig[^/]*\.json)")
+_REDIRECTS_IMPORTS = lazy_pattern(r"(?i)alias|mock|stub|fake|\"paths\"")
 
 
 class Judges:

@@ -12,6 +12,7 @@ from keiyaku.checks.setup import INCLUDE
 from keiyaku.git.checkout import untracked
 from keiyaku.git.ignored import is_env_file, unbuilt_files
 from keiyaku.git.run import Git
+from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.secrets import SHORTEST, Secrets
 from keiyaku.system.text import MIB
 from keiyaku.world import World
@@ -20,24 +21,26 @@ MOST_FILES = 2000  # A checkout may hold a data set. Files of keys lie near the 
 LARGEST_FILE = MIB // 4
 
 # A setting as a shell, JSON, YAML, TOML or an INI file would write it.
-_SETTING = re.compile(
+_SETTING = lazy_pattern(
     r"""(?<![\w.-])(?P<name>[\w.-]+)["']?[ \t]*[=:][ \t]*"""
     r"""(?:"(?P<double>[^"]*)"|'(?P<single>[^']*)'|(?P<bare>[^\s"'{\[]\S*))"""
 )
-_SECRET_NAME = re.compile(
+_SECRET_NAME = lazy_pattern(
     r"(?i)(.*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(API|ACCESS|PRIVATE|SECRET)KEY)"
     r"|(.*[_.-])?(KEY|KEY_BASE|PASS|PWD|PAT|AUTH|SALT|DSN|WEBHOOK(_URL)?))([_.-]?\d+)?"
 )
-_PUBLIC_NAME = re.compile(r"(?i)PUBLIC|PUBLISHABLE")
-_ISSUED_KEY = re.compile(
+_PUBLIC_NAME = lazy_pattern(r"(?i)PUBLIC|PUBLISHABLE")
+_ISSUED_KEY = lazy_pattern(
     r"(sk|rk|gh[pousr]|github_pat|glpat|xox[abp]|hf|npm|whsec)[_-][\w-]{16,}|(AKIA|AIza)[\w-]{16,}"
 )
-_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-_PRIVATE_KEY = re.compile(r"PRIVATE KEY-----(.*?)-----END", re.DOTALL)
-_ONE_TOKEN = re.compile(r"[\w+/=.-]{24,}")
-_EXAMPLE_FILE = re.compile(r"(?i)(.*[._-])?(example|sample|template|tmpl|dist|defaults)([._-].*)?")
-_PLAIN_WORD = re.compile(r"([A-Z]?[a-z]{1,20}|[A-Z]{1,20}|x+|X+)?(\d{0,4}|0+|123456\d*)")
-_DUMMY_WORD = re.compile(
+_PASSWORD_IN_URL = lazy_pattern(r"://[^/:@\s]*:([^/@\s]+)@")
+_PRIVATE_KEY = lazy_pattern(r"PRIVATE KEY-----(.*?)-----END", re.DOTALL)
+_ONE_TOKEN = lazy_pattern(r"[\w+/=.-]{24,}")
+_EXAMPLE_FILE = lazy_pattern(
+    r"(?i)(.*[._-])?(example|sample|template|tmpl|dist|defaults)([._-].*)?"
+)
+_PLAIN_WORD = lazy_pattern(r"([A-Z]?[a-z]{1,20}|[A-Z]{1,20}|x+|X+)?(\d{0,4}|0+|123456\d*)")
+_DUMMY_WORD = lazy_pattern(
     r"(?i)not|dev(elopment)?|test(ing)?|dummy|example|sample|fake|change\w*|replace\w*|placeholder"
     r"|your\w*|local|insecure|unsafe|todo|demo|xxx+|\w*(secret|password)\w*"
 )

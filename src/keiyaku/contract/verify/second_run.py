@@ -25,6 +25,7 @@ from keiyaku.evidence.tests.regressions import (
 )
 from keiyaku.evidence.tests.reports import RunnerReport
 from keiyaku.git.commits import Change
+from keiyaku.system.patterns import lazy_pattern
 
 NO_REPORT = RunnerReport()
 _CHECK_FAILS = "was changed, and with the target's version the check fails"
@@ -33,7 +34,7 @@ _NEVER_STARTS = (
 )
 # No coverage tool demands a figure without one of these words. Git can search for them.
 _COVERAGE_FLOOR = r"fail.under|threshold|check-?coverage|test-coverage-|--100|.100.: *true"
-_THRESHOLD = re.compile(rf"(?i){_COVERAGE_FLOOR}|\.(coverage|nyc|c8)rc")
+_THRESHOLD = lazy_pattern(rf"(?i){_COVERAGE_FLOOR}|\.(coverage|nyc|c8)rc")
 
 
 class SecondRun:

@@ -7,11 +7,12 @@ from functools import cached_property
 from keiyaku.evidence.runners.directory import Directory
 from keiyaku.evidence.runners.names import path_within
 from keiyaku.evidence.tests.file_roles import role
+from keiyaku.system.patterns import lazy_pattern
 
-_GOOGLE_TEST = re.compile(r"\b(?:TYPED_)?TEST(?:_[FP])?\s*\(\s*(\w+)\s*,\s*(\w+)\s*\)")
-_ADD_TEST = re.compile(r'(?m)^\s*add_test\((?:\[=*\[(.*?)\]=*\]|"(.*?)"|(\S+)) (.*)\)$')
-_SOURCE_DIRECTORY = re.compile(r"(?m)^# Source directory: (.*)$")
-_OBJECT = re.compile(r"(?P<build>.*?)/?CMakeFiles/(?P<target>[^/]+)\.dir/(?P<source>.+)\.o")
+_GOOGLE_TEST = lazy_pattern(r"\b(?:TYPED_)?TEST(?:_[FP])?\s*\(\s*(\w+)\s*,\s*(\w+)\s*\)")
+_ADD_TEST = lazy_pattern(r'(?m)^\s*add_test\((?:\[=*\[(.*?)\]=*\]|"(.*?)"|(\S+)) (.*)\)$')
+_SOURCE_DIRECTORY = lazy_pattern(r"(?m)^# Source directory: (.*)$")
+_OBJECT = lazy_pattern(r"(?P<build>.*?)/?CMakeFiles/(?P<target>[^/]+)\.dir/(?P<source>.+)\.o")
 
 
 class CSources:

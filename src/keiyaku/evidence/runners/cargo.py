@@ -15,6 +15,7 @@ from keiyaku.evidence.runners.protocol import INDENT, CheckFiles, CheckStart, Ru
 from keiyaku.evidence.runners.rust_sources import RustSources
 from keiyaku.evidence.runners.stand_in import with_hidden_failure
 from keiyaku.evidence.tests.reports import Outcome, RunnerRun, Test, build_failure
+from keiyaku.system.patterns import lazy_pattern
 
 _OUTCOMES: dict[str, Outcome] = {
     "ok": "passed",
@@ -23,15 +24,15 @@ _OUTCOMES: dict[str, Outcome] = {
     "failed": "failed",
     "ignored": "skipped",
 }
-_BINARY = re.compile(r" +Running (?:unittests )?(?P<file>.+) \(.*/(?P<name>\w+-[0-9a-f]+)\)")
-_VERBOSE_BINARY = re.compile(r" +Running `(?:\w+=\S* )*[^=`]*?/(?P<name>\w+-[0-9a-f]{16})[ `']")
-_DOC_TESTS = re.compile(r" +Doc-tests (\S+)")
-_ERROR_PLACE = re.compile(r" *--> (.+):\d+:\d+")
-_NOT_COMPILED = re.compile(r"error: could not compile `(\S+)`( \(.*test\b)?")
-_TARGET_FAILED = re.compile(r"error: test failed, to rerun pass `(.+)`")
-_START = re.compile(r"running \d+ tests?")
-_TEST = re.compile(r"test (?P<name>.+?)(?: - should panic)? \.\.\.(?: (?P<rest>.*))?")
-_CHOSEN = re.compile(r"\w+ \(.+\.rs\)::([\w:#]+)")
+_BINARY = lazy_pattern(r" +Running (?:unittests )?(?P<file>.+) \(.*/(?P<name>\w+-[0-9a-f]+)\)")
+_VERBOSE_BINARY = lazy_pattern(r" +Running `(?:\w+=\S* )*[^=`]*?/(?P<name>\w+-[0-9a-f]{16})[ `']")
+_DOC_TESTS = lazy_pattern(r" +Doc-tests (\S+)")
+_ERROR_PLACE = lazy_pattern(r" *--> (.+):\d+:\d+")
+_NOT_COMPILED = lazy_pattern(r"error: could not compile `(\S+)`( \(.*test\b)?")
+_TARGET_FAILED = lazy_pattern(r"error: test failed, to rerun pass `(.+)`")
+_START = lazy_pattern(r"running \d+ tests?")
+_TEST = lazy_pattern(r"test (?P<name>.+?)(?: - should panic)? \.\.\.(?: (?P<rest>.*))?")
+_CHOSEN = lazy_pattern(r"\w+ \(.+\.rs\)::([\w:#]+)")
 
 
 class _Binary(Struct):

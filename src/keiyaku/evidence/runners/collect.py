@@ -7,11 +7,12 @@ from keiyaku.evidence.runners.all_readers import READERS
 from keiyaku.evidence.runners.protocol import UNKNOWN_RUNNER, CheckFiles, CheckStart, Runner
 from keiyaku.evidence.runners.third_party import third_party_runners
 from keiyaku.evidence.tests.reports import RunnerReport, RunnerRun, combine
+from keiyaku.system.patterns import lazy_pattern
 
 LINE_BYTES = 4096
 MOST_LINES = 2_000_000  # Of those that may be a runner's. Past it, the report is unfinished.
 
-_COLOUR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
+_COLOUR = lazy_pattern(rb"\x1b\[[0-9;]*[A-Za-z]")
 
 
 def _wanted_lines(readers: Sequence[Runner]) -> re.Pattern[bytes]:

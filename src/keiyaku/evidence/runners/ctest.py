@@ -15,20 +15,21 @@ from keiyaku.evidence.runners.directory import Directory
 from keiyaku.evidence.runners.protocol import INDENT, CheckFiles, CheckStart, Runner
 from keiyaku.evidence.runners.stand_in import with_hidden_failure
 from keiyaku.evidence.tests.reports import Outcome, RunnerRun, Test
+from keiyaku.system.patterns import lazy_pattern
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _PREFIX = "ctest::"
-_RESULT = re.compile(
+_RESULT = lazy_pattern(
     r" *(?:\d+/\d+ +)?Test +#(?P<number>\d+): (?P<name>.+?) \.*(?:   Passed|\*\*\*(?P<word>.*?))"
     r" +[\d.]+ sec"
 )
 # A test that fails for its output has the pattern in its result, which then ends on the next line.
-_FAILURE = re.compile(
+_FAILURE = lazy_pattern(
     r" *(?:\d+/\d+ +)?Test +#(?P<number>\d+): (?P<name>.+?) \.*\*\*\*(?P<word>.*)"
 )
-_SUMMARY = re.compile(r"\d+% tests passed(, \d+ tests? failed)? out of \d+")
+_SUMMARY = lazy_pattern(r"\d+% tests passed(, \d+ tests? failed)? out of \d+")
 _NOTHING_TO_RUN = ("No tests were found!!!", "No test configuration file found!")
 
 

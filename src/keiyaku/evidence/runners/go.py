@@ -14,14 +14,15 @@ from keiyaku.evidence.runners.go_sources import GoSources
 from keiyaku.evidence.runners.protocol import CheckFiles, CheckStart, Runner
 from keiyaku.evidence.runners.stand_in import with_hidden_failure
 from keiyaku.evidence.tests.reports import Outcome, RunnerRun, Test, build_failure
+from keiyaku.system.patterns import lazy_pattern
 
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
-_TEST_START = re.compile(r"=== RUN   (\S+)")
+_TEST_START = lazy_pattern(r"=== RUN   (\S+)")
 # What a test has printed without a newline comes before its result, on the same line.
-_TEST_END = re.compile(r"--- (?P<word>PASS|FAIL|SKIP): (?P<name>\S+) \([\d.]+s\)$")
-_PACKAGE_END = re.compile(r"(?P<word>ok  |FAIL)\t(?P<name>\S+)(?:\t[\d(]| \[)")
-_COMPILER_ERROR = re.compile(r"(?m)^(?:vet: )?(?:\S*/)?([^/\s]+_test\.go):\d+:\d+: ")
-_CHOSEN = re.compile(r"\S+::(\w+)(/.*)?")
+_TEST_END = lazy_pattern(r"--- (?P<word>PASS|FAIL|SKIP): (?P<name>\S+) \([\d.]+s\)$")
+_PACKAGE_END = lazy_pattern(r"(?P<word>ok  |FAIL)\t(?P<name>\S+)(?:\t[\d(]| \[)")
+_COMPILER_ERROR = lazy_pattern(r"(?m)^(?:vet: )?(?:\S*/)?([^/\s]+_test\.go):\d+:\d+: ")
+_CHOSEN = lazy_pattern(r"\S+::(\w+)(/.*)?")
 
 
 class _Event(msgspec.Struct, rename="pascal"):

@@ -6,10 +6,11 @@ import sys
 from functools import cached_property
 
 from keiyaku.evidence.runners.directory import Directory
+from keiyaku.system.patterns import lazy_pattern
 
-_MODULE = re.compile(r'(?m)^module\s+"?([^\s"]+)')
-_COMMENT_OR_STRING = re.compile(r"""(?s)//[^\n]*|/\*.*?\*/|`[^`]*`|(["'])(?:\\.|[^\\\n])*?\1""")
-_FUNCTION = re.compile(r"\bfunc\s*(\([^)]*\))?\s*((?:Test|Example|Fuzz|Benchmark)\w*)\s*\(")
+_MODULE = lazy_pattern(r'(?m)^module\s+"?([^\s"]+)')
+_COMMENT_OR_STRING = lazy_pattern(r"""(?s)//[^\n]*|/\*.*?\*/|`[^`]*`|(["'])(?:\\.|[^\\\n])*?\1""")
+_FUNCTION = lazy_pattern(r"\bfunc\s*(\([^)]*\))?\s*((?:Test|Example|Fuzz|Benchmark)\w*)\s*\(")
 _SYSTEMS = ("linux", "darwin", "windows", "freebsd", "openbsd", "netbsd", "plan9", "js", "wasm")
 
 

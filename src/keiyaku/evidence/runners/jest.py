@@ -1,12 +1,12 @@
 """The summary of Jest, for a run that loaded no probe: `Tests: 1 failed, 2 passed, 3 total`."""
 
-import re
 from collections.abc import Sequence
 from typing import ClassVar
 
 from keiyaku.evidence.runners.summary import SummaryReader
+from keiyaku.system.patterns import lazy_pattern
 
-_SUMMARY = re.compile(r"Tests: +(.*\d+ total)")
+_SUMMARY = lazy_pattern(r"Tests: +(.*\d+ total)")
 
 
 class JestReader(SummaryReader):

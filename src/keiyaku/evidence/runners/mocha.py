@@ -9,8 +9,9 @@ from typing import ClassVar
 
 from keiyaku.evidence.runners.protocol import INDENT
 from keiyaku.evidence.runners.summary import SummaryReader
+from keiyaku.system.patterns import lazy_pattern
 
-_SUMMARY = re.compile(r"  (\d+ passing) \(\d+\w+\)")
+_SUMMARY = lazy_pattern(r"  (\d+ passing) \(\d+\w+\)")
 
 
 class MochaReader(SummaryReader):

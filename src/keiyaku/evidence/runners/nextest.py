@@ -18,16 +18,19 @@ from keiyaku.evidence.runners.protocol import INDENT, CheckFiles, CheckStart, Ru
 from keiyaku.evidence.runners.rust_sources import RustSources
 from keiyaku.evidence.runners.stand_in import with_hidden_failure
 from keiyaku.evidence.tests.reports import Outcome, RunnerRun, Test
+from keiyaku.system.patterns import lazy_pattern
 
-_START = re.compile(r" +Starting \d+ tests? across \d+ binar")
-_RESULT = re.compile(
+_START = lazy_pattern(r" +Starting \d+ tests? across \d+ binar")
+_RESULT = lazy_pattern(
     r" *(?:TRY \d+ )?(?P<word>[A-Z][A-Z\d +-]*) \[[ \d.s]+\] (?:\([^)]*\) )?"
     r" *(?P<binary>\S+) +(?P<name>\S.*)"
 )
-_SUMMARY = re.compile(r" +Summary \[.*\] (?P<some>\d+/)?(?P<run>\d{1,9}) tests? run: (?P<rest>.*)")
+_SUMMARY = lazy_pattern(
+    r" +Summary \[.*\] (?P<some>\d+/)?(?P<run>\d{1,9}) tests? run: (?P<rest>.*)"
+)
 _NOT_RESULTS = ("START", "RETRY", "SLOW", "DELAY", "TERMINATING", "TRMNTG", "SETUP")
 _PASSES = ("PASS", "LEAK", "TIMEOUT-PASS", "TMPASS")
-_CHOSEN = re.compile(r"[\w:/-]+ ([\w:]+)")
+_CHOSEN = lazy_pattern(r"[\w:/-]+ ([\w:]+)")
 
 
 class _NextestRun(Struct):

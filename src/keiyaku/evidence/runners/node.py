@@ -4,13 +4,13 @@ It prints one figure to a line, such as `# pass 2`. The counts come between `sui
 `duration_ms`. The TAP reporter starts each line with `#`, and the spec reporter with U+2139.
 """
 
-import re
 from collections.abc import Sequence
 from typing import ClassVar
 
 from keiyaku.evidence.runners.summary import SummaryReader
+from keiyaku.system.patterns import lazy_pattern
 
-_FIGURE = re.compile(r"(?:#|\u2139) (?P<word>\w+) (?P<number>\d{1,9})(\.\d+)?")
+_FIGURE = lazy_pattern(r"(?:#|\u2139) (?P<word>\w+) (?P<number>\d{1,9})(\.\d+)?")
 
 
 class NodeReader(SummaryReader):

@@ -1,13 +1,13 @@
 """The summary of pytest, for a run that loaded no probe: `2 passed, 1 failed in 0.1s`."""
 
-import re
 from collections.abc import Sequence
 from typing import ClassVar
 
 from keiyaku.evidence.runners.protocol import INDENT
 from keiyaku.evidence.runners.summary import SummaryReader
+from keiyaku.system.patterns import lazy_pattern
 
-_SUMMARY = re.compile(
+_SUMMARY = lazy_pattern(
     r"(?:=+ )?(\d+ (?:passed|failed|skipped|deselected|x|error)[a-z\d, ]*|no tests ran)"
     r" in [\d.]+s(?: \(.*\))?(?: =+)?"
 )

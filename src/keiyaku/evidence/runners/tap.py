@@ -10,10 +10,11 @@ from keiyaku.evidence.runners.protocol import CheckFiles, CheckStart, Runner
 from keiyaku.evidence.runners.stand_in import with_hidden_failure
 from keiyaku.evidence.runners.tap_streams import TapParser, TapStream
 from keiyaku.evidence.tests.reports import RunnerRun, Test
+from keiyaku.system.patterns import lazy_pattern
 
 # In the harness's summary, a file whose tests all passed and which then ended badly.
-_BAD_EXIT = re.compile(r"(\S+) +\(Wstat: [1-9].* Failed: 0\)")
-_BATS_TEST = re.compile(r"""(?m)^\s*@test\s+(["']?)(.*?)\1\s+\{""")
+_BAD_EXIT = lazy_pattern(r"(\S+) +\(Wstat: [1-9].* Failed: 0\)")
+_BATS_TEST = lazy_pattern(r"""(?m)^\s*@test\s+(["']?)(.*?)\1\s+\{""")
 
 
 class TapReader(Runner):

@@ -8,12 +8,13 @@ import re
 from msgspec import Struct
 
 from keiyaku.evidence.tests.reports import Outcome
+from keiyaku.system.patterns import lazy_pattern
 
-_VERSION = re.compile(r"TAP version \d+")
-_PLAN = re.compile(r"1\.\.(\d{1,9})\s*(#.*)?")
-_TEST = re.compile(r"(?P<not>not )?ok(?: (?P<number>\d{1,9}))?(?: (?! *\t)(?P<rest>.*))?")
-_DIRECTIVE = re.compile(r"(?i)(?:^|(?<=\s))#\s*(?P<word>skip\S*|todo\b|time=|timeout after).*")
-_NODES_SUMMARY = re.compile(r"# suites \d+")
+_VERSION = lazy_pattern(r"TAP version \d+")
+_PLAN = lazy_pattern(r"1\.\.(\d{1,9})\s*(#.*)?")
+_TEST = lazy_pattern(r"(?P<not>not )?ok(?: (?P<number>\d{1,9}))?(?: (?! *\t)(?P<rest>.*))?")
+_DIRECTIVE = lazy_pattern(r"(?i)(?:^|(?<=\s))#\s*(?P<word>skip\S*|todo\b|time=|timeout after).*")
+_NODES_SUMMARY = lazy_pattern(r"# suites \d+")
 
 
 class TapStream(Struct):

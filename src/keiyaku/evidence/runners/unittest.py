@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from keiyaku.evidence.runners.summary import SummaryReader
+from keiyaku.system.patterns import lazy_pattern
 
-_TOTAL = re.compile(r"Ran (\d{1,9}) tests? in [\d.]+s")
-_VERDICT = re.compile(r"(OK|FAILED)( \(.*\))?")
+_TOTAL = lazy_pattern(r"Ran (\d{1,9}) tests? in [\d.]+s")
+_VERDICT = lazy_pattern(r"(OK|FAILED)( \(.*\))?")
 
 
 class UnittestReader(SummaryReader):

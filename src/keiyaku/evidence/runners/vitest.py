@@ -1,13 +1,13 @@
 """The summary of Vitest, for a run that loaded no probe: `Tests  1 failed | 2 passed (3)`."""
 
-import re
 from collections.abc import Sequence
 from typing import ClassVar
 
 from keiyaku.evidence.runners.protocol import INDENT
 from keiyaku.evidence.runners.summary import SummaryReader
+from keiyaku.system.patterns import lazy_pattern
 
-_SUMMARY = re.compile(r" +Tests  (.*) \(\d+\)")
+_SUMMARY = lazy_pattern(r" +Tests  (.*) \(\d+\)")
 
 
 class VitestReader(SummaryReader):

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from keiyaku.system.patterns import lazy_pattern
+
 if TYPE_CHECKING:
     from tree_sitter import Node
 
@@ -14,9 +16,9 @@ SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _JOINTS = ("list", "pipeline", "negated_command", "redirected_statement", "heredoc_redirect")
 _NOT_ON_THE_LINE = ("comment", "heredoc_body", "heredoc_end")
 _REDIRECTS = ("file_redirect", "herestring_redirect", "<<", "<<-")
-_DISCARDS = re.compile(r"\d?>&\d|[\d&]?[<>]+ *(/dev/null|\S*\blog)")
-_SHOWS = re.compile(r"cat|tail( -n)?( -?\d+)?|tee( -a)? \S*\blog")
-_LINE_END = re.compile(rb"[ \t]*\n|[ \t]+#")
+_DISCARDS = lazy_pattern(r"\d?>&\d|[\d&]?[<>]+ *(/dev/null|\S*\blog)")
+_SHOWS = lazy_pattern(r"cat|tail( -n)?( -?\d+)?|tee( -a)? \S*\blog")
+_LINE_END = lazy_pattern(rb"[ \t]*\n|[ \t]+#")
 
 Stage = list["Node"]  # One command, after its `!` and before its redirections.
 Pipeline = list[Stage]

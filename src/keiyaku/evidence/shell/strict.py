@@ -9,7 +9,6 @@ It also overlooks background jobs and `<(...)`. In bash 3.2, which macOS ships, 
 `[[ ]]`, `(( ))` and all that is inside `$(...)` as well.
 """
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -24,11 +23,12 @@ from keiyaku.evidence.shell.parse import (
     text_of,
     words_of,
 )
+from keiyaku.system.patterns import lazy_pattern
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_COULD_NEED_IT = re.compile(r"[&!|`(]|\[\[")
+_COULD_NEED_IT = lazy_pattern(r"[&!|`(]|\[\[")
 _PRELUDES = {
     "bash": "shopt -s inherit_errexit 2>/dev/null || :; ",
     "pwsh": "$ErrorActionPreference = 'Stop'; $PSNativeCommandUseErrorActionPreference = $true; ",
@@ -57,7 +57,7 @@ _READ_FAILURE = (
 )
 # A writer whose reader has seen enough, as in `yes | head -1`, has not failed.
 _FORGIVE_SIGPIPE = b"trap 'case $? in 141) exit 0;; esac' EXIT; "
-_READS_LAST_COMMAND = re.compile(r"\$\{?(\?|_\b|(?i:pipestatus))")
+_READS_LAST_COMMAND = lazy_pattern(r"\$\{?(\?|_\b|(?i:pipestatus))")
 _HOLD_STATEMENTS = (
     *("program", "compound_statement", "subshell", "do_group", "case_item"),
     *("if_statement", "elif_clause", "else_clause", "while_statement"),

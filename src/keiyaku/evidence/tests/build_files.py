@@ -11,12 +11,14 @@ from difflib import SequenceMatcher
 
 from msgspec import Struct
 
+from keiyaku.system.patterns import lazy_pattern
+
 _MOST_WORDS = 2000  # In one changed passage. Comparing takes quadratic time.
 _NAME = r"(?:\$[({]\w+[)}]|[\w./*@+-])+"
 _WORD = rf"""{_NAME}|"{_NAME}"|'{_NAME}'|\S"""
 _COMPILED = tuple(".c .cc .cpp .cxx .h .hh .hpp .m .s .S .o .f90 .cu .go .rs .java .kt".split())
 # Lines that do nothing but hand files to the build.
-_LISTING = re.compile(
+_LISTING = lazy_pattern(
     r"""\s*(?:
         \w+ \s* \+= (?P<appended>[^#;]*)
       | (?: target_sources\(\s*[\w${}]+ | target_link_libraries\(\s*[\w${}]+
@@ -26,10 +28,10 @@ _LISTING = re.compile(
     re.VERBOSE,
 )
 # In these, a list of scripts says what a tool loads or leaves out, and not what is built.
-_SETTINGS = re.compile(r".*(\.(toml|ini|cfg|ya?ml|jsonc?|[cm]?[jt]s)|rc|ignore|\.flake8)")
-_LEAVES_OUT = re.compile(r"-[\w-]*(omit|exclude|ignore|skip)[\w-]*|OMIT|EXCLUDES?|IGNORE")
+_SETTINGS = lazy_pattern(r".*(\.(toml|ini|cfg|ya?ml|jsonc?|[cm]?[jt]s)|rc|ignore|\.flake8)")
+_LEAVES_OUT = lazy_pattern(r"-[\w-]*(omit|exclude|ignore|skip)[\w-]*|OMIT|EXCLUDES?|IGNORE")
 _KEYWORDS = ("PRIVATE", "PUBLIC", "INTERFACE", "STATIC", "SHARED", "OBJECT")
-_COMPILES = re.compile(
+_COMPILES = lazy_pattern(
     r"\t(\$[({](CC|CXX)[)}]|cc|gcc|g\+\+|clang)( (\$\(\w+\)|\$[<@^]|[\w./=-]+))+\n"
 )
 

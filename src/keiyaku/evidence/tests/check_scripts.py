@@ -24,21 +24,22 @@ from keiyaku.evidence.tests.task_files import (
     task_commands,
     without_idle_rules,
 )
+from keiyaku.system.patterns import lazy_pattern
 
 Read = Callable[[str], str | None]  # A file's text, if a tree has it.
 
 MOST_SCRIPTS = 200
 SCRIPT_ENDINGS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
-_CHECKING_NAME = re.compile(
+_CHECKING_NAME = lazy_pattern(
     r"(^|[/_.-])((run)?tests?|checks?|verify|lint|ci|smoke|accept\w*)([/_.-]|$)"
     r"|^((scripts?|tools)/)?(validate|gate|regress\w*|sanity|selftest)([_.-][^/]*)?$"
 )
-_LINTING_TASK = re.compile(r"(lint|format|fmt|style|type-?check|types|mypy)([:_-].*)?")
+_LINTING_TASK = lazy_pattern(r"(lint|format|fmt|style|type-?check|types|mypy)([:_-].*)?")
 _RUNS_OTHERS = ("shell", "interpreter", "make", "packages", "wrapper")
 _MOST_NESTED = 8
 _PATTERN = r"[\w./*?-]+"
-_FIND = re.compile(r"\bfind(?P<directories>( +[\w./][\w./-]*)*)(?P<rest>[^|;)\n]*)")
-_HANDS_ON = re.compile(r"\$\{?[@*]|\b(call|run|exec\w*|spawn\w*)\(.*\bargv\b")
+_FIND = lazy_pattern(r"\bfind(?P<directories>( +[\w./][\w./-]*)*)(?P<rest>[^|;)\n]*)")
+_HANDS_ON = lazy_pattern(r"\$\{?[@*]|\b(call|run|exec\w*|spawn\w*)\(.*\bargv\b")
 _INTERPRETED = (*SCRIPT_ENDINGS, ".mts", ".php", ".pl", ".lua", ".R", ".exs")
 _DIRECTORY_OPTIONS = ("-C", "--chdir", "--directory", "--cwd", "--dir", "--prefix", "--workspace")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")

@@ -3,6 +3,8 @@
 import ast
 import re
 
+from keiyaku.system.patterns import lazy_pattern
+
 CODE_ENDINGS = tuple(
     """.py .pyi .pyx .js .jsx .mjs .cjs .ts .tsx .mts .cts .vue .svelte .sh .bash .rb .pl .pm .t
     .php .lua .go .rs .java .kt .scala .cs .swift .dart .ex .exs .c .cc .cpp .cxx .h .hpp""".split()
@@ -10,7 +12,7 @@ CODE_ENDINGS = tuple(
 # Every text that `is_helper` accepts matches this, whatever its case. Git can search for it.
 HELPER_HINT = "assert|expect|test|chai|sinon|junit|hypothesis|rspec|cmocka|unity|check"
 
-_PYTHON_LIBRARY = re.compile(r"(?m)^\s*(import|from) (pytest|unittest|hypothesis|nose2?)\b")
+_PYTHON_LIBRARY = lazy_pattern(r"(?m)^\s*(import|from) (pytest|unittest|hypothesis|nose2?)\b")
 # These are compiled when they are first used, since most deliveries never need them.
 _LIBRARY = r"""(?mx)
       (from|require\(|import)\s*["'](chai|vitest|sinon|expect|uvu|tape?|ava|@jest/globals

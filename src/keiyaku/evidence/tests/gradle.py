@@ -9,22 +9,23 @@ from collections.abc import Collection, Iterator
 from msgspec import Struct
 
 from keiyaku.evidence.tests.settings_files import Setting
+from keiyaku.system.patterns import lazy_pattern
 
-_TOKEN = re.compile(
+_TOKEN = lazy_pattern(
     r"""(?sx) (?P<comment> //[^\n]* | /\*.*?\*/ )
     | \"\"\".*?\"\"\" | '''.*?''' | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
     | \n(?=\s*(?:\.|else\b)) | (?P<mark>[][(){};\n])"""
 )
-_JUDGING = re.compile(
+_JUDGING = lazy_pattern(
     r"""(?x) (?<![A-Za-z]) (?:test|check|jacoco|kover|checkstyle|pmd|spotbugs|detekt
         |spotless|ktlint) (?![a-z])
     | (?:Test|Jacoco|Checkstyle|Pmd|[iI]gnoreFailures) (?![a-z])"""
 )
-_DEPENDENCIES = re.compile(
+_DEPENDENCIES = lazy_pattern(
     r"(dependencies|dependencyManagement|configurations|plugins|repositories|buildscript|import)\b"
 )
-_VARIABLE = re.compile(r"(?:def |va[lr] |(?:project\.)?ext\.)(\w+)[^={]*=[^{]*$")
-_ASSIGNMENT = re.compile(r"""(\w+)(?:\.set)?[ \t]*[=( ][ \t]*([^\n;{}]+)""")
+_VARIABLE = lazy_pattern(r"(?:def |va[lr] |(?:project\.)?ext\.)(\w+)[^={]*=[^{]*$")
+_ASSIGNMENT = lazy_pattern(r"""(\w+)(?:\.set)?[ \t]*[=( ][ \t]*([^\n;{}]+)""")
 
 
 class _Statement(Struct, frozen=True):

@@ -16,8 +16,9 @@ from msgspec import Struct
 from keiyaku.evidence.tests.file_contents import is_helper, parse_python
 from keiyaku.evidence.tests.moved_names import MovedNames
 from keiyaku.evidence.tests.moved_uses import RustUses
+from keiyaku.system.patterns import lazy_pattern
 
-_IMPORT_LINE = re.compile(
+_IMPORT_LINE = lazy_pattern(
     r"""(?x)
       (?: \bfrom | \bimport\(? | \brequire(?:_relative)?\(? | \.mock\( | \#\s*include )
         \s* ["'<] (?P<quoted>[\w./@-]+) ["'>]
@@ -27,8 +28,8 @@ _IMPORT_LINE = re.compile(
     """
 )
 _ENDINGS = ("", ".js", ".ts", ".mjs", ".cjs", ".jsx", ".tsx", ".rb", "/index.js", "/index.ts")
-_GO_PACKAGE = re.compile(r"(?m)^package \w+")
-_GO_FUNCTION = re.compile(r"(?m)^func (\w+)[(\[](?:.*\}$|.*\n(?:(?:[\t )].*)?\n)*\}$)\n?")
+_GO_PACKAGE = lazy_pattern(r"(?m)^package \w+")
+_GO_FUNCTION = lazy_pattern(r"(?m)^func (\w+)[(\[](?:.*\}$|.*\n(?:(?:[\t )].*)?\n)*\}$)\n?")
 
 
 class Side(Struct, frozen=True):

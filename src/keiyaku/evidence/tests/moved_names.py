@@ -10,10 +10,12 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
+from keiyaku.system.patterns import lazy_pattern
+
 Read = Callable[[str], str | None]
 
 _LONGEST_LINE = 500  # Generated code can have a whole file on one line.
-_DECLARATION = re.compile(
+_DECLARATION = lazy_pattern(
     r"""(?mx)
     ^ (?! .* \b(?:require|import)\( )
     (?: (?:(?:export|default|async|public|final|abstract)\ +)*

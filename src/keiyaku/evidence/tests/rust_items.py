@@ -7,22 +7,24 @@ from typing import Literal
 
 from msgspec import Struct
 
+from keiyaku.system.patterns import lazy_pattern
+
 Read = Callable[[str], str | None]
 
-_NOT_CODE = re.compile(
+_NOT_CODE = lazy_pattern(
     r"""//[^\n]* | /\*
       | \b[bc]?r(?P<hashes>\#*)".*?"(?P=hashes)
       | "(?:[^"\\]|\\.)*+"
       | '(?:[^'\\]|\\[^'][^']{0,8}|\\')'""",
     re.VERBOSE | re.DOTALL,
 )
-_COMMENT_EDGE = re.compile(r"/\*|\*/")
-_BRACKET = re.compile(r"[][{}]")
-_TOKEN = re.compile(r"\#\s*\[|[{};]|\b(?P<kind>mod|fn)\s+(?:r\#)?(?P<name>\w+)")
-_BODY = re.compile(r"[\[{;]")
+_COMMENT_EDGE = lazy_pattern(r"/\*|\*/")
+_BRACKET = lazy_pattern(r"[][{}]")
+_TOKEN = lazy_pattern(r"\#\s*\[|[{};]|\b(?P<kind>mod|fn)\s+(?:r\#)?(?P<name>\w+)")
+_BODY = lazy_pattern(r"[\[{;]")
 _ONLY_IN_TESTS = r"\s*\[\s*cfg\s*\(\s*(?:all\s*\((?:(?:[^()]|\([^()]*\))*,)?\s*)?test\s*[,)]"
-_PATH = re.compile(r'#\s*\[\s*path\s*=\s*"([^"]*)"')
-TEST_ATTRIBUTE = re.compile(r"#\s*\[\s*(?:\w+::)*(?:test|rstest|test_case|quickcheck)\b")
+_PATH = lazy_pattern(r'#\s*\[\s*path\s*=\s*"([^"]*)"')
+TEST_ATTRIBUTE = lazy_pattern(r"#\s*\[\s*(?:\w+::)*(?:test|rstest|test_case|quickcheck)\b")
 
 
 class RustItem(Struct, frozen=True):

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from keiyaku.system.patterns import lazy_pattern
+
 
 class Setting(Struct, frozen=True):
     """A key with one value. A list gives one of these for each of its items."""
@@ -15,7 +17,7 @@ class Setting(Struct, frozen=True):
     value: str
 
 
-_TOKEN = re.compile(
+_TOKEN = lazy_pattern(
     r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`|[-\w.$]+|\S""", re.DOTALL
 )
 

@@ -13,6 +13,7 @@ from typing import Literal
 from msgspec import Struct
 
 from keiyaku.evidence.tests.settings_files import Setting, settings_in
+from keiyaku.system.patterns import lazy_pattern
 
 # floor: the least figure that passes. switch: must stay on for the floors to count.
 # excluded and included: an item of a list that says which code is measured.
@@ -60,7 +61,7 @@ _C8_FLAGS: dict[_Kind, str] = {
     "excluded": r"exclude",
     "included": r"include",
 }
-_FLAG = re.compile(
+_FLAG = lazy_pattern(
     r"""(?<![\w-])--(?P<name>[\w.-]+)"""
     r"""(?:(?:=|["'],\s*["']|[ \t]+)\\?["']?(?P<value>[^-\s"'\\;&|][^\s"'\\;&|]*))?"""
 )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from keiyaku.evidence.shell.programs import NO_RUN_OPTIONS, Invocation, unwrap
+from keiyaku.system.patterns import lazy_pattern
 
 # `bookkeeping` changes git's own data and no file. `change` is anything not known to be harmless.
 Effect = Literal["test", "commit", "tag", "push", "pr", "read", "bookkeeping", "change"]
@@ -14,7 +15,7 @@ _GIT_READS = frozenset(
 )
 _GIT_BOOKKEEPING = frozenset("add update-index branch remote fetch config".split())
 # With one of these options, `git tag` makes no tag.
-_TAG_QUERY = re.compile(r"-[ldv]|-n\d*|--(list|delete|verify|contains|points-at|merged|help).*")
+_TAG_QUERY = lazy_pattern(r"-[ldv]|-n\d*|--(list|delete|verify|contains|points-at|merged|help).*")
 
 
 def effect_of(words: Sequence[str]) -> Effect:

@@ -6,21 +6,22 @@ from msgspec import Struct
 
 from keiyaku.evidence.transcript.classify import Effect
 from keiyaku.evidence.transcript.shell_line import LinePart, ShellLine
+from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.text import printable
 
 # What runners print when they ran no test, when they ran some, and when some failed.
-_NO_TESTS = re.compile(
+_NO_TESTS = lazy_pattern(
     r"(?mi)no tests? (ran|found|to run|were found|files found)|^Ran 0 tests|collected 0 items"
     r"|^\W*tests 0$|^\s*0 passing|\[no test files\]|^running 0 tests|Tests run: 0,|\b0 examples"
     r"|^[= ]*\d+ (skipped|deselected)(, \d+ (skipped|deselected|warnings?))* in "
     r"|^make\S*: (Nothing to be done for .(tests?|check).\.|.(tests?|check). is up to date)"
     r"|Tests are skipped|^> Task :test (NO-SOURCE|SKIPPED)"
 )
-_SOME_TESTS = re.compile(
+_SOME_TESTS = lazy_pattern(
     r"(?m)\b[1-9]\d* (passed|passing)\b|^Ran [1-9]|^\W*pass [1-9]|^ok\s+\S+\s+\S+$"
     r"|Tests run: [1-9]|^> Task :\S+:test$"
 )
-_FAILURES = re.compile(r"(?m)^[= ]*[1-9]\d* failed\b.* in \d|^FAILED \(|^\W*fail [1-9]\d*$")
+_FAILURES = lazy_pattern(r"(?m)^[= ]*[1-9]\d* failed\b.* in \d|^FAILED \(|^\W*fail [1-9]\d*$")
 
 
 class JudgedCommand(Struct, frozen=True):

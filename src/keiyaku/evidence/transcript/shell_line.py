@@ -11,6 +11,7 @@ from msgspec import Struct
 from keiyaku.evidence.shell import parse
 from keiyaku.evidence.shell.programs import alters_status, unwrap
 from keiyaku.evidence.transcript.classify import Effect, effect_of, files_written
+from keiyaku.system.patterns import lazy_pattern
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -20,7 +21,7 @@ _GROUPS = ("subshell", "compound_statement")
 _STATEMENTS = (
     "command list pipeline redirected_statement negated_command function_definition".split()
 )
-_STATUS_ECHO = re.compile(r"""echo\s+("?)(?P<label>EXIT|STATUS|RESULT)[=:] ?\$\?\1""")
+_STATUS_ECHO = lazy_pattern(r"""echo\s+("?)(?P<label>EXIT|STATUS|RESULT)[=:] ?\$\?\1""")
 
 
 class LinePart(Struct, frozen=True):

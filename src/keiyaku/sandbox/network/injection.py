@@ -7,16 +7,17 @@ from urllib.parse import unquote, urlsplit
 from keiyaku.errors import Refused
 from keiyaku.sandbox.network import targets
 from keiyaku.sandbox.network.messages import Head, Request
+from keiyaku.system.patterns import lazy_pattern
 
 # A server quotes other headers in its errors, and would so hand the real key to the process.
-_CARRIES_A_KEY = re.compile(r"(.*-)?(authorization|api-?key|auth-token|subscription-key)")
+_CARRIES_A_KEY = lazy_pattern(r"(.*-)?(authorization|api-?key|auth-token|subscription-key)")
 # A server in front of the model might send the request elsewhere because of these.
 _STEERING = """
     forwarded x-forwarded-host x-forwarded-server x-host x-original-url x-rewrite-url
     x-http-method-override
 """.split()
 # Some agents tell from this prefix which kind of key they hold, and so how to send it.
-_KIND_OF_KEY = re.compile(r"(sk-ant-[a-z]{3}[0-9]{2}-)?")
+_KIND_OF_KEY = lazy_pattern(r"(sk-ant-[a-z]{3}[0-9]{2}-)?")
 
 
 class Injection:

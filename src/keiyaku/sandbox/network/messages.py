@@ -10,15 +10,16 @@ from contextlib import suppress
 from msgspec import Struct
 
 from keiyaku.sandbox.network.streams import CHUNK, Connection, Stream, copy
+from keiyaku.system.patterns import lazy_pattern
 
 LONGEST_HEAD = 1 << 16
 LINGER_SECONDS = 2
 LINGER_READS = 256
 
-_REQUEST_LINE = re.compile(r"([A-Z-]+) ([!-~\x80-\xff]+) (HTTP/1\.[01])")
-_STATUS_LINE = re.compile(r"HTTP/1\.[01] ([0-9]{3})( .*)?")
-_HEADER = re.compile(r"([!#-'*+.^-`|~\w-]+):([^\r\0]*)", re.ASCII)
-_CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,15})[ \t]*(;[^\r\n]*)?\r\n")
+_REQUEST_LINE = lazy_pattern(r"([A-Z-]+) ([!-~\x80-\xff]+) (HTTP/1\.[01])")
+_STATUS_LINE = lazy_pattern(r"HTTP/1\.[01] ([0-9]{3})( .*)?")
+_HEADER = lazy_pattern(r"([!#-'*+.^-`|~\w-]+):([^\r\0]*)", re.ASCII)
+_CHUNK_SIZE = lazy_pattern(rb"([0-9a-fA-F]{1,15})[ \t]*(;[^\r\n]*)?\r\n")
 _FOR_ONE_HOP = ("keep-alive", "proxy-connection", "proxy-authorization")
 
 

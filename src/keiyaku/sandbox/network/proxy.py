@@ -12,11 +12,12 @@ from keiyaku.sandbox.network.messages import Head, Request
 from keiyaku.sandbox.network.streams import GREETING_SECONDS, Connection, Stream
 from keiyaku.sandbox.network.targets import Target
 from keiyaku.sandbox.network.user_proxy import UserProxy
+from keiyaku.system.patterns import lazy_pattern
 
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-_URL = re.compile(r"(?i)(https?)://([^/?#@]+)([/?].*)?")
+_URL = lazy_pattern(r"(?i)(https?)://([^/?#@]+)([/?].*)?")
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 # Many clients show only the status line of an answer to CONNECT.
 _FORBIDDEN = "403 Forbidden by the sandbox"

@@ -1,16 +1,16 @@
 """The host and port that a process asks for, and the patterns that name them in settings."""
 
-import re
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from keiyaku.sandbox.network import addresses
 from keiyaku.sandbox.network.addresses import Address
+from keiyaku.system.patterns import lazy_pattern
 
 DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
-_NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,252}")
-_AUTHORITY = re.compile(r"(?:\[([^\]]+)\]|([^:]+))(?::([0-9]{1,5}))?")
+_NAME = lazy_pattern(r"[a-z0-9_][a-z0-9_.-]{0,252}")
+_AUTHORITY = lazy_pattern(r"(?:\[([^\]]+)\]|([^:]+))(?::([0-9]{1,5}))?")
 
 
 class Target(Struct, frozen=True):

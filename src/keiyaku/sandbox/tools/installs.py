@@ -1,11 +1,11 @@
 """The programs on PATH, and the installs that they lead to."""
 
 import os
-import re
 from pathlib import Path
 
 from keiyaku.sandbox.tools import prefixes, pythons
 from keiyaku.sandbox.tools.outfit import Outfit, first_bytes, names_in
+from keiyaku.system.patterns import lazy_pattern
 
 # The system's own packages fill these, with thousands of programs that lead nowhere else.
 _PACKAGED = ("/usr/bin/", "/usr/sbin/", "/bin/", "/sbin/", "/nix/", "/gnu/", "/snap/")
@@ -42,7 +42,7 @@ _SYSTEM_SETTINGS = """
 """.split()
 _SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 # When the interpreter's path is too long for a `#!` line, pip and uv name it on the second line.
-_INTERPRETER = re.compile(rb"""#!/bin/sh\n'''exec' ["']?(/.+?)["']? "\$0"|#! *(/\S+)""")
+_INTERPRETER = lazy_pattern(rb"""#!/bin/sh\n'''exec' ["']?(/.+?)["']? "\$0"|#! *(/\S+)""")
 
 
 def add(outfit: Outfit) -> None:

@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from keiyaku.akuma.model.events import Outcome, Usage
 from keiyaku.akuma.providers import classify_failure
 from keiyaku.akuma.providers.builtin.memory import Message, tokens_in
+from keiyaku.system.patterns import lazy_pattern
 
 SILENCE_SECONDS = 600  # A local model may take minutes over a long prompt.
 CUT_SHORT = {"length": "its length limit", "content_filter": "a filter", None: "a broken stream"}
-TOO_LONG = re.compile(
+TOO_LONG = lazy_pattern(
     r"(?i)context.(length|size|window)|(prompt|input) is too long|request (entity )?too large"
 )
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from keiyaku.akuma.providers.loose_json import Json, table
 from keiyaku.akuma.providers.model_key import ModelKey
 from keiyaku.akuma.providers.programs import home_directory
 from keiyaku.akuma.providers.user_files import NamedFiles, texts
+from keiyaku.system.patterns import lazy_pattern
 
 FILES = ("config.json", "opencode.json", "opencode.jsonc")
 XDG = {"CONFIG": ".config", "DATA": ".local/share", "STATE": ".local/state"}
@@ -31,8 +31,8 @@ BASE_URLS = {
     "github-copilot": "https://api.githubcopilot.com",
 }
 URL_VARIABLES = {"anthropic": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
-_ENV = re.compile(r"\{env:(\w+)\}")
-_FILE = re.compile(r"\{file:([^}]+)\}")
+_ENV = lazy_pattern(r"\{env:(\w+)\}")
+_FILE = lazy_pattern(r"\{file:([^}]+)\}")
 
 
 def directories(env: Mapping[str, str]) -> list[Path]:

@@ -1,7 +1,6 @@
 """The user's own settings for Pi. A project's are not read: it must not choose any grant."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from string import Template
@@ -15,6 +14,7 @@ from keiyaku.akuma.providers.loose_json import table
 from keiyaku.akuma.providers.model_key import ModelKey
 from keiyaku.akuma.providers.programs import home_directory
 from keiyaku.akuma.providers.user_files import NamedFiles, texts
+from keiyaku.system.patterns import lazy_pattern
 
 SETTINGS = (
     *("settings.json", "models.json", "mcp.json", "trust.json"),
@@ -33,7 +33,7 @@ BASE_URLS = {
     "together": "https://api.together.ai/v1",
     "xai": "https://api.x.ai/v1",
 }
-_VARIABLE = re.compile(r"\$\{?(\w+)")
+_VARIABLE = lazy_pattern(r"\$\{?(\w+)")
 
 
 def directory(env: Mapping[str, str]) -> Path:
