@@ -61,15 +61,16 @@ def test_a_moved_target_voids_the_checks_and_not_the_review(project, signals):
     project.commit({"b": "b"})
     assert contract.gate("verified") == "stale"
     assert contract.approve()["state"] == "landed"
-    assert signals.seen == ["ran", "ran"]
+    assert signals.seen == ["ran"] * 3  # One of them was on the target, in search of proof.
 
 
 def test_a_pass_is_reused(project, signals):
     contract = Bound(project, check=signals.command("ran")).commit({"a": "a"})
     assert project.json("audit", contract.id)["state"] == "open"
+    assert signals.seen == ["ran"] * 2  # On the work, and on the target in search of proof.
     contract.deliver()
     assert contract.approve()["state"] == "landed"
-    assert signals.seen == ["ran"]
+    assert signals.seen == ["ran"] * 2
 
 
 def test_delivering_again_runs_a_failed_check_again(project, signals):

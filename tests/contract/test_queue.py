@@ -39,7 +39,7 @@ def test_those_ready_together_are_checked_once_and_land_in_one_swap(project, sig
     first.deliver()
     settle(project)
     assert landings(project) == [first.id, *(contract.id for contract in contracts)]
-    assert len(signals.seen) == 4 + 1
+    assert len(signals.seen) == 1 + 4 + 1  # The target, each delivery, and the stack.
     assert len(project.git("reflog", "main").splitlines()) == 3
 
 
@@ -48,7 +48,7 @@ def test_a_setting_has_every_commit_checked_by_itself(project, signals):
     first, _ = behind_a_gate(project, [{f"f{n}": ""} for n in range(3)], signals.command("ran"))
     first.deliver()
     settle(project)
-    assert (len(landings(project)), len(signals.seen)) == (4, 3 + 3)
+    assert (len(landings(project)), len(signals.seen)) == (4, 1 + 3 + 3)
 
 
 def test_of_two_that_fail_together_one_goes_back_with_the_reason(project):
@@ -83,7 +83,7 @@ def test_a_commit_by_hand_meanwhile_stands_and_checks_run_again(project, signals
     by_hand = project.commit({"b": ""}, "Made by hand")
     signals.release("ran")
     settle(project)
-    assert (project.git("rev-parse", "main^"), signals.seen) == (by_hand, ["ran", "ran"])
+    assert (project.git("rev-parse", "main^"), signals.seen) == (by_hand, ["ran"] * 3)
     assert f"{by_hand[:7]} Made by hand" in project.run("status").stdout
 
 

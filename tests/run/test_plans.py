@@ -12,7 +12,7 @@ from support.hints import follow
 from support.model import Model, Shell
 from support.project import wait_until
 
-RUN = ("run", "--ready", "--gates", "verified", "--check", "test ! -e broken")
+RUN = ("run", "--ready", "--gates", "verified", "--proof", "none", "--check", "test ! -e broken")
 
 
 def worker(project, script, name="worker"):

@@ -3,7 +3,7 @@
 from keiyaku import Tasks, World
 from support.contracts import landings
 
-RUN = ("run", "--ready", "--gates", "verified", "--rounds", "4")
+RUN = ("run", "--ready", "--gates", "verified", "--proof", "none", "--rounds", "4")
 WORK = 'cat >/dev/null; slug=$(basename "$PWD"); date +%N >"$slug"; [[ $slug != mend* ]] || rm red'
 
 

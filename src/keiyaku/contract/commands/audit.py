@@ -60,7 +60,7 @@ def audit(
         with kept_objects.keeping(repo) as keep:
             keep(work.head)
             context = replace(context, keep=keep)
-            tree = replace(merged.merged_tree, may_prove=contract.terms.checks)
+            tree = replace(merged.merged_tree, proof_follows=True)
             for group in verdict.run_all(repo, context, wanted, tree):
                 results += group
             if all(result.passed for result in results):

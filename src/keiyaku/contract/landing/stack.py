@@ -42,7 +42,7 @@ def verify_alone(repo: Repository, contract: Contract, cancelled: Callable[[], b
         return
     with kept_objects.keeping(repo) as keep:
         context = _context(repo, settings, [merged], cancelled, keep)
-        results = _check(repo, context, [merged], may_prove=contract.terms.checks)
+        results = _check(repo, context, [merged], proof_follows=True)
         setback = failure(contract, results[contract.id])
         if setback:
             set_back(repo, contract, setback)
@@ -158,7 +158,8 @@ def _check(
     repo: Repository,
     context: CheckContext,
     stack: Sequence[Candidate],
-    may_prove: tuple[Check, ...] = (),
+    *,
+    proof_follows: bool = False,
 ) -> ResultsByContract:
     """Run every member's checks on the top of the stack. A check that they share runs once."""
     wanted = {member.contract.id: _groups(member, context.settings) for member in stack}
@@ -171,7 +172,7 @@ def _check(
         for group in groups:
             distinct[identity(group)] = group
 
-    merged = replace(stack[-1].merged_tree, target=stack[0].parent, may_prove=may_prove)
+    merged = replace(stack[-1].merged_tree, target=stack[0].parent, proof_follows=proof_follows)
     merged = replace(merged, seeks_proof=len(stack) == 1)
     results = verdict.run_all(repo, context, list(distinct.values()), merged)
     results_of = dict(zip(distinct, results, strict=True))

@@ -73,6 +73,7 @@ class CachedCheck:
             dict(context.tools),
             context.settings.known_failures,
         )
+        self.fences = [self]  # Those that share its checkout, in the order in which they run.
         self._on_target: dict[int, CheckRun | None] = {}
 
     @property
@@ -161,14 +162,25 @@ class CachedCheck:
         return self._stored_or_new(key, tree, doing, lambda _: False, wanted)
 
     def strictly_on_target(self) -> CheckRun | None:
-        """The target's run with the check's own exit status. None if the target's setup fails."""
+        """The target's run with the check's own exit status. None if the target's setup fails.
+
+        All the fences of its contract are run with it, since each will be asked the same.
+        """
         tree = self.targets_tree
-        known = self.recall(tree)
-        if known and (passes(known) or known.base == self._parent):
-            return known
-        key = self._key(tree, False)
-        wanted = FenceRun(self._check)
-        return self._unless_setup_fails(key, tree, ON_THE_TARGET, lambda _: True, wanted)
+
+        def is_usable(run: CheckRun | None) -> bool:
+            return run is not None and (passes(run) or run.base == self._parent)
+
+        if is_usable(self.recall(tree)):
+            return self.recall(tree)
+        first, *later = self.fences
+        try:
+            runs = first.run_with(later, tree, is_usable, ON_THE_TARGET)
+        except Refused as refusal:
+            if refusal.code != "setup-failed":
+                raise
+            return None
+        return runs[self.fences.index(self)]
 
     def trial(
         self, tree: str, doing: str, purpose: object, only: Sequence[Test] | None = None
@@ -195,7 +207,13 @@ class CachedCheck:
                 passed |= failures.passing_ids(run)
         return passed
 
-    def run_with(self, later: Sequence["CachedCheck"], tree: str) -> list[CheckRun]:
+    def run_with(
+        self,
+        later: Sequence["CachedCheck"],
+        tree: str,
+        reuse: Callable[[CheckRun], bool] = stands_as_a_pass,
+        words: str = "",
+    ) -> list[CheckRun]:
         """Run this first fence and the `later` ones in one checkout, and store each one's run."""
         fences = [self, *later]
         self._context.keep(tree)
@@ -203,12 +221,12 @@ class CachedCheck:
             stored = []
             for fence in fences:
                 known = fence._stored(fence._key(tree, False))
-                if known and stands_as_a_pass(known):
+                if known and reuse(known):
                     stored.append(known)
             if len(stored) == len(fences):
                 return stored
             for fence in fences:
-                fence._announce(doing(fence._check))
+                fence._announce(words or doing(fence._check))
             done = self._execute(tree, [FenceRun(fence._check) for fence in fences])
             runs = []
             for number, fence in enumerate(fences):

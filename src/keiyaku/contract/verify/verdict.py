@@ -35,8 +35,8 @@ class MergedTree(Struct, frozen=True):
     target_name: str = "the target"
     # False in a stack, whose members showed what their tests prove when each was verified alone.
     seeks_proof: bool = True
-    # The checks whose exit status on the target will be wanted, since it may prove the work.
-    may_prove: tuple[Check, ...] = ()
+    # Whether proof will be sought next, for which each check's status on the target is wanted.
+    proof_follows: bool = False
 
 
 def run_all(
@@ -75,6 +75,8 @@ def judges_of(
         judges.append(CheckJudge(repo, context, check, merged, tuple(public)))
         if not check.runs_on_a_copy:
             public.append(check)
+    for judge in judges:
+        judge.runs.fences = [each.runs for each in judges]
     return judges
 
 
@@ -137,7 +139,7 @@ class CheckJudge:
             return self._with_targets_failures(self._result(own, False, fault), own)
         if self.check.proves and self.merged.seeks_proof:
             return self._proof(own, self.trees_with_earlier_fences())
-        if own.report.runners and self.check in self.merged.may_prove:
+        if own.report.runners and self.merged.proof_follows:
             self.runs.strictly_on_target()  # If it passes, it serves as the baseline too.
         result = self._by_the_target(own, self.trees_with_earlier_fences())
         if result.lapses and self.earlier and not self._trees().machinery.executes:
