@@ -99,6 +99,7 @@ def growth_faults(name, samples):
 def soak(place, tasks):
     project = Project(place, tasks)
     options = ("--worker", "builder", "--check", "true", "--gates", "verified", "-j", "4")
+    options += ("--proof", "none")
     processes = {
         "mcp": project.start("mcp", stdout=subprocess.PIPE),
         "status --watch": project.start("status", "--watch"),
