@@ -11,7 +11,7 @@ from keiyaku.akuma.model.answers import blocked_reason
 from keiyaku.contract.commands import deliver
 from keiyaku.contract.landing import watch
 from keiyaku.contract.record import gates, proof
-from keiyaku.contract.record.entries import Actor, Briefed, Cause, RunEnded
+from keiyaku.contract.record.entries import Account, Actor, Briefed, Cause, RunEnded
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.views.status import views
@@ -22,11 +22,12 @@ from keiyaku.run.red_target import RedTarget
 from keiyaku.run.report import ContractReport, Outcome, total_cost
 from keiyaku.run.workers import Halted, RunWorkers
 from keiyaku.system.progress import Progress
-from keiyaku.system.text import one_line
+from keiyaku.system.text import one_line, storable
 
 # No change to the work would mend a setback with one of these causes.
 NOT_THE_WORKERS_TO_MEND: tuple[Cause, ...] = ("blocked", "fault", "empty", "lost", "declined")
 UNPROVEN = "unproven"
+LONGEST_ACCOUNT = 200_000
 
 
 class LoopOptions(Struct, frozen=True):
@@ -159,14 +160,15 @@ class ContractLoop:
 
     def _prompt(self, contract: Contract, worker: str, shortfall: Shortfall | None) -> str:
         """Each prompt has the whole terms, since some programs remember nothing between turns."""
-        checks = gates.gating_checks(contract, self._repo.settings())
-        project_checks = checks[len(contract.terms.checks) :]
-        parts = [prompts.instructions(contract, project_checks)]
+        parts = [prompts.instructions(contract, self._repo.settings())]
+        news = []
         earlier_workers = {briefing.worker for briefing in contract.briefings}
         if earlier_workers and worker not in earlier_workers:
-            parts.append(prompts.handover(contract, self._claim))
+            news.append(prompts.handover(contract))
         if shortfall:
-            parts.append(shortfall.for_worker)
+            news.append(shortfall.for_worker)
+        if news:
+            parts.append(prompts.news("\n\n".join(news)))
         return prompts.for_worker(parts)
 
     def _wait_for_worker(self, briefing: Briefed, *, resumed: bool = False) -> Shortfall | None:
@@ -191,11 +193,20 @@ class ContractLoop:
             return Shortfall(reason, prompts.CARRY_ON, hand_over=True)
 
         self._claim = result.answer
+        self._keep_account(briefing)
         why_blocked = blocked_reason(self._claim)
         if why_blocked:
             raise LoopEnded("blocked", why_blocked)
         self._progress(f"round {briefing.round}: it says: {one_line(self._claim)}")
         return None
+
+    def _keep_account(self, briefing: Briefed) -> None:
+        accounts = self._repo.journal.get(self._id).accounts
+        if accounts and accounts[-1].at > briefing.at:
+            return  # An earlier run kept it, and was stopped after that.
+        text = storable(self._claim[-LONGEST_ACCOUNT:])
+        account = Account(briefing.round, text, by=Actor(worker=briefing.worker))
+        self._repo.journal.append(self._id, account)
 
     def _report_walls(self, briefing: Briefed) -> None:
         for status in self._workers.working_on(self._id):
@@ -222,7 +233,7 @@ class ContractLoop:
         if reviewer and (shortfall or self._needs_review()):
             since = watch.progress_so_far(self._repo, self._id)
             self._progress(f"a fresh {reviewer} is reviewing")
-            review.review(self._repo, self._workers, self._open_contract(), reviewer, self._claim)
+            review.review(self._repo, self._workers, self._open_contract(), reviewer)
             shortfall = self._wait_for_queue(since)
 
         gate = self._gate(gates.REVIEWED) or self._gate(gates.PROVEN)
@@ -232,6 +243,8 @@ class ContractLoop:
             if objection:
                 reason += f": {objection}"
             return self._fell_short(reason, prompts.objection(gate.detail))
+        if shortfall and not reviewer:
+            raise LoopEnded("waiting")  # Only a person can accept the changed tests.
         if shortfall:
             return shortfall
         if gate and gate.name == gates.PROVEN and gate.status == "missing":
@@ -270,20 +283,21 @@ class ContractLoop:
                 raise LoopEnded("failed", reason)
         if setback.cause == "conflict":
             deliver.bring_in_conflict(self._repo, contract, _author(contract))
-        return self._fell_short(setback.reason, prompts.setback(setback), setback.cause)
+        return self._fell_short(setback.reason, prompts.setback(contract, setback), setback.cause)
 
     def _defends_test_changes(self) -> bool:
         """Whether the worker stands by a change to the tests, so that the reviewer must decide.
 
-        It does if it says so, or if it was told about the change and has kept it.
+        It does if it says so. A reviewing worker is also asked once the worker has been told
+        about the change and has kept it.
         """
         contract = self._open_contract()
-        if not self._options.reviewer or not contract.setback:
+        if not contract.setback or contract.setback.cause != "tests-changed":
             return False
-        if contract.setback.cause != "tests-changed":
-            return False
-        if prompts.TEST_CHANGE_MARK in self._claim:
+        if prompts.declares_test_change(self._claim):
             return True
+        if not self._options.reviewer:
+            return False
         return any(briefing.cause == "tests-changed" for briefing in contract.this_run)
 
     def _needs_review(self) -> bool:

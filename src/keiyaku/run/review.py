@@ -16,8 +16,8 @@ from keiyaku.contract.record.gates import REVIEWED
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.errors import Refused
-from keiyaku.git.commits import changes, patch, private_commit
-from keiyaku.run import prompts, review_hints
+from keiyaku.git.commits import patch, private_commit
+from keiyaku.run import review_prompt
 from keiyaku.run.workers import RunWorkers
 from keiyaku.sandbox.places import reviews_of
 from keiyaku.system.digests import digest
@@ -35,13 +35,12 @@ class Verdict(Struct, frozen=True):
     ] = []
 
 
-def review(
-    repo: Repository, workers: RunWorkers, contract: Contract, archetype: str, claim: str
-) -> None:
+def review(repo: Repository, workers: RunWorkers, contract: Contract, archetype: str) -> None:
     """Have a new worker judge the contract's delivery, and put its verdict in the journal."""
     delivery = contract.delivery
     assert delivery
-    subject = digest(contract.id, contract.terms.document, delivery.change, archetype, claim)[:12]
+    said = contract.accounts
+    subject = digest(contract.id, contract.terms.document, delivery.change, archetype, said)[:12]
     checkout = _checkout_directory(repo, subject)
     with ExitStack() as afterwards:
         afterwards.callback(remove_tree, checkout)
@@ -54,7 +53,9 @@ def review(
         reviewer = workers.call(archetype, checkout, contract.id, f"review {checkout.name}")
         afterwards.callback(workers.stop, reviewer)
 
-        prompt = _prompt(repo, contract, delivery, claim) + setup_note.read_text(encoding="utf-8")
+        diff = patch(repo.git, delivery.base, delivery.head)
+        prompt = review_prompt.compose(contract, repo.settings(), diff)
+        prompt += setup_note.read_text(encoding="utf-8")
         result = workers.ask(reviewer, prompt, "verdict", Verdict)
         if result.reason != "answered":
             why = result.error or result.reason
@@ -100,9 +101,3 @@ def _checkout_directory(repo: Repository, subject: str) -> Path:
     if left_over:
         return left_over[0]
     return reviews / f"{subject}-{os.urandom(4).hex()}"
-
-
-def _prompt(repo: Repository, contract: Contract, delivery: Delivered, claim: str) -> str:
-    diff = patch(repo.git, delivery.base, delivery.head)
-    hints = review_hints.find(changes(repo.git, delivery.base, delivery.head), diff)
-    return prompts.review(contract, diff, hints, claim)

@@ -155,6 +155,13 @@ class Briefed(Stamped, frozen=True, tag="briefed"):
     cause: str = ""  # The `Cause` of the setback that the worker was told of, or `unproven`.
 
 
+class Account(Stamped, frozen=True, tag="account"):
+    """What the worker said at the end of a round."""
+
+    round: int
+    text: str
+
+
 class RunEnded(Stamped, frozen=True, tag="run-ended"):
     outcome: str
     reason: str
@@ -285,6 +292,7 @@ Entry = (
     | Amended
     | ArcOpened
     | Briefed
+    | Account
     | RunEnded
     | Delivered
     | Verified

@@ -28,6 +28,7 @@ class Contract(Struct, frozen=True):
     arc: Arc | None = None
     briefings: tuple[e.Briefed, ...] = ()
     this_run: tuple[e.Briefed, ...] = ()  # Those of a run that has not ended.
+    accounts: tuple[e.Account, ...] = ()
     last_run: e.RunEnded | None = None
     delivery: e.Delivered | None = None
     deliverers: frozenset[str] = frozenset()
@@ -159,6 +160,8 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
             return replace(c, arc=entry.arc)
         case e.Briefed():
             return replace(c, briefings=(*c.briefings, entry), this_run=(*c.this_run, entry))
+        case e.Account():
+            return replace(c, accounts=(*c.accounts, entry))
         case e.RunEnded():
             return replace(c, this_run=(), last_run=entry)
         case e.Delivered():

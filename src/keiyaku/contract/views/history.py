@@ -56,6 +56,8 @@ def summary(entry: e.Entry) -> str:
             return entry.arc.title
         case e.Briefed():
             return f"round {entry.round}, {entry.worker}"
+        case e.Account():
+            return one_line(entry.text, 400)
         case e.RunEnded():
             return f"{entry.outcome}: {one_line(entry.reason, 400)}".removesuffix(": ")
         case e.Delivered():
