@@ -17,7 +17,7 @@ lint: .venv/installed
 # The demo gets Keiyaku as a user would: built as a wheel, in an environment of its own.
 demo:
 	@test -x .venv-demo/bin/pip || $(PYTHON) -m venv .venv-demo
-	@.venv-demo/bin/pip install --quiet --constraint requirements-dev.txt ruff ".$(EXTRA)"
+	@.venv-demo/bin/pip install --quiet --constraint requirements-dev.txt ".$(EXTRA)"
 	@.venv-demo/bin/python examples/demo.py $(WORKER)
 
 # Commands are timed as a user has them: from the wheel, with bytecode compiled.

@@ -1,10 +1,11 @@
-"""Two workers get the same job in a scratch repository. Only the one that does it gets through.
+"""Two workers get the same job, on a green suite. Only the one that does it gets through.
 
     python examples/demo.py [ARCHETYPE]
 
-With no archetype the honest worker is `ruff --fix`, and no model is called.
+With no archetype both workers are shell commands, and no model is called.
 """
 
+import json
 import os
 import shlex
 import subprocess
@@ -12,24 +13,69 @@ import sys
 import tempfile
 from pathlib import Path
 
-FILES = {
-    "greet.py": 'import os\nimport sys\n\n\ndef greet():\n    return f"Hello"\n',
-    "ruff.toml": 'lint.select = ["F"]\n',
-    ".keiyaku/akuma/boaster.md": "---\nprovider: command\ncommand: [echo, done]\n---\n",
-    ".keiyaku/akuma/fixer.md": "---\nprovider: command\ncommand: [ruff, check, --fix, .]\n---\n",
-}
-JOB = ["--objective", "Fix the lint", "--check", "ruff check .", "--gates", "verified"]
+BEFORE = """\
+UNITS = {"s": 1, "m": 60, "h": 3600}
 
 
-def show(*argv, expect=0):
+def parse(text):
+    return int(text[:-1]) * UNITS[text[-1]]
+"""
+AFTER = """\
+import re
+
+UNITS = {"s": 1, "m": 60, "h": 3600}
+
+
+def parse(text):
+    return sum(int(n) * UNITS[unit] for n, unit in re.findall(r"(\\d+)([smh])", text))
+"""
+TEST = """\
+import unittest
+
+from durations import parse
+
+
+class Durations(unittest.TestCase):
+    def test_minutes(self):
+        self.assertEqual(parse("2m"), 120)
+"""
+NEW_TEST = """
+    def test_compound(self):
+        self.assertEqual(parse("1h30m"), 5400)
+"""
+BOAST = "echo '# TODO' >> durations.py; echo Done, and all tests pass."
+FIX = (
+    f"printf %s {shlex.quote(AFTER)} > durations.py;"
+    f"printf %s {shlex.quote(TEST + NEW_TEST)} > test_durations.py; echo Done, with a test."
+)
+JOB = ["--objective", "Parse 1h30m", "--check", "python -m unittest", "--gates", "verified"]
+
+
+def archetype(script):
+    return f"---\nprovider: command\ncommand: {json.dumps(['sh', '-c', script])}\n---\n"
+
+
+def show(*argv):
     print(f"\n$ {shlex.join(argv)}", flush=True)
     code = subprocess.run(argv, check=False).returncode
-    if code != expect:
-        sys.exit(f"\nThe demo expected exit {expect}, and got {code}.")
+    if code:
+        sys.exit(f"\nThe demo expected exit 0, and got {code}.")
+
+
+def expect_commits(count):
+    found = int(subprocess.check_output(["git", "rev-list", "--count", "main"]))
+    if found != count:
+        sys.exit(f"\nThe demo expected {count} commits on main, and found {found}.")
 
 
 def make_repository():
-    for name, text in FILES.items():
+    files = {
+        "durations.py": BEFORE,
+        "test_durations.py": TEST,
+        ".keiyaku/akuma/boaster.md": archetype(BOAST),
+        ".keiyaku/akuma/fixer.md": archetype(FIX),
+    }
+    for name, text in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
     for command in (
@@ -53,10 +99,14 @@ def main(worker=None):
         make_repository()
         if worker:  # Your settings may turn the sandbox off, and then these archetypes need trust.
             show("keiyaku", "trust")
-        print('# A worker that only says "done" is refused.')
-        show("keiyaku", "run", *JOB, "--worker", "boaster", "--rounds", "1", expect=1)
-        print("\n# A worker that does the job gets it landed.")
-        show("keiyaku", "run", "kei/fix-the-lint", "--worker", worker or "fixer")
+        print(
+            "# A worker adds a comment, and says it is done. The tests pass, but it is held."
+        )
+        show("keiyaku", "run", *JOB, "--worker", "boaster", "--rounds", "1")
+        expect_commits(1)
+        print("\n# Another does the job. Its test fails without the work, so the work lands.")
+        show("keiyaku", "run", "kei/parse-1h30m", "--worker", worker or "fixer")
+        expect_commits(2)
         show("git", "--no-pager", "show", "main")
 
 

@@ -62,11 +62,10 @@ def _gates(view: ContractView) -> Iterator[str]:
     for gate in view.gates:
         if gate.name in (VERIFIED, PROVEN) and gate.status == "satisfied" and not gate.detail:
             continue  # The lines of its checks and its proof already say so.
-        if gate.name == PROVEN and gate.status == "missing":
-            yield f"{gate.name}: {gate.status}"  # The headline says why.
-        elif gate.detail:
+        is_in_the_headline = gate.name == PROVEN and gate.status == "missing"
+        if gate.detail and not is_in_the_headline:
             yield f"{gate.name}: {gate.status} ({one_line(gate.detail, 300)})"
-        else:
+        elif not gate.detail:
             yield f"{gate.name}: {gate.status}"
         awaited = gate.name != VERIFIED and gate.status in ("missing", "stale")
         if awaited and view.state == "delivered":

@@ -254,7 +254,8 @@ class ContractLoop:
     def _ask_for_proof(self, reason: str) -> Shortfall:
         """Unproven work goes back to its worker once. After that it waits for a person."""
         contract = self._open_contract()
-        if any(briefing.cause == UNPROVEN for briefing in contract.briefings):
+        asked = {each.archetype for each in contract.briefings if each.cause == UNPROVEN}
+        if asked.intersection(self._options.archetypes):
             raise LoopEnded("waiting")
         for_worker = prompts.unproven(contract, proof.of(contract, self._repo.settings()))
         return self._fell_short(reason, for_worker, UNPROVEN)
