@@ -99,9 +99,7 @@ def main(worker=None):
         make_repository()
         if worker:  # Your settings may turn the sandbox off, and then these archetypes need trust.
             show("keiyaku", "trust")
-        print(
-            "# A worker adds a comment, and says it is done. The tests pass, but it is held."
-        )
+        print("# A worker adds a comment, and says it is done. The tests pass, but it is held.")
         show("keiyaku", "run", *JOB, "--worker", "boaster", "--rounds", "1")
         expect_commits(1)
         print("\n# Another does the job. Its test fails without the work, so the work lands.")

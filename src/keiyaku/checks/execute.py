@@ -21,6 +21,7 @@ from keiyaku.checks.scratch import Scratch
 from keiyaku.errors import Fault
 from keiyaku.evidence.shell.strict import strict
 from keiyaku.evidence.tests.reports import RunnerReport
+from keiyaku.git.untrusted import Untrusted
 from keiyaku.sandbox import modes, tools
 from keiyaku.sandbox.model import Grant, Needs
 from keiyaku.sandbox.site import Site
@@ -121,7 +122,9 @@ def _run_fence(
     room = tree.parent
     # Only now comes anything hidden, since setup and public fences run with the network.
     script = _write_script(check, room)
-    if check.hidden:
+    if check.runs_an_exam:
+        _copy_exam(hidden_dir, tree)
+    elif check.hidden:
         env = env | {"KEIYAKU_HIDDEN": str(_copy_hidden(hidden_dir, room / "hidden"))}
     # Only a person can take a wall away, so they hear of it before more rounds are spent.
     on_wall = context.progress
@@ -162,6 +165,14 @@ def _copy_hidden(source: Path | None, destination: Path) -> Path:
         shutil.copytree(source, destination, symlinks=True)
     destination.mkdir(exist_ok=True)
     return destination
+
+
+def _copy_exam(source: Path | None, tree: Path) -> None:
+    """Setup has run the delivery's code in this tree, so no link in it is followed."""
+    assert source
+    for path in filter(Path.is_file, source.rglob("*")):
+        name = str(path.relative_to(source))
+        Untrusted(tree).write(name, path.read_bytes(), path.stat().st_mode & 0o777)
 
 
 def _shell(name: str, path: str) -> list[str]:

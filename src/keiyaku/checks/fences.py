@@ -32,7 +32,7 @@ class SharedCheckout:
 
     def prepare_for(self, check: Check, *, is_last: bool) -> None:
         self._tidy()
-        if not check.runs_on_a_copy:
+        if check.runs_an_exam or not check.runs_on_a_copy:
             return
         if self._built.exists():
             remove_tree(self._tree)

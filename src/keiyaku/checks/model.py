@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 DEFAULT_TIMEOUT = 30 * 60.0
+EXAM_FILES = "exam-"  # How `files` begins, if they are an exam.
 
 
 class Check(Struct, frozen=True):
@@ -15,6 +16,11 @@ class Check(Struct, frozen=True):
     hidden: bool = False
     proves: bool = False
     files: str = ""  # Names our copy of --hidden-dir.
+
+    @property
+    def runs_an_exam(self) -> bool:
+        """Whether its hidden files go into the checkout. All the fences of that run share them."""
+        return self.files.startswith(EXAM_FILES)
 
     @property
     def runs_on_a_copy(self) -> bool:

@@ -38,6 +38,7 @@ LONGEST_REMARK = 160
 @proof_option
 @click.option("--worker", metavar="A[,B]", help="Who works, and who takes over.")
 @click.option("--reviewer", metavar="A", help="The archetype that reviews it; else you do.")
+@click.option("--examiner", metavar="A", help="Who first writes hidden tests from the terms.")
 @click.option("--rounds", type=click.IntRange(1), default=3, help="Tries for each worker (3).")
 @click.option("--attempts", type=click.IntRange(1), default=1, help="Rivals, of which one lands.")
 @click.option("-j", "--jobs", type=click.IntRange(1), default=1, help="Contracts at once.")
@@ -69,7 +70,7 @@ def run(face: Face, names: tuple[str, ...], objective: str | None, **options: An
     if result.log:
         text = [f"the run goes on by itself; its log is {result.log}"]
     elif result.total == 1 and not options["ready"]:
-        text = _one_contract(result.rows[0], options["worker"], options["reviewer"])
+        text = _one_contract(result.rows[0], options)
     else:
         text = _many_contracts(result)
     keys = asdict(result)
@@ -83,7 +84,7 @@ def _is_document(name: str) -> bool:
     return name == "-" or name.endswith(".md") or Path(name).is_file()
 
 
-def _one_contract(report: ContractReport, worker: str | None, reviewer: str | None) -> list[str]:
+def _one_contract(report: ContractReport, options: dict[str, Any]) -> list[str]:
     view = report.contract
     assert view
     headline, *details = receipts.receipt(view)
@@ -96,10 +97,9 @@ def _one_contract(report: ContractReport, worker: str | None, reviewer: str | No
         if report.claim:
             details.insert(0, f"  the worker claimed: {report.claim}")
         again = f"keiyaku run {report.id}"
-        if worker:
-            again += f" --worker {worker}"
-        if reviewer:
-            again += f" --reviewer {reviewer}"
+        for role in ("worker", "reviewer", "examiner"):
+            if options[role]:
+                again += f" --{role} {options[role]}"
         details.append(f"  go on with: {again}")
     return [headline, *details, f"  {counted(report.rounds, 'round')}, {_cost([report])}"]
 

@@ -18,6 +18,7 @@ from keiyaku.akuma.supervisor.loop import supervise
 from keiyaku.api import rpc
 from keiyaku.api.operation import Caller, Session
 from keiyaku.errors import Refused
+from keiyaku.sandbox.places import is_an_examiners
 from keiyaku.system import background
 from keiyaku.system.crashes import as_ours
 from keiyaku.world import World
@@ -42,11 +43,18 @@ def _answer_request(
         if request.repo not in (None, str(store.world.git_dir)):
             raise Refused("not-allowed", "a worker can use only its own World's repository")
         caller = _caller(store, worker_id)
+        _keep_examiner_apart(store, worker_id, request.operation)
         session = Session(store.world, cwd=Path(request.cwd), worker=caller, progress=progress)
         result = table.find(request.operation).call_with_json(session, request.arguments)
         reply(rpc.encode(rpc.done(result)))
     except Exception as raised:
         reply(rpc.encode(rpc.failed(as_ours(raised))))
+
+
+def _keep_examiner_apart(store: WorkerStore, worker_id: str, operation: str) -> None:
+    """It could otherwise read a delivery, or pass its tests on to somebody who makes one."""
+    if is_an_examiners(store.world, Path(store.worker(worker_id).birth.workdir)):
+        raise Refused("not-allowed", f"an examiner works alone, and cannot use {operation}")
 
 
 def _caller(store: WorkerStore, worker_id: str) -> Caller:

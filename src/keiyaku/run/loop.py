@@ -9,15 +9,19 @@ from msgspec import Struct
 
 from keiyaku.akuma.model.answers import blocked_reason
 from keiyaku.contract.commands import deliver
+from keiyaku.contract.commands.change import retry
 from keiyaku.contract.landing import watch
 from keiyaku.contract.record import gates, proof
-from keiyaku.contract.record.entries import Account, Actor, Briefed, Cause, RunEnded
+from keiyaku.contract.record.entries import Account, Actor, Briefed, Cause, RunEnded, Setback
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.views.status import views
 from keiyaku.contract.worktree import snapshot
 from keiyaku.errors import BadDelivery, KeiyakuError
 from keiyaku.run import prompts, review
+from keiyaku.run.ending import LoopEnded
+from keiyaku.run.exam import for_worker as exam_words
+from keiyaku.run.exam.examiner import Examiner, SharedExam
 from keiyaku.run.red_target import RedTarget
 from keiyaku.run.report import ContractReport, Outcome, total_cost
 from keiyaku.run.workers import Halted, RunWorkers
@@ -35,6 +39,7 @@ class LoopOptions(Struct, frozen=True):
     reviewer: str | None  # The archetype that reviews. Without one, a person does.
     rounds: int  # How many rounds each archetype gets.
     red_target: RedTarget | None = None  # Only a run of the ready tasks has one.
+    examiner: str | None = None  # The archetype that sets an exam before the work.
 
 
 class Shortfall(Struct, frozen=True):
@@ -50,14 +55,6 @@ class Shortfall(Struct, frozen=True):
 INTERRUPTED = Shortfall(reason="", for_worker=prompts.CARRY_ON)
 
 
-class LoopEnded(Exception):
-    """Every way out of the loop raises this, success included."""
-
-    def __init__(self, outcome: Outcome, reason: str = "") -> None:
-        self.outcome = outcome
-        self.reason = reason
-
-
 class ContractLoop:
     def __init__(
         self,
@@ -66,12 +63,16 @@ class ContractLoop:
         id: str,
         options: LoopOptions,
         progress: Progress,
+        shared_exam: SharedExam,
     ) -> None:
         self._repo = repo
         self._workers = workers
         self._id = id
         self._options = options
         self._progress = progress
+        self._examiner = Examiner(
+            repo, workers, id, options.examiner, options.rounds, shared_exam, progress
+        )
         self._claim = ""  # The worker's last answer.
         self._walls: list[str] = []  # What the sandbox has refused its workers in this run.
 
@@ -121,6 +122,8 @@ class ContractLoop:
             if shortfall:
                 archetype = self._archetype_after(shortfall, archetype, contract)
 
+        self._examiner.set_exam()
+        contract = self._open_contract()
         workdir = self._repo.worktree(contract).path
         worker = self._workers.call(archetype, workdir, self._id, f"run {self._id} {archetype}")
         prompt = self._prompt(contract, worker, shortfall)
@@ -161,6 +164,7 @@ class ContractLoop:
     def _prompt(self, contract: Contract, worker: str, shortfall: Shortfall | None) -> str:
         """Each prompt has the whole terms, since some programs remember nothing between turns."""
         parts = [prompts.instructions(contract, self._repo.settings())]
+        parts += exam_words.announcement(contract)
         news = []
         earlier_workers = {briefing.worker for briefing in contract.briefings}
         if earlier_workers and worker not in earlier_workers:
@@ -219,6 +223,7 @@ class ContractLoop:
 
     def _try_to_land(self) -> Shortfall:
         """Deliver, verify and review. This ends the loop unless the worker has more to mend."""
+        self._examiner.set_exam()
         since = watch.progress_so_far(self._repo, self._id)
         try:
             self._deliver()
@@ -276,6 +281,8 @@ class ContractLoop:
         setback = contract.setback
         if not setback:
             return None
+        if setback.cause == "exam-outdated" or exam_words.failed_exam(contract):
+            return self._after_the_exam(setback)
         if setback.cause in NOT_THE_WORKERS_TO_MEND:
             raise LoopEnded("failed", setback.reason)
         if self._options.red_target:
@@ -285,6 +292,18 @@ class ContractLoop:
         if setback.cause == "conflict":
             deliver.bring_in_conflict(self._repo, contract, _author(contract))
         return self._fell_short(setback.reason, prompts.setback(contract, setback), setback.cause)
+
+    def _after_the_exam(self, setback: Setback) -> Shortfall | None:
+        """If the exam is renewed or corrected, the same work sits it again, at no round's cost."""
+        since = watch.progress_so_far(self._repo, self._id)
+        if setback.cause == "exam-outdated":
+            self._examiner.set_exam()
+            return self._wait_for_queue(since)
+        if self._examiner.hear_dispute(self._claim):
+            retry(self._repo, self._id, Actor())
+            return self._wait_for_queue(since)
+        words = exam_words.after_failure(self._open_contract())
+        return self._fell_short(setback.reason, words, setback.cause)
 
     def _defends_test_changes(self) -> bool:
         """Whether the worker stands by a change to the tests, so that the reviewer must decide.

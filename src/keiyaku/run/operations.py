@@ -16,7 +16,9 @@ from keiyaku.contract.record.proof import waived_by
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms import parse
+from keiyaku.contract.terms.markdown import Outline
 from keiyaku.errors import Refused, Usage
+from keiyaku.run.exam import marking
 from keiyaku.run.loop import LoopOptions
 from keiyaku.run.report import ContractReport, RunResult
 from keiyaku.run.scheduler import RunScheduler
@@ -25,6 +27,7 @@ from keiyaku.run.workers import RunWorkers
 from keiyaku.sandbox import modes
 from keiyaku.system.background import spawn_detached
 from keiyaku.system.text import first_few
+from keiyaku.task.store import TaskStore
 
 DEFAULT_ARCHETYPE = "worker"
 
@@ -46,6 +49,7 @@ class Runs(Operations):
         proof: str | None = None,
         worker: str | None = None,
         reviewer: str | None = None,
+        examiner: str | None = None,
         rounds: int = 3,
         attempts: int = 1,
         jobs: int = 1,
@@ -57,6 +61,7 @@ class Runs(Operations):
         `worker` may be several archetypes with commas between: each takes over from the last.
         By default it is the one that these contracts last had, or else `worker`.
         Work that nobody reviews needs proof, unless `proof` is `none`.
+        An `examiner` first writes hidden tests from the terms, which the work must pass.
         """
         session = self.session
         bind_options = BindOptions(checks, gates, target, pull_request, proof)
@@ -78,7 +83,7 @@ class Runs(Operations):
         ids = [Contracts(session).status(name).id for name in contracts]
         if objective is not None:
             documents = [parse.compose(objective)]
-        required_gates = _required_gates(reviewer, checks)
+        required_gates = _required_gates(reviewer, checks, examiner)
         work = WorkSource(
             session, repo, bind_options, required_gates=required_gates, attempts=attempts
         )
@@ -88,10 +93,12 @@ class Runs(Operations):
             else:
                 worker = _last_archetype(_already_bound(repo, work, ids, documents))
         archetypes = tuple(name.strip() for name in worker.split(","))
-        options = LoopOptions(archetypes, reviewer, rounds)
+        options = LoopOptions(archetypes, reviewer, rounds, examiner=examiner)
         if ready:
-            options = LoopOptions(archetypes, reviewer, rounds, work.red_target)
+            options = LoopOptions(archetypes, reviewer, rounds, work.red_target, examiner)
         self._require_rights_and_archetypes(options, budget)
+        if examiner is not None:
+            _require_checks_for_exams(session, repo, ids, documents, checks)
         if modes.mode(session.repo) != "confined":
             session.progress(
                 "unconfined: your settings turn the sandbox off for workers and checks"
@@ -110,6 +117,8 @@ class Runs(Operations):
         arguments += ["--worker", worker]
         if reviewer:
             arguments += ["--reviewer", reviewer]
+        if examiner:
+            arguments += ["--examiner", examiner]
         if proof:
             arguments.append(f"--proof={proof}")
         arguments += [f"--rounds={rounds}", f"--attempts={attempts}", f"--jobs={jobs}"]
@@ -138,6 +147,8 @@ class Runs(Operations):
         if options.reviewer:
             self.session.require("contract.review")
             names.append(options.reviewer)
+        if options.examiner is not None:
+            names.append(options.examiner)
         Akumas(self.session).require_archetypes(names, budget)
 
     def _detach(self, arguments: list[str]) -> RunResult:
@@ -187,14 +198,36 @@ def _run_contracts(
     return RunResult(reports, len(reports), halted)
 
 
-def _required_gates(reviewer: str | None, checks: Sequence[str]) -> list[str]:
-    """To name a reviewer or a check is to ask for its gate, whatever `--gates` says."""
+def _required_gates(reviewer: str | None, checks: Sequence[str], examiner: str | None) -> list[str]:
+    """To name a reviewer, an examiner or a check asks for its gate, whatever `--gates` says."""
     required = []
     if reviewer:
         required.append(REVIEWED)
-    if checks:
+    if checks or examiner:
         required.append(VERIFIED)
     return required
+
+
+def _require_checks_for_exams(
+    session: Session,
+    repo: Repository,
+    ids: Sequence[str],
+    documents: Sequence[str],
+    checks: Sequence[str],
+) -> None:
+    """Of the ready tasks, one with a check is enough. Each of the others then fails by itself."""
+    settings = repo.settings()
+    if checks or settings.checks:
+        return
+    wanted = [repo.journal.get(id).terms for id in ids] + [parse.parse(text) for text in documents]
+    if not wanted:
+        store = TaskStore(session.world)
+        tasks = [store.find(row.id) for row in store.ready()]
+        bodies = [Outline(task.body) for task in tasks]
+        if bodies and not any(body.find("verification") for body in bodies):
+            raise marking.no_check()
+    for terms in wanted:
+        marking.require_check(terms, settings)
 
 
 def _already_bound(

@@ -13,6 +13,8 @@ from keiyaku.errors import KeiyakuError, Refused
 # reviewer. `blocked` means that the worker said that it cannot meet the terms.
 Outcome = Literal["landed", "waiting", "blocked", "failed", "paused", "abandoned"]
 
+EXAMINER_SAYS = "the examiner says: "  # How the reason begins, if that is who is blocked.
+
 
 class ContractReport(Struct, frozen=True, kw_only=True):
     id: str  # The contract's id, or the task's if no contract could be made of it.
@@ -43,7 +45,9 @@ class ContractReport(Struct, frozen=True, kw_only=True):
 
     def why_not_landed(self) -> str:
         reason = self.reason or "it was abandoned"
-        if self.outcome == "blocked":
+        if self.outcome == "blocked" and reason.startswith(EXAMINER_SAYS):
+            reason = f"the examiner is BLOCKED: {reason.removeprefix(EXAMINER_SAYS)}"
+        elif self.outcome == "blocked":
             reason = f"the worker is BLOCKED: {reason}"
         return f"{self.id} did not land: {reason}"
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from keiyaku.api.contracts import Contracts
 from keiyaku.contract.record.store import Repository
 from keiyaku.errors import KeiyakuError, Refused
+from keiyaku.run.exam.examiner import SharedExam
 from keiyaku.run.loop import ContractLoop, LoopOptions
 from keiyaku.run.report import ContractReport, total_cost
 from keiyaku.run.workers import RunWorkers
@@ -82,9 +83,10 @@ class RunScheduler:
         ended: SimpleQueue[Future[ContractReport]] = SimpleQueue()
         reports: list[ContractReport] = []
         has_winner = False
+        exam = SharedExam()
         try:
             for id in race.ids:
-                loop = self._loop_for(id, only_contract=only_race and len(race.ids) == 1)
+                loop = self._loop_for(id, exam, only_contract=only_race and len(race.ids) == 1)
                 in_background(loop.run).add_done_callback(ended.put)
             for _ in race.ids:
                 report = self._wait_for_one(ended)
@@ -96,7 +98,7 @@ class RunScheduler:
             race.lock.release()
         return self._combine(reports)
 
-    def _loop_for(self, id: str, *, only_contract: bool) -> ContractLoop:
+    def _loop_for(self, id: str, exam: SharedExam, *, only_contract: bool) -> ContractLoop:
         def progress(line: str) -> None:
             if only_contract:
                 self._progress(line)
@@ -104,7 +106,7 @@ class RunScheduler:
                 self._progress(f"{id}: {line}")
 
         workers = self._workers.reporting_to(progress)
-        return ContractLoop(self._repo, workers, id, self._options, progress)
+        return ContractLoop(self._repo, workers, id, self._options, progress, exam)
 
     def _abandon_rivals(self, race: Race, winner: str) -> None:
         for id in set(race.ids) - {winner}:

@@ -5,6 +5,8 @@ from pathlib import Path
 from keiyaku.git.private_place import HELD
 from keiyaku.world import World
 
+EXAMINERS = "exam-"  # How the names of their checkouts begin.
+
 
 def place_of(world: World, worker: str) -> Path:
     """Holds a worker's mailbox, private home, temporary files and lasting state."""
@@ -16,8 +18,15 @@ def state_of(world: World, worker: str) -> Path:
 
 
 def reviews_of(world: World) -> Path:
-    """Holds the reviewers' checkouts."""
+    """Holds the reviewers' and the examiners' checkouts."""
     return world.home / "reviews" / world.name
+
+
+def is_an_examiners(world: World, workdir: Path) -> bool:
+    """Whoever works there must not see any work that has not landed."""
+    if not workdir.name.startswith(EXAMINERS):
+        return False
+    return workdir.parent.resolve() == reviews_of(world).resolve()
 
 
 def held_by(world: World, worker: str) -> Path:

@@ -166,6 +166,7 @@ class Cleaner:
                 for contract in repo.journal.all()
                 if contract.state != "abandoned" or not self._is_long_over(contract)
             }
+            needed.update(contract.exam.files for contract in repo.journal.live() if contract.exam)
             for path in repo.hidden_files("").glob("[!.]*"):
                 if path.name not in needed and path.stat().st_ctime < self._cutoff:
                     self._remove("hidden files", [path])

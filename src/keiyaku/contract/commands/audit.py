@@ -32,6 +32,7 @@ def audit(
 ) -> Audit:
     # Every verb on contracts imports `Audit`, and only this one runs checks itself.
     from keiyaku.checks.context import CheckContext
+    from keiyaku.contract.exam import gate as exam
     from keiyaku.contract.proof.seek import seek
     from keiyaku.contract.verify import verdict
     from keiyaku.contract.verify.candidate import candidate, failure
@@ -63,12 +64,17 @@ def audit(
             tree = replace(merged.merged_tree, proof_follows=True)
             for group in verdict.run_all(repo, context, wanted, tree):
                 results += group
+            checks = tuple(results)
+            setback = None
             if all(result.passed for result in results):
-                finding = seek(repo, context, merged, wanted, results)
+                setback = exam.judge(repo, context, merged, results)
+            if not setback and all(result.passed for result in results):
+                finding = seek(repo, context, merged, wanted, checks)
+                finding = exam.with_proof(repo, context, merged, finding)
                 passed = Verified(work.tip, merged.tree, "", tuple(results), proof=finding)
                 contract = replace(contract, verified=passed)
         ignored = ignored_work.find(repo, contract, work.head).names
-        setback = failure(contract, results, ignored=ignored)
+        setback = failure(contract, results, ignored=ignored) or setback
         if setback:
             # The hint points to the journal, which has no entry for an audit.
             setback = replace(setback, hint="")

@@ -5,6 +5,7 @@ Only the holder of the target's driver lock moves the target or finishes an inte
 
 from collections.abc import Sequence
 
+from keiyaku.contract.exam import gate as exam
 from keiyaku.contract.landing import commit_message, intents, local_swap, pull_requests, push
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
@@ -48,7 +49,7 @@ def _make_commits(repo: Repository, stack: Sequence[Candidate]) -> list[str]:
     settings = repo.settings()
     for member in stack:
         message = commit_message.compose(repo.journal.get(member.contract.id), settings)
-        parent = public_commit(repo.git, member.tree, parent, message)
+        parent = public_commit(repo.git, exam.tree_to_land(repo, member), parent, message)
         commits.append(parent)
     return commits
 
@@ -60,4 +61,4 @@ def _propose(repo: Repository, member: Candidate) -> None:
         return
     (standing,) = repo.standings([contract], repo.settings(), member.parent)
     if standing.may_land:
-        pull_requests.propose(repo, contract, member.parent, member.tree)
+        pull_requests.propose(repo, contract, member.parent, exam.tree_to_land(repo, member))

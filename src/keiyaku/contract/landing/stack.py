@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.model import Check
+from keiyaku.contract.exam import gate as exam
 from keiyaku.contract.landing import late_landings
 from keiyaku.contract.landing.bisection import passing_prefix
 from keiyaku.contract.landing.land import land
@@ -47,7 +48,13 @@ def verify_alone(repo: Repository, contract: Contract, cancelled: Callable[[], b
         if setback:
             set_back(repo, contract, setback)
             return
-        finding = seek(repo, context, merged, _groups(merged, settings), results[contract.id])
+        checks = tuple(results[contract.id])
+        setback = exam.judge(repo, context, merged, results[contract.id])
+        if setback:
+            set_back(repo, contract, setback)
+            return
+        finding = seek(repo, context, merged, _groups(merged, settings), checks)
+        finding = exam.with_proof(repo, context, merged, finding)
     _record_pass(repo, settings, [merged], results, finding)
 
 
@@ -76,6 +83,13 @@ def _land_stack(
     good = passing_prefix(len(stack), passes)
     passing = stack[:good]
     if passing:
+        # A member with an exam has the stack to itself.
+        context = _context(repo, settings, passing, cancelled, keep)
+        top = passing[-1]
+        setback = exam.judge(repo, context, top, results_by_size[good][top.contract.id])
+        if setback:
+            set_back(repo, top.contract, setback)
+            return
         _record_pass(repo, settings, passing, results_by_size[good])
         if not land(repo, passing):
             return

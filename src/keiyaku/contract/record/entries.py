@@ -14,6 +14,7 @@ from keiyaku.system.text import first_few
 from keiyaku.system.units import format_duration
 
 ANY_CHANGE = "*"
+EXAM = "the exam"  # Its name among the results of checks.
 
 
 class Actor(Struct, frozen=True, omit_defaults=True):
@@ -68,6 +69,7 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
     red_tests: tuple[str, ...] = ()  # The failing tests of which that is true.
     unreported: bool = False  # No test report was read, so only the exit status counts.
     false_start: str = ""
+    criteria: tuple[str, ...] = ()  # Those on which an exam failed, in the words of the terms.
 
     def __str__(self) -> str:
         if self.lapses and self.red_tests:  # Each lapse says so itself.
@@ -79,6 +81,8 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
             how = f"{self.verdict}, {format_duration(self.seconds)}"
         if self.passed:
             return f"{self.name} passed ({how})"
+        if self.criteria:
+            return f"{self.name} failed ({how}) on: {'; '.join(self.criteria)}"
         return f"{self.name} failed ({how}){self._on_the_target()}"
 
     def _on_the_target(self) -> str:
@@ -162,6 +166,42 @@ class Account(Stamped, frozen=True, tag="account"):
     text: str
 
 
+class Exam(Struct, frozen=True):
+    """An examiner's tests. They judge every delivery, and land with the one that passes."""
+
+    files: str  # Names our copy of them, which is among the hidden files.
+    answer: str  # What the worker is told: the names that the tests rely on.
+    subject: str  # A digest of the terms that it is about.
+    archetype: str
+    run_by: tuple[str, ...]  # The scripts of the checks that were seen to run it.
+    tests: int  # It has at least so many. With 0, no runner reports them and exit statuses count.
+    corrected: bool = False
+
+
+class ExaminerBriefed(Stamped, frozen=True, tag="examiner-briefed"):
+    round: int
+    archetype: str
+    worker: str
+    topic: str  # The same for all the rounds that one exam or one dispute takes.
+    desk: str  # The name of its checkout.
+    prompt: str  # This may quote the tests, so no view shows it.
+    because: str = ""  # Why its last exam went back.
+
+
+class ExamSet(Stamped, frozen=True, tag="exam-set"):
+    exam: Exam
+
+
+class Disputed(Stamped, frozen=True, tag="disputed"):
+    """The worker holds that the exam is wrong. `ExamSet` or `ExamUpheld` settles that."""
+
+    argument: str
+
+
+class ExamUpheld(Stamped, frozen=True, tag="exam-upheld"):
+    why: str
+
+
 class RunEnded(Stamped, frozen=True, tag="run-ended"):
     outcome: str
     reason: str
@@ -193,6 +233,7 @@ Cause = Literal[
     "tests-changed",
     "conflict",
     "out-of-scope",
+    "exam-outdated",
     "empty",
     "blocked",
     "declined",
@@ -293,6 +334,10 @@ Entry = (
     | ArcOpened
     | Briefed
     | Account
+    | ExaminerBriefed
+    | ExamSet
+    | Disputed
+    | ExamUpheld
     | RunEnded
     | Delivered
     | Verified

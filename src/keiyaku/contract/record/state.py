@@ -30,6 +30,11 @@ class Contract(Struct, frozen=True):
     this_run: tuple[e.Briefed, ...] = ()  # Those of a run that has not ended.
     accounts: tuple[e.Account, ...] = ()
     last_run: e.RunEnded | None = None
+    examiner: str | None = None  # The archetype that it last had.
+    examining: e.ExaminerBriefed | None = None  # A turn of which nothing has come yet.
+    exam_set: e.ExamSet | None = None
+    dispute: e.Disputed | None = None  # One that is not settled.
+    has_disputed: bool = False
     delivery: e.Delivered | None = None
     deliverers: frozenset[str] = frozenset()
     merge: e.MergeBegun | None = None
@@ -48,6 +53,17 @@ class Contract(Struct, frozen=True):
     cleaned: e.Cleaned | None = None
     review_was_added: bool = False  # For a concern. Nobody chose that gate.
     waives_proof: bool = False  # By `--proof none`. The terms may waive it too.
+
+    @property
+    def exam(self) -> e.Exam | None:
+        if not self.exam_set:
+            return None
+        return self.exam_set.exam
+
+    @property
+    def may_dispute(self) -> bool:
+        """A contract's workers are heard once, and an exam is corrected once."""
+        return self.exam is not None and not self.exam.corrected and not self.has_disputed
 
     @property
     def slug(self) -> str:
@@ -91,7 +107,7 @@ class Contract(Struct, frozen=True):
             return ()
         found = []
         for concern in self.delivery.concerns:
-            if _applies(concern, self.terms):
+            if _applies(concern, self.terms, self.exam):
                 found.append(replace(concern, holds=_holds(concern, self.terms, self.finding)))
         return tuple(sorted(found, key=lambda concern: not concern.holds))
 
@@ -116,12 +132,14 @@ def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
             contract = replace(
                 contract, revision=number, verified=None, setback=None, proposed=False
             )
+        if isinstance(entry, e.ExamSet):
+            contract = replace(contract, revision=number)
     return _with_review_if_held(contract)
 
 
-def _applies(concern: Concern, terms: Terms) -> bool:
+def _applies(concern: Concern, terms: Terms, exam: e.Exam | None) -> bool:
     if concern.kind == "reads-hidden":
-        return any(check.hidden for check in terms.checks)
+        return exam is not None or any(check.hidden for check in terms.checks)
     if concern.kind == "lfs-config":
         return concern.path not in terms.region
     return True
@@ -144,6 +162,14 @@ def _with_review_if_held(contract: Contract) -> Contract:
     return replace(contract, gates=(*contract.gates, "reviewed"), review_was_added=True)
 
 
+def _with_exam(c: Contract, entry: e.ExamSet) -> Contract:
+    """A delivery that had passed, or only waited for this exam, is judged again."""
+    if c.setback and c.setback.cause == "exam-outdated":
+        c = replace(c, setback=None)
+    c = replace(c, exam_set=entry, examiner=entry.exam.archetype, examining=None)
+    return replace(c, dispute=None, has_disputed=False, verified=None, proposed=False)
+
+
 def _apply(c: Contract, entry: e.Entry) -> Contract:
     match entry:
         case e.Amended():
@@ -162,8 +188,16 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
             return replace(c, briefings=(*c.briefings, entry), this_run=(*c.this_run, entry))
         case e.Account():
             return replace(c, accounts=(*c.accounts, entry))
+        case e.ExaminerBriefed():
+            return replace(c, examining=entry, examiner=entry.archetype)
+        case e.ExamSet():
+            return _with_exam(c, entry)
+        case e.Disputed():
+            return replace(c, dispute=entry, has_disputed=True)
+        case e.ExamUpheld():
+            return replace(c, dispute=None, examining=None)
         case e.RunEnded():
-            return replace(c, this_run=(), last_run=entry)
+            return replace(c, this_run=(), last_run=entry, examining=None)
         case e.Delivered():
             deliverers = c.deliverers | entry.by.identities
             return replace(c, state="delivered", delivery=entry, deliverers=deliverers)

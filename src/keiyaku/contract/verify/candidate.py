@@ -46,7 +46,8 @@ class Candidate(Struct, frozen=True):
         A stack is judged as one tree. A member's changes to what runs the tests, or its leave to
         change tests, would then hide the failures of the other members.
         """
-        if self.contract.destination.pull_request:
+        # An exam is sat by one tree, which must be the one that lands with it.
+        if self.contract.destination.pull_request or self.contract.exam:
             return True
         if any(role(path) not in (None, "test") for path in self.paths):
             return True

@@ -58,6 +58,19 @@ def summary(entry: e.Entry) -> str:
             return f"round {entry.round}, {entry.worker}"
         case e.Account():
             return one_line(entry.text, 400)
+        case e.ExaminerBriefed():
+            words = f"round {entry.round}, {entry.worker}"
+            if entry.because:
+                words += f"; its exam went back: {entry.because}"
+            return words
+        case e.ExamSet():
+            if entry.exam.corrected:
+                return "corrected after a dispute"
+            return one_line(entry.exam.answer, 400)
+        case e.Disputed():
+            return one_line(entry.argument, 400)
+        case e.ExamUpheld():
+            return entry.why
         case e.RunEnded():
             return f"{entry.outcome}: {one_line(entry.reason, 400)}".removesuffix(": ")
         case e.Delivered():

@@ -37,7 +37,9 @@ class GitView:
         settings = user_settings.read(room)
         needs = [user_settings.needs(room, settings)]
         worktrees = []
-        if git_dir:
+        if git_dir and places.is_an_examiners(room.world, room.grant.workdir):
+            needs.append(Needs(rules=[Rule("hide", git_dir)]))
+        elif git_dir:
             worktrees = list(self._own_worktrees(git_dir))
             needs += [self._lend(worktree, settings) for worktree in worktrees]
             if room.can_remap or not _user_writes(room, git_dir):

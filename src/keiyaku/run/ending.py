@@ -1,0 +1,11 @@
+"""How the loop of one contract ends."""
+
+from keiyaku.run.report import Outcome
+
+
+class LoopEnded(Exception):
+    """Every way out of the loop raises this, success included."""
+
+    def __init__(self, outcome: Outcome, reason: str = "") -> None:
+        self.outcome = outcome
+        self.reason = reason

@@ -1,0 +1,1 @@
+"""`run --examiner`: a second worker writes hidden tests from the terms, before the work."""
