@@ -16,6 +16,10 @@ ENTRIES = {
     "amended": "terms gates after pull_request",
     "arc": "arc",
     "briefed": "round archetype worker prompt because cause",
+    "examiner-briefed": "round archetype worker topic desk prompt because",
+    "exam-set": "exam",
+    "disputed": "argument",
+    "exam-upheld": "why",
     "run-ended": "outcome reason",
     "delivered": "head base change env ignored concerns",
     "verified": "tip tree basis checks strayed unconfined",
@@ -34,11 +38,12 @@ ENTRIES = {
 }
 PARTS = {
     e.Actor: "name worker forked_from called_by",
+    e.Exam: "files answer subject archetype run_by tests corrected",
     e.TaskLink: "id world",
     e.Concern: "kind path line text holds",
     e.CheckRun: "exit_code seconds report tail number base after_failure flaky known false_start",
     e.CheckResult: "name passed script verdict exit_code seconds tail failing lapses hidden run"
-    " flaky known red_target red_tests unreported false_start",
+    " flaky known red_target red_tests unreported false_start criteria",
     Terms: "title objective document public region protected test_changes checks hidden_files",
     Arc: "title objective brief",
     Target: "name shared pull_request",
@@ -72,4 +77,5 @@ def test_a_stored_lapse_is_read_and_written_the_same():
 
 def test_the_causes_of_setbacks_keep_their_names():
     causes = "check-failed tests-changed conflict out-of-scope empty blocked declined lost fault"
+    causes += " exam-outdated"
     assert set(get_args(e.Cause)) == set(causes.split())

@@ -247,7 +247,7 @@ def test_an_exam_judges_deliveries_by_hand_and_amended_terms_need_a_new_look(she
     refusal = shell.run(*deliver, exit=1)
     assert "amended after its exam was set" in refusal.stdout
     scripted(shell, "examiner", if_told("It is 43", "sed -i s/42/43/ tests/test_answer.sh"))
-    follow(shell, refusal.stdout, "contract/exam/judge.py: keiyaku run {}")
+    follow(shell, refusal.stdout, "contract/exam/judge: keiyaku run {}")
     assert shell.git("show", "main:tests/test_answer.sh") == "grep -qx 43 answer"
 
 

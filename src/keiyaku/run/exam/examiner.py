@@ -34,7 +34,7 @@ from keiyaku.run.exam.desk import Desk, clear_desks
 from keiyaku.run.report import EXAMINER_SAYS
 from keiyaku.run.workers import RunWorkers
 from keiyaku.system.digests import digest
-from keiyaku.system.progress import Progress
+from keiyaku.system.progress import Progress, silent
 from keiyaku.system.text import one_line, storable
 
 LONGEST_ANSWER = 20_000
@@ -70,7 +70,8 @@ class Examiner:
     ) -> None:
         """Without an `archetype`, only a contract that has had an examiner has one."""
         self._repo = repo
-        self._workers = workers
+        # What the examiner does would show its tests, and a worker may come by a run's output.
+        self._workers = workers.reporting_to(silent)
         self._id = id
         self._archetype = archetype
         self._rounds = rounds
