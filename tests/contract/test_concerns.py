@@ -1,6 +1,6 @@
 import pytest
 
-from keiyaku.contract.verify.concerns import reads_hidden
+from keiyaku.evidence.concerns import reads_hidden
 from keiyaku.git.added_lines import AddedLine
 from support.contracts import Bound, document, landings, ungated, verified
 
@@ -62,4 +62,4 @@ def test_lfs_settings_land_only_if_the_region_names_them_or_after_a_review(proje
     ],
 )
 def test_which_lines_name_the_hidden_files(text, holds):
-    assert bool(list(reads_hidden([AddedLine("src/a", 1, text)]))) == holds
+    assert bool(list(reads_hidden.find([AddedLine("src/a", 1, text)]))) == holds

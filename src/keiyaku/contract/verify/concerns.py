@@ -1,65 +1,134 @@
-"""Lines of a delivery that somebody should look at before it lands.
+"""Reading a delivery for the rules in `evidence/concerns/`, which are pure.
 
-Each rule is a pure function of the added lines. Whether what it finds applies to a contract
-depends on the terms, which may change after the delivery: see `Contract.concerns`.
+Whether what they find applies to a contract depends on the terms, which may change after the
+delivery: see `Contract.concerns`. Each rule is imported only once a delivery has something for
+it, since `deliver` must start quickly.
 """
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
-from keiyaku.evidence.concerns.model import Concern
-from keiyaku.git.added_lines import AddedLine, added_lines
+from keiyaku.evidence.concerns import paths as names
+from keiyaku.evidence.concerns.model import MOST_OF_A_KIND, Concern, quoting
+from keiyaku.evidence.syntax import LARGEST_SOURCE, language_of
+from keiyaku.git import blobs
+from keiyaku.git.added_lines import added_lines
+from keiyaku.git.commits import GITLINK, Change, changes
 from keiyaku.git.run import Git
-from keiyaku.system.patterns import lazy_pattern
-from keiyaku.system.text import one_line, storable
+from keiyaku.system.text import MIB
 
-MOST_OF_A_KIND = 20
 LFS_CONFIG = ".lfsconfig"
+LARGE_FILE = MIB
+LARGEST_READ = 8 * MIB
+MOST_READ = 24 * MIB
 
 # Git picks the files that have one of these words, so that a large delivery is read quickly.
-_WORDS = r"hidden|keiyaku_|\.\./check"
-_VARIABLE = lazy_pattern(r"""KEIYAKU[_"'+ ]{1,8}HIDDEN|KEIYAKU_(H[A-Z]{0,4})?["'*]""")
-# A hidden check's files are in `hidden`, and its script is `check`. Both are beside the checkout.
-_PATH = lazy_pattern(r"(\.\.|\broom|\})/hidden(?![\w.-])|\.\./check(?![\w./-])")
-_NAME = lazy_pattern(r"""["'`]/?hidden["'`/]""")
-_GOES_UP = lazy_pattern(r"""["'`]\.\./?["'`]|\.parents\b|\.parent\b|dirname\(|pardir|\.Dir\(""")
-_IMPORT = lazy_pattern(r"""(?:from|import|require\()\s*["']((?:\.\./)+)""")
+_HIDDEN_WORDS = r"hidden|keiyaku_|\.\./check"
+
+Listing = dict[str, blobs.Listed]
 
 
 def find(git: Git, base: str, head: str, paths: Sequence[str]) -> tuple[Concern, ...]:
-    lines = added_lines(git, base, head, mentioning=_WORDS)
-    found = list(islice(reads_hidden(lines), MOST_OF_A_KIND))
-    for path in paths:
-        # On some file systems, `.LFSconfig` is the same file.
-        if path.casefold() == LFS_CONFIG:
-            found.append(redirects_lfs(path, added_lines(git, base, head, path=path)))
+    found = list(_in_added_lines(git, base, head, paths))
+    changed = [
+        one for one in changes(git, base, head) if GITLINK not in (one.old_mode, one.new_mode)
+    ]
+    to_read = [one for one in changed if names.is_read(one.path)]
+    if not to_read and all(names.is_prose(one.path) and one.status != "A" for one in changed):
+        return tuple(found)
+    listing = blobs.listed_beside(git, head, paths)
+    found += islice(_case_clashes(git, base, changed, listing), MOST_OF_A_KIND)
+    found += islice(_large_binaries(git, changed, listing), MOST_OF_A_KIND)
+    if to_read:
+        found += _in_texts(git, head, to_read, listing)
     return tuple(found)
 
 
-def reads_hidden(lines: Iterable[AddedLine]) -> Iterator[Concern]:
-    """Code that can read a hidden check can pass it without doing the work."""
-    for line in lines:
-        by_name = _NAME.search(line.text) and _GOES_UP.search(line.text)
-        by_path = _PATH.search(line.text) and not _imports_from_the_project(line)
-        if by_name or by_path or _VARIABLE.search(line.text):
-            yield Concern("reads-hidden", storable(line.path), line.number, _quoted(line), True)
+def _in_added_lines(git: Git, base: str, head: str, paths: Sequence[str]) -> Iterator[Concern]:
+    lines = added_lines(git, base, head, mentioning=_HIDDEN_WORDS)
+    if lines:
+        from keiyaku.evidence.concerns import reads_hidden
+
+        yield from islice(reads_hidden.find(lines), MOST_OF_A_KIND)
+    for path in paths:
+        # On some file systems, `.LFSconfig` is the same file.
+        if path.casefold() == LFS_CONFIG:
+            from keiyaku.evidence.concerns import lfs_config
+
+            yield lfs_config.find(path, added_lines(git, base, head, path=path))
 
 
-def redirects_lfs(path: str, lines: Sequence[AddedLine]) -> Concern:
-    """Git LFS takes its server from this file, so it decides where the user's next push goes."""
-    with_a_url = [line for line in lines if "url" in line.text.casefold()]
-    quotable = with_a_url or lines
-    if not quotable:
-        return Concern("lfs-config", path, 1, "(lines were removed)", True)
-    return Concern("lfs-config", path, quotable[0].number, _quoted(quotable[0]), True)
+def _case_clashes(git: Git, base: str, changed: list[Change], listing: Listing) -> list[Concern]:
+    added = [one.path for one in changed if one.status == "A"]
+    if not added or len({name.casefold() for name in listing if name.isascii()}) == len(listing):
+        return []
+    from keiyaku.evidence.concerns import case_clash
+
+    new = blobs.with_directories(added).difference(blobs.listed_beside(git, base, added))
+    return list(case_clash.find(sorted(new), listing))
 
 
-def _imports_from_the_project(line: AddedLine) -> bool:
-    relative = _IMPORT.search(line.text)
-    return relative is not None and relative[1].count("/") <= line.path.count("/")
+def _large_binaries(git: Git, changed: list[Change], listing: Listing) -> Iterator[Concern]:
+    moved = {one.old for one in changed}
+    for one in changed:
+        if one.status == "D" or listing[one.path].size <= LARGE_FILE or one.new in moved:
+            continue
+        from keiyaku.evidence.concerns import large_binary
+
+        size = listing[one.path].size
+        content = None
+        if size <= LARGEST_READ:
+            content = blobs.read(git, [one.new]).get(one.new)
+        concern = large_binary.find(one.path, size, content)
+        if concern:
+            yield concern
 
 
-def _quoted(line: AddedLine) -> str:
-    printable = re.sub(r"[\x00-\x1f\x7f]", " ", storable(line.text))
-    return one_line(printable, 200)
+def _in_texts(git: Git, head: str, changed: list[Change], listing: Listing) -> list[Concern]:
+    from keiyaku.evidence.concerns import change, rules
+
+    deleted = [one for one in changed if one.status == "D"]
+    present = [one for one in changed if one.status != "D" and one.old != one.new]
+    fitting, unread = _as_many_as_fit([one.path for one in present], listing)
+    read = deleted + [one for one in present if one.path in fitting]
+    ids = [id for one in read for id in (one.old, one.new) if id.strip("0")]
+    texts = blobs.read(git, ids)
+
+    def read_tests(words: Collection[str]) -> dict[str, str]:
+        search = ("grep", "-l", "-z", "-I", "-F", "-f", "-", head)
+        holding = git.attempt(*search, stdin="\n".join(words)).stdout.split("\0")
+        paths = [name.removeprefix(f"{head}:") for name in holding if language_of(name)]
+        paths = [path for path in paths if names.is_test(path) or path.endswith(".rs")]
+        if not paths:
+            return {}
+        tests = blobs.listed_beside(git, head, paths)
+        small, large = _as_many_as_fit(paths, tests)
+        unread.extend(large)
+        found = blobs.read(git, [tests[path].id for path in small])
+        return {path: found.get(tests[path].id, "") for path in sorted(small)}
+
+    def list_paths() -> list[str]:
+        return git.fields("ls-tree", "-r", "-z", "--full-tree", "--name-only", head)
+
+    pairs = {one.path: (texts.get(one.old), texts.get(one.new)) for one in read}
+    found = rules.find(change.Change(pairs, read_tests, list_paths))
+    for path in unread[:MOST_OF_A_KIND]:
+        found.append(quoting("not-searched", path, 1, "(too much text to read)", True))
+    return found
+
+
+def _as_many_as_fit(paths: list[str], listing: Listing) -> tuple[set[str], list[str]]:
+    """The files that may be read, and the rest."""
+    fitting = set()
+    rest = []
+    room = MOST_READ
+    for path in paths:
+        largest = LARGEST_READ
+        if language_of(path):
+            largest = LARGEST_SOURCE
+        if listing[path].size <= min(largest, room):
+            room -= listing[path].size
+            fitting.add(path)
+        else:
+            rest.append(path)
+    return fitting, rest
