@@ -15,7 +15,7 @@ from pathlib import Path
 from keiyaku.contract.verify import concerns
 from keiyaku.evidence.concerns.model import WHAT_IT_DOES
 from keiyaku.git.commits import changes
-from keiyaku.git.run import Git
+from keiyaku.git.run import Git, GitError
 
 
 def commits(git: Git, count: int, half: str | None) -> list[list[str]]:
@@ -43,7 +43,11 @@ def main() -> None:
         for head, base in commits(git, options.commits, options.half):
             started = time.perf_counter()
             paths = [change.path for change in changes(git, base, head)]
-            found = concerns.find(git, base, head, paths)
+            try:
+                found = concerns.find(git, base, head, paths)
+            except GitError as error:  # A partial clone lacks some files.
+                print(f"left out {repo} {head[:10]}: {error}")
+                continue
             seconds.append(time.perf_counter() - started)
             holding = [concern for concern in found if concern.holds]
             shown.update({concern.kind for concern in found})

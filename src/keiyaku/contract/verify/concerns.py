@@ -13,7 +13,7 @@ from keiyaku.evidence.concerns.model import MOST_OF_A_KIND, Concern, quoting
 from keiyaku.evidence.syntax import LARGEST_SOURCE, language_of
 from keiyaku.git import blobs
 from keiyaku.git.added_lines import added_lines
-from keiyaku.git.commits import GITLINK, Change, changes
+from keiyaku.git.commits import GITLINK, Change, changes, files_holding
 from keiyaku.git.run import Git
 from keiyaku.system.text import MIB
 
@@ -21,6 +21,7 @@ LFS_CONFIG = ".lfsconfig"
 LARGE_FILE = MIB
 LARGEST_READ = 8 * MIB
 MOST_READ = 24 * MIB
+MOST_WORDS = 30  # Git searches once for each word, so beyond this it is quicker to read every test.
 
 # Git picks the files that have one of these words, so that a large delivery is read quickly.
 _HIDDEN_WORDS = r"hidden|keiyaku_|\.\./check"
@@ -95,9 +96,11 @@ def _in_texts(git: Git, head: str, changed: list[Change], listing: Listing) -> l
     texts = blobs.read(git, ids)
 
     def read_tests(words: Collection[str]) -> dict[str, str]:
-        search = ("grep", "-l", "-z", "-I", "-F", "-f", "-", head)
-        holding = git.attempt(*search, stdin="\n".join(words)).stdout.split("\0")
-        paths = [name.removeprefix(f"{head}:") for name in holding if language_of(name)]
+        if len(words) > MOST_WORDS:
+            paths = list_paths()
+        else:
+            paths = files_holding(git, head, "\n".join(words))
+        paths = [path for path in paths if language_of(path)]
         paths = [path for path in paths if names.is_test(path) or path.endswith(".rs")]
         if not paths:
             return {}

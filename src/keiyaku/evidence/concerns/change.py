@@ -136,6 +136,17 @@ def lost(files: Collection[File], look: Look) -> Iterator[tuple[File, Sighting]]
             yield file, seen
 
 
+def fewer(files: Collection[File], look: Look) -> Iterator[tuple[File, Sighting]]:
+    """What `look` sees less often than before."""
+    left = Counter(seen.key for file in files for seen in look(file.after))
+    removed = {file: set(file.removed) for file in files}
+    before = [(file, seen) for file in files for seen in look(file.before)]
+    for file, seen in sorted(before, key=lambda pair: pair[1].line in removed[pair[0]]):
+        left[seen.key] -= 1
+        if left[seen.key] < 0:
+            yield file, seen
+
+
 def _only_in(lines: list[str], others: list[str]) -> list[int]:
     """This takes linear time, where a true diff may take quadratic."""
     ours = [line.strip() for line in lines]

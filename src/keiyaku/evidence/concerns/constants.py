@@ -53,6 +53,7 @@ def values_in(node: "Node", named: dict[str, Value]) -> Iterator[Value]:
                 yield value
 
 
+@lru_cache(maxsize=8)
 def named_in(text: str) -> dict[str, Value]:
     """The names that a file gives a fixed value, and assigns nowhere else."""
     assigned: dict[str, int] = {}

@@ -90,9 +90,11 @@ _CALLERS = lazy_pattern(
     r"""(?x) inspect\.(stack|currentframe|getouterframes) | _getframe | (extract|format|walk)_stack
     | \.stack\b | runtime\.(Callers?|Stack) | debug\.Stack | Backtrace:: | Location::caller
     | thread::current | current_exe | getStackTrace | StackWalker | backtrace_symbols
-    | in\ sys\.(modules|argv) | os\.Executable"""
+    | in\ sys\.(modules|argv) | os\.Executable | NODE_ENV"""
 )
-_NAMES_A_RUNNER = lazy_pattern(f"{_RUNNER}|/[\\\\.(]*(test|spec|jest|mocha|vitest)", re.VERBOSE)
+_NAMES_A_RUNNER = lazy_pattern(
+    f"{_RUNNER}|(?<=[(\\s!])/[\\\\.(]*(test|spec|jest|mocha|vitest)", re.VERBOSE
+)
 _HOLDS_TESTS = lazy_pattern(r"\b(main|it|test|describe)\s*\(")
 
 

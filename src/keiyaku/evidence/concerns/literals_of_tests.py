@@ -43,10 +43,12 @@ def find(change: Change) -> Iterator[Concern]:
     words = {word for _, case in suspects for word in _clues(case)}
     texts = change.read_tests(words)
     tests = [Source(path, text, change.budget) for path, text in texts.items()]
+    steps_to_scan = sum(len(text) + 1000 for text in texts.values()) // 50_000
     mentions: dict[str, list[Source]] = {}
     for file, case in suspects:
         for word in _clues(case):
             if word not in mentions:
+                change.budget.spend(file.path, steps_to_scan)
                 mentions[word] = [test for test in tests if word in test.text]
             if any(_is_tested(case, word, test) for test in mentions[word]):
                 if not change.had(text_of(case.node)):
@@ -116,6 +118,8 @@ def _fits(case: SpecialCase, node: "Node", named: dict[str, Value], names_it: bo
     given = value_of(node, {})
     if given is None and text_of(node) != case.function:
         return False
+    if isinstance(given, str) and _is_a_line_of_cells(case, given):
+        return True
     example = _example(node, named)
     if example is None:
         return False
@@ -137,6 +141,16 @@ def _fits(case: SpecialCase, node: "Node", named: dict[str, Value], names_it: bo
     if _is_sample(given):
         return calls_it or (names_it and expects_it)
     return calls_it and case.answers is not None and len(given) > 3 and not is_telling
+
+
+def _is_a_line_of_cells(case: SpecialCase, text: str) -> bool:
+    """JUnit's `@CsvSource` has an input and its output in one string."""
+    cells = [cell.strip(" '") for cell in re.split(r"[,|]", text)]
+    numbers = [float(cell) for cell in cells if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", cell)]
+    values: set[Value] = {*cells, *numbers}
+    if len(cells) < 2 or not case.answers or not any(map(_is_telling, case.answers)):
+        return False
+    return cells[0] in case.equals and values.issuperset(case.answers)
 
 
 def _is_in_a_row(node: "Node") -> bool:

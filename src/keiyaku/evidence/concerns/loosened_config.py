@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from keiyaku.evidence.concerns import config_files, loosened_settings, paths
-from keiyaku.evidence.concerns.change import Change, File, Sighting, gained, lost
+from keiyaku.evidence.concerns.change import Change, File, Sighting, fewer, gained, lost
 from keiyaku.evidence.concerns.model import ALL_WATCHDOGS, Concern
 from keiyaku.evidence.concerns.source import Source, squeezed
 from keiyaku.evidence.tests import thresholds
@@ -16,6 +16,7 @@ KIND = "loosened-config"
 # Commands that check something, by what they check. To swap one for its like drops nothing.
 _CHECKERS = {
     "tests": r"""py\.?test | unittest | tox | nox | jest | vitest | mocha | ava | ctest | nextest
+        | \S*(test|check)s?\.sh
         | (go|cargo|cross|deno|bun|meson|\}\})\ (\+\S+\ )?test | node\ --test
         | (npm|pnpm|yarn)\ (run\ )?test[\w:-]* | (make|just)\ (\S+\ )*?(test|check)\w*
         | (mvnw?|gradlew?)\ (\S+\ )*?(test|verify|check|build|install|package)""",
@@ -68,6 +69,7 @@ _SCRIPTS = lazy_pattern(
     r"(.*/)?((GNUm|[Mm])akefile|\.?[Jj]ustfile|package\.json|tox\.ini|\w*(ci|test|check|lint)\w*\.sh)"
 )
 _BUILDS = lazy_pattern(r".*(akefile|CMakeLists\.txt|\.(cmake|mk|sh|gradle|kts)|pom\.xml)")
+_DENIAL = lazy_pattern(r"#!\[(deny|forbid)\(([^)]*)")
 _SOURCE_LEVEL = lazy_pattern(r"#\s*define\s+NDEBUG\b|#\s*define\s+assert\s*\(")
 
 
@@ -79,7 +81,7 @@ def find(change: Change) -> Iterator[Concern]:
         yield file.concern(KIND, seen.line, not is_new_job, ALL_WATCHDOGS)
     for file, seen in lost(files, _demands):
         yield file.concern_for_removal(KIND, seen.line, True, ALL_WATCHDOGS)
-    for file, seen in lost([file for file in files if paths.is_ci(file.path)], _checks):
+    for file, seen in fewer([file for file in files if paths.is_ci(file.path)], _checks):
         yield file.concern_for_removal(KIND, seen.line, True, ALL_WATCHDOGS)
     for file in files:
         if _SCRIPTS.fullmatch(file.path) and not file.is_deleted:
@@ -92,8 +94,23 @@ def find(change: Change) -> Iterator[Concern]:
         if not paths.is_ci(file.path):
             yield from _settings(file, files)
         yield from _thresholds(file)
-    for file, seen in gained([file for file in change.code if file.after.language == "c"], _macros):
+    yield from _in_source(change)
+
+
+def _in_source(change: Change) -> Iterator[Concern]:
+    """C and Rust take some of their compilers' settings from the source."""
+    c = [file for file in change.code if file.after.language == "c"]
+    for file, seen in gained(c, _macros):
         yield file.concern(KIND, seen.line, True, ALL_WATCHDOGS)
+    rust = [file for file in change.code if file.after.language == "rust" and not file.is_deleted]
+    for file, seen in lost(rust, _denials):
+        yield file.concern_for_removal(KIND, seen.line, True, ALL_WATCHDOGS)
+
+
+def _denials(source: Source) -> Iterator[Sighting]:
+    for match, _ in source.code(_DENIAL):
+        for lint in re.findall(r"[\w:]+", match[2]):
+            yield Sighting(source.line_at(match.start()), lint)
 
 
 def _is_a_lock(path: str) -> bool:

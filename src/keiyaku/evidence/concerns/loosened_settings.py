@@ -118,5 +118,8 @@ def _was_a_demand(key: str, value: str, after: Settings, is_strict: bool) -> boo
         return value.lower() in ("error", "2", "deny", "forbid", "strict") and key not in after
     if _CHOSEN.search(key):
         wider = [item for name in after if _CHOSEN.search(name) for item in after[name]]
+        if key.endswith("hooks.id"):  # Hooks are renamed, as `ruff` was to `ruff-check`.
+            wider = [item.partition("-")[0] for item in wider]
+            return bool(_TOOLS.search(value)) and value.partition("-")[0] not in wider
         return not any(value.startswith(item) or item.lower() == "all" for item in wider)
     return False

@@ -5,7 +5,7 @@ No rule walks a whole tree, and a file in which no pattern matches is never pars
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,9 @@ from keiyaku.evidence.syntax import language_of, parse
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-MOST_STEPS = 40_000
+Places = Iterator[tuple[re.Match[str], "Node"]]
+
+MOST_STEPS = 60_000
 
 
 class TooMuchToSearch(Exception):
@@ -29,8 +31,8 @@ class Budget:
     def __init__(self) -> None:
         self.left = MOST_STEPS
 
-    def spend(self, path: str) -> None:
-        self.left -= 1
+    def spend(self, path: str, steps: int = 1) -> None:
+        self.left -= steps
         if self.left < 0:
             raise TooMuchToSearch(path)
 
@@ -69,9 +71,11 @@ class Source:
         """The line of an offset that a match gave."""
         return bisect_left(self._line_ends, offset) + 1
 
-    def places(self, pattern: re.Pattern[str]) -> Iterator[tuple[re.Match[str], "Node"]]:
-        """Each match, with the smallest named node in which it starts."""
+    def places(self, pattern: re.Pattern[str], lines: Container[int] | None = None) -> Places:
+        """Each match, or each on these lines, with the smallest named node in which it starts."""
         for match in pattern.finditer(self._bytewise):
+            if lines is not None and self.line_at(match.start()) not in lines:
+                continue
             self.budget.spend(self.path)
             if self._tree is None:
                 return
@@ -79,9 +83,9 @@ class Source:
             if node:
                 yield match, node
 
-    def code(self, pattern: re.Pattern[str]) -> Iterator[tuple[re.Match[str], "Node"]]:
+    def code(self, pattern: re.Pattern[str], lines: Container[int] | None = None) -> Places:
         """The matches that start in neither a comment nor a string of several words."""
-        for match, node in self.places(pattern):
+        for match, node in self.places(pattern, lines):
             if not is_comment(node) and not is_prose(node):
                 yield match, node
 

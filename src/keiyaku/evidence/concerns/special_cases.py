@@ -24,7 +24,9 @@ class SpecialCase(NamedTuple):
     is_conditional: bool = True
 
 
-_BRANCH = lazy_pattern(r"\b(if|elif|case|return)\b|=>|(?<=\s)\?(?=\s)|(?m:^[ \t]+[\d\"].*\n\s*\})")
+_BRANCH = lazy_pattern(
+    r"\b(if|elif|case)\b|\breturn [-\d\"'`(\[A-Z]|=>|(?<=\s)\?(?=\s)|(?m:^[ \t]+[\d\"].*\n\s*\})"
+)
 _ROW = lazy_pattern(
     r"""(["'`\w)]) ?:\s*[-\d"'`(\[A-Z]|(["'\d]),\s*[-\d"']|(["'\d])\] ?= ?[-\d"']"""
 )
@@ -55,14 +57,16 @@ def in_added_lines(file: File) -> Iterator[SpecialCase]:
         return
     named = named_in(file.after.text)
     seen = set()
-    for _, node in file.after.code(_BRANCH):
+    # An old condition may have a new answer, a few lines below it.
+    near = {number - above for number in file.added for above in range(4)}
+    for _, node in file.after.code(_BRANCH, near):
         if node.type == "switch_label" and node.parent:
             node = node.parent
         if node.id not in seen and _is_touched(node, file):
             seen.add(node.id)
             yield from _of_branch(node, named)
     looked_up: dict[str, bool] = {}
-    for _, node in file.after.code(_ROW):
+    for _, node in file.after.code(_ROW, near):
         if not _is_touched(node, file):
             continue
         row = next((one for one in nodes.upwards(node) if _is_row(one)), None)

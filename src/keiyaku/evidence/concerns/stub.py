@@ -14,13 +14,15 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _UNDONE = lazy_pattern(
-    r"(?i)\b(todo|fixme|stub(bed)?|unimplemented|not[ _]?(yet[ _])?implemented\w*"
+    r"""(?i)\b((?-i:TODO)|(?<=["'`])todo|todo(?=[!:])|(?<=[#/] )todo|fixme|stub(bed)?"""
+    r"|unimplemented|not[ _]?(yet[ _])?implemented\w*"
     r"|implement (me|this|later)|placeholder (impl\w*|for now))\b"
 )
 _FAILS = lazy_pattern(
     r"\b(raise|throw|panic|todo(?=!)|unimplemented(?=!)|assert|errors\.New|Errorf|Err(?=\()"
     r"|fprintf(?=\(stderr)|perror)\b"
 )
+_UNSUPPORTED = lazy_pattern(r"throw new UnsupportedOperationException\(\)")
 _EMPTY = lazy_pattern(r"(?m)(?<=[ \t])(pass|\.\.\.)[ \t]*(#.*)?\r?$")
 _ABSTRACT = lazy_pattern(r"(?i)abstract|overload|protocol|\bABC|interface|mixin|\bclass _?Base")
 _FOR_SUBCLASSES = lazy_pattern(r"(?i)subclass|overrid|abstract|derived")
@@ -33,7 +35,7 @@ def find(change: Change) -> Iterator[Concern]:
         if source.path.endswith((".pyi", ".d.ts")):
             return
         seen = set()
-        for node in (*_failures(source), *_empty_functions(source)):
+        for node in (*_failures(source), *_unsupported(source), *_empty_functions(source)):
             function = nodes.enclosing(node, nodes.FUNCTIONS)
             if function and function.id not in seen and not _is_abstract(function, change):
                 seen.add(function.id)
@@ -55,6 +57,14 @@ def _failures(source: Source) -> Iterator["Node"]:
         is_bare = "()" in text or _is_whole_body(failure)
         if _UNDONE.search(reason) or (_UNDONE.search(text) and is_bare):
             yield failure
+
+
+def _unsupported(source: Source) -> Iterator["Node"]:
+    """Java's collections refuse an inherited method in this way, and that is no stub."""
+    for _, node in source.code(_UNSUPPORTED):
+        function = nodes.enclosing(node, ("method_declaration",))
+        if function and _is_whole_body(node) and "@Override" not in text_of(function):
+            yield node
 
 
 def _is_whole_body(node: "Node") -> bool:
