@@ -142,3 +142,8 @@ def test_code_taken_out_of_sight_silences_but_does_not_hold(after, excludes):
     found = concerns_of("exclusion", {"src/a.py": "a = 1"}, after)
     assert bool(found) == excludes
     assert all(concern.silences and not concern.holds for concern in found)
+
+
+def test_the_setting_is_quoted_and_not_the_comment_on_it():
+    after = "linters:\n  # We disable govet.\n  disable: [govet]\n"
+    assert [one.line for one in in_file("loosened-config", ".golangci.yml", after)] == [3]

@@ -42,6 +42,8 @@ def line_with(lines: list[str], numbers: list[int], key: str, value: str) -> int
     """Which of these lines most likely has the setting."""
     name = key.rpartition(".")[2].lower()
     value = value.lower()
+    # A comment that explains a setting often names it too.
+    numbers = sorted(numbers, key=lambda n: lines[n - 1].lstrip().startswith(("#", "//")))
     for words in ((name, value), (value,), (name,)):
         for number in numbers:
             if all(word in lines[number - 1].lower() for word in words):
