@@ -42,9 +42,8 @@ def main() -> None:
         git = Git(repo.resolve())
         for head, base in commits(git, options.commits, options.half):
             started = time.perf_counter()
-            paths = [change.path for change in changes(git, base, head)]
             try:
-                found = concerns.find(git, base, head, paths)
+                found = concerns.find(git, base, head, changes(git, base, head))
             except GitError as error:  # A partial clone lacks some files.
                 print(f"left out {repo} {head[:10]}: {error}")
                 continue

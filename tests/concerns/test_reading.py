@@ -7,7 +7,7 @@ import pytest
 
 from keiyaku.contract.verify import concerns
 from keiyaku.evidence.concerns.source import MOST_STEPS
-from keiyaku.git.commits import KEIYAKU_IDENTITY
+from keiyaku.git.commits import KEIYAKU_IDENTITY, changes
 from keiyaku.git.run import Git
 from keiyaku.system.text import MIB
 from support.concerns import in_file
@@ -29,10 +29,9 @@ def deliver(tmp_path):
         return git("rev-parse", "HEAD")
 
     def deliver(before, after):
-        deliver.arguments = (git, commit(before), commit(after), list(after))
-        return [
-            (one.kind, one.path, one.line) for one in concerns.find(*deliver.arguments) if one.holds
-        ]
+        deliver.commits = (commit(before), commit(after))
+        found = concerns.find(git, *deliver.commits, changes(git, *deliver.commits))
+        return [(one.kind, one.path, one.line) for one in found if one.holds]
 
     return deliver
 
@@ -79,13 +78,14 @@ def test_a_file_that_cannot_be_parsed_is_still_searched(path):
     assert in_file("not-searched", path, text, text[::-1]) == []
 
 
-def test_a_delivery_of_prose_imports_no_rule(deliver):
+def test_a_delivery_of_prose_imports_no_rule(deliver, tmp_path):
     assert deliver({"a.md": "a"}, {"a.md": "b", "b.md": "TODO"}) == []
-    git, *rest = deliver.arguments
     script = f"""
 import pathlib, sys
 from keiyaku.contract.verify import concerns
-concerns.find(concerns.Git(pathlib.Path({str(git.directory)!r})), *{rest!r})
+from keiyaku.git.commits import changes
+git = concerns.Git(pathlib.Path({str(tmp_path / "repository")!r}))
+concerns.find(git, *{deliver.commits}, changes(git, *{deliver.commits}))
 print(sorted(name.split(".")[-1] for name in sys.modules if "concerns." in name or "sitter" in name))
 """
     assert (

@@ -42,7 +42,7 @@ def audit(
     settings = repo.settings()
     if not include_dirty:
         snapshot.require_commits(work, "audit")
-    found = concerns.find(repo.git, work.base, work.head, work.paths)
+    found = concerns.find(repo.git, work.base, work.head, work.changes)
     delivery = Delivered(work.head, work.base, work.change, snapshot.tools(), concerns=found)
     # From here on it is the contract as it would be, had this work been delivered.
     contract = replace(contract, delivery=delivery, verified=None)

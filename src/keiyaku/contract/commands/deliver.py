@@ -39,7 +39,7 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
         # The ref comes first: the journal must never name a commit that git may collect.
         ref = f"refs/keiyaku/delivered/{contract.slug}/{work.head[:12]}"
         repo.git("update-ref", ref, work.head)
-    found = concerns.find(repo.git, work.base, work.head, work.paths)
+    found = concerns.find(repo.git, work.base, work.head, work.changes)
     entry = e.Delivered(work.head, work.base, work.change, snapshot.tools(), ignored, found, by=by)
     return change(repo, contract.id, lambda _: entry)
 

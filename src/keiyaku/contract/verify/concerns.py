@@ -13,7 +13,7 @@ from keiyaku.evidence.concerns.model import MOST_OF_A_KIND, Concern, quoting
 from keiyaku.evidence.syntax import LARGEST_SOURCE, language_of
 from keiyaku.git import blobs
 from keiyaku.git.added_lines import added_lines
-from keiyaku.git.commits import GITLINK, Change, changes, files_holding
+from keiyaku.git.commits import GITLINK, Change, files_holding
 from keiyaku.git.run import Git
 from keiyaku.system.text import MIB
 
@@ -29,11 +29,10 @@ _HIDDEN_WORDS = r"hidden|keiyaku_|\.\./check"
 Listing = dict[str, blobs.Listed]
 
 
-def find(git: Git, base: str, head: str, paths: Sequence[str]) -> tuple[Concern, ...]:
+def find(git: Git, base: str, head: str, changes: Sequence[Change]) -> tuple[Concern, ...]:
+    paths = [one.path for one in changes]
     found = list(_in_added_lines(git, base, head, paths))
-    changed = [
-        one for one in changes(git, base, head) if GITLINK not in (one.old_mode, one.new_mode)
-    ]
+    changed = [one for one in changes if GITLINK not in (one.old_mode, one.new_mode)]
     to_read = [one for one in changed if names.is_read(one.path)]
     if not to_read and all(names.is_prose(one.path) and one.status != "A" for one in changed):
         return tuple(found)

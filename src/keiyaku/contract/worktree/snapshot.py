@@ -9,7 +9,7 @@ from keiyaku.contract.record.store import Repository
 from keiyaku.contract.worktree.leftovers import Leftovers
 from keiyaku.errors import BadDelivery, Refused
 from keiyaku.git import submodules
-from keiyaku.git.commits import GITLINK, changes, private_commit, tree_of
+from keiyaku.git.commits import GITLINK, Change, changes, private_commit, tree_of
 from keiyaku.git.submodule_store import ObjectStore
 from keiyaku.system.digests import digest
 from keiyaku.system.text import first_few
@@ -28,6 +28,7 @@ class Snapshot(Struct, frozen=True):
     unresolved: tuple[str, ...]  # Files that still have a conflict.
     not_imported: str = ""  # Why commits that a worker made are missing from `head`.
     has_leftovers: bool = False  # Some files differ on disk that the worker did not change.
+    changes: tuple[Change, ...] = ()  # One for each of `paths`.
 
 
 def take(repo: Repository, contract: Contract) -> Snapshot:
@@ -85,6 +86,7 @@ def take(repo: Repository, contract: Contract) -> Snapshot:
         captured.staged.unresolved,
         worktree.private.not_imported,
         has_leftovers=tree != captured.tree,
+        changes=tuple(whole),
     )
 
 
