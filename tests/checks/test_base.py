@@ -53,6 +53,11 @@ def test_a_run_against_another_base_is_not_reused(project):
         ("vitest --changed main", True),
         ("git diff origin/main...HEAD", True),
         ("lint $KEIYAKU_BASE", True),
+        ("./lint --from main", True),
+        ("git diff HEAD~1", True),
+        ("cc main.c -o main && ./main", False),
+        ("make main; build/main 2 3", False),
+        ("python -c 'from main import f; f()'", False),
         ("python main.py src/main/x domain", False),
     ],
 )
@@ -76,3 +81,17 @@ def test_an_old_file_with_other_line_endings_is_modified_only_once_a_check_chang
     context = CheckContext(repo.world, repo.settings())
     done = execute(context, Check("check", script), project.git("rev-parse", "main"))
     assert done.exit_code == 0, done.output
+
+
+@pytest.mark.parametrize(
+    ("text", "used"),
+    [
+        ("BASE=main", True),
+        ("git log main..", True),
+        ("git diff --exit-code generated/", False),
+        ("# git diff main", False),
+        ("main() { :; }\nmain", False),
+    ],
+)
+def test_a_file_uses_the_base_only_where_it_compares(text, used):
+    assert Base("0", "main").is_used_in_file(text) == used

@@ -4,6 +4,15 @@ import re
 
 from msgspec import Struct
 
+_ANY_BASE = r"KEIYAKU_BASE|\bHEAD(\^|~)|@\{u(pstream)?\}"
+_COMPARING = (
+    rf"(?i){_ANY_BASE}|\bgit\b|origin/|(base|branch|since|rev|ref|against)\w*[\"']?\s*[:?]?[= ]"
+)
+_BEFORE_CODE = (
+    r"(\s(-o|-m|--bin|--target|--cov)[ =]?|(?<!-)\b(import|from|def|fn|func|int|package) +"
+    r"|^\s*(make|rm|chmod|grep|test|mypy|pylint)\s[^=]*)[\"']?$"
+)
+
 
 class Base(Struct, frozen=True):
     commit: str
@@ -11,8 +20,25 @@ class Base(Struct, frozen=True):
     remote: str = ""  # Set if the target is a remote's branch.
 
     def is_named_in(self, script: str) -> bool:
-        if "KEIYAKU_BASE" in script:
+        """Whether a check's own script may compare with it. Any doubtful word counts."""
+        if re.search(_ANY_BASE, script):
             return True
         if not self.branch:
             return False
-        return bool(re.search(rf"(?<![\w-]){re.escape(self.branch)}(?![\w/-]|\.\w)", script))
+        branch = re.escape(self.branch)
+        for command in re.split(r"[\n;|&]", script):
+            for found in re.finditer(rf"(?<![\w-]){branch}(?![\w/(-]|\.\w)", command):
+                if re.search(r"\bgit\b", command) or not self._is_code(command[: found.start()]):
+                    return True
+        return False
+
+    def is_used_in_file(self, text: str) -> bool:
+        """In a file that a check runs, `main` has too many meanings to count wherever it is."""
+        lines = [line for line in text.splitlines() if not line.lstrip().startswith(("#", "//"))]
+        return any(self.is_named_in(line) for line in lines if re.search(_COMPARING, line))
+
+    def _is_code(self, before: str) -> bool:
+        """Whether the word that follows is a program, a module or a function of the same name."""
+        if before.endswith("/"):
+            return not before.endswith(("origin/", "upstream/", "heads/", f"{self.remote or ' '}/"))
+        return bool(re.search(_BEFORE_CODE, before))

@@ -1,23 +1,19 @@
 """Proof by the exit status of one of the contract's own checks."""
 
-import re
-
 from keiyaku.contract.proof.inquiry import Inquiry
 from keiyaku.contract.record.entries import CheckRun, Finding, Witness
 from keiyaku.contract.verify.failures import failing, passes
-from keiyaku.contract.verify.verdict import NOT_RUNNABLE
 from keiyaku.evidence.concerns.model import ALL_WATCHDOGS, Watchdog
 from keiyaku.evidence.tests.check_scripts import SCRIPT_ENDINGS, Machinery
 from keiyaku.git.trees import Entry
 
-_MISSING_PROGRAM = r"(?m): (command )?not found$|: No module named [\w.]+(;.*)?$|Error 12[67]$"
 _TYPE_CHECKERS = frozenset("mypy pyright basedpyright pyre ty tsc vue-tsc flow".split())
 _EXECUTABLE = "100755"
 
 
 def seek(inquiry: Inquiry) -> Finding:
     check = inquiry.check
-    if _compares_with_base(inquiry):
+    if inquiry.compares_with_base:
         return Finding()
     there = inquiry.runs.strictly_on_target()
     if not there or passes(there):
@@ -27,24 +23,18 @@ def seek(inquiry: Inquiry) -> Finding:
 
     # A failure must recur to be believed, and this second try also rules out a mere absence.
     tree = _fair_target(inquiry, there)
+    if inquiry.has_refused_a_test and tree != inquiry.runs.targets_tree:
+        return Finding()  # That test would fail the check there.
     again = inquiry.runs.trial(tree, "on the target, once more", inquiry.merged.tree)
     if not again:
         return Finding()
     doubt = _doubt(inquiry, again)
     if doubt:
-        inquiry.remarks.append(f"{check.name} {doubt}")
+        inquiry.remark(doubt)
         return Finding()
     if check.hidden:
         return Finding((Witness("check", f"{check.name} (hidden)"),))
     return Finding((Witness("check", check.name),), went_green=_watchdogs(inquiry.trees.machinery))
-
-
-def _compares_with_base(inquiry: Inquiry) -> bool:
-    """Such a check finds no change on the target, and may well fail there for that."""
-    if inquiry.runs.compares_with_base:
-        return True
-    texts = [inquiry.trees.merged.read(path) or "" for path in inquiry.trees.machinery.scripts]
-    return any(re.search(r"KEIYAKU_BASE|git (diff|log|merge-base)\b", text) for text in texts)
 
 
 def _doubt(inquiry: Inquiry, run: CheckRun) -> str:
@@ -57,20 +47,16 @@ def _doubt(inquiry: Inquiry, run: CheckRun) -> str:
         return f"only times out on {target}"
     if run.after_failure:
         return f"follows a fence that fails on {target}"
-    if _lacks_a_program(run):
+    if inquiry.lacks_a_program(run):
         return f"fails on {target} only because a program is missing"
     if report.runners and not (report.passed or report.failed) and not run.exit_code:
         return f"runs no test on {target}"
     tests = [test.id for test in failing(run)]
     if tests and (not inquiry.check.hidden or all(map(inquiry.why_unsound, tests))):
         return f"fails on {target}, but by no test that proves the work"
-    if any(not failing(earlier) for earlier in inquiry.earlier_failures):
+    if inquiry.has_failed_without_a_test:
         return "has also failed on this very change"
     return ""
-
-
-def _lacks_a_program(run: CheckRun) -> bool:
-    return run.exit_code in NOT_RUNNABLE or bool(re.search(_MISSING_PROGRAM, "\n".join(run.tail)))
 
 
 def _fair_target(inquiry: Inquiry, there: CheckRun) -> str:
@@ -83,8 +69,8 @@ def _fair_target(inquiry: Inquiry, there: CheckRun) -> str:
     machinery = trees.machinery
     if not machinery.executes:
         return inquiry.runs.targets_tree
-    if there.report.runners and not there.report.passed and not inquiry.check.hidden:
-        return trees.deliverys_tests()
+    if inquiry.own.report.runners and not there.report.passed and not inquiry.check.hidden:
+        return inquiry.mirror
 
     edits: dict[str, Entry | None] = {}
     for change in trees.changes:
@@ -92,7 +78,7 @@ def _fair_target(inquiry: Inquiry, there: CheckRun) -> str:
         has_tasks = bool(machinery.tasks) and path.endswith("package.json")
         goes_through = has_tasks or path in machinery.scripts
         is_program = path.endswith(SCRIPT_ENDINGS) or change.new_mode == _EXECUTABLE
-        is_wanted = path in machinery.executed or (is_program and _lacks_a_program(there))
+        is_wanted = path in machinery.executed or (is_program and inquiry.lacks_a_program(there))
         if goes_through and change.status != "D" and path not in inquiry.merged.region:
             edits[path] = (change.new_mode, change.new)
         elif change.status == "A" and is_wanted:

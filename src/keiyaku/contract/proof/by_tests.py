@@ -5,47 +5,161 @@ from collections.abc import Sequence
 from keiyaku.contract.proof.inquiry import Inquiry
 from keiyaku.contract.record.entries import CheckRun, Witness
 from keiyaku.contract.verify.failures import failing, passing_ids
-from keiyaku.evidence.tests.reports import Test
+from keiyaku.evidence.proof import outputs
+from keiyaku.evidence.tests.reports import Test, build_failure
 
 MOST_WITNESSES = 20
+_ON_THE_MIRROR = "its tests on the target's code"
 
 
 def seek(inquiry: Inquiry) -> list[Witness]:
+    """Try the tests that are new, that lie in a changed file, or that the target does not pass."""
     if inquiry.check.hidden or not inquiry.own.report.tests:
         return []
-    target = inquiry.runs.on_target()
-    passed = [test for test in inquiry.own.report.tests if test.outcome == "passed"]
-    changed = {change.path for change in inquiry.trees.changes}
-    known = set()
-    if target:
-        known = passing_ids(target)
-    candidates = [test for test in passed if test.id not in known or test.file in changed]
-    if not candidates:
+    return _try(inquiry, _likely(inquiry))
+
+
+def seek_among_the_rest(inquiry: Inquiry) -> list[Witness]:
+    """A changed helper or data file may have given any test a new case."""
+    if inquiry.check.hidden or not inquiry.own.report.tests:
         return []
-    tree = inquiry.trees.deliverys_tests()
-    first = target
-    if tree != inquiry.runs.targets_tree:
-        first = inquiry.runs.trial(tree, "its tests on the target's code", "first", candidates)
-    suspects = _sound(inquiry, _failing_in(first, candidates))[:MOST_WITNESSES]
+    if inquiry.trees.delivered_for_tests <= inquiry.trees.judges.ran:
+        return []
+    likely = set(_likely(inquiry))
+    return _try(inquiry, [test for test in _passed(inquiry) if test not in likely])
+
+
+def _passed(inquiry: Inquiry) -> list[Test]:
+    return [test for test in inquiry.own.report.tests if test.outcome == "passed"]
+
+
+def _likely(inquiry: Inquiry) -> list[Test]:
+    changed = {change.path for change in inquiry.trees.changes}
+    known = inquiry.passing_on_target
+    return [test for test in _passed(inquiry) if test.id not in known or test.file in changed]
+
+
+def _try(inquiry: Inquiry, tests: Sequence[Test]) -> list[Witness]:
+    if not tests:
+        return []
+    first = inquiry.runs.on_target()
+    if inquiry.mirror != inquiry.runs.targets_tree:
+        first = inquiry.runs.trial(inquiry.mirror, _ON_THE_MIRROR, "first", tests)
+    if not first:
+        return []
+    passed = passing_ids(first)
+    tests = [test for test in tests if test.id not in passed]
+    if not tests:
+        return []
+    if first.exit_code is None:
+        inquiry.remark(f"only times out on {inquiry.merged.target_name}")
+        return []
+    if not first.report.tests and inquiry.lacks_a_program(first):
+        inquiry.remark(f"fails on {inquiry.merged.target_name} only because a program is missing")
+        return []
+    suspects, of_new_code = _sorted_out(inquiry, first, tests)
+    return [*_confirmed(inquiry, suspects), *of_new_code][:MOST_WITNESSES]
+
+
+def _sorted_out(
+    inquiry: Inquiry, run: CheckRun, tests: Sequence[Test]
+) -> tuple[list[Test], list[Witness]]:
+    """The tests that seem to fail for what the target does, and those that prove new code."""
+    sources = inquiry.sources
+    failed = {test.id for test in failing(run)}
+    target = inquiry.runs.on_target()
+    suspects: list[Test] = []
+    of_new_code: list[Witness] = []
+    refused = []
+    for test in tests:
+        if len(suspects) + len(of_new_code) >= MOST_WITNESSES:
+            break
+        is_old = sources.is_the_targets(test)
+        has_failed = test.id in failed and not run.after_failure
+        if is_old and test.id not in inquiry.passing_on_target:
+            was_kept_out = bool(target and _could_not_start(inquiry, target, test))
+            if (has_failed or was_kept_out) and inquiry.is_sound(test):
+                suspects.append(test)
+            continue
+        reading = sources.read(test)
+        if reading.asserts_on_new_code:
+            if inquiry.is_sound(test):
+                of_new_code.append(Witness("new-name", test.id))
+        elif has_failed and not reading.uses_new_names:
+            if inquiry.is_sound(test):
+                suspects.append(test)
+        elif not is_old and (has_failed or _could_not_start(inquiry, run, test)):
+            refused.append((not reading.uses_new_names, test.id))
+        elif reading.uses_new_names:
+            refused.append((False, test.id))
+    if refused:
+        inquiry.refuse(min(refused)[1])
+    return suspects, of_new_code
+
+
+def _confirmed(inquiry: Inquiry, suspects: Sequence[Test]) -> list[Witness]:
+    """A failure must recur, and must not come from being run alone."""
     if not suspects:
         return []
-    again = inquiry.runs.trial(tree, "its tests on the target's code, once more", "again", suspects)
-    return [Witness("test", test.id) for test in _failing_in(again, suspects)]
+    runs = inquiry.runs
+    again = runs.trial(inquiry.mirror, f"{_ON_THE_MIRROR}, once more", "again", suspects)
+    recurring = _failing_in(inquiry, again, suspects)
+    if not again or not recurring:
+        inquiry.remarks.append(f"{suspects[0].id} does not always fail on the target's code")
+        return []
+    if inquiry.mirror == runs.targets_tree:  # They have failed in a whole run as well.
+        return [Witness("test", test.id) for test in recurring]
+
+    output = inquiry.output(again)
+    if outputs.misses_a_name(output, inquiry.sources.new) or outputs.lacks_a_program(output):
+        # A fixture that they share may be all that failed.
+        red = [test for test in recurring if test.id not in inquiry.passing_on_target]
+        red = [test for test in red if inquiry.sources.is_the_targets(test)]
+        if not red:
+            inquiry.refuse(recurring[0].id)
+        recurring = red
+    return [Witness("test", test.id) for test in _not_for_being_alone(inquiry, recurring)]
 
 
-def _failing_in(run: CheckRun | None, tests: Sequence[Test]) -> list[Test]:
+def _not_for_being_alone(inquiry: Inquiry, tests: Sequence[Test]) -> list[Test]:
+    if not tests:
+        return []
+    runs = inquiry.runs
+    alone = runs.trial(inquiry.merged.tree, "those tests alone, on the delivery", "alone", tests)
+    if not alone:
+        return []
+    passed = passing_ids(alone)
+    independent = [test for test in tests if test.id in passed]
+    if independent:
+        return independent
+    # They rely on other tests, so only whole runs can tell.
+    remaining = list(tests)
+    for purpose in ("whole", "whole again"):
+        if remaining:
+            whole = runs.trial(inquiry.mirror, f"all {_ON_THE_MIRROR}", purpose, ())
+            remaining = _failing_in(inquiry, whole, remaining)
+    if not remaining:
+        inquiry.remarks.append(f"{tests[0].id} fails only when it is run alone")
+    return remaining
+
+
+def _failing_in(inquiry: Inquiry, run: CheckRun | None, tests: Sequence[Test]) -> list[Test]:
     if not run or run.exit_code is None or run.after_failure:
         return []
     failed = {test.id for test in failing(run)}
-    return [test for test in tests if test.id in failed]
+    return [test for test in tests if test.id in failed or _could_not_start(inquiry, run, test)]
 
 
-def _sound(inquiry: Inquiry, tests: Sequence[Test]) -> list[Test]:
-    sound = []
-    for test in tests:
-        why = inquiry.why_unsound(test.id)
-        if why:
-            inquiry.remarks.append(why)
-        else:
-            sound.append(test)
-    return sound
+def _could_not_start(inquiry: Inquiry, run: CheckRun, test: Test) -> bool:
+    """Whether the run lacks the test because its file did not load, or was not built."""
+    if run.exit_code is None or run.after_failure:
+        return False
+    if any(other.id == test.id for other in run.report.tests):
+        return False
+    for failure in failing(run):
+        is_around = test.id.startswith(f"{failure.id}::")
+        is_build = failure == build_failure(failure.file)
+        if is_around or is_build:
+            return True
+    has_no_tests = not (run.report.passed or run.report.skipped)
+    return has_no_tests and outputs.was_not_built(inquiry.output(run))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.model import Check
-from keiyaku.contract.proof import by_status, by_tests
+from keiyaku.contract.proof import by_scripts, by_status, by_tests
 from keiyaku.contract.proof.inquiry import Inquiry
 from keiyaku.contract.record.entries import CheckResult, Finding, Witness
 from keiyaku.contract.record.proof import NO_CHECK, PASSED_BEFORE
@@ -29,6 +29,10 @@ def seek(
     witnesses: list[Witness] = []
     for inquiry in inquiries:
         witnesses += by_tests.seek(inquiry)
+    for costlier in (by_scripts.seek, by_tests.seek_among_the_rest):
+        for inquiry in inquiries:
+            if not witnesses:
+                witnesses += costlier(inquiry)
 
     # Whether a linter went green matters even to proven work, if that work silences one.
     silences = any(concern.silences for concern in member.contract.concerns)
@@ -69,7 +73,7 @@ def _why_none(inquiries: Sequence[Inquiry]) -> str:
     for inquiry in inquiries:
         name = inquiry.check.name
         target = inquiry.merged.target_name
-        if inquiry.runs.compares_with_base:
+        if inquiry.compares_with_base:
             continue
         there = inquiry.runs.strictly_on_target()
         if not there:

@@ -94,6 +94,28 @@ class Judges:
         found.update(self._data([path for path in paths if not path.endswith(CODE_ENDINGS)]))
         return [change for change in changes if change.path in found]
 
+    def is_delivered_for_tests(self, path: str) -> bool:
+        return self.role(path) in ("test", "support", "runner") or path in self.delivered_by_use
+
+    @cached_property
+    def delivered_by_use(self) -> set[str]:
+        """Like `by_use`, but by the delivery's own files, so it has the added ones as well."""
+        paths = []
+        for change in self._changes:
+            path = change.path
+            if change.status != "D" and "\n" not in path and not _PROSE.fullmatch(path):
+                paths.append(path)
+        paths = [path for path in paths if not self.role(path) and path not in self._products]
+        merged = self._merged
+        found = {p for p in paths if inline.is_rust_test_file(p, merged.entries, merged.read)}
+        # With the sides exchanged, it is the delivery's tests that are searched.
+        other = Judges(self._git, merged, self._target, (), self._machinery, self._products)
+        other.ran = self.ran
+        other._loaded = self._loaded
+        found.update(other._helpers([path for path in paths if path.endswith(CODE_ENDINGS)]))
+        found.update(other._data([path for path in paths if not path.endswith(CODE_ENDINGS)]))
+        return found - self._machinery.executed
+
     def _is_unplaced(self, change: Change) -> bool:
         path = change.path
         if change.status == "A":

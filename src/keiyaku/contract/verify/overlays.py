@@ -185,18 +185,40 @@ class TreePair:
                     return True
         return False
 
-    def deliverys_tests(self) -> str:
-        """The target's code, with the delivery's tests, runners and dependencies."""
-        edits: dict[str, Entry | None] = {}
+    def deliverys_tests(self, *, empty_programs: bool = False) -> str:
+        """The target's code, with the delivery's tests, runners and dependencies.
+
+        A new program that the check runs comes too, since one that is merely absent would fail
+        and prove nothing. With `empty_programs`, it comes as an empty file.
+        """
+        edits: dict[str, Entry | None] = dict(self._delivered_inline_tests)
         for change in self.changes:
-            # A script that is merely absent would fail, and prove nothing.
-            executed = change.status == "A" and change.path in self.machinery.executed
-            if self.role(change.path) or executed or _is_dependency_list(change.path):
-                if change.status == "D":
-                    edits[change.path] = None
-                else:
-                    edits[change.path] = (change.new_mode, change.new)
+            path = change.path
+            if self.role(path) or path in self.judges.delivered_by_use or _is_dependency_list(path):
+                edits[path] = self.merged.entries.get(path)
+            elif change.status == "A" and path in self.machinery.executed:
+                edits[path] = (change.new_mode, change.new)
+                if empty_programs:
+                    edits[path] = self.merged.entry_for("", change.new_mode)
         return self.target.edited(edits)
+
+    @cached_property
+    def delivered_for_tests(self) -> set[str]:
+        """The changed files that hold tests, support them or run them."""
+        paths = {change.path for change in self.changes}
+        found = set(filter(self.judges.is_delivered_for_tests, paths))
+        return found.union(self._delivered_inline_tests)
+
+    @cached_property
+    def _delivered_inline_tests(self) -> dict[str, Entry]:
+        edits = {}
+        for change in self.changes:
+            if change.status == "M" and change.path.endswith(".rs"):
+                text = self.target.read(change.path) or ""
+                grafted = inline.given_rust_tests_of(self.merged.read(change.path) or "", text)
+                if grafted != text:
+                    edits[change.path] = self.merged.entry_for(grafted)
+        return edits
 
     def changed_doctests(self, ran: Collection[str]) -> list[Lapse]:
         """Examples that the target ran in these files, and that now expect something else."""

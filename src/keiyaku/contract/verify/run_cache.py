@@ -59,7 +59,7 @@ class CachedCheck:
         self._check = check
         self._parent = parent
         self._earlier = earlier
-        self._base = Base(parent, context.branch, context.remote)
+        self.base = Base(parent, context.branch, context.remote)
         self.has_run = False  # It stays false while only stored runs are used.
         self._label = check.name
         confined = modes.mode(repo.world) == "confined"
@@ -82,7 +82,7 @@ class CachedCheck:
 
     @property
     def compares_with_base(self) -> bool:
-        return any(self._base.is_named_in(each.script) for each in (*self._earlier, self._check))
+        return any(self.base.is_named_in(each.script) for each in (*self._earlier, self._check))
 
     def recall(self, tree: str, *, lenient: bool = False) -> CheckRun | None:
         """A stored run that tells which tests a tree has. It is never a delivery's verdict."""
@@ -196,7 +196,9 @@ class CachedCheck:
 
     def history(self, tree: str) -> list[CheckRun]:
         """Every stored run that was meant as this tree's verdict, whoever asked for it."""
-        return self._repo.journal.check_runs.all_of(self._key(tree, False))
+        key = self._key(tree, False)
+        runs = self._repo.journal.check_runs
+        return runs.all_of(key) + runs.all_of(digest(key, "again"))
 
     @cached_property
     def passed_below(self) -> set[str]:
@@ -329,11 +331,11 @@ class CachedCheck:
                 commit,
                 hidden_dir=hidden,
                 runs_target=is_users and tree == self.targets_tree,
-                base=self._base,
+                base=self.base,
             )
         from keiyaku.checks.remote import execute_elsewhere
 
-        return execute_elsewhere(context, fences, commit, hidden, self._base)
+        return execute_elsewhere(context, fences, commit, hidden, self.base)
 
 
 class _Reruns:

@@ -96,7 +96,8 @@ class GoReader(Runner):
         rb"=== RUN",
         rb"(?:[^\n-]*+-){1,20}?-- [PFS]",
         rb"ok  \t",
-        rb"FAIL\t",
+        rb"FAIL",
+        rb"PASS",
         rb'\{"Time"',
     )
 
@@ -129,6 +130,8 @@ class GoReader(Runner):
         # Further into a line, the result of a test that never started is only something logged.
         if end and (end.start() == 0 or end["name"] in package.outcomes):
             package.end_test(end["name"], _OUTCOMES[end["word"].lower()])
+        if line in ("PASS", "FAIL") and package.outcomes:
+            package.result = _OUTCOMES[line.lower()]
         summary = _PACKAGE_END.match(line)
         if summary:
             package.name = summary["name"]
@@ -147,10 +150,20 @@ class GoReader(Runner):
             if (package.name, package.result) not in recorded:
                 packages.append(package)
         if self._printing.outcomes:
-            packages.append(_Package())
+            packages.append(self._binarys_run())
         sources = GoSources(Directory(files.tree))
         runs = [self._run(package, sources) for package in packages if package.result != "skipped"]
         return earlier + with_hidden_failure(runs, self.runner, "go", files)
+
+    def _binarys_run(self) -> _Package:
+        """A test binary that is started by itself prints its verdict, but no package's name."""
+        package = self._printing
+        if "failed" in package.outcomes.values():
+            package.result = "failed"
+        if not package.result:
+            return _Package()
+        package.name = "command-line-arguments"
+        return package
 
     def _recorded(self) -> list[_Package]:
         if self._reports is None:

@@ -63,9 +63,22 @@ def _declarations_of(path: str, parent: str, read: Read) -> list[RustItem]:
 
 def with_rust_tests_of(donor: str, body: str) -> str:
     """`body` with the test modules and test functions of `donor`, where both have some."""
+    if not _rust_tests(body):
+        return body
+    return given_rust_tests_of(donor, body)
+
+
+def without_rust_tests(text: str) -> str:
+    for item in reversed(_rust_tests(text)):
+        text = text[: item.start] + text[item.end :]
+    return text
+
+
+def given_rust_tests_of(donor: str, body: str) -> str:
+    """Like `with_rust_tests_of`, but `body` need have no tests of its own."""
     given = _rust_tests(donor)
     had = _rust_tests(body)
-    if not (given and had):
+    if not given:
         return body
     # Several items can share a name, each for its own platform.
     unplaced: dict[tuple[str, ...], list[str]] = {}

@@ -1,0 +1,1 @@
+"""Pure readers for the question whether a test that fails on the target proves anything."""
