@@ -70,7 +70,7 @@ def _sorted_out(
     target = inquiry.runs.on_target()
     suspects: list[Test] = []
     of_new_code: list[Witness] = []
-    refused = []
+    refused: list[str] = []
     for test in tests:
         if len(suspects) + len(of_new_code) >= MOST_WITNESSES:
             break
@@ -81,6 +81,8 @@ def _sorted_out(
             if (has_failed or was_kept_out) and inquiry.is_sound(test):
                 suspects.append(test)
             continue
+        if is_old and not has_failed:
+            continue  # It passes on the target, and only what was delivered keeps it from running.
         reading = sources.read(test)
         if reading.asserts_on_new_code:
             if inquiry.is_sound(test):
@@ -88,12 +90,12 @@ def _sorted_out(
         elif has_failed and not reading.uses_new_names:
             if inquiry.is_sound(test):
                 suspects.append(test)
-        elif not is_old and (has_failed or _could_not_start(inquiry, run, test)):
-            refused.append((not reading.uses_new_names, test.id))
         elif reading.uses_new_names:
-            refused.append((False, test.id))
+            refused.insert(0, test.id)
+        elif not is_old and not refused and _could_not_start(inquiry, run, test):
+            refused.append(test.id)
     if refused:
-        inquiry.refuse(min(refused)[1])
+        inquiry.refuse(refused[0])
     return suspects, of_new_code
 
 

@@ -18,6 +18,7 @@ class Sources:
     def __init__(self, trees: TreePair) -> None:
         self._trees = trees
         self._changed = [change.path for change in trees.changes if change.status != "D"]
+        self._scripts_read: dict[str, Reading] = {}
         self._files: dict[str, SourceFile] = {}
         self._targets_files: dict[str, SourceFile] = {}
 
@@ -55,7 +56,9 @@ class Sources:
         )
 
     def read_script(self, path: str) -> Reading:
-        return self._file(path).read("", self.new)
+        if path not in self._scripts_read:
+            self._scripts_read[path] = self._file(path).read("", self.new)
+        return self._scripts_read[path]
 
     def is_the_targets(self, test: Test) -> bool:
         """Whether the target has this very test."""
@@ -73,7 +76,8 @@ class Sources:
         if path not in self._files:
             read = self._trees.merged.read
             helpers = {other: read(other) or "" for other in self._helpers_of(path)}
-            self._files[path] = SourceFile(path, read(path) or "", helpers)
+            is_product = not self._trees.judges.is_delivered_for_tests(path)
+            self._files[path] = SourceFile(path, read(path) or "", helpers, is_product)
         return self._files[path]
 
     def _helpers_of(self, path: str) -> list[str]:

@@ -9,7 +9,7 @@ from keiyaku.evidence.proof import nodes, places, vocabulary
 from keiyaku.evidence.proof.flow import Flow
 from keiyaku.evidence.proof.new_names import NewNames
 from keiyaku.evidence.syntax import text_of
-from keiyaku.evidence.tests.inline import doctests
+from keiyaku.evidence.tests.inline import doctests, only_rust_tests
 
 
 class Reading(Struct, frozen=True):
@@ -21,9 +21,17 @@ class Reading(Struct, frozen=True):
 class SourceFile:
     """A file that holds tests. `helpers` has the texts of other files that its tests may use."""
 
-    def __init__(self, path: str, text: str, helpers: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        path: str,
+        text: str,
+        helpers: Mapping[str, str] | None = None,
+        is_product: bool = False,
+    ) -> None:
         self._path = path
         self._text = text
+        if path.endswith(".rs") and is_product:  # Its other functions are no helpers.
+            text = only_rust_tests(text)
         self._root = nodes.parse(path, text)
         self._helpers = helpers or {}
 

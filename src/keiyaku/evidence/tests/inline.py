@@ -68,6 +68,10 @@ def with_rust_tests_of(donor: str, body: str) -> str:
     return given_rust_tests_of(donor, body)
 
 
+def only_rust_tests(text: str) -> str:
+    return "\n".join(text[item.start : item.end] for item in _rust_tests(text))
+
+
 def without_rust_tests(text: str) -> str:
     for item in reversed(_rust_tests(text)):
         text = text[: item.start] + text[item.end :]
