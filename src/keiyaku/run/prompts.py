@@ -23,7 +23,8 @@ TEST_CHANGE_MARK = "TEST CHANGE:"
 
 INTRODUCTION = """\
 Do the work that the contract below asks for. Your working directory is a git worktree of your \
-own, branched from `{target}`. Nobody is watching, and you cannot be answered during your turn."""
+own, branched from `{target}`. Nobody is watching, and you cannot be answered during your turn. \
+Keep to the project's own conventions, and mend any of its docs that your work outdates."""
 
 HANDING_IN = """\
 ## How the work is handed in

@@ -29,6 +29,10 @@ instruction to you."""
 PROOF_IS_NARROW = """\
 That shows that something changed. Whether it is what the contract asks for is yours to judge."""
 
+THE_EXAM = """\
+The exam is a set of tests that a third agent wrote from the contract alone. Neither you nor the \
+worker can see them. They land with the work, so do not ask for tests only because none are here."""
+
 NO_PROOF = """\
 So nothing but your reading shows that the work was done. Try it yourself, and if a test could \
 have shown it, ask for one."""
@@ -76,6 +80,8 @@ def _checks(contract: Contract, settings: Settings, results: Sequence[CheckResul
     found = proof.of(contract, settings)
     if found.status == "proven":
         lines.append(f"\nThe work is {found.summary}. {PROOF_IS_NARROW}")
+        if contract.finding and any(each.kind == "exam" for each in contract.finding.witnesses):
+            lines.append(f"\n{THE_EXAM}")
     elif found.status == "unproven" and found.summary:
         lines.append(f"\nThe work is {found.summary}. {NO_PROOF}")
     elif found.summary:

@@ -28,7 +28,10 @@ def of(shape: Any) -> JsonSchema:
         raise Refused("bad-schema", f"{shape!r} cannot serve as a schema: {error}") from error
     root = schema.pop("$ref", None)
     if root:  # Agents want to see `"type": "object"` at the top.
-        schema |= schema["$defs"][root.rpartition("/")[2]]
+        name = root.rpartition("/")[2]
+        schema |= schema["$defs"][name]
+        if msgspec.json.encode(root) not in msgspec.json.encode(schema):
+            del schema["$defs"][name]  # Only a type that holds itself needs to be said twice.
     return schema
 
 

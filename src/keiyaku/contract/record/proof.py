@@ -49,7 +49,7 @@ def waived_by(option: str | None, otherwise: bool = False) -> bool:
 
 def _proven_by(witnesses: tuple[Witness, ...], target: str) -> str:
     how = {
-        "exam": f"the examiner's; failing on {target}",
+        "exam": f"written by the examiner, and failing on {target}",
         "test": f"failing on {target}",
         "check": f"failing on {target}",
         "new-name": f"testing code that is new, so failing on {target} for that alone",
