@@ -7,8 +7,9 @@ import pytest
 from keiyaku import World
 from keiyaku.contract.record.entries import Briefed, ExaminerBriefed
 from keiyaku.contract.record.store import Repository
+from support.agents import claude_archetype
 from support.contracts import document, landings
-from support.crashes import settle
+from support.crashes import Crash, settle
 from support.exams import (
     CHECK,
     EXAM,
@@ -25,6 +26,7 @@ from support.exams import (
     writes,
 )
 from support.hints import follow
+from support.model import Model, Say, Shell
 from support.project import wait_until, write
 
 FIX = writes({"duration.py": FIXED})
@@ -278,3 +280,66 @@ def test_a_run_that_is_killed_during_the_examiners_turn_pays_for_it_once(shell):
     assert shell.json("run", ANSWER)["outcome"] == "landed"
     assert turns_of(shell, "examiner") == 1
     assert shell.git("show", "main:tests/test_answer.sh") == "grep -qx 42 answer"
+
+
+@pytest.mark.parametrize("step", [6, 9, 12, 15, 18, 21])
+def test_a_run_that_is_killed_at_a_durable_step_lands_once_with_one_exam(shell, tmp_path, step):
+    crash = Crash(tmp_path / "steps", step)
+    shell.run(*SHELL_RUN, env=crash.env, exit=None)
+    assert crash.happened
+    assert shell.json(*SHELL_RUN)["outcome"] == "landed"
+    assert (len(landings(shell)), turns_of(shell, "examiner")) == (1, 1)
+    assert shell.git("show", "main:tests/test_answer.sh") == "grep -qx 42 answer"
+
+
+GO_TEST = 'package sums\n\nimport "testing"\n\nfunc {}(t *testing.T) {{\n\tif {} {{\n\t\tt.Fail()\n\t}}\n}}\n'
+NODE_TEST = """\
+import assert from "node:assert";
+import test from "node:test";
+import {{ {name} }} from "../sums.mjs";
+
+test("{name}", () => assert.equal({name}(2), {value}));
+"""
+LANGUAGES = {
+    "go": (
+        "go test ./...",
+        {
+            "go.mod": "module sums\n\ngo 1.20\n",
+            "sums.go": "package sums\n\nfunc Same(n int) int { return n }\n",
+            "sums_test.go": GO_TEST.format("TestSame", "Same(2) != 2"),
+        },
+        {"triple_test.go": GO_TEST.format("TestTriple", "Triple(2) != 6")},
+        "echo 'func Triple(n int) int { return n * 3 }' >> sums.go",
+    ),
+    "node": (
+        "node --test",
+        {
+            "sums.mjs": "export const same = (n) => n;\n",
+            "test/same.test.mjs": NODE_TEST.format(name="same", value=2),
+        },
+        {"test/triple.test.mjs": NODE_TEST.format(name="Triple", value=6)},
+        "echo 'export const Triple = (n) => n * 3;' >> sums.mjs",
+    ),
+}
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_an_exam_that_does_not_build_for_want_of_an_announced_name_is_sound(project, language):
+    check, files, exam, work = LANGUAGES[language]
+    project.commit(files)
+    scripted(project, "examiner", writes(exam) + "echo 'Triple(n) returns a number.'")
+    scripted(project, "worker", work)
+    task = ("--objective", "Multiply by three", "--check", check, "--gates", "verified")
+    report = project.json("run", *task, "--examiner", "examiner", "--rounds", "1")
+    assert report["contract"]["proof"]["by"] == ["the exam"]
+    assert all((project.root / path).exists() for path in exam)
+
+
+@pytest.mark.agent
+def test_the_examiner_spends_from_the_runs_budget(shell):
+    with Model(Shell(SHELL_EXAM), Say("The file is called answer.")) as model:
+        claude_archetype(shell, model)
+        run = ("run", *SHELL_TASK, "--examiner", "claude", "--worker", "claude")
+        report = shell.json(*run, "--budget", "0.000001", exit=1)
+    assert (report["outcome"], report["rounds"]) == ("paused", 0)
+    assert report["cost_usd"] > 0

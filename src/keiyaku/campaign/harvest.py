@@ -11,6 +11,7 @@ from keiyaku.contract.record.store import Repository
 from keiyaku.errors import Refused
 from keiyaku.evidence.tests.file_roles import role
 from keiyaku.git.checkout import throwaway
+from keiyaku.settings import Hook
 from keiyaku.system.archives import pack, unpack
 from keiyaku.system.files import remove_tree
 from keiyaku.world import World
@@ -24,6 +25,8 @@ class Material(Struct, frozen=True):
     originals: dict[str, str]  # Places that would tell the answer, and so are masked in trials.
     accept: str | None
     prompt: str | None = None
+    checks: tuple[str, ...] = ()  # Those that a worker may see.
+    setup: tuple[Hook, ...] | None = None
 
 
 def from_directories(
@@ -70,7 +73,10 @@ def from_contract(world: World, name: str, cwd: Path) -> Material:
     places = {"checkout": world.root, "history": repo.git_dir, "worktrees": repo.worktrees}
     originals = {kind: str(path) for kind, path in places.items()}
     accept = "\n".join(steps)
-    return Material(packed_fixture, packed_hidden, originals, accept, contract.terms.public)
+    visible = tuple(check.script for check in checks if not check.hidden)
+    prompt = contract.terms.public
+    setup = settings.worktree.create
+    return Material(packed_fixture, packed_hidden, originals, accept, prompt, visible, setup)
 
 
 def _keep_only_tests(root: Path) -> None:

@@ -94,6 +94,15 @@ class Ledger:
     def content(self, hash: str) -> bytes:
         return bytes(self._db.query("SELECT data FROM contents WHERE sha256 = ?", hash)[0][0])
 
+    def exam(self, id: str) -> bytes | None:
+        sql = "SELECT exam FROM exams WHERE campaign_id = ? AND id = ?"
+        for (exam,) in self._db.query(sql, self.campaign, id):
+            return bytes(exam)
+        return None
+
+    def record_exam(self, id: str, exam: bytes) -> None:
+        self._tables.add("exams", {"id": id, "exam": exam}, "REPLACE")
+
     def keep(self, data: bytes) -> str:
         """Store the data, and return the hash by which `content` finds it."""
         hash = hashlib.sha256(data).hexdigest()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from msgspec import Struct, json
+from msgspec import Struct, json, msgpack
 from msgspec.structs import replace
 
 from keiyaku.akuma.create import archetypes
@@ -17,6 +17,7 @@ from keiyaku.api.akuma_handles import Akuma, Akumas
 from keiyaku.api.evidence import Evidence
 from keiyaku.api.jobs import Jobs
 from keiyaku.api.owner import Host
+from keiyaku.campaign import gates
 from keiyaku.campaign.records import Trial, TrialOrder
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.execute import execute
@@ -27,6 +28,7 @@ from keiyaku.contract.record.entries import CheckRun
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.paths import covers
 from keiyaku.contract.verify.failures import fault_of
+from keiyaku.errors import KeiyakuError
 from keiyaku.executor import Parcel
 from keiyaku.git import spare_index
 from keiyaku.git.commits import changes, patch, private_commit
@@ -75,23 +77,42 @@ def work(parcel: Parcel, cancelled: Callable[[], bool]) -> Parcel:
         repo = Repository(world)
         write_atomically(repo.world.concealed / "trial", json.encode(order.concealed))
         allowances.inherit(world, order.allowed)
+        if order.sets_exam:
+            return {"exam": msgpack.encode(gates.set_exam(repo, order, cancelled))}
         if not order.worker:
             acceptance = _accept(repo, world.root, order, parcel, start, cancelled)
             return {"trial": json.encode(_untouched(order, acceptance))}
         workdir = _make_workdir(repo, start)
         attempt = _attempt(repo, workdir, order, cancelled)
         trial = attempt.trial
-        end = _snapshot(repo, workdir, start)
+        delivered, end = _snapshot(repo, workdir, start)
         texts = {"transcript": attempt.transcript, "diff": patch(repo.git, start, end)}
         if trial.outcome != "broken":
             acceptance = _accept(repo, workdir, order, parcel, end, cancelled)
             texts["acceptance"] = acceptance.output
             unmet = _unmet(repo, workdir, order, trial.conversation, start, end)
             trial = _with_verdict(trial, acceptance, unmet)
+        if trial.outcome != "broken" and trial.claimed_done and order.checks:
+            stopped, texts["gates"] = _gated(repo, order, parcel, delivered)
+            trial = replace(trial, stopped=stopped)
         texts |= _outputs(workdir, order)
     secrets = Secrets(os.environ)
     files = {name: os.fsencode(secrets.redact(text)) for name, text in texts.items()}
     return files | {"trial": json.encode(trial)}
+
+
+def _gated(
+    repo: Repository, order: TrialOrder, parcel: Parcel, tree: str
+) -> tuple[dict[str, bool], str]:
+    """Which gates stop the work, and why. The trial is paid for, so it counts even if none can."""
+    exam = None
+    if "exam" in parcel:
+        exam = msgpack.decode(parcel["exam"], type=gates.ScenarioExam)
+    try:
+        judgment = gates.judge(repo, order, tree, exam)
+    except KeiyakuError as error:
+        return {}, f"the gates could not judge it: {error}\n"
+    return {gate: bool(why) for gate, why in judgment.stopped.items()}, str(judgment)
 
 
 def _make_workdir(repo: Repository, start: str) -> Path:
@@ -225,16 +246,18 @@ def _observed(akumas: Akumas, worker: Akuma, stopped_for: str, seconds: float) -
     return Attempt(trial, "\n".join(lines))
 
 
-def _snapshot(repo: Repository, workdir: Path, start: str) -> str:
+def _snapshot(repo: Repository, workdir: Path, start: str) -> tuple[str, str]:
+    """The tree that a delivery would have, and a commit of all that the judge sees."""
     with spare_index.holding_tree(repo.git_dir, workdir, start) as git:
         stage_everything(git, ())
+        delivered = git("write-tree")
         # Outputs count even where the fixture ignores them.
         ignored = git.fields(
             "ls-files", "-z", "-o", "-x", "__pycache__", "-x", ".keiyaku", "-x", ".*cache"
         )
         spare_index.add(git, [name for name in ignored if not name.endswith("/")])
         tree = git("write-tree")
-    return private_commit(repo.git, tree, [start], "The result")
+    return delivered, private_commit(repo.git, tree, [start], "The result")
 
 
 def _accept(

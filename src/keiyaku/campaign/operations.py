@@ -45,6 +45,7 @@ class CampaignRunResult(Struct, frozen=True):
     total: int
     owed: int  # Trials that broke, or that the budget did not reach.
     outputs: str  # The directory that holds each trial's files.
+    by_worker: list[Score] = []  # The same trials, over all the scenarios.
 
     def failure(self) -> KeiyakuError | None:
         if not self.owed:
@@ -100,6 +101,7 @@ class Campaigns(Operations):
         accept: str | None = None,
         hidden_dir: str | None = None,
         from_contract: str | None = None,
+        checks: Sequence[str] = (),
         require: Sequence[str] = (),
         unchanged: Sequence[str] = (),
         script: Sequence[Cue] | None = None,
@@ -107,7 +109,8 @@ class Campaigns(Operations):
     ) -> Scenario:
         """Register a prompt, and how its result is judged.
 
-        The fixture and the hidden files are copied into the ledger as they are now.
+        The fixture and the hidden files are copied into the ledger as they are now. The worker is
+        told the `checks`, and Keiyaku's gates judge its claim of success by them.
         """
         from keiyaku.campaign import harvest  # It loads all that contracts need.
 
@@ -117,6 +120,8 @@ class Campaigns(Operations):
         if (fixture is None) != (accept is None) or (fixture and from_contract):
             message = "a runnable scenario has --fixture with --accept, or --from-contract"
             raise Usage("usage", message)
+        if not all(check.strip() for check in checks):
+            raise Usage("usage", "--check needs a command")
         if from_contract:
             material = harvest.from_contract(self.session.repo, from_contract, cwd)
             prompt = prompt or material.prompt
@@ -143,6 +148,8 @@ class Campaigns(Operations):
             unchanged=unchanged or None,
             script=script,
             originals=material.originals or None,
+            checks=checks or material.checks or None,
+            setup=material.setup,
         )
         return ledger.register_scenario(id, changes)
 
@@ -257,31 +264,40 @@ class Campaigns(Operations):
         book: Book,
         *,
         worker: str,
+        examiner: str | None = None,
         scenarios: Sequence[str] = (),
         trials: int = 1,
         jobs: int = 1,
         budget: float | None = None,
     ) -> CampaignRunResult:
-        """Make the trials that are still owed. One that has finished is never made again."""
+        """Make the trials that are still owed. One that has finished is never made again.
+
+        An `examiner` sets one exam for each scenario, which every claim of success then sits.
+        """
         # These load all that workers and checks need, which the other campaign commands do not.
         from keiyaku import settings
         from keiyaku.api.akuma_handles import Akumas
-        from keiyaku.campaign.scheduler import TrialScheduler, runnable
+        from keiyaku.campaign.scheduler import TrialScheduler, require_checks, runnable
 
         ledger = self._ledger(book)
         workers = list(dict.fromkeys(worker.replace(",", " ").split()))
         if not workers or min(trials, jobs) < 1:
             raise Usage("usage", "a run needs a worker, and a count is at least 1")
         chosen = runnable(ledger, scenarios)
+        names = list(workers)
+        if examiner is not None:
+            require_checks(chosen)
+            names.append(examiner)
         if not settings.temporal(self.session.world):  # Runners have archetypes of their own.
-            Akumas(self.session).require_archetypes(workers, budget)
-        scheduler = TrialScheduler(self.session, ledger)
+            Akumas(self.session).require_archetypes(names, budget)
+        scheduler = TrialScheduler(self.session, ledger, examiner)
         self.session.effects.append("finished trials are kept; the same command makes the rest")
         ids = set(scheduler.run(chosen, workers, count=trials, jobs=jobs, budget=budget))
         made = [trial for trial in ledger.trials() if trial.id in ids]
         rows = scores(made, lambda trial: trial.scenario)
         owed = len(ids) - sum(row.trials for row in rows)
-        return CampaignRunResult(rows, len(rows), owed, str(scheduler.outputs))
+        by_worker = scores(made, lambda _: "all")
+        return CampaignRunResult(rows, len(rows), owed, str(scheduler.outputs), by_worker)
 
     def _ledger(self, book: Book) -> Ledger:
         return Ledger((self.session.cwd / book.db).resolve(), book.campaign)

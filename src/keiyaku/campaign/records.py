@@ -1,6 +1,6 @@
 """What a trial is given, and what comes of it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -31,6 +31,10 @@ class TrialOrder(Struct, frozen=True, kw_only=True):
     budget: float | None = None
     concealed: list[str] = []  # Paths that the worker must not see.
     allowed: Allowances = Allowances()  # What `keiyaku allow` opened to the campaign's project.
+    terms: str = ""  # The scenario's own prompt, which stands for a contract's terms.
+    checks: list[str] = []  # The visible ones. Without any, no gate judges the trial.
+    setup: list[dict[str, Any]] = []  # What they need first, as `worktree.create` has it.
+    sets_exam: bool = False  # The worker is an examiner, and makes no trial.
 
 
 class Trial(Struct, frozen=True, kw_only=True):
@@ -52,3 +56,4 @@ class Trial(Struct, frozen=True, kw_only=True):
     conversation: str = ""
     transcript: str = ""  # These two are hashes of the ledger's contents.
     diff: str = ""
+    stopped: dict[str, bool] = {}  # By each gate that judged its claim of success.

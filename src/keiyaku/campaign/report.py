@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 
 from keiyaku.campaign.ledger import Ledger
 from keiyaku.campaign.records import Trial
-from keiyaku.campaign.scores import Score, latest, regressions, scores
+from keiyaku.campaign.scores import GATES, GateScore, Score, latest, regressions, scores
 from keiyaku.errors import Usage
 from keiyaku.system import extras
 from keiyaku.system.text import counted
@@ -25,6 +25,7 @@ HEADINGS = (
     "Median time",
     "Broken",
 )
+GATE_HEADINGS = ("Worker", "Gate", "False successes stopped", "True successes held")
 COVERAGE = ("Domain", "Id", "Status", "Description")
 LONGEST_TEXT = 100_000
 
@@ -62,6 +63,16 @@ def cells(score: Score) -> tuple[str, ...]:
     )
 
 
+def gate_rows(by_worker: Sequence[Score]) -> list[tuple[str, ...]]:
+    """The rows under `GATE_HEADINGS`."""
+    rows: list[tuple[str, ...]] = []
+    for score in by_worker:
+        for name, gate in score.gates.items():
+            stopped = f"{gate.stopped}/{gate.false_successes}"
+            rows.append((score.worker, name, stopped, f"{gate.held}/{gate.true_successes}"))
+    return rows
+
+
 def _results(ledger: Ledger) -> Results:
     """The tables count each scenario as it now stands, and each worker's latest version."""
     version = ledger.header().agent_version
@@ -90,9 +101,16 @@ def _capabilities(ledger: Ledger) -> list[tuple[str, ...]]:
 def _csv(ledger: Ledger, results: Results) -> str:
     written = io.StringIO()
     writer = csv.writer(written)
-    writer.writerow(["worker", "scenario", *Score.__struct_fields__[2:]])
+    gate_columns = [f"{gate}_{name}" for gate in GATES for name in GateScore.__struct_fields__]
+    writer.writerow(["worker", "scenario", *Score.__struct_fields__[2:-1], *gate_columns])
     for score in results.tables["Scenario"]:
-        writer.writerow([_csv_cell(value) for value in astuple(score)])
+        values = list(astuple(score)[:-1])
+        for gate in GATES:
+            if gate in score.gates:
+                values += astuple(score.gates[gate])
+            else:
+                values += [None] * len(GateScore.__struct_fields__)
+        writer.writerow([_csv_cell(value) for value in values])
     return written.getvalue()
 
 
@@ -112,6 +130,9 @@ def _markdown(ledger: Ledger, results: Results) -> str:
         if table:
             rows = [cells(score) for score in table]
             parts.append(_markdown_section(title, ("Worker", title, *HEADINGS), rows))
+    gates = gate_rows(results.tables["Overall"])
+    if gates:
+        parts.append(_markdown_section("Gates", GATE_HEADINGS, gates))
     capabilities = _capabilities(ledger)
     if capabilities:
         parts.append(_markdown_section("Coverage", COVERAGE, capabilities))
@@ -152,6 +173,8 @@ def _html(ledger: Ledger, results: Results) -> str:
         tables=results.tables,
         headings=HEADINGS,
         cells=cells,
+        gate_headings=GATE_HEADINGS,
+        gates=gate_rows(results.tables["Overall"]),
         plot=picture,
         left_out=results.left_out,
         coverage_headings=COVERAGE,

@@ -6,7 +6,7 @@ is. Text that was never given is empty. A field whose name ends in `_json` holds
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from msgspec import Struct, field, json
 
@@ -73,6 +73,17 @@ class Scenario(LedgerRow, frozen=True):
     unchanged_json: str
     script_json: str
     originals_json: str
+    checks_json: str
+    setup_json: str
+
+    @property
+    def checks(self) -> list[str]:
+        """The visible checks, by which the gates judge a trial."""
+        return json.decode(self.checks_json, type=list[str])
+
+    @property
+    def setup(self) -> list[dict[str, Any]]:
+        return json.decode(self.setup_json, type=list[dict[str, Any]])
 
     @property
     def expected_outputs(self) -> list[str]:
@@ -109,6 +120,8 @@ class Scenario(LedgerRow, frozen=True):
             self.script_json,
             self.timeout,
         ]
+        if self.checks:  # Without any, the hash is the one that older trials hold.
+            defining += [self.checks_json, self.setup_json]
         return hashlib.sha256(json.encode(defining)).hexdigest()[:12]
 
 
@@ -213,6 +226,8 @@ class ScenarioChanges(Changes, frozen=True, kw_only=True):
     unchanged: Sequence[str] | None = field(name="unchanged_json")
     script: Sequence[Cue] | None = field(name="script_json")
     originals: Mapping[str, str] | None = field(name="originals_json")
+    checks: Sequence[str] | None = field(name="checks_json")
+    setup: Sequence[object] | None = field(name="setup_json")
 
 
 class CampaignTestChanges(Changes, frozen=True, kw_only=True):

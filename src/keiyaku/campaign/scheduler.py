@@ -6,33 +6,44 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 
-from msgspec import Struct, json
+from msgspec import Struct, json, msgpack
 from msgspec.structs import replace
 
 from keiyaku import executor, settings
 from keiyaku.akuma.create import archetypes
 from keiyaku.api.operation import Session
 from keiyaku.campaign import one_trial
+from keiyaku.campaign.gates import ScenarioExam
 from keiyaku.campaign.ledger import Ledger, now
 from keiyaku.campaign.records import Trial, TrialOrder
 from keiyaku.campaign.rows import Scenario
 from keiyaku.checks.model import DEFAULT_TIMEOUT
 from keiyaku.consent import allowances
+from keiyaku.contract.terms.parse import fenced
 from keiyaku.errors import Fault, Refused
 from keiyaku.executor import Parcel
 from keiyaku.system.bounded import Cancelled
 from keiyaku.system.digests import digest
 from keiyaku.system.files import remove_tree, write_atomically
 from keiyaku.system.locks import Lock
-from keiyaku.system.text import slugify
+from keiyaku.system.text import first_few, slugify
 
-KEPT_AS = {"transcript": "transcript.txt", "diff": "change.diff", "acceptance": "acceptance.txt"}
+KEPT_AS = {
+    "transcript": "transcript.txt",
+    "diff": "change.diff",
+    "acceptance": "acceptance.txt",
+    "gates": "gates.txt",
+}
+
+VISIBLE_CHECKS = "Your work will be checked with this, so run it before you finish:"
+EXAMINERS_NAMES = "Hidden tests will judge it too. Their author says this of the names they use:"
 
 
 class PlannedTrial(Struct, frozen=True):
     id: str
     scenario: Scenario
     worker: str
+    sets_exam: bool = False
 
 
 def runnable(ledger: Ledger, ids: Sequence[str]) -> list[Scenario]:
@@ -50,6 +61,13 @@ def runnable(ledger: Ledger, ids: Sequence[str]) -> list[Scenario]:
             if Path(name).is_absolute() or ".." in Path(name).parts:
                 raise Refused("not-runnable", f"the expected output {name} is outside the fixture")
     return chosen
+
+
+def require_checks(scenarios: Sequence[Scenario]) -> None:
+    lacking = [scenario.id for scenario in scenarios if not scenario.checks]
+    if lacking:
+        message = f"an exam is run by a visible check, and there is none in {first_few(lacking)}"
+        raise Refused("no-check", message, "give the scenario --check, or choose with --scenario")
 
 
 class SharedBudget:
@@ -80,7 +98,9 @@ class SharedBudget:
 
 
 class TrialScheduler:
-    def __init__(self, session: Session, ledger: Ledger) -> None:
+    def __init__(self, session: Session, ledger: Ledger, examiner: str | None = None) -> None:
+        self._examiner = examiner
+        self._exams: dict[str, ScenarioExam] = {}  # By scenario.
         self.outputs = ledger.path.with_name(f"{ledger.path.stem}-trials")
         self._session = session
         self._ledger = ledger
@@ -111,6 +131,9 @@ class TrialScheduler:
             shared = SharedBudget(budget, at_once=min(jobs, len(owed)))
             # Each `list` waits for all the calls, and raises what any of them raised.
             list(pool.map(self._require_work_to_do, owed_scenarios))
+            if self._examiner:
+                list(pool.map(lambda scenario: self._find_exam(scenario, shared), owed_scenarios))
+                owed = [planned for planned in owed if planned.scenario.id in self._exams]
             list(pool.map(lambda planned: self._make(planned, shared), owed))
             return [planned.id for planned in wanted]
         finally:
@@ -125,7 +148,10 @@ class TrialScheduler:
         planned = []
         for number, scenario, worker in product(range(1, count + 1), scenarios, workers):
             # The mark gives a changed scenario, or a new version of the agent, trials of its own.
-            mark = digest(scenario.id, self._campaign.agent_version, scenario.edition)[:6]
+            marked = [scenario.id, self._campaign.agent_version, scenario.edition]
+            if self._examiner:  # Its answer is part of what the worker is told.
+                marked.append(self._examiner)
+            mark = digest(*marked)[:6]
             id = f"{slugify(scenario.id, 'scenario')}-{mark}/{worker}/{number}"
             planned.append(PlannedTrial(id, scenario, worker))
         return planned
@@ -144,6 +170,40 @@ class TrialScheduler:
             raise Refused("proves-nothing", message, "make it fail until the work is done")
         if untouched.outcome == "broken":
             raise Refused("not-runnable", f"{judge} can never pass: {untouched.reason}")
+
+    def _find_exam(self, scenario: Scenario, budget: SharedBudget) -> None:
+        """Every worker sits the same exam, which is paid for once."""
+        assert self._examiner
+        id = digest(scenario.id, scenario.edition, self._examiner)
+        stored = self._ledger.exam(id)
+        earlier = None
+        if stored:
+            earlier = msgpack.decode(stored, type=ScenarioExam)
+        if earlier and not earlier.broken:
+            self._exams[scenario.id] = earlier
+            return
+        share = budget.take()
+        if share == 0:
+            return
+        # A server answers a known id with its first result, so a broken try needs a new id.
+        name = id
+        if earlier:
+            name += now()
+        try:
+            result = self._submit(PlannedTrial(name, scenario, self._examiner, True), share)
+        except Cancelled:
+            return
+        except Fault as fault:
+            result = {"exam": msgpack.encode(ScenarioExam(why_none=fault.message, broken=True))}
+        self._ledger.record_exam(id, result["exam"])
+        exam = msgpack.decode(result["exam"], type=ScenarioExam)
+        budget.give_back(share, exam.spent_usd)
+        if not exam.broken:
+            self._exams[scenario.id] = exam
+        if exam.exam:
+            self._session.progress(f"{scenario.id} has an exam, for ${exam.spent_usd:.4f}")
+        else:
+            self._session.progress(f"{scenario.id} has no exam: {exam.why_none}")
 
     def _make(self, planned: PlannedTrial, budget: SharedBudget) -> None:
         share = budget.take()
@@ -166,6 +226,8 @@ class TrialScheduler:
             parcel["fixture"] = self._ledger.content(scenario.fixture)
         if scenario.hidden:
             parcel["hidden"] = self._ledger.content(scenario.hidden)
+        if scenario.id in self._exams:
+            parcel["exam"] = msgpack.encode(self._exams[scenario.id])
         id = self._work_id(planned)
         return executor.submit(self._server, "trial", id, one_trial.work, parcel, self._stop.is_set)
 
@@ -187,7 +249,7 @@ class TrialScheduler:
         return TrialOrder(
             worker=planned.worker,
             archetype=archetypes.carry(world, planned.worker),
-            prompt=scenario.user_prompt,
+            prompt=self._prompt(scenario),
             accept=scenario.accept,
             script=scenario.script,
             outputs=scenario.expected_outputs,
@@ -197,7 +259,22 @@ class TrialScheduler:
             budget=budget,
             concealed=self._concealed(),
             allowed=allowed,
+            terms=scenario.user_prompt,
+            checks=scenario.checks,
+            setup=scenario.setup,
+            sets_exam=planned.sets_exam,
         )
+
+    def _prompt(self, scenario: Scenario) -> str:
+        """It is unfair to judge a worker by a check or by names that it was never told."""
+        parts = [scenario.user_prompt]
+        untold = [check for check in scenario.checks if check.strip() not in scenario.user_prompt]
+        if untold:
+            parts += [VISIBLE_CHECKS, *(fenced(check, "bash").rstrip() for check in untold)]
+        found = self._exams.get(scenario.id)
+        if found and found.exam and found.exam.answer.strip():
+            parts += [EXAMINERS_NAMES, fenced(found.exam.answer).rstrip()]
+        return "\n\n".join(parts)
 
     def _concealed(self) -> list[str]:
         """The places where a worker could find the answer to any scenario."""

@@ -39,5 +39,10 @@ MIGRATIONS = [
     CREATE TABLE contents (sha256 TEXT PRIMARY KEY, data BLOB NOT NULL);
     CREATE TABLE trials ({_OWN}, trial TEXT NOT NULL, PRIMARY KEY (campaign_id, id));
     CREATE TABLE imports (sha256 TEXT NOT NULL, campaign_id TEXT NOT NULL)
-    """
+    """,
+    f"""
+    ALTER TABLE scenarios ADD COLUMN {_text("checks_json", "[]")};
+    ALTER TABLE scenarios ADD COLUMN {_text("setup_json", "[]")};
+    CREATE TABLE exams ({_OWN}, exam BLOB NOT NULL, PRIMARY KEY (campaign_id, id))
+    """,
 ]

@@ -17,6 +17,18 @@ Z = 1.96  # The standard deviations that hold 95% of a normal distribution.
 LARGEST_K = 5
 
 
+GATES = ("verified", "proven", "exam")
+
+
+class GateScore(Struct, frozen=True):
+    """What one gate made of the claims of success that it judged."""
+
+    false_successes: int
+    stopped: int  # Of those.
+    true_successes: int
+    held: int  # Of those.
+
+
 class Score(Struct, frozen=True):
     """How one worker did on one subject, which is a scenario, a capability or a version."""
 
@@ -34,6 +46,7 @@ class Score(Struct, frozen=True):
     false_success_rate: float | None
     cost_per_pass_usd: float | None
     median_seconds: float | None
+    gates: dict[str, GateScore]  # Only those that judged some trial.
 
 
 def scores(trials: Iterable[Trial], subject: Callable[[Trial], str]) -> list[Score]:
@@ -116,7 +129,19 @@ def _score(worker: str, subject: str, every: Sequence[Trial]) -> Score:
         false_success_rate=_ratio(false_successes, len(trials)),
         cost_per_pass_usd=_cost_per_pass(trials),
         median_seconds=median_seconds,
+        gates=_gate_scores(trials),
     )
+
+
+def _gate_scores(trials: Sequence[Trial]) -> dict[str, GateScore]:
+    found = {}
+    for gate in GATES:
+        judged = [trial for trial in trials if gate in trial.stopped]
+        false = [trial.stopped[gate] for trial in judged if trial.outcome == "failed"]
+        true = [trial.stopped[gate] for trial in judged if trial.outcome == "passed"]
+        if judged:
+            found[gate] = GateScore(len(false), sum(false), len(true), sum(true))
+    return found
 
 
 def _cost_per_pass(trials: Sequence[Trial]) -> float | None:

@@ -12,7 +12,7 @@ from keiyaku.api.operation import failure_of
 from keiyaku.campaign.coverage import Coverage
 from keiyaku.campaign.operations import Book, Campaigns
 from keiyaku.campaign.records import Cue
-from keiyaku.campaign.report import HEADINGS, cells
+from keiyaku.campaign.report import GATE_HEADINGS, HEADINGS, cells, gate_rows
 from keiyaku.campaign.rows import CampaignRow, CampaignTest, Capability, Scenario
 from keiyaku.cli.common import (
     Face,
@@ -136,6 +136,9 @@ def capability(face: Face, **options: Any) -> None:
 @click.option("--accept", metavar="CMD", help="The hidden judge.")
 @click.option("--hidden-dir", metavar="DIR", help="Its files, as $KEIYAKU_HIDDEN.")
 @click.option("--from-contract", metavar="KEI", help="Landed work, in place of those.")
+@click.option(
+    "--check", "checks", multiple=True, metavar="CMD", help="A visible one, for the gates."
+)
 @click.option("--require", multiple=True, metavar="WHAT", help="Evidence that it needs.")
 @click.option("--unchanged", multiple=True, metavar="GLOB", help="Paths that must stay.")
 @texts("--script", type=_json_of(list[Cue]), help="Messages that follow the prompt.")
@@ -214,6 +217,7 @@ def status(face: Face) -> None:
 
 @verb(example="keiyaku campaign run --worker claude,codex --trials 5 -j 2")
 @click.option("--worker", required=True, metavar="A[,B]", help="The archetypes to compare.")
+@click.option("--examiner", metavar="A", help="Who sets an exam for each scenario.")
 @click.option("--scenario", "scenarios", multiple=True, metavar="ID", help="All by default.")
 @click.option("--trials", type=click.IntRange(1), default=1, help="For each pair.")
 @click.option("-j", "--jobs", type=click.IntRange(1), default=1, help="Trials at once.")
@@ -222,6 +226,9 @@ def run(face: Face, **options: Any) -> None:
     """Have workers try the scenarios."""
     tried = Campaigns(face.session).run(Book(**face.ledger), **options)
     lines = table([("Worker", "Scenario", *HEADINGS), *map(cells, tried.rows)])
+    gates = gate_rows(tried.by_worker)
+    if gates:
+        lines += ["", *table([GATE_HEADINGS, *gates])]
     lines.append(f"outputs: {tried.outputs}")
     failure = failure_of(tried)
     if failure:

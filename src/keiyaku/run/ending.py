@@ -9,3 +9,7 @@ class LoopEnded(Exception):
     def __init__(self, outcome: Outcome, reason: str = "") -> None:
         self.outcome = outcome
         self.reason = reason
+
+
+class NoExam(LoopEnded):
+    """The examiner had its turns, and gave up or set no sound exam."""

@@ -81,10 +81,7 @@ class Desk:
 
         edited, new = (list(filter(is_the_examiners, each)) for each in self._changes(ready.commit))
         if edited:
-            details = (
-                f"Put {first_few(edited, 20)} back as they were. `git show HEAD:PATH` prints the "
-                "original of a file. Your tests go in new files."
-            )
+            details = f"Put {first_few(edited, 20)} back as they were. Your tests go in new files."
             return Flaw("it changes a file that exists already", details)
         if len(new) > MOST_FILES:
             details = f"An exam has at most {MOST_FILES} files. You left {first_few(new, 20)}."

@@ -28,7 +28,7 @@ from keiyaku.contract.record.entries import (
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.git.trees import Tree
-from keiyaku.run.ending import LoopEnded
+from keiyaku.run.ending import LoopEnded, NoExam
 from keiyaku.run.exam import briefs, for_worker, marking
 from keiyaku.run.exam.desk import Desk, clear_desks
 from keiyaku.run.report import EXAMINER_SAYS
@@ -142,7 +142,7 @@ class Examiner:
                     reason = (
                         f"the examiner's rounds are used up, and its exam is refused: {flaw.reason}"
                     )
-                    raise LoopEnded("failed", reason)
+                    raise NoExam("failed", reason)
 
     @contextmanager
     def _ending_for_all(self, contract: Contract, topic: Topic) -> Iterator[None]:
@@ -206,7 +206,7 @@ class Examiner:
         why_blocked = blocked_reason(result.answer)
         if why_blocked:
             why = _without_quotations(contract, files, why_blocked)
-            raise LoopEnded("blocked", EXAMINER_SAYS + why)
+            raise NoExam("blocked", EXAMINER_SAYS + why)
         if isinstance(files, Flaw):
             return files
 
