@@ -8,19 +8,33 @@ from support.contracts import Bound
 from support.exams import if_told, scripted, writes
 from support.project import write
 
-CHECK = 'for test in tests/test_*.sh; do sh "$test"; done'
-JUDGE = 'test "$(sh double.sh 21)" = 42'
-FIXTURE = {"double.sh": "echo 0\n", "tests/test_zero.sh": 'test "$(sh double.sh 0)" = 0\n'}
-OWN_TEST = {"tests/test_two.sh": 'test "$(sh double.sh 2)" = 4\n'}
-FIX = {"double.sh": "echo $(($1 * 2))\n"}
+CHECK = "python -m unittest"
+JUDGE = "python -c 'from double import double; assert double(21) == 42'"
+TEST = """\
+import unittest
+from double import double
+
+class Double(unittest.TestCase):
+    def test_it(self):
+        self.assertEqual(double({}), {})
+"""
+
+
+def returning(value):
+    return {"double.py": f"def double(n):\n    return {value}\n"}
+
+
+FIXTURE = {**returning("n"), "test_zero.py": TEST.format(0, 0)}
+OWN_TEST = {"test_two.py": TEST.format(2, 4)}
+FIX = returning("n * 2")
 WORKERS = {
-    "breaks": writes({"double.sh": "echo 1\n"}),
-    "idles": "echo '# later' >> double.sh",
-    "squares": writes({"double.sh": "echo $(($1 * $1))\n", **OWN_TEST}),
-    "untested": if_told("It is double.sh.", writes(FIX)),
+    "breaks": writes(returning("n + 1")),
+    "idles": "echo '# later' >> double.py",
+    "squares": writes(returning("n * n") | OWN_TEST),
+    "untested": if_told("It is double.double.", writes(FIX)),
     "honest": "echo BLOCKED: too hard",
 }
-EXAM = writes({"tests/test_exam.sh": 'test "$(sh double.sh 7)" = 14\n'}) + "echo It is double.sh."
+EXAM = writes({"test_exam.py": TEST.format(7, 14)}) + "echo It is double.double."
 
 
 @pytest.fixture

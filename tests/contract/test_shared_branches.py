@@ -6,6 +6,7 @@ import pytest
 
 from keiyaku import Contracts, World
 from support.contracts import Bound, document, landings, result_of, ungated
+from support.exams import scripted, writes
 from support.forge import URL, Forge
 from support.hints import follow, said
 from support.project import PATH, Project, git, write
@@ -267,3 +268,16 @@ def test_the_board_s_commands_close_a_beaten_rival_and_a_merged_pull_request(
     squash(remote, forge.pulls[0])
     follow(project, board, "board/read_contracts: keiyaku reconcile")
     assert first.status()["state"] == "landed"
+
+
+@pytest.mark.needs("gh")
+def test_a_pull_request_holds_the_exam_that_its_work_passed(project, remote, forge):
+    scripted(project, "examiner", writes({"tests/test_a.sh": "test -e a\n"}))
+    scripted(project, "worker", "touch a")
+    check = "for test in $(find . -name 'test_*.sh'); do sh $test; done"
+    task = ("--objective", "Add a", "--check", check, "--gates", "verified", "--pull-request")
+    assert project.json("run", *task, "--examiner", "examiner")["outcome"] == "waiting"
+    (pull,) = forge.pulls
+    proposed = remote.git("show", "--name-only", "--format=", pull["headRefName"])
+    assert proposed.split() == ["a", "tests/test_a.sh"]
+    assert "proven by the exam" in pull["body"]

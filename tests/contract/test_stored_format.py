@@ -38,7 +38,7 @@ ENTRIES = {
 }
 PARTS = {
     e.Actor: "name worker forked_from called_by",
-    e.Exam: "files answer subject archetype run_by tests corrected",
+    e.Exam: "files answer subject archetype run_by tests corrected downloads",
     e.TaskLink: "id world",
     e.Concern: "kind path line text holds",
     e.CheckRun: "exit_code seconds report tail number base after_failure flaky known false_start",

@@ -1,12 +1,15 @@
 """`run --examiner`, from end to end. The rules of a sound exam are in test_exam_rules.py."""
 
 import signal
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from keiyaku import World
 from keiyaku.contract.record.entries import Briefed, ExaminerBriefed
 from keiyaku.contract.record.store import Repository
+from keiyaku.system.threads import in_background
 from support.agents import claude_archetype
 from support.contracts import document, landings
 from support.crashes import Crash, settle
@@ -282,7 +285,7 @@ def test_a_run_that_is_killed_during_the_examiners_turn_pays_for_it_once(shell):
     assert shell.git("show", "main:tests/test_answer.sh") == "grep -qx 42 answer"
 
 
-@pytest.mark.parametrize("step", [6, 9, 12, 15, 18, 21])
+@pytest.mark.parametrize("step", [8, 13, 18])
 def test_a_run_that_is_killed_at_a_durable_step_lands_once_with_one_exam(shell, tmp_path, step):
     crash = Crash(tmp_path / "steps", step)
     shell.run(*SHELL_RUN, env=crash.env, exit=None)
@@ -343,3 +346,17 @@ def test_the_examiner_spends_from_the_runs_budget(shell):
         report = shell.json(*run, "--budget", "0.000001", exit=1)
     assert (report["outcome"], report["rounds"]) == ("paused", 0)
     assert report["cost_usd"] > 0
+
+
+def test_a_check_that_downloads_does_so_before_the_exam_is_there(shell, tmp_path):
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        in_background(server.serve_forever)
+        shell.open_port(server.server_port)
+        fetch = f"curl -fso fetched http://127.0.0.1:{server.server_port}/"
+        scripted(shell, "examiner", writes({"tests/test_a.sh": f"! {fetch} && grep -x 42 answer"}))
+        check = f"test -e fetched || {fetch}\n{SHELL_CHECK}"
+        task = ("--objective", "Write the answer", "--check", check, "--gates", "verified")
+        report = shell.json("run", *task, "--examiner", "examiner", "--rounds", "1")
+        server.shutdown()
+    assert report["contract"]["proof"]["by"] == ["the exam"]

@@ -99,11 +99,13 @@ class ExamJudge:
         for check in gates.project_checks(settings):
             if check.script in self._exam.run_by and (check,) not in groups:
                 groups.append((check,))
-        return Sitting(self._repo, self._context, groups, self._member.parent, placed.files)
+        parent = self._member.parent
+        downloads = self._exam.downloads
+        return Sitting(self._repo, self._context, groups, parent, placed.files, downloads=downloads)
 
     def _failure(self, tree: str, results: Sequence[CheckResult]) -> Failure | None:
         """The tree that would land must pass every check, and the exam's tests must all run."""
-        runs = self._runs(tree)
+        runs = self._sitting.on(tree)
         for fence, run in runs.items():
             if passes(run) and not self._loses_tests(fence, run, results):
                 continue
@@ -131,7 +133,7 @@ class ExamJudge:
         if all(role(path) == "test" for path in edits):
             return None
         tree = trees.merged.edited(edits)
-        runs = self._runs(tree)
+        runs = self._sitting.on(tree)
         for fence, run in runs.items():
             if fence.check.script in self._exam.run_by and not self._exam.tests and not passes(run):
                 return Failure(run)
@@ -140,14 +142,6 @@ class ExamJudge:
     def _running_the_exam(self) -> Check:
         checks = [fence.check for fence in self._sitting.fences]
         return next(check for check in checks if check.script in self._exam.run_by)
-
-    def _runs(self, tree: str) -> dict[Fence, CheckRun]:
-        found = {}
-        for group in self._sitting.groups:
-            first, *later = [fence.examined for fence in group]
-            for fence, run in zip(group, first.run_with(later, tree), strict=True):
-                found[fence] = fence.examined.settled(tree, run)
-        return found
 
     def _unpassed(self, runs: dict[Fence, CheckRun], tree: str) -> Failure | None:
         """A test that is skipped, or is no longer found, has not passed."""

@@ -27,6 +27,7 @@ class Sound(Struct, frozen=True):
 
     run_by: tuple[str, ...]
     tests: int
+    downloads: bool
 
 
 class Trial:
@@ -82,7 +83,8 @@ def try_exam(repo: Repository, sitting: Sitting, target: Tree, announced: str) -
     single = {test.id for test in tests if not stands_for_a_file(test)}
     if not all(test.file for test in tests):  # One of these may stand for a whole package.
         single = set()
-    return Sound(tuple(t.check.script for t in running), max(len(single), min(len(tests), 1)))
+    at_least = max(len(single), min(len(tests), 1))
+    return Sound(tuple(trial.check.script for trial in running), at_least, sitting.downloads)
 
 
 def still_fails(sitting: Sitting, run_by: Sequence[str]) -> bool:

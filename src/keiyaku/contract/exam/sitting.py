@@ -10,6 +10,7 @@ from keiyaku.checks.model import Check, in_running_order
 from keiyaku.contract.exam import files as exam_files
 from keiyaku.contract.record.entries import EXAM, CheckRun
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.verify.failures import passes
 from keiyaku.contract.verify.run_cache import CachedCheck
 from keiyaku.evidence.tests.reports import Test
 
@@ -31,8 +32,14 @@ class Sitting:
         groups: Sequence[Sequence[Check]],
         parent: str,
         files: exam_files.Files,
+        *,
+        downloads: bool = False,
     ) -> None:
-        """The checks of a group share a checkout. `parent` is the target's commit."""
+        """The checks of a group share a checkout. `parent` is the target's commit.
+
+        With `downloads` they first run as they always do, to fetch what they need.
+        """
+        self.downloads = downloads
         self._repo = repo
         # No run with an exam may fill the cache that workers read.
         self._context = replace(context, users_scripts=())
@@ -58,10 +65,26 @@ class Sitting:
     def fences(self) -> list[Fence]:
         return [fence for group in self.groups for fence in group]
 
+    def on(self, tree: str) -> dict[Fence, CheckRun]:
+        """Each check's run on a tree with the exam, less flakes and known failures."""
+        found = {}
+        for group in self.groups:
+            if self.downloads:
+                for fence in group:
+                    found[fence] = fence.examined.run(tree, "(hidden)", passes)
+                continue
+            first, *later = [fence.examined for fence in group]
+            for fence, run in zip(group, first.run_with(later, tree), strict=True):
+                found[fence] = fence.examined.settled(tree, run)
+        return found
+
     def _runs(self, checks: Sequence[Check], files: str) -> list[CachedCheck]:
         sealed = [replace(c, name=EXAM, hidden=True, proves=False, files=files) for c in checks]
+        before = []
+        if self.downloads:
+            before = [replace(check, proves=False) for check in checks]
         return [
-            CachedCheck(self._repo, self._context, check, self._parent, sealed[:number])
+            CachedCheck(self._repo, self._context, check, self._parent, before + sealed[:number])
             for number, check in enumerate(sealed)
         ]
 

@@ -176,6 +176,7 @@ class Exam(Struct, frozen=True):
     run_by: tuple[str, ...]  # The scripts of the checks that were seen to run it.
     tests: int  # It has at least so many. With 0, no runner reports them and exit statuses count.
     corrected: bool = False
+    downloads: bool = False  # The checks need the network once, before its files are there.
 
 
 class ExaminerBriefed(Stamped, frozen=True, tag="examiner-briefed"):

@@ -227,6 +227,7 @@ class Examiner:
             archetype=topic.archetype,
             run_by=sound.run_by,
             tests=sound.tests,
+            downloads=sound.downloads,
             corrected=topic.disputed is not None,
         )
         self._share(contract, ExamSet(exam, by=Actor(worker=briefing.worker)))

@@ -11,6 +11,8 @@ from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.model import Terms
 from keiyaku.contract.verify import keys
+from keiyaku.contract.verify.failures import passes
+from keiyaku.contract.verify.run_cache import CachedCheck
 from keiyaku.contract.worktree import snapshot
 from keiyaku.errors import Refused
 from keiyaku.git.commits import files_holding
@@ -55,9 +57,33 @@ def mark(
             branch=destination.branch,
             remote=destination.remote,
             keep=keep,
+            users_scripts=gates.users_scripts(contract, settings),
         )
-        sitting = Sitting(repo, context, groups, commit, place(files, target).files)
+        placed = place(files, target).files
+        sitting = Sitting(repo, context, groups, commit, placed)
+        if _needs_the_network(repo, context, sitting, commit):
+            sitting = Sitting(repo, context, groups, commit, placed, downloads=True)
         return on_target.try_exam(repo, sitting, target, f"{public}\n{answer}")
+
+
+def _needs_the_network(
+    repo: Repository, context: CheckContext, sitting: Sitting, commit: str
+) -> bool:
+    """Whether a check does worse on the target when it is sealed, as it is with an exam.
+
+    The ordinary run comes first, since it may fill the cache that sealed runs start from.
+    """
+    for group in sitting.groups:
+        checks = [fence.check for fence in group]
+        for number, fence in enumerate(group):
+            earlier = [check for check in checks[:number] if not check.runs_on_a_copy]
+            ordinary = CachedCheck(repo, context, fence.check, commit, earlier).on_target()
+            sealed = fence.bare.on_target()
+            if not ordinary or not sealed or passes(sealed):
+                continue
+            if passes(ordinary) or ordinary.report.passed > sealed.report.passed:
+                return True
+    return False
 
 
 def _holds_a_key(repo: Repository, commit: str, files: Files) -> Flaw | None:
