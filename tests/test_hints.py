@@ -36,7 +36,7 @@ NOT_HINTS = [
     "cli/trust: keiyaku {}",
     "git/commits: git commit",
     "run/prompts: keiyaku allow",
-    "run/prompts: git show HEAD",  # For a reviewer, of the checkout that it is in.
+    "run/review_prompt: git show HEAD",  # For a reviewer, of the checkout that it is in.
     "system/crashes: keiyaku {}",
     "upkeep/codex_config: keiyaku install",
     "upkeep/install: keiyaku install",

@@ -326,7 +326,9 @@ LANGUAGES = {
 }
 
 
-@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize(
+    "language", [pytest.param(n, marks=pytest.mark.needs(n)) for n in LANGUAGES]
+)
 def test_an_exam_that_does_not_build_for_want_of_an_announced_name_is_sound(project, language):
     check, files, exam, work = LANGUAGES[language]
     project.commit(files)
