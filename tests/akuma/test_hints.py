@@ -59,6 +59,13 @@ def test_a_run_whose_worker_is_paused_points_to_the_request(project):
     assert "keiyaku approve" in follow(project, closing, "run/loop: keiyaku status {}")
 
 
+def test_a_run_whose_examiner_is_paused_points_to_the_request(project):
+    project.archetype("asking", provider="full", model="ask rm")
+    roles = ("--worker", "asking", "--examiner", "asking")
+    closing = said(project, "run", "--objective", "A", "--check", "true", *roles)
+    assert "keiyaku approve" in follow(project, closing, "run/exam/examiner: keiyaku status {}")
+
+
 def test_a_job_is_found_and_its_log_is_read(project):
     project.run("job", "start", "--key", "sum", "--", "sh", "-c", "echo $((6 * 7))x; false")
     refusal = project.json("job", "wait", "sum", exit=1)["error"]["hint"]

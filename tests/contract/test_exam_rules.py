@@ -121,6 +121,7 @@ def test_a_test_whose_name_is_taken_gets_one_that_its_runner_still_finds(project
 @pytest.mark.parametrize(
     "line",
     [
+        "./a_test.go:6:5: undefined: total",
         "error[E0432]: unresolved import `durations::total`",
         "error[E0425]: cannot find function `total` in this scope",
         "error[E0599]: no method named `total` found for struct `Span`",

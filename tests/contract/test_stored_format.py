@@ -12,17 +12,19 @@ from keiyaku.contract.terms.model import Arc, Terms
 from keiyaku.git.remote import RemoteBranch
 
 ENTRIES = {
-    "bound": "terms target base worktree worktree_name gates after copied fork_of race task unattended",
-    "amended": "terms gates after pull_request",
+    "bound": "terms target base worktree worktree_name gates after copied fork_of race task unattended"
+    " waives_proof",
+    "amended": "terms gates after pull_request waives_proof",
     "arc": "arc",
     "briefed": "round archetype worker prompt because cause",
+    "account": "round text",
     "examiner-briefed": "round archetype worker topic desk prompt because",
     "exam-set": "exam",
     "disputed": "argument",
     "exam-upheld": "why",
     "run-ended": "outcome reason",
     "delivered": "head base change env ignored concerns",
-    "verified": "tip tree basis checks strayed unconfined",
+    "verified": "tip tree basis checks strayed unconfined proof",
     "setback": "cause reason hint paths checks before",
     "retried": "",
     "merge": "tip paths",
@@ -40,11 +42,12 @@ PARTS = {
     e.Actor: "name worker forked_from called_by",
     e.Exam: "files answer subject archetype run_by tests corrected downloads",
     e.TaskLink: "id world",
-    e.Concern: "kind path line text holds",
+    e.Concern: "kind path line text holds silences",
     e.CheckRun: "exit_code seconds report tail number base after_failure flaky known false_start",
     e.CheckResult: "name passed script verdict exit_code seconds tail failing lapses hidden run"
     " flaky known red_target red_tests unreported false_start criteria",
-    Terms: "title objective document public region protected test_changes checks hidden_files",
+    Terms: "title objective document public region protected test_changes checks hidden_files"
+    " waives_proof",
     Arc: "title objective brief",
     Target: "name shared pull_request",
     RemoteBranch: "remote name",

@@ -295,7 +295,6 @@ def test_a_run_that_is_killed_at_a_durable_step_lands_once_with_one_exam(shell, 
     assert shell.git("show", "main:tests/test_answer.sh") == "grep -qx 42 answer"
 
 
-GO_TEST = 'package sums\n\nimport "testing"\n\nfunc {}(t *testing.T) {{\n\tif {} {{\n\t\tt.Fail()\n\t}}\n}}\n'
 NODE_TEST = """\
 import assert from "node:assert";
 import test from "node:test";
@@ -303,41 +302,19 @@ import {{ {name} }} from "../sums.mjs";
 
 test("{name}", () => assert.equal({name}(2), {value}));
 """
-LANGUAGES = {
-    "go": (
-        "go test ./...",
-        {
-            "go.mod": "module sums\n\ngo 1.20\n",
-            "sums.go": "package sums\n\nfunc Same(n int) int { return n }\n",
-            "sums_test.go": GO_TEST.format("TestSame", "Same(2) != 2"),
-        },
-        {"triple_test.go": GO_TEST.format("TestTriple", "Triple(2) != 6")},
-        "echo 'func Triple(n int) int { return n * 3 }' >> sums.go",
-    ),
-    "node": (
-        "node --test",
-        {
-            "sums.mjs": "export const same = (n) => n;\n",
-            "test/same.test.mjs": NODE_TEST.format(name="same", value=2),
-        },
-        {"test/triple.test.mjs": NODE_TEST.format(name="Triple", value=6)},
-        "echo 'export const Triple = (n) => n * 3;' >> sums.mjs",
-    ),
-}
 
 
-@pytest.mark.parametrize(
-    "language", [pytest.param(n, marks=pytest.mark.needs(n)) for n in LANGUAGES]
-)
-def test_an_exam_that_does_not_build_for_want_of_an_announced_name_is_sound(project, language):
-    check, files, exam, work = LANGUAGES[language]
-    project.commit(files)
-    scripted(project, "examiner", writes(exam) + "echo 'Triple(n) returns a number.'")
-    scripted(project, "worker", work)
-    task = ("--objective", "Multiply by three", "--check", check, "--gates", "verified")
+@pytest.mark.needs("node")
+def test_an_exam_that_does_not_load_for_want_of_an_announced_name_is_sound(project):
+    old = {"test/same.test.mjs": NODE_TEST.format(name="same", value=2)}
+    project.commit({"sums.mjs": "export const same = (n) => n;\n", **old})
+    exam = {"test/triple.test.mjs": NODE_TEST.format(name="triple", value=6)}
+    scripted(project, "examiner", writes(exam) + "echo 'triple(n) returns a number.'")
+    scripted(project, "worker", "echo 'export const triple = (n) => n * 3;' >> sums.mjs")
+    task = ("--objective", "Multiply by three", "--check", "node --test", "--gates", "verified")
     report = project.json("run", *task, "--examiner", "examiner", "--rounds", "1")
     assert report["contract"]["proof"]["by"] == ["the exam"]
-    assert all((project.root / path).exists() for path in exam)
+    assert (project.root / "test/triple.test.mjs").exists()
 
 
 @pytest.mark.agent
