@@ -26,6 +26,7 @@ from keiyaku.api.operation import failure_of, json_of
 from keiyaku.campaign.operations import Book
 from keiyaku.mcp.tools import all_tools
 from support.contracts import Bound, document
+from support.exams import scripted
 from support.faces import RawClient, install_scripted_provider
 from support.project import Project, write
 from support.workers import Shell
@@ -170,6 +171,7 @@ JOBS_AND_UPKEEP = [
     Case("job.kill", "job kill long", {"job": "long"}, unsettled=("exit_code",)),
     Case("job.ls", "job ls", unsettled=("exit_code",)),
     Case("run.run", "run --objective Make --check 'test -e made' --gates verified --worker maker", {"objective": "Make", "checks": ["test -e made"], "gates": ["verified"], "worker": "maker"}),
+    Case("run.run", "run --objective Examine --check 'for t in tests/*.sh; do sh $t; done' --gates verified --worker filler --examiner examiner", {"objective": "Examine", "checks": ["for t in tests/*.sh; do sh $t; done"], "gates": ["verified"], "worker": "filler", "examiner": "examiner"}, before=lambda project: project.commit({"tests/test_old.sh": "true\n"})),
     Case("upkeep.reconcile", "reconcile"),
     Case("upkeep.doctor", "doctor"),
     Case("upkeep.clean", "clean --dry-run", {"dry_run": True}),
@@ -320,6 +322,8 @@ def test_the_faces_agree(story, tmp_path, monkeypatch):
     # The three share a home, and so its archetypes.
     install_scripted_provider(projects["sdk"], tmp_path, monkeypatch)
     projects["sdk"].archetype("maker", provider="command", command=["touch", "made"])
+    scripted(projects["sdk"], "filler", "echo 42 > answer")
+    scripted(projects["sdk"], "examiner", "echo 'grep -qsx 42 answer' > tests/test_answer.sh")
     with RawClient(projects["mcp"]) as server:
         tools = server.tools()
         for case in STORIES[story]:

@@ -6,7 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from keiyaku import World
+from keiyaku import Contracts, World
 from keiyaku.contract.record.entries import Briefed, ExaminerBriefed
 from keiyaku.contract.record.store import Repository
 from keiyaku.system.threads import in_background
@@ -196,6 +196,44 @@ def test_rivals_share_one_exam(shell):
     assert (report["outcome"], turns_of(shell, "examiner")) == ("landed", 1)
     for id in settle(shell):
         assert "exam-set" in dict(history(shell, id))
+
+
+def test_a_rival_that_is_bound_by_hand_sits_the_exam_and_a_plain_fork_does_not(shell):
+    scripted(shell, "worker", "echo BLOCKED: later")
+    shell.run(*SHELL_RUN, exit=1)
+
+    def deliver_wrong_answer(rival):
+        contracts = Contracts.of(World.at(shell.root))
+        fork = contracts.bind(fork_of=ANSWER, rival=rival, gates=["verified"])
+        write(fork.worktree, {"answer": "43\n"})
+        return shell.run("deliver", fork.id, "--include-dirty", exit=None).stdout
+
+    assert "the exam failed" in deliver_wrong_answer(rival=True)
+    assert " landed " in deliver_wrong_answer(rival=False)
+
+
+def test_a_task_that_waives_proof_needs_no_exam(shell):
+    shell.run("task", "add", "Reword it", "--body", "## Proof\nnone, since it is prose")
+    scripted(shell, "worker", "echo Better. >> README.md")
+    run = ("run", "--ready", "--check", SHELL_CHECK, "--gates", "verified")
+    shell.run(*run, "--examiner", "examiner")
+    assert (len(landings(shell)), turns_of(shell, "examiner")) == (1, 0)
+
+
+def test_a_waiver_lets_work_go_on_that_its_examiner_could_not_examine(shell):
+    scripted(shell, "examiner", "echo BLOCKED: nothing here can be tested")
+    shell.settings(proof="none")  # A setting for all contracts does not overrule --examiner.
+    assert shell.json(*SHELL_RUN, exit=1)["outcome"] == "blocked"
+    assert shell.json("run", ANSWER, "--proof", "none")["outcome"] == "landed"
+    assert turns_of(shell, "examiner") == 1
+
+
+def test_a_waiver_does_not_lift_an_exam_that_is_set(shell):
+    scripted(shell, "worker", "echo 43 > answer")
+    shell.run(*SHELL_RUN, "--rounds", "1", exit=1)
+    amendment = "## Append: Objective\nSoon.\n## Add: Proof\nnone\n"
+    shell.run("amend", ANSWER, "-", stdin=amendment, exit=None)
+    assert "the exam failed" in shell.json("run", ANSWER, "--rounds", "1", exit=1)["reason"]
 
 
 def test_a_dispute_lets_the_examiner_correct_a_test_without_seeing_the_work(durations):

@@ -118,6 +118,9 @@ def test_a_worker_cannot_waive_proof(project):
     attempts = [
         f"keiyaku --json amend {contract.id} --proof none",
         f"keiyaku --json amend {contract.id} --gates verified",
+        # From here, a second amendment could drop the review.
+        f"keiyaku --json amend {contract.id} --gates reviewed",
+        f"keiyaku --json bind --fork-of {contract.id} --gates verified",
         f"printf '## Add: Proof\\nnone\\n' | keiyaku --json amend {contract.id} -",
         f"keiyaku --json bind --fork-of {contract.id} --proof none",
         f"{waiver} | keiyaku --json bind -",
@@ -133,6 +136,16 @@ def test_a_worker_cannot_waive_proof(project):
     messages = [json.loads(line).get("error", {}).get("message") for line in lines]
     assert messages == ["a worker cannot waive proof"] * len(attempts)
     assert project.json("task", "ls", "--all")["total"] == 1
+
+
+def test_a_leads_run_adds_the_gate_without_the_right_to_amend(project):
+    worker(project, "echo '# TODO' > made")
+    project.commit({"terms.md": document("Make it", check="true")})
+    lead = Shell(project, "--allowed=contract.bind")
+    lead("keiyaku bind terms.md --gates verified")
+    report = json.loads(lead("keiyaku --json run make-it --rounds 1 2>/dev/null"))
+    assert report.get("error") is None
+    assert (report["outcome"], landings(project)) == ("waiting", [])
 
 
 @pytest.mark.parametrize(

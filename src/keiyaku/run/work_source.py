@@ -8,6 +8,8 @@ from keiyaku import task_link
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
 from keiyaku.api.tasks import Tasks
+from keiyaku.contract.commands.amend import amend
+from keiyaku.contract.record.entries import Actor
 from keiyaku.contract.record.gates import PROVEN, REVIEWED, VERIFIED, choose, required
 from keiyaku.contract.record.proof import waived_by
 from keiyaku.contract.record.state import Contract
@@ -218,10 +220,16 @@ class WorkSource:
         if had is None:
             had = required(contract, self._repo.settings())
         gates = self._with_runs_gates(had)
-        if gates != had:
-            self._contracts.amend(contract.id, gates=gates, proof=self._options.proof)
-        elif waived_by(self._options.proof, contract.waives_proof) != contract.waives_proof:
-            self._contracts.amend(contract.id, proof=self._options.proof)
+        proof = self._options.proof
+        worker = self._session.worker
+        if worker and gates == (*had, PROVEN) and proof is None:
+            # Nobody asked for this gate, so the caller needs no right to amend.
+            by = Actor(None, worker.id, worker.forked_from, worker.parent)
+            amend(self._repo, contract.id, None, (), False, gates, False, None, by)
+        elif gates != had:
+            self._contracts.amend(contract.id, gates=gates, proof=proof)
+        elif waived_by(proof, contract.waives_proof) != contract.waives_proof:
+            self._contracts.amend(contract.id, proof=proof)
 
     def _with_runs_gates(self, chosen: Sequence[str]) -> tuple[str, ...]:
         """Work that nobody will review must prove itself."""

@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from keiyaku.checks import setup
+from keiyaku.contract.commands import waiver
 from keiyaku.contract.record import gates
 from keiyaku.contract.record.entries import Actor, Bound, TaskLink
 from keiyaku.contract.record.state import Contract
@@ -53,6 +54,7 @@ def bind(
     original_id = None
     race = None
     if fork_of:
+        waiver.refuse_dropping_gate(fork_of, chosen_gates, by)
         base = fork_of.bound.base
         original_id = fork_of.id
         if rival:
@@ -96,10 +98,22 @@ def bind(
             waives_proof=waives_proof,
             by=by,
         )
-        return repo.journal.append(f"kei/{slug}", entry)
+        return _record(repo, f"kei/{slug}", entry)
     finally:
         claim.release()
         settle_claims(repo)
+
+
+def _record(repo: Repository, id: str, entry: Bound) -> Contract:
+    """A rival sits its original's exam, or it could win the race without one."""
+    with repo.journal.transaction():
+        contract = repo.journal.append(id, entry)
+        if not entry.race or not entry.fork_of:
+            return contract
+        original = repo.journal.get(entry.fork_of)
+        if original.exam_set and not original.closed:
+            return repo.journal.append(id, original.exam_set)
+        return contract
 
 
 def default_target(repo: Repository, cwd: Path) -> str:

@@ -84,7 +84,7 @@ class Examiner:
             while True:
                 contract = self._adopt_rivals_exam()
                 archetype = self._examiner_of(contract)
-                if not archetype or _has_fitting_exam(contract):
+                if not archetype or not _needs_an_exam(contract):
                     return
                 settings = self._repo.settings()
                 marking.require_check(contract.terms, settings)
@@ -283,10 +283,16 @@ class Examiner:
         return require_open(self._repo.journal.get(self._id))
 
 
-def _has_fitting_exam(contract: Contract) -> bool:
-    if not contract.exam or contract.exam.subject != subject_of(contract.terms):
-        return False
-    return not contract.setback or contract.setback.cause != "exam-outdated"
+def _needs_an_exam(contract: Contract) -> bool:
+    """A contract's own waiver says that no test could prove it. The settings' says no such thing.
+
+    An exam that is set goes on judging, so it must be kept up to date whatever is waived.
+    """
+    if not contract.exam:
+        return not (contract.waives_proof or contract.terms.waives_proof)
+    if contract.exam.subject != subject_of(contract.terms):
+        return True
+    return contract.setback is not None and contract.setback.cause == "exam-outdated"
 
 
 def _without_quotations(contract: Contract, files: exam_files.Files | Flaw, text: str) -> str:
