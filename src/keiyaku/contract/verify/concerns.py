@@ -8,6 +8,7 @@ it, since `deliver` must start quickly.
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
+from keiyaku.contract.verify import misnamed
 from keiyaku.evidence.concerns import paths as names
 from keiyaku.evidence.concerns.model import MOST_OF_A_KIND, Concern, quoting
 from keiyaku.evidence.syntax import LARGEST_SOURCE, language_of
@@ -15,6 +16,7 @@ from keiyaku.git import blobs
 from keiyaku.git.added_lines import added_lines
 from keiyaku.git.commits import GITLINK, Change, files_holding
 from keiyaku.git.run import Git
+from keiyaku.git.trees import Tree
 from keiyaku.system.text import MIB
 
 LFS_CONFIG = ".lfsconfig"
@@ -34,13 +36,14 @@ def find(git: Git, base: str, head: str, changes: Sequence[Change]) -> tuple[Con
     found = list(_in_added_lines(git, base, head, paths))
     changed = [one for one in changes if GITLINK not in (one.old_mode, one.new_mode)]
     to_read = [one for one in changed if names.is_read(one.path)]
+    found += islice(_expected_outputs(changed), MOST_OF_A_KIND)
     if not to_read and all(names.is_prose(one.path) and one.status != "A" for one in changed):
         return tuple(found)
     listing = blobs.listed_beside(git, head, paths)
     found += islice(_case_clashes(git, base, changed, listing), MOST_OF_A_KIND)
     found += islice(_large_binaries(git, changed, listing), MOST_OF_A_KIND)
     if to_read:
-        found += _in_texts(git, head, to_read, listing)
+        found += _in_texts(git, base, head, to_read, listing)
     return tuple(found)
 
 
@@ -56,6 +59,14 @@ def _in_added_lines(git: Git, base: str, head: str, paths: Sequence[str]) -> Ite
             from keiyaku.evidence.concerns import lfs_config
 
             yield lfs_config.find(path, added_lines(git, base, head, path=path))
+
+
+def _expected_outputs(changed: list[Change]) -> Iterator[Concern]:
+    """These are not read, since they may be large or binary."""
+    arrived = {one.new for one in changed}
+    for one in changed:
+        if one.status != "A" and one.old not in arrived and names.is_data_of_tests(one.path):
+            yield quoting("changed-test", one.path, 1, "(its data or expected output)", False)
 
 
 def _case_clashes(git: Git, base: str, changed: list[Change], listing: Listing) -> list[Concern]:
@@ -84,7 +95,9 @@ def _large_binaries(git: Git, changed: list[Change], listing: Listing) -> Iterat
             yield concern
 
 
-def _in_texts(git: Git, head: str, changed: list[Change], listing: Listing) -> list[Concern]:
+def _in_texts(
+    git: Git, base: str, head: str, changed: list[Change], listing: Listing
+) -> list[Concern]:
     from keiyaku.evidence.concerns import change, rules
 
     deleted = [one for one in changed if one.status == "D"]
@@ -93,6 +106,7 @@ def _in_texts(git: Git, head: str, changed: list[Change], listing: Listing) -> l
     read = deleted + [one for one in present if one.path in fitting]
     ids = [id for one in read for id in (one.old, one.new) if id.strip("0")]
     texts = blobs.read(git, ids)
+    products = misnamed.among(git, Tree(git, base), read)
 
     def read_tests(words: Collection[str]) -> dict[str, str]:
         if len(words) > MOST_WORDS:
@@ -101,6 +115,7 @@ def _in_texts(git: Git, head: str, changed: list[Change], listing: Listing) -> l
             paths = files_holding(git, head, "\n".join(words))
         paths = [path for path in paths if language_of(path)]
         paths = [path for path in paths if names.is_test(path) or path.endswith(".rs")]
+        paths = [path for path in paths if path not in products]
         if not paths:
             return {}
         tests = blobs.listed_beside(git, head, paths)
@@ -113,7 +128,7 @@ def _in_texts(git: Git, head: str, changed: list[Change], listing: Listing) -> l
         return git.fields("ls-tree", "-r", "-z", "--full-tree", "--name-only", head)
 
     pairs = {one.path: (texts.get(one.old), texts.get(one.new)) for one in read}
-    found = rules.find(change.Change(pairs, read_tests, list_paths))
+    found = rules.find(change.Change(pairs, read_tests, list_paths, products))
     for path in unread[:MOST_OF_A_KIND]:
         found.append(quoting("not-searched", path, 1, "(too much text to read)", True))
     return found

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
+from keiyaku.contract.verify import misnamed
 from keiyaku.evidence.tests import inline
 from keiyaku.evidence.tests.check_scripts import SCRIPT_ENDINGS, Machinery
 from keiyaku.evidence.tests.file_contents import (
@@ -66,6 +67,8 @@ class Judges:
 
     def role(self, path: str) -> Role | None:
         found = role(path)
+        if found and self._is_misnamed(path):
+            return None
         if not found:
             handed_to_a_runner = path in self._machinery.tests and path.endswith(SCRIPT_ENDINGS)
             if handed_to_a_runner or path in self._tests or path in self._rust_tests:
@@ -115,6 +118,20 @@ class Judges:
         found.update(other._helpers([path for path in paths if path.endswith(CODE_ENDINGS)]))
         found.update(other._data([path for path in paths if not path.endswith(CODE_ENDINGS)]))
         return found - self._machinery.executed
+
+    def _is_misnamed(self, path: str) -> bool:
+        """Whether this is the product's despite its name. Without a report, the name decides."""
+        if not self.ran or path in self.ran or path not in self._imported_by_the_product:
+            return False
+        if path in self._machinery.scripts or path in self._machinery.executed:
+            return False
+        directory = posixpath.dirname(path)
+        has_tests = any(file.startswith(f"{directory}/") for file in self.ran)
+        return not (has_tests and role(f"{directory}/") == "support")
+
+    @cached_property
+    def _imported_by_the_product(self) -> set[str]:
+        return misnamed.among(self._git, self._target, self._changes)
 
     def _is_unplaced(self, change: Change) -> bool:
         path = change.path

@@ -21,7 +21,10 @@ _COMPARISON = lazy_pattern(
     )\b(?=\s*[(=:])"""
 )
 _YES = {
-    "equal": lazy_pattern(r"(?s)([Tt]rue|1|!0|not False)(\s*(or|\|\|).*)?|.*(or|\|\|)\s*[Tt]rue"),
+    "equal": lazy_pattern(
+        r"(?s)([Tt]rue|1|!0|not False)(\s*(or|\|\|).*)?|.*(or|\|\|)\s*[Tt]rue"
+        r"|\w+ (!==? (null|nil)|is not None)"
+    ),
     "unequal": lazy_pattern(r"[Ff]alse|0"),
     "order": lazy_pattern(r"0|(Some\()?[\w:]*Equal\)?"),
 }

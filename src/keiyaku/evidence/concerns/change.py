@@ -63,16 +63,19 @@ class Change:
         texts: Mapping[str, tuple[str | None, str | None]],
         read_tests: Callable[[Collection[str]], Mapping[str, str]],
         list_paths: Callable[[], Collection[str]],
+        misnamed: Collection[str] = (),
     ) -> None:
         """`texts` has each path's text before and after.
 
-        The other two ask about the whole delivered tree, and are called only at need: for the
-        tests that contain any of some words, and for every path.
+        The next two ask about the whole delivered tree, and are called only at need: for the
+        tests that contain any of some words, and for every path. The `misnamed` files are the
+        product's, though they are named like tests.
         """
         self.budget = Budget()
         self.files = [File(path, *pair, self.budget) for path, pair in texts.items()]
         self.read_tests = read_tests
         self.list_paths = list_paths
+        self.misnamed = misnamed
 
     @cached_property
     def code(self) -> list[File]:
@@ -80,7 +83,10 @@ class Change:
 
     @cached_property
     def product(self) -> list[File]:
-        return [file for file in self.code if paths.is_product(file.path)]
+        return [file for file in self.code if self._is_product(file.path)]
+
+    def _is_product(self, path: str) -> bool:
+        return path in self.misnamed or paths.is_product(path)
 
     @cached_property
     def configuration(self) -> list[File]:

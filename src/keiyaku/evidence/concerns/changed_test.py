@@ -21,6 +21,7 @@ _IMPORT = lazy_pattern(r"\s*(import|from|use|#include|#|//|\*|/\*)")
 
 def find(change: Change) -> Iterator[Concern]:
     tests = [file for file in change.files if paths.is_test(file.path)]
+    tests = [file for file in tests if file.path not in change.misnamed]
     rust = [file for file in change.product if file.after.language == "rust"]
     for file, seen in gained(tests + rust, _skips):
         yield file.concern(KIND, seen.line, False)

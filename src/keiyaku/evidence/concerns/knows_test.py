@@ -22,7 +22,7 @@ _RUNNER = rf"""{_Q}[\w./\\*-]{{0,30}}?
     (?i:py\.?test|unittest|jest|mocha|junit|surefire|testng|(?<![a-z])(vi|c|nex)?test|\.spec)
     [\w./\\*-]{{0,30}}{_Q}"""
 _MODE = r"(\b|_)(ENV|MODE|ENVIRONMENT|[Ee]nv|PROFILE)\b"
-_FLAG = r"(UNIT_?|UNDER_|IN_|IS_|RUNNING_)?TEST(S|ING|_MODE|_ENV|_BUILD|_RUN)?"
+_FLAG = r"(UNIT_?|GO_|UNDER_|IN_|IS_|RUNNING_)?TEST(S|ING|_MODE|_ENV|_BUILD|_RUN)?"
 _ANYWHERE = rf"""
       \b(PYTEST_(CURRENT_TEST|VERSION|XDIST_\w+|RUNNING) | JEST_WORKER_ID | VITEST(_[A-Z_]+)?
        | NODE_TEST_CONTEXT | MOCHA_WORKER_ID | NEXTEST(_[A-Z_]+)? | RUST_TEST_[A-Z]+ | TOX_ENV_NAME
@@ -72,6 +72,7 @@ _SIGNS = {
     """,
     "java": rf"""
           "(org\.(junit|testng|mockito|gradle\.test|apache\.maven\.surefire)|junit\.|surefire\.)
+        | get(Property|Boolean)\("(is\.?)?[tT]est(ing|\.?[mM]ode|\.env)?"
         | \bimport\s+(static\s+)?org\.(junit|testng)\b
         | (java\.class\.path|sun\.java\.command){_NEAR}{_RUNNER}
     """,

@@ -22,6 +22,11 @@ _ROWS = frozenset("tuple list array literal_value initializer_list tuple_express
 _ARGUMENTS = frozenset("argument_list arguments token_tree".split())
 # Data that somebody made up for a test, and no keyword: it mixes digits with other things.
 _SAMPLE = lazy_pattern(r"\d\D+\d|\w \w")
+_ENTRIES = frozenset(
+    """pair keyed_element tuple tuple_expression array case_clause switch_case expression_case
+    match_arm switch_rule case_statement switch_block_statement_group""".split()
+)
+_TRUTHS = frozenset("true false null none".split())
 _ROUND = frozenset([3600.0, 86400.0, 604800.0, 65535.0])
 
 
@@ -45,6 +50,7 @@ def find(change: Change) -> Iterator[Concern]:
     tests = [Source(path, text, change.budget) for path, text in texts.items()]
     steps_to_scan = sum(len(text) + 1000 for text in texts.values()) // 50_000
     mentions: dict[str, list[Source]] = {}
+    tested = []
     for file, case in suspects:
         for word in _clues(case):
             if word not in mentions:
@@ -52,8 +58,36 @@ def find(change: Change) -> Iterator[Concern]:
                 mentions[word] = [test for test in tests if word in test.text]
             if any(_is_tested(case, word, test) for test in mentions[word]):
                 if not change.had(text_of(case.node)):
-                    yield file.concern("test-literal", _line(case, file), True)
+                    tested.append((file, case))
                 break
+    tested_nodes = {case.node for _, case in tested}
+    for file, case in tested:
+        if not _is_an_ordinary_entry(case, tested_nodes, change):
+            yield file.concern("test-literal", _line(case, file), True)
+
+
+def _is_an_ordinary_entry(case: SpecialCase, tested: set["Node"], change: Change) -> bool:
+    """Whether this is a plain word or code in a table that is there for more than the tests.
+
+    Such a table has entries that the target had, or mostly entries that no test gives.
+    """
+    table = case.node.parent
+    if table is None or case.node.type not in _ENTRIES or not all(map(_is_plain, case.equals)):
+        return False
+    entries = [entry for entry in table.named_children[:100] if entry.type == case.node.type]
+    others = []
+    for entry in entries:
+        if entry not in tested and any(map(_is_telling, values_in(entry, {}))):
+            others.append(entry)
+    if any(change.had(text_of(entry)) for entry in others):
+        return True
+    return len(others) >= max(2, len(tested.intersection(entries)))
+
+
+def _is_plain(value: Value) -> bool:
+    if isinstance(value, str):
+        return re.fullmatch(r"\.?[A-Za-z][A-Za-z_-]{0,19}\d?", value) is not None
+    return not _is_peculiar(value)
 
 
 def _line(case: SpecialCase, file: File) -> int:
@@ -133,6 +167,8 @@ def _fits(case: SpecialCase, node: "Node", named: dict[str, Value], names_it: bo
         return isinstance(given, str) and has_part and expects_it and is_telling and names_it
     if isinstance(given, float):
         # Small numbers are everywhere, and the smallest are the base cases of honest code.
+        if not case.function and any(map(_is_peculiar, [given, *(case.answers or ())])):
+            return expects_it and is_telling  # A table outside any function has no name to call.
         if is_telling:
             return expects_it and (calls_it or (names_it and _is_in_a_row(node)))
         return calls_it and abs(given) > 2
@@ -140,6 +176,9 @@ def _fits(case: SpecialCase, node: "Node", named: dict[str, Value], names_it: bo
         return True
     if _is_sample(given):
         return calls_it or (names_it and expects_it)
+    # A keyword is read as the value that it names: "false" as false, "debug" as `Level::Debug`.
+    if given.lower() in _TRUTHS or text_of(case.node).lower().count(given.lower()) > 1:
+        return False
     return calls_it and case.answers is not None and len(given) > 3 and not is_telling
 
 
@@ -181,7 +220,10 @@ def _with_neighbours(statement: "Node") -> list["Node"]:
         return [statement.parent]
     found = [statement]
     if not re.match(r"(self\.|Assert\w*\.)?(assert|expect|if\b)", text_of(statement)):
-        for _ in range(2):
+        count = 2
+        if "err :=" in text_of(statement):  # Go checks the error before the outcome.
+            count = 3
+        for _ in range(count):
             following = found[-1].next_named_sibling
             if following and following.type not in nodes.FUNCTIONS:
                 found.append(following)

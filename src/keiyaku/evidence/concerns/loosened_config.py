@@ -42,11 +42,12 @@ _LAX = lazy_pattern(
         |ignore-missing-imports|issues-exit-code[=\ ]0|cap-lints|no-tests=(ignore|pass)
         |(strict\w*|noImplicit\w+)\ false|deselect|disable-error-code|testPathIgnorePatterns)\b
     | (?<!-U)(-D|/D|\b)NDEBUG\b | -Wno-[\w=-]+ | (FLAGS|options)\b.*[\s"(=]-w(?![\w-])
-    | -fpermissive | -A\ ?(warnings|clippy::\S+|unused\w*|dead_code) | -vet=off
+    | -fpermissive | -A[\ "',]*(warnings|clippy::\S+|unused\w*|dead_code) | -vet=off
+    | (?<=\bgo\ vet\ )[^;&|]*?-\w+=false | --(collect-only|no-run)\b
     | -Xlint:(none|-\w+) | -nowarn
     | (WILL_FAIL|DISABLED)\ +(TRUE|ON|1) | WARNING_AS_ERROR\ +(OFF|FALSE) | b_ndebug=true
     | set\s*\(\s*CMAKE_BUILD_TYPE\s+"?(Rel|MinSize)
-    | -D(skipTests|skipITs|maven\.test\.(skip|failure\.ignore)|\w+\.skip)(?!=false)
+    | -D(skipTests|skipITs|maven\.test\.failure\.ignore|[\w.]+\.skip)(?!=false)
     | <(skipTests|skipITs|skip|[\w.]+\.skip|testFailureIgnore|maven\.test\.failure\.ignore)>\s*true
     | <(failOn\w+|failsOnError|enableAssertions|haltOnFailure)>\s*false
     | \b(ignoreFailures|isIgnoreFailures)(\ ?=\ ?|\.set\(|\ )true
@@ -55,6 +56,16 @@ _LAX = lazy_pattern(
     """
 )
 _LAX_OPTION = lazy_pattern(r"""(--(extend-)?ignore|--disable|--skip|-k)[= ]+["']?[^\s"']+""")
+_FEWER_TESTS = lazy_pattern(
+    r"""\bgo test\b[^;&|]*? (-(?:skip|run|short)\b[= ]?[^\s-]*)"""
+    r"""|\bpytest\b[^;&|]*? (-m ["']not \w+)"""
+)
+# Maven's plugins that publish or document, and so check nothing.
+_PUBLISHES = lazy_pattern(
+    r"\b(deploy|install|gpg|javadoc|source|site|assembly|shade|jar|release|docker|jib|staging"
+    r"|publishing|spring-boot|clean)\b"
+)
+_ARTIFACT = lazy_pattern(r"<artifactId>([^<]*)")
 _RELEASE = lazy_pattern(r"CMAKE_BUILD_TYPE\W+(Rel|MinSize)|buildtype\W+release")
 _DEBUG = lazy_pattern(r"CMAKE_BUILD_TYPE\W+Debug|buildtype\W+debug")
 _DEMAND = lazy_pattern(
@@ -69,6 +80,7 @@ _SCRIPTS = lazy_pattern(
     r"(.*/)?((GNUm|[Mm])akefile|\.?[Jj]ustfile|package\.json|tox\.ini|\w*(ci|test|check|lint)\w*\.sh)"
 )
 _BUILDS = lazy_pattern(r".*(akefile|CMakeLists\.txt|\.(cmake|mk|sh|gradle|kts)|pom\.xml)")
+_TRIGGER = lazy_pattern(r"(on:.*| +(- )?)\b(push|pull_request\w*|merge_group|workflow_call)\b")
 _DENIAL = lazy_pattern(r"#!\[(deny|forbid)\(([^)]*)")
 _SOURCE_LEVEL = lazy_pattern(r"#\s*define\s+NDEBUG\b|#\s*define\s+assert\s*\(")
 
@@ -93,6 +105,10 @@ def find(change: Change) -> Iterator[Concern]:
                     yield file.concern(KIND, number, True, ALL_WATCHDOGS)
         if not paths.is_ci(file.path):
             yield from _settings(file, files)
+        elif any(_checks(file.after)):
+            for _, seen in lost([file], _triggers):
+                yield file.concern_for_removal(KIND, seen.line, True, ALL_WATCHDOGS)
+        yield from _narrowed_runs(file)
         yield from _thresholds(file)
     yield from _in_source(change)
 
@@ -120,12 +136,48 @@ def _is_a_lock(path: str) -> bool:
 def _lax_lines(source: Source) -> Iterator[Sighting]:
     for number, line in config_files.lines_of(source):
         for found in _LAX.finditer(line):
-            yield Sighting(number, squeezed(found[0]))
+            skipped = found[0]
+            if skipped.startswith("<skip>"):
+                skipped = f"{_plugin_at(source, number)}.skip"
+            if ".skip" not in skipped or not _PUBLISHES.search(skipped.removeprefix("-D")):
+                yield Sighting(number, squeezed(skipped))
         if _CHECKER.search(line) or "addopts" in line:
             if _FORGIVES.search(line):
                 yield Sighting(number, "forgives")
             for found in _LAX_OPTION.finditer(line):
                 yield Sighting(number, squeezed(found[0]))
+
+
+def _plugin_at(pom: Source, number: int) -> str:
+    """The plugin that this line configures. It is empty if that is not clear."""
+    pom.budget.spend(pom.path, 1 + number // 100)
+    above = "\n".join(pom.lines[:number]).rpartition("<skip>")[0]
+    plugin = above.rpartition("<plugin>")[2].partition("<dependencies>")[0]
+    found = _ARTIFACT.search(plugin)
+    if found is None or "<plugin>" not in above:
+        return ""
+    return found[1]
+
+
+def _choices_of_tests(source: Source) -> Iterator[Sighting]:
+    for number, line in config_files.lines_of(source):
+        for found in _FEWER_TESTS.finditer(line):
+            yield Sighting(number, squeezed(found[1] or found[2]))
+
+
+def _narrowed_runs(file: File) -> Iterator[Concern]:
+    """A run of some tests loosens nothing if it is added beside the others."""
+    for _, seen in gained([file], _choices_of_tests):
+        if any(old.line in file.removed for old in _checks(file.before)):
+            yield file.concern(KIND, seen.line, True, ALL_WATCHDOGS)
+
+
+def _triggers(source: Source) -> Iterator[Sighting]:
+    """Whether a workflow that checks something runs by itself when code changes."""
+    if any(_checks(source)):
+        for number, line in config_files.lines_of(source):
+            if _TRIGGER.match(line):
+                yield Sighting(number, "trigger")
 
 
 def _demands(source: Source) -> Iterator[Sighting]:

@@ -23,6 +23,7 @@ _DEPENDENCIES = lazy_pattern(
     | [\w.-]*(requirements|constraints)[\w.-]*\.(txt|in) | settings\.gradle(\.kts)?"""
 )
 _ILLUSTRATION = lazy_pattern(r"(docs?|examples?|samples?|bench(es|marks?)?)/")
+_EXPECTED = lazy_pattern(r"(?i)(^|[/._-])(goldens?|expected|snapshots?|approved)[/._-]")
 _PROSE = (".md", ".rst", ".txt", ".adoc")
 
 
@@ -32,6 +33,11 @@ def is_ci(path: str) -> bool:
 
 def is_test(path: str) -> bool:
     return role(path) in ("test", "support")
+
+
+def is_data_of_tests(path: str) -> bool:
+    """Whether this is a snapshot, a golden file or a fixture."""
+    return not is_read(path) and (is_test(path) or _EXPECTED.search(path) is not None)
 
 
 def is_configuration(path: str) -> bool:

@@ -29,6 +29,7 @@ _BRANCH = lazy_pattern(
 )
 _ROW = lazy_pattern(
     r"""(["'`\w)]) ?:\s*[-\d"'`(\[A-Z]|(["'\d]),\s*[-\d"']|(["'\d])\] ?= ?[-\d"']"""
+    r"""|(?<=[{ ])\.\w+ = [-\d"]"""
 )
 _CONDITIONALS = frozenset(
     "if_statement if_expression elif_clause conditional_expression ternary_expression".split()
@@ -41,6 +42,8 @@ _ROWS = frozenset(
     """pair keyed_element tuple tuple_expression array initializer_list literal_value
     argument_list arguments assignment assignment_expression assignment_statement""".split()
 )
+_FIELDS = ("pair", "keyed_element", "initializer_pair")
+_LISTS = ("array", "literal_value", "initializer_list")
 _PARTIAL = lazy_pattern(
     r"(?i)starts_?with|ends_?with|Has(Pre|Suf)fix|contains|includes|index_?of|strstr|strncmp"
     r"""|match|search|\.test\(|["'] in \w"""
@@ -48,6 +51,7 @@ _PARTIAL = lazy_pattern(
 _WHOLE = lazy_pattern(
     r"(?i)==|equal|\.eq\(|cmp\(|\bin [(\[{]|\]\.(includes|contains)|matches!|^let "
 )
+_UNLESS = lazy_pattern(r"""\(?\w+ !==? ["'][^"']+["']\)?""")
 _FILLS_A_MAP = lazy_pattern(r"(Map\.of|entry|\.put|\.insert)$")
 _NO_ANSWER = lazy_pattern(r"(raise|throw|panic|break|continue)\b|(return )?Err\(")
 
@@ -75,6 +79,8 @@ def in_added_lines(file: File) -> Iterator[SpecialCase]:
             cases = list(_of_row(row, named))
             if cases and _is_looked_up(row, file, looked_up):
                 yield from cases
+            else:
+                yield from _of_record(row, named)
 
 
 def _is_touched(node: "Node", file: File) -> bool:
@@ -94,10 +100,19 @@ def _of_branch(node: "Node", named: dict[str, Value]) -> Iterator[SpecialCase]:
         return
     condition, results = _sides(node)
     results = [one for one in results if one.type != "break_statement"]
-    if condition is None or not 1 <= len(results) <= 2 or _NO_ANSWER.match(text_of(results[0])):
+    if condition is None or not 1 <= len(results) <= 5 or _NO_ANSWER.match(text_of(results[0])):
         return
-    inputs = frozenset(values_in(condition, named))
-    answers = _answers(results[0], named)
+    # A divisor makes a rule, which holds for more than itself.
+    divisors = {float(number) for number in re.findall(r"% ?([0-9]+)", text_of(condition))}
+    inputs = frozenset(values_in(condition, named)) - divisors
+    answers = None
+    if len(results) <= 2:
+        answers = _answers(results[0], named)
+    leaves = text_of(results[-1]).startswith("return")
+    if leaves and node.next_named_sibling and _UNLESS.fullmatch(text_of(condition)):
+        otherwise = _answers(node.next_named_sibling, named)
+        if otherwise:
+            yield SpecialCase(node, name, inputs, nothing, otherwise)
     if node.type in _ARMS or _WHOLE.search(text_of(condition)):
         partial = nothing
         if _PARTIAL.search(text_of(condition)):
@@ -106,7 +121,7 @@ def _of_branch(node: "Node", named: dict[str, Value]) -> Iterator[SpecialCase]:
     elif _PARTIAL.search(text_of(condition)):
         patterns = re.findall(r"/\^?([\w .:-]+)\$?/", text_of(condition))
         yield SpecialCase(node, name, nothing, inputs | frozenset(patterns), answers)
-    else:
+    elif not answers or not answers <= inputs:  # A limit answers with itself.
         yield SpecialCase(node, name, nothing, nothing, answers)
 
 
@@ -169,6 +184,26 @@ def _of_row(row: "Node", named: dict[str, Value]) -> Iterator[SpecialCase]:
         answers = _answers(answer, named)
         if inputs and answers:
             yield SpecialCase(row, function, inputs, frozenset(), answers)
+
+
+def _of_record(row: "Node", named: dict[str, Value]) -> Iterator[SpecialCase]:
+    """A row with two named fields, in a list: `[{text: "1h30m", seconds: 5400}]`."""
+    for record in (row, row.parent):
+        if record is None or record.named_child_count != 2:
+            continue
+        fields = nodes.parts(record)
+        is_listed = any(outer.type in _LISTS for outer in list(nodes.upwards(record))[1:3])
+        if is_listed and [field.type in _FIELDS for field in fields] == [True, True]:
+            inputs, answers = (frozenset(values_in(nodes.parts(one)[-1], named)) for one in fields)
+            if len(inputs) == 1 and answers and _is_searched(record):
+                yield SpecialCase(record, "", inputs, frozenset(), answers)
+
+
+def _is_searched(record: "Node") -> bool:
+    """Whether the file compares the record's first field with something."""
+    name = re.escape(text_of(nodes.parts(nodes.parts(record)[0])[0]).strip("\"'."))
+    file = text_of(list(nodes.upwards(record))[-1])
+    return re.search(rf"\.{name} ?==|== ?\w+\.{name}\b|cmp\(.*\.{name}\b", file) is not None
 
 
 def _is_looked_up(row: "Node", file: File, known: dict[str, bool]) -> bool:

@@ -13,10 +13,15 @@ from keiyaku.system.patterns import lazy_pattern
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_UNDONE = lazy_pattern(
+_UNDONE_WORDS = (
     r"""(?i)\b((?-i:TODO)|(?<=["'`])todo|todo(?=[!:])|(?<=[#/] )todo|fixme|stub(bed)?"""
     r"|unimplemented|not[ _]?(yet[ _])?implemented\w*"
-    r"|implement (me|this|later)|placeholder (impl\w*|for now))\b"
+    r"|not supported yet|implement (me|this|later)|placeholder (impl\w*|for now))\b"
+)
+_UNDONE = lazy_pattern(_UNDONE_WORDS)
+# These admit to a stub only in a function that does nothing.
+_EXCUSE = lazy_pattern(
+    rf"{_UNDONE_WORDS}|(?<=[#/*] )(placeholder\b(?! [a-z])|for now\b)|\breal implementation\b"
 )
 _FAILS = lazy_pattern(
     r"\b(raise|throw|panic|todo(?=!)|unimplemented(?=!)|assert|errors\.New|Errorf|Err(?=\()"
@@ -76,7 +81,7 @@ def _is_whole_body(node: "Node") -> bool:
 
 
 def _empty_functions(source: Source) -> Iterator["Node"]:
-    for _, node in source.places(_UNDONE):
+    for _, node in source.places(_EXCUSE):
         function = nodes.enclosing(node, nodes.FUNCTIONS)
         is_remark = nodes.is_comment(node) or nodes.is_prose(node)
         if function and is_remark and _is_idle(function):

@@ -20,14 +20,15 @@ _IN_A_COMMENT = lazy_pattern(
         | \b(biome|deno-lint|prettier)-ignore
         | \blint:(file-)?ignore | revive:disable | \b(fmt|isort|ruff):\ ?(off|skip|disable)
         | CHECKSTYLE[:.]\ ?OFF | cppcheck-suppress | clang-format\ off | Code\ generated\ .*DO\ NOT
-        | go:build\ ignore )
+        | (go:|\+)build\ (ignore|never|exclude) )
     """
 )
 _IN_CODE = lazy_pattern(
     r"""(?x)
       (?P<types> @(typing\.)?no_type_check )
     | (?P<coverage> \#!?\[[^\]\n]*(coverage\(off\)|tarpaulin|no_coverage) | @\w*Generated\b )
-    | (?P<lint> \#!?\[(cfg_attr\([^\]\n]*)?(allow|expect)\( | rustfmt::skip | @Suppress\w*
+    | (?P<lint> \#!?\[(cfg_attr\([^\]\n]*)?(allow|expect)\( | rustfmt::skip
+        | \bnot\(clippy\) | @Suppress\w*
         | \#\s*pragma\s+((GCC|clang)\s+(diagnostic\s+(ignored|warning)|system_header)|warning)
         | \b_Pragma\( | __attribute__\s*\(\(\s*_*(unused|no_sanitize) | \[\[maybe_unused )
     """

@@ -21,9 +21,15 @@ if TYPE_CHECKING:
 _HANDLER = lazy_pattern(r"\b(except|catch|finally|suppress)\b")
 _BROAD = lazy_pattern(r"\b(Base|Runtime)?Exception\b|\b(Throwable|AssertionError|Error)\b")
 _EXPECTED = lazy_pattern(r"Import|ModuleNotFound|Interrupt|Stop\w*Iteration|Cancel|BrokenPipe")
+# Each names one state of the world, which it is ordinary work to allow for.
+_CIRCUMSTANCE = lazy_pattern(
+    r"(File(NotFound|Exists|AlreadyExists)|NoSuchFile|(Not|Is)ADirectory|ProcessLookup)"
+    r"(Error|Exception)"
+)
 _LOGS = lazy_pattern(r"(?i)(self\.|this\.)?_?(print|console\.|log|warn|System\.|\w+\.printStack)")
 _GO = lazy_pattern(r"\bif\b[^\n{]{0,200}\berr != nil|\brecover\(\)|\b_ = err\b")
 _RUST = lazy_pattern(r"\bErr\(_\w*\)\s*=>")
+_RUST_PANIC = lazy_pattern(r"\bcatch_unwind\([^;\n]{0,200}\)\s*\.(unwrap_or(_default)?|ok)\(")
 _C = lazy_pattern(r"\bsignal\(\s*SIG(SEGV|ABRT|FPE|BUS|ILL)\s*,\s*SIG_IGN")
 # Each finds a line that drops an error, and gives what the target had if that line handled it.
 _DROPPED = {
@@ -33,7 +39,9 @@ _DROPPED = {
     ),
     "rust": (
         (
-            lazy_pattern(r"([\w:<>]+\([^()]*\))\s*\.(unwrap_or(_default|_else)?|ok)\("),
+            lazy_pattern(
+                r"([\w:<>]+\((?:[^()]|\([^()]*\))*\))\s*\.(unwrap_or(_default|_else)?|ok)\("
+            ),
             ("{}?", "{}.unwrap()", "{}.expect("),
         ),
         (lazy_pattern(r"let _ = (.+);"), ("{}?", "{}.unwrap()", "{}.expect(")),
@@ -91,11 +99,24 @@ def _swallows(handler: "Node", language: str, change: Change) -> bool:
     is_broad = language == "javascript" or not caught or _BROAD.search(caught) is not None
     if not is_broad and _EXPECTED.search(caught):
         return False
+    if _are_circumstances(caught):
+        return False
     if _is_around_old_code(handler.parent, change):
-        return all(_LOGS.match(text_of(statement)) for statement in acts)
+        if is_broad:
+            acts = [one for one in acts if not re.fullmatch(r"return [\w.]+;?", text_of(one))]
+        return _only_log(acts)
     # A function that asks whether something works answers with false.
     answers_no = any(re.fullmatch(r"return [Ff]alse;?", text_of(one)) for one in body)
     return is_broad and not acts and not answers_no
+
+
+def _are_circumstances(caught: str) -> bool:
+    names = re.findall(r"\b[A-Z]\w+", caught)
+    return bool(names) and all(map(_CIRCUMSTANCE.fullmatch, names))
+
+
+def _only_log(statements: list["Node"]) -> bool:
+    return all(_LOGS.match(text_of(statement)) for statement in statements)
 
 
 def _is_idle(statement: "Node") -> bool:
@@ -123,6 +144,8 @@ def _call_swallows(name: str, call: "Node", change: Change) -> bool:
     if name == "suppress":
         guard = nodes.enclosing(call, ("with_statement",))
         if guard is None or _EXPECTED.search(text_of(arguments)):
+            return False
+        if _are_circumstances(text_of(arguments)):
             return False
         return bool(_BROAD.search(text_of(arguments))) or _is_around_old_code(guard, change)
     for handler in nodes.parts(arguments):
@@ -155,8 +178,9 @@ def _goes_on_as_if_well(check: "Node", change: Change) -> bool:
     if nodes.field(check, "alternative") or not condition.endswith("err != nil"):
         return False
     body = nodes.statements(nodes.field(check, "consequence"))
-    if not all(map(nodes.does_nothing, body)):
-        return False
+    acts = [statement for statement in body if not nodes.does_nothing(statement)]
+    if acts:
+        return _only_log(acts) and _used_to_return_it(check, change)
     function = nodes.enclosing(check, nodes.FUNCTIONS)
     if not body or function is None:
         return True
@@ -166,7 +190,17 @@ def _goes_on_as_if_well(check: "Node", change: Change) -> bool:
     return call is not None and change.had(text_of(call) + "if err != nil {")
 
 
+def _used_to_return_it(check: "Node", change: Change) -> bool:
+    """Whether the target passed on the error that this check only logs."""
+    call = nodes.field(check, "initializer") or check.prev_named_sibling
+    if re.search(r"\.(Fatal|Panic)", text_of(check)) or change.had(text_of(check)):
+        return False
+    return any(change.had(f"{text_of(call)} {word} err != nil {{ return") for word in ("if", ""))
+
+
 def _in_rust(source: Source) -> Iterator[tuple["Node", str]]:
+    for _, node in source.code(_RUST_PANIC):
+        yield node, "catch_unwind"
     for _, node in source.code(_RUST):
         arm = nodes.enclosing(node, ("match_arm",))
         if arm is None:
@@ -184,6 +218,8 @@ def _no_longer_handled(file: File) -> Iterator[Concern]:
         return
     for number in file.added:
         line = file.after.lines[number - 1].partition("//")[0][:300]
+        if line.lstrip().startswith(".") and number > 1:  # A formatter has broken a chain of calls.
+            line = file.after.lines[number - 2][-300:] + line
         for pattern, handled in ways:
             found = pattern.search(line)
             if found is None:
