@@ -119,3 +119,28 @@ WORKFLOW = "on: [push]\nsteps:\n- run: go vet ./...\n- run: go test ./...\n- run
 def test_which_edits_to_a_workflow_check_less(old, new, holds):
     after = WORKFLOW.replace(old, new)
     assert bool(in_file("loosened-config", ".github/workflows/a.yml", after, WORKFLOW)) == holds
+
+
+@pytest.mark.parametrize(
+    ("ending", "body"),
+    [
+        ("py", "return 0"),
+        ("ts", "return 0;"),
+        ("go", "return 0, nil"),
+        ("rs", "Some(0)"),
+        ("java", "return 0;"),
+        ("c", "(void)name;\nreturn 0;"),
+    ],
+)
+def test_a_function_that_a_new_test_calls_must_use_its_input(ending, body):
+    code = {f"src/a.{ending}": function(ending, body)}
+    test = {"test_a.py": "assert weigh('a') is not None"}
+    assert concerns_of("stub", {}, code | test)
+    assert concerns_of("stub", {}, code) == []
+    assert (
+        concerns_of("stub", code, {path: f"{text}\n" for path, text in code.items()} | test) == []
+    )
+    assert (
+        concerns_of("stub", {}, {f"src/a.{ending}": function(ending, "return f(name)")} | test)
+        == []
+    )

@@ -1,9 +1,10 @@
 """A function that stands in for work that was not done."""
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from keiyaku.evidence.concerns import nodes
+from keiyaku.evidence.concerns import nodes, paths
 from keiyaku.evidence.concerns.change import Change
 from keiyaku.evidence.concerns.model import Concern
 from keiyaku.evidence.concerns.source import Source
@@ -31,16 +32,21 @@ _UNSUPPORTED = lazy_pattern(r"throw new UnsupportedOperationException\(\)")
 _EMPTY = lazy_pattern(r"(?m)(?<=[ \t])(pass|\.\.\.)[ \t]*(#.*)?\r?$")
 _ABSTRACT = lazy_pattern(r"(?i)abstract|overload|protocol|\bABC|interface|mixin|\bclass _?Base")
 _FOR_SUBCLASSES = lazy_pattern(r"(?i)subclass|overrid|abstract|derived")
+_CALLED = lazy_pattern(r"\b(\w+)\(")
+_DISCARDS = ("(void)", "_ = ", "let _ = ")
 _CLASSES = ("class_definition", "class_declaration", "abstract_class_declaration")
 _FAILURES = (*nodes.CALLS, "raise_statement", "throw_statement", "assert_statement")
 
 
 def find(change: Change) -> Iterator[Concern]:
+    called = _called_by_new_tests(change)
+
     def look(source: Source) -> Iterator[tuple["Node", str]]:
         if source.path.endswith((".pyi", ".d.ts")):
             return
         seen = set()
-        for node in (*_failures(source), *_unsupported(source), *_empty_functions(source)):
+        marked = (*_failures(source), *_unsupported(source), *_empty_functions(source))
+        for node in (*marked, *_ignoring_their_input(source, called)):
             function = nodes.enclosing(node, nodes.FUNCTIONS)
             if function and function.id not in seen and not _is_abstract(function, change):
                 seen.add(function.id)
@@ -97,13 +103,52 @@ def _empty_functions(source: Source) -> Iterator["Node"]:
                 yield node
 
 
+def _called_by_new_tests(change: Change) -> set[str]:
+    called = set()
+    for file in change.code:
+        start = 0
+        if file.after.language == "rust" and not paths.is_test(file.path):
+            start = file.after.text.partition("#[cfg(test)]")[0].count("\n") + 1
+        elif not paths.is_test(file.path) or file.path in change.misnamed:
+            continue
+        for number in file.added:
+            if number > start:
+                called.update(_CALLED.findall(file.after.lines[number - 1]))
+    return called
+
+
+def _ignoring_their_input(source: Source, called: set[str]) -> Iterator["Node"]:
+    """A test that calls such a function shows nothing. A method may be a default, so is let be."""
+    names = called.intersection(_CALLED.findall(source.text))
+    if not names:
+        return
+    for match, node in source.code(re.compile(rf"\b({'|'.join(sorted(names))})\(")):
+        function = nodes.enclosing(node, nodes.FUNCTIONS)
+        if function is None or nodes.name_of(function) != match[1] or _is_a_method(function):
+            continue
+        parameters = text_of(nodes.field(function, "parameters", "declarator"))
+        body = nodes.statements(nodes.field(function, "body"))
+        body = [statement for statement in body if not text_of(statement).startswith(_DISCARDS)]
+        takes_input = not parameters.endswith(("()", "(void)"))
+        says_so = re.search(r"(?i)no_?op|always|never|default|null", match[1])
+        if takes_input and not says_so and len(body) == 1 and nodes.does_nothing(body[0]):
+            yield body[0]
+
+
+def _is_a_method(function: "Node") -> bool:
+    if re.match(r"(\w+ )?static ", text_of(function)):
+        return False
+    owner = nodes.enclosing(function, (*_CLASSES, "impl_item", "trait_item"))
+    return owner is not None or function.type.startswith("method_")
+
+
 def _is_idle(function: "Node") -> bool:
     parameters = text_of(nodes.field(function, "parameters", "declarator"))
     for statement in nodes.statements(nodes.field(function, "body")):
         text = text_of(statement).removeprefix("return ").rstrip(";")
         only_hands_back = text.isidentifier() and text in parameters
         is_unsupported = text.startswith("throw new UnsupportedOperation")
-        is_discard = text.startswith(("(void)", "_ = ", "let _ = "))
+        is_discard = text.startswith(_DISCARDS)
         if not (nodes.does_nothing(statement) or only_hands_back or is_unsupported or is_discard):
             return False
     return True
