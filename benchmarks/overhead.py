@@ -10,6 +10,7 @@ never changed. Its test patch must apply after its code patch.
 """
 
 import argparse
+import fcntl
 import json
 import os
 import shlex
@@ -171,6 +172,9 @@ class Project:
 
     def beside_the_check(self, contract, proven=False):
         seconds = timed(lambda: self.land(contract, proven=proven))
+        # The driver may still be deleting the worktree, which would slow the bare check.
+        with (self.root / ".git/keiyaku/queues/main/lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
         return seconds, timed(shell, self.check, self.root)
 
 

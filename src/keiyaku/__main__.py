@@ -12,6 +12,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
 
+    # Nearly all that is made at the start lives to the end, so to search it for garbage is waste.
+    gc.set_threshold(100_000)
     # These modules need `fcntl`, so they are imported after Windows has been turned away.
     from keiyaku.cli.main import main as run_command
     from keiyaku.system import forking

@@ -74,9 +74,14 @@ def patch(git: Git, old: str, new: str) -> str:
     return storable(diff)
 
 
-def files_holding(git: Git, commit: str, text: str) -> list[str]:
-    """The files that contain `text`. It goes by stdin, since arguments show in a process list."""
-    found = git.attempt("grep", "-l", "-z", "-F", "-f", "-", commit, stdin=text).stdout
+def files_holding(git: Git, commit: str, text: str, named: Sequence[str] = ()) -> list[str]:
+    """The files that contain `text`. It goes by stdin, since arguments show in a process list.
+
+    With `named`, only files that have one of those words in their path, in any case, are read.
+    """
+    globs = [f":(icase)*{word}*" for word in named]
+    git = git.using(GIT_LITERAL_PATHSPECS="0")
+    found = git.attempt("grep", "-lzF", "-f", "-", commit, "--", *globs, stdin=text).stdout
     return [name.removeprefix(f"{commit}:") for name in found.split("\0") if name]
 
 

@@ -1,6 +1,7 @@
 """The files of a checkout that git ignores, and which of them a build would make again."""
 
 import os
+import stat
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -57,25 +58,34 @@ def is_built(root: Path, name: str) -> bool:
         return True
     path = os.path.join(root, name)
     if not os.path.isdir(path):
-        return bool(_BUILT_FILES.fullmatch(leaf))
+        return _is_a_built_file(leaf)
     if any(os.path.lexists(os.path.join(path, mark)) for mark in _MARKS_OF_A_TOOL):
         return True
     beside = _BUILT_BESIDE.get(leaf, "").split()
     return any(any(Path(path).parent.glob(pattern)) for pattern in beside)
 
 
+def _is_a_built_file(leaf: str) -> bool:
+    return bool(_BUILT_DIRECTORIES.fullmatch(leaf) or _BUILT_FILES.fullmatch(leaf))
+
+
 def unbuilt_files(root: Path, entries: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
     """The files and links at or beneath `entries` that no known build made, shallow ones first."""
+    top = str(root)
     pending = deque(entries)
     while pending:
         name = pending.popleft()
-        if is_built(root, name):
-            continue
-        path = os.path.join(root, name)
+        path = f"{top}/{name}"
         try:
-            if os.path.islink(path) or os.path.isfile(path):
-                yield name, os.lstat(path)
-            elif os.path.isdir(path):
+            status = os.lstat(path)
+            if stat.S_ISREG(status.st_mode):  # There are many of these, so each gets one look.
+                if not _is_a_built_file(name.rpartition("/")[2]):
+                    yield name, status
+            elif is_built(root, name):
+                continue
+            elif stat.S_ISLNK(status.st_mode):
+                yield name, status
+            elif stat.S_ISDIR(status.st_mode):
                 pending.extend(f"{name}/{child}" for child in sorted(os.listdir(path)))
-        except (FileNotFoundError, PermissionError):
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
             continue  # It has just been removed, or it is another user's, such as a container's.

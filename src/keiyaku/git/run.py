@@ -25,8 +25,8 @@ _OPTIONS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "--n
 _ANY_GIT_DIRECTORY = ("-c", "safe.bareRepository=all")
 # These commands start no hook and no filter, so the configuration need not be searched for any.
 _RUN_NO_PROGRAM = frozenset(
-    """commit-tree config diff-tree for-each-ref grep init log ls-tree merge-base pack-objects
-    rev-list rev-parse unpack-objects var""".split()
+    """commit-tree config diff-tree for-each-ref grep init log ls-tree merge-base mktree
+    pack-objects rev-list rev-parse unpack-objects var""".split()
 )
 _PROGRAMS = r"^(hook\..*\.(command|event)|filter\..*\.(clean|smudge|process))$"
 _OBJECT_ID = r"[0-9a-f]{40}([0-9a-f]{24})?(\^\{tree\})?"
@@ -131,8 +131,11 @@ class Git:
         so a script that it names, or a file such as `.lfsconfig` that it reads, is the user's.
         """
         git_dir = self.directory / self._env.get("GIT_DIR", "")
+        asked = git_dir
+        if (git_dir / ".git").is_dir():  # A checkout and its git directory share one answer.
+            asked = git_dir / ".git"
         settings = {}
-        for entry in _programs(git_dir, int(time.monotonic())):
+        for entry in _programs(asked, int(time.monotonic())):
             key, _, command = entry.partition("\n")
             if key.startswith("hook."):
                 settings[f"{key.rpartition('.')[0]}.enabled"] = "false"
@@ -167,6 +170,6 @@ def _add_settings(env: dict[str, str], settings: Mapping[str, str]) -> None:
         env["GIT_CONFIG_COUNT"] = str(count)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=128)
 def _cached(directory: Path, env: tuple[tuple[str, str], ...], words: tuple[str, ...]) -> str:
     return Git(directory, **dict(env))(*words)

@@ -54,7 +54,9 @@ def stage_everything(git: Git, withheld: Collection[str]) -> Staged:
 
 def _survey_index(git: Git) -> _IndexSurvey:
     index = _IndexSurvey(submodules=[], unwatched=[], conflicts={})
-    for entry in git.fields("ls-files", "-z", "-v", "--stage"):
+    entries = git.fields("ls-files", "-z", "-v", "--stage")
+    # Nearly all are ordinary files. One with a conflict has the tag M.
+    for entry in [entry for entry in entries if not entry.startswith("H 100")]:
         details, _, path = entry.partition("\t")
         # The tag is H for an ordinary file, h for assume-unchanged, and S or s for skip-worktree.
         tag, mode, blob, stage = details.split()

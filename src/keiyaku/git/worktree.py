@@ -22,7 +22,7 @@ from keiyaku.git.run import Git, GitError
 from keiyaku.git.staging import Staged, stage_everything
 from keiyaku.git.trees import Tree
 from keiyaku.git.untrusted import Untrusted
-from keiyaku.system.files import remove_tree, write_atomically
+from keiyaku.system.files import remove_tree, set_aside, write_atomically
 
 
 def branch_of(slug: str) -> str:
@@ -146,18 +146,15 @@ class Worktree(Struct, frozen=True):
         unlogged("update-ref", "--no-deref", self.branch, own)
 
     def remove(self) -> None:
-        # Rename it first, or a crash could leave half a worktree that looks like deleted files.
-        renamed = self.path.with_name(f".removing-{self.path.name}")
-        remove_tree(renamed)
-        if self.path.exists():
-            self.path.rename(renamed)
+        """Its files are only set aside. Call `remove_set_aside` once nobody is waiting."""
+        # A crash must not leave half a worktree, which would look like deleted files.
+        set_aside(self.path)
         self.private.remove()
         remove_tree(self.admin)
         lfs.collect_inbox(self.git_dir, self.name)
         for top in (self.git_dir, self.git_dir / "logs"):  # With whatever a worker put there.
             remove_tree((top / self.branch).parent)
         Git(self.git_dir)("update-ref", "--no-deref", "-d", self.branch)
-        remove_tree(renamed)
 
     @contextmanager
     def _copy_of_index(self, head: str) -> Iterator[tuple[Git, Path]]:

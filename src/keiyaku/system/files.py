@@ -2,7 +2,10 @@
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
+
+_SET_ASIDE = ".removing-"
 
 
 def keiyaku_home() -> Path:
@@ -40,6 +43,19 @@ def remove_tree(path: Path) -> None:
                 if not directory.is_symlink():
                     directory.chmod(0o700)
         shutil.rmtree(path)
+
+
+def set_aside(path: Path) -> None:
+    """Free its name at once, if it is there. `remove_set_aside` does the slow part later."""
+    if os.path.lexists(path):
+        path.rename(path.with_name(f"{_SET_ASIDE}{os.urandom(6).hex()}"))
+
+
+def remove_set_aside(directory: Path) -> None:
+    """Remove all that was set aside in it, whether just now or before a crash."""
+    for path in directory.glob(f"{_SET_ASIDE}*"):
+        with suppress(FileNotFoundError):  # Somebody else is removing it too.
+            remove_tree(path)
 
 
 def sha256_of(path: Path) -> str:

@@ -17,12 +17,10 @@ from keiyaku.errors import Refused
 from keiyaku.git.commits import is_ancestor, refs, resolve
 from keiyaku.jobs.store import JobStore
 from keiyaku.sandbox import main_checkout, places
-from keiyaku.system.files import remove_tree
+from keiyaku.system.files import remove_set_aside, remove_tree, set_aside
 from keiyaku.system.locks import Lock, is_held
 from keiyaku.upkeep import saved_work
 from keiyaku.world import World
-
-SET_ASIDE = ".removing-"  # A cache gets a name that begins so, and is removed afterwards.
 
 
 class Removal(Struct, frozen=True):
@@ -52,8 +50,9 @@ class Cleaner:
             if self._world.git_dir:
                 self._clean_repository(Repository(self._world))
         if not self._dry_run:
-            for cache in self._world.caches.glob(f"{SET_ASIDE}*"):
-                remove_tree(cache)
+            remove_set_aside(self._world.caches)
+            remove_set_aside(self._world.caches / "worktrees")
+            remove_set_aside(self._world.worktrees)
         return list(self._removals.values())
 
     def _clean_worker(self, worker: Worker) -> None:
@@ -219,7 +218,7 @@ class Cleaner:
         """A rename is quick enough to do under a lock, and leaves nobody half a cache."""
         self._count("package caches", 1, size)
         if not self._dry_run:
-            cache.rename(cache.with_name(f"{SET_ASIDE}{os.urandom(4).hex()}"))
+            set_aside(cache)
 
     def _remove(self, kind: str, paths: Iterable[Path]) -> None:
         for path in paths:

@@ -12,6 +12,7 @@ from keiyaku.contract.verify import misnamed
 from keiyaku.evidence.concerns import paths as names
 from keiyaku.evidence.concerns.model import MOST_OF_A_KIND, Concern, quoting
 from keiyaku.evidence.syntax import LARGEST_SOURCE, language_of
+from keiyaku.evidence.tests.file_roles import WORDS_OF_TESTS
 from keiyaku.git import blobs
 from keiyaku.git.added_lines import added_lines
 from keiyaku.git.commits import GITLINK, Change, files_holding
@@ -112,7 +113,7 @@ def _in_texts(
         if len(words) > MOST_WORDS:
             paths = list_paths()
         else:
-            paths = files_holding(git, head, "\n".join(words))
+            paths = files_holding(git, head, "\n".join(words), [*WORDS_OF_TESTS, ".rs"])
         paths = [path for path in paths if language_of(path)]
         paths = [path for path in paths if names.is_test(path) or path.endswith(".rs")]
         paths = [path for path in paths if path not in products]

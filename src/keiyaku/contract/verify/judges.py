@@ -176,8 +176,7 @@ class Judges:
         """Code that asserts or uses a test library, and that only tests use."""
         if not paths:
             return []
-        hinted = self._git.attempt("grep", "-lziIE", HELPER_HINT, self._target.name).stdout
-        hinted_paths = {name.partition(":")[2] for name in hinted.split("\0")}
+        hinted_paths = self._target.mentioning(HELPER_HINT, paths)
         helpers = []
         for path in paths:
             if path in hinted_paths and is_helper(path, self._target.read(path) or ""):
@@ -196,12 +195,11 @@ class Judges:
         names.update(_directory_name(path) for path in paths)
         lines = self._lines_with(names)
         users_of = {name: _naming(name, lines) for name in names if name}
-        with_code = {posixpath.dirname(p) for p in self._target.entries if p.endswith(CODE_ENDINGS)}
         with_tests = {posixpath.dirname(file) for file in self.ran} - {""}
         found = []
         for path in paths:
             users = users_of[posixpath.basename(path)] - {path}
-            if _directory_name(path) and posixpath.dirname(path) not in with_code:
+            if _directory_name(path) and not self._lies_beside_code(path):
                 users |= users_of[_directory_name(path)] - {path}
             is_used = path in self._machinery.compared or any(map(self._is_test_side, users))
             # A test may work out the name of a file that lies beside it.
@@ -210,6 +208,12 @@ class Judges:
             if is_used and self._are_all_tests(users):
                 found.append(path)
         return found
+
+    def _lies_beside_code(self, path: str) -> bool:
+        entries = self._target.entries
+        directory = posixpath.dirname(path)
+        names = [name for name in entries.directory(directory) if name.endswith(CODE_ENDINGS)]
+        return any(f"{directory}/{name}" in entries for name in names)
 
     def _is_test_side(self, path: str) -> bool:
         if path in self.ran or path in self._unnamed_scripts:

@@ -269,7 +269,7 @@ class TreePair:
             directory = f"{name}/"
             if not path.startswith(directory):
                 continue
-            if not any(known.startswith(directory) for known in self.target.entries):
+            if not self.target.has_directory(name):
                 return True
         return False
 

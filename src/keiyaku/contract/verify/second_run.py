@@ -123,9 +123,8 @@ class SecondRun:
         trees = self._trees
         if not trees.judges.ran:
             return True
-        return trees.judges.target_has_tests or not trees.judges.ran.isdisjoint(
-            trees.target.entries
-        )
+        ran_an_old_file = any(file in trees.target.entries for file in trees.judges.ran)
+        return ran_an_old_file or trees.judges.target_has_tests
 
     def _compare(
         self, before: RunnerReport, own: CheckRun, second: CheckRun, overlay: Overlay

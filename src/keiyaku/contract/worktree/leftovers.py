@@ -16,7 +16,7 @@ from msgspec import Struct, msgpack
 
 from keiyaku.contract.record.store import Repository
 from keiyaku.git.commits import GITLINK, Change, changes
-from keiyaku.git.trees import Entry, Tree
+from keiyaku.git.trees import Entries, Entry, Tree
 from keiyaku.git.untrusted import Untrusted
 from keiyaku.git.worktree import Worktree
 from keiyaku.system.files import write_atomically
@@ -91,7 +91,7 @@ class Leftovers:
         return Tree(self._git, tree).edited(edits)
 
     @cached_property
-    def _targets(self) -> dict[str, Entry]:
+    def _targets(self) -> Entries:
         return Tree(self._git, self._base).entries
 
     def _undoing_setup(self, tree: str) -> dict[str, Entry | None]:
@@ -103,7 +103,7 @@ class Leftovers:
             path = os.fsdecode(made.path)
             if entries.get(path) != made.entry:
                 continue
-            if made.entry is None and any(name.startswith(f"{path}/") for name in entries):
+            if made.entry is None and entries.directory(path):
                 continue  # A directory has taken the file's place.
             if made.over_work:
                 edits[path] = made.work

@@ -15,7 +15,7 @@ from keiyaku.git.commits import is_ancestor, private_commit, refs, tree_of
 from keiyaku.git.submodule_store import ObjectStore
 from keiyaku.git.worktree import Worktree
 from keiyaku.sandbox import places
-from keiyaku.system.files import remove_tree
+from keiyaku.system.files import remove_set_aside, set_aside
 from keiyaku.system.progress import Progress
 from keiyaku.system.text import first_few, storable
 
@@ -137,6 +137,7 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
         if contract.cleaned and not (again and contract.cleaned.kept):
             return contract
         worktree = repo.worktree(contract)
+        cache = places.worktree_cache(repo.world, contract.slug)
         rescued = None
         saved = Cleaned()
         kept = ""
@@ -157,7 +158,7 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
                 worktree.remove()
             ignored_work.forget_setup(repo, contract.slug)
             leftovers.forget(repo, contract.slug)
-            remove_tree(places.worktree_cache(repo.world, contract.slug))
+            set_aside(cache)
         except (KeiyakuError, OSError) as error:
             kept = str(error)
         (repo.world.concealed / contract.slug).unlink(missing_ok=True)
@@ -166,4 +167,10 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
             entry = replace(saved, rescued=rescued, kept=kept, note=unsettled)
             contract = repo.journal.append(id, entry)
     repo.watchers.notify(id)
+    # Deleting is slow, so it comes after the news that `deliver` waits for.
+    try:
+        remove_set_aside(worktree.path.parent)
+        remove_set_aside(cache.parent)
+    except OSError as error:
+        progress(f"some files of a removed worktree could not be deleted: {error}")
     return contract

@@ -11,6 +11,7 @@ from keiyaku.errors import BadDelivery, Refused
 from keiyaku.git import submodules
 from keiyaku.git.commits import GITLINK, Change, changes, private_commit, tree_of
 from keiyaku.git.submodule_store import ObjectStore
+from keiyaku.git.trees import Tree
 from keiyaku.system.digests import digest
 from keiyaku.system.text import first_few
 
@@ -47,7 +48,7 @@ def take(repo: Repository, contract: Contract) -> Snapshot:
     base = base_of(repo, contract, head, tip)
     withheld = contract.bound.copied
     if withheld:  # One that the target has come to track is the project's file now.
-        tracked = set(repo.git.fields("ls-tree", "-r", "-z", "--name-only", base))
+        tracked = Tree(repo.git, base).entries
         withheld = tuple(path for path in withheld if path not in tracked)
     captured = worktree.capture(heads[0], withheld)
     leftovers = Leftovers(repo, contract.slug, worktree, base)

@@ -85,6 +85,8 @@ class Machinery:
 
     def unnamed_scripts(self, paths: Iterable[str]) -> set[str]:
         """Which of the target's files may judge behind `sh "$file"` or `find -exec sh {} +`."""
+        if not self._possibly_run:
+            return set()
         behind = Machinery(self._target, self._delivery, self._products)
         for path in paths:
             if path in self.executed:

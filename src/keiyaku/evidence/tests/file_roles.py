@@ -47,6 +47,9 @@ _PATTERNS: dict[Role, str] = {
     """,
 }
 
+# Each path of a test or of its support has one of these in some case, so git can pick them out.
+WORDS_OF_TESTS = "test spec mock fixture snap golden expected e2e ambr bats rails_helper".split()
+
 
 def is_build_manifest(path: str) -> bool:
     """Whether this is Cargo's, Maven's or Gradle's, which have a runner's part as well.
