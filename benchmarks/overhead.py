@@ -173,7 +173,7 @@ class Project:
     def beside_the_check(self, contract, proven=False):
         seconds = timed(lambda: self.land(contract, proven=proven))
         # The driver may still be deleting the worktree, which would slow the bare check.
-        with (self.root / ".git/keiyaku/queues/main/lock").open() as lock:
+        with (self.root / ".git/keiyaku/contracts/queues/main/lock").open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH)
         return seconds, timed(shell, self.check, self.root)
 
