@@ -49,6 +49,7 @@ PROVING = [
     ("go", "", "_, err := Old(99)\nif !errors.Is(err, TooBig) { t.Fatal(err) }"),
     ("go", "func same(t *testing.T, a, b int) { if a != b { t.Fail() } }", "same(t, Fresh(1), 2)"),
     ("rs", "", "assert_eq!(super::fresh(1), 2);"),
+    ("rs", "#[test]\nfn fresh() {}", "assert_eq!(super::fresh(1), 2);"),
     ("rs", "", "let got = Fresh::new().size(); assert!(got > 0);"),
     ("rs", "", "assert!(matches!(old(99), Err(Error::TooBig)));"),
     ("rs", "#[should_panic]", "fresh(-1);"),

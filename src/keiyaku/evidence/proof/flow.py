@@ -97,7 +97,12 @@ class Flow:
         setups = []
         for node in walk(root):
             value = nodes.field(node, "value")
-            if node.type in nodes.FUNCTIONS:
+            if node.type == "function_item" and nodes.name_of(node) in self._new.names:
+                # In Rust, a test often has the name of the function that it calls by its path.
+                is_a_test = text_of(node.prev_named_sibling).startswith("#[")
+                if not is_a_test:
+                    self._helpers[nodes.name_of(node)] = node
+            elif node.type in nodes.FUNCTIONS:
                 self._helpers[nodes.name_of(node)] = node
                 if re.fullmatch(_SETUP, nodes.name_of(node)) or "@Before" in text_of(node):
                     setups.append(node)
