@@ -39,6 +39,16 @@ def test_a_delivered_test_proves_a_fix_and_is_not_run_for_the_same_tree_again(pr
     assert target.progress == []
 
 
+def test_a_test_that_reads_a_comment_or_the_readme_proves_nothing(project):
+    target = ProvingTarget(project, PYTHON)
+    reads = (
+        "def test_done():\n    assert 'TODO' in open('m.py').read() + open('README.md').read()\n"
+    )
+    noted = SIZE.replace(":\n", ':\n    """TODO"""  # TODO\n')
+    found = target.finding(PYTEST, {"m.py": noted, "README.md": "TODO", "test_x.py": reads})
+    assert "only comments and prose" in found.why_none
+
+
 def test_code_alone_on_a_green_target_is_unproven_at_no_cost(project):
     target = ProvingTarget(project, PYTHON)
     assert target.finding(PYTEST, {"m.py": MENDED}).why_none == PASSED_BEFORE

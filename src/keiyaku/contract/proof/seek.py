@@ -13,6 +13,9 @@ from keiyaku.contract.verify.candidate import Candidate
 from keiyaku.contract.verify.failures import passes
 from keiyaku.contract.verify.verdict import judges_of
 from keiyaku.evidence.concerns.model import Watchdog
+from keiyaku.evidence.proof.only_words import is_only_words
+
+ONLY_WORDS = "apart from its tests it changes only comments and prose, which no test can prove"
 
 
 def seek(
@@ -33,6 +36,9 @@ def seek(
         for inquiry in inquiries:
             if not witnesses:
                 witnesses += costlier(inquiry)
+    if witnesses and all(_tests_only_words(inquiry) for inquiry in inquiries):
+        inquiries[0].remarks.insert(0, ONLY_WORDS)
+        witnesses = []
 
     # Whether a linter went green matters even to proven work, if that work silences one.
     silences = any(concern.silences for concern in member.contract.concerns)
@@ -64,6 +70,20 @@ def _inquiries(
             if own:
                 found.append(Inquiry(judge, own, is_contracts=is_contracts))
     return found
+
+
+def _tests_only_words(inquiry: Inquiry) -> bool:
+    """A delivered test that searches a source file for `TODO` does fail on the target."""
+    trees = inquiry.trees
+    if not trees.delivered_for_tests:
+        return False
+    for change in trees.changes:
+        if trees.judges.is_delivered_for_tests(change.path):
+            continue
+        before = trees.target.read(change.path) or ""
+        if not is_only_words(change.path, before, trees.merged.read(change.path) or ""):
+            return False
+    return True
 
 
 def _why_none(inquiries: Sequence[Inquiry]) -> str:
