@@ -15,7 +15,7 @@ _DOING = "its test scripts on the target's code"
 def seek(inquiry: Inquiry) -> list[Witness]:
     if inquiry.check.hidden or inquiry.own.report.tests:
         return []
-    if not inquiry.trees.delivered_for_tests or not inquiry.trees.machinery.executes:
+    if not inquiry.trees.machinery.executes or not inquiry.trees.delivered_for_tests:
         return []
     readings = {path: inquiry.sources.read_script(path) for path in inquiry.sources.scripts}
     if not readings or inquiry.compares_with_base or inquiry.has_failed_without_a_test:
