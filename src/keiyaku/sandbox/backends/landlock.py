@@ -9,14 +9,15 @@ the system calls of landlock(7), takes away three things:
 - Unix sockets that were made outside the sandbox, such as Docker's and the session bus.
 """
 
-import ctypes
 import os
 import stat
 import struct
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from keiyaku.sandbox.backends.nono_plan import Plan
 from keiyaku.sandbox.network import services
@@ -127,8 +128,8 @@ def drop_capabilities() -> None:
     Landlock has already set `no_new_privs`, so running a program does not bring them back.
     """
     header = struct.pack("=Ii", _CAPABILITIES_VERSION_3, 0)
-    if _libc.capset(header, bytes(24)) != 0:
-        raise OSError(ctypes.get_errno(), "cannot drop capabilities")
+    if _libc().capset(header, bytes(24)) != 0:
+        raise OSError(_errno(), "cannot drop capabilities")
 
 
 def threads_running() -> int:
@@ -163,12 +164,22 @@ def _allow_path(ruleset: int, path: Path, rights: int) -> None:
         os.close(descriptor)
 
 
-_libc = ctypes.CDLL(None, use_errno=True)
+@cache
+def _libc() -> Any:
+    import ctypes  # Every delivery imports this module, though most use bubblewrap.
+
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def _errno() -> int:
+    import ctypes
+
+    return ctypes.get_errno()
 
 
 def _call(number: int, *arguments: object) -> int:
-    result = int(_libc.syscall(number, *arguments))
+    result = int(_libc().syscall(number, *arguments))
     if result < 0:
-        code = ctypes.get_errno()
+        code = _errno()
         raise OSError(code, f"Landlock: {os.strerror(code)}")
     return result
