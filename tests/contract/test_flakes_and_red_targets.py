@@ -21,6 +21,7 @@ RED_ID = "tests/test_m.py::test_red"
 @pytest.fixture
 def flaky(project):
     """Gives the source of a test that fails on just those of its runs that are named."""
+    project.settings(parallelChecks=1)  # The runs then come in a known order.
     runs = []
     failing = set()
 

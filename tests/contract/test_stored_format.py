@@ -31,6 +31,7 @@ ENTRIES = {
     "judged": "gate satisfied terms change summary accepts",
     "intent": "old new commit",
     "intent-dropped": "",
+    "overtaken": "tip",
     "pushing": "commit",
     "proposed": "url commit",
     "landed": "commit note",

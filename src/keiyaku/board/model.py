@@ -4,7 +4,7 @@ This module only arranges facts. `collect` reads them.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,8 +19,8 @@ SILENT_SECONDS = 10 * 60
 FAILURE_SHOWN_SECONDS = 24 * 3600
 FAILED_LIVES = ("stranded", "untidy")  # What a worker's `life` is after a turn that failed.
 
-ConcernKind = Literal["paused", "failed", "silent", "conflicted", "review"]
-MOST_URGENT_FIRST: tuple[ConcernKind, ...] = ("paused", "failed", "silent", "conflicted", "review")
+ConcernKind = Literal["paused", "failed", "silent", "conflicted", "overtaken", "review"]
+MOST_URGENT_FIRST: tuple[ConcernKind, ...] = get_args(ConcernKind)
 
 
 class Concern(Struct, frozen=True):

@@ -44,6 +44,8 @@ def read(world: World) -> ContractFacts:
             concern = Concern(view.id, "failed", what, f"keiyaku run {view.id}")
             failed_rounds[view.id] = FailedRound(_last_round_began(contract), failed_run.at)
         if concern is None:
+            concern = _moving_target(contract, view)
+        if concern is None:
             concern = _awaited_judgment(view) or _stopped_run(repo, contract, view)
         line = ContractLine(
             id=view.id,
@@ -98,6 +100,15 @@ def _endless_wait(view: ContractView, open_ids: Collection[str]) -> Concern | No
         return None
     what = f"it waits for {first_few(abandoned)}, which will never land"
     return Concern(view.id, "failed", what, f"keiyaku amend {view.id} --clear-after")
+
+
+def _moving_target(contract: Contract, view: ContractView) -> Concern | None:
+    """To be overtaken once is ordinary."""
+    if not view.queued or contract.lost_tries < 2:
+        return None
+    what = f"{view.target} keeps moving: {contract.lost_tries} tries to land have been overtaken"
+    next_step = f"hold other commits to {view.target} until it lands: keiyaku status {view.id}"
+    return Concern(view.id, "overtaken", what, next_step)
 
 
 def _failed_run(contract: Contract) -> RunEnded | None:

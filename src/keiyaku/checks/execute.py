@@ -80,7 +80,9 @@ def execute_in_order(
     env = {**os.environ, **context.tools}
     shells = [_shell(fence.check.shell, env.get("PATH", os.defpath)) for fence in fences]
     with (
-        slots.slot(world.home, context.settings.parallel_checks, context.cancelled),
+        slots.slot(
+            world.home, context.settings.parallel_checks, context.cancelled, context.progress
+        ),
         slots.port(world.home) as port,
         Scratch(world).directory() as place,
     ):

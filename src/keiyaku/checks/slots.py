@@ -10,6 +10,7 @@ from pathlib import Path
 from keiyaku.errors import Fault
 from keiyaku.system.bounded import Cancelled
 from keiyaku.system.locks import Lock
+from keiyaku.system.progress import Progress, silent
 
 LOOK_SECONDS = 0.02
 # Below the ports that the kernel gives to outgoing connections, which could take one meanwhile.
@@ -17,8 +18,10 @@ PORTS = range(20000, 32000)
 
 
 @contextmanager
-def slot(home: Path, count: int, cancelled: Callable[[], bool]) -> Iterator[None]:
-    held = _wait_for_slot(home, count, cancelled)
+def slot(
+    home: Path, count: int, cancelled: Callable[[], bool], progress: Progress = silent
+) -> Iterator[None]:
+    held = _wait_for_slot(home, count, cancelled, progress)
     try:
         yield
     finally:
@@ -40,14 +43,20 @@ def port(home: Path) -> Iterator[int]:
     raise Fault("no-port", f"no port from {PORTS[0]} to {PORTS[-1]} is free for a check")
 
 
-def _wait_for_slot(home: Path, count: int, cancelled: Callable[[], bool]) -> Lock:
+def _wait_for_slot(
+    home: Path, count: int, cancelled: Callable[[], bool], progress: Progress
+) -> Lock:
     locks = [_lock(home, f"slot-{number}") for number in range(count)]
+    has_said_so = False
     while True:
         for lock in locks:
             if lock.try_acquire():
                 return lock
         if cancelled():
             raise Cancelled
+        if not has_said_so:
+            progress(f"waiting for another check to end, since parallelChecks is {count}")
+            has_said_so = True
         time.sleep(LOOK_SECONDS)
 
 

@@ -13,6 +13,7 @@ COLOURS: dict[ConcernKind, str] = {
     "failed": "red",
     "silent": "yellow",
     "conflicted": "red",
+    "overtaken": "yellow",
     "review": "cyan",
 }
 

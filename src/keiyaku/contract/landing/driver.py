@@ -24,7 +24,6 @@ from keiyaku.system.bounded import Cancelled
 from keiyaku.system.crashes import as_ours
 from keiyaku.system.locks import Lock
 
-STACK_PATIENCE_SECONDS = 20.0
 STACK = "the stack"  # Its key among the jobs. The others' keys are contracts' ids.
 
 
@@ -52,7 +51,7 @@ class Driver:
         self.target = target
         self.bell = watch.driver_bell(repo, target)
         self.jobs: dict[str, QueueJob] = {}
-        self.waiting_since: float | None = None
+        self.patience = queue_plan.Patience()
 
     def run(self) -> None:
         with Listener(self.bell) as listener:
@@ -74,40 +73,37 @@ class Driver:
         if work.stack:
             self._start(STACK, work.stack, self._land)
         for contract in contracts:
-            if contract.closed and contract.id not in self.jobs and self._has_room(settings):
+            is_due = contract.closed and contract.id not in self.jobs
+            if is_due and self._has_room(settings, closed=True):
                 self._start(contract.id, [contract], self._clean_up)
         for contract in work.verify:
-            if self._has_room(settings):
+            if self._has_room(settings, closed=False):
                 self._start(contract.id, [contract], self._verify)
         return bool(self.jobs)
 
     def _forget_finished_jobs(self) -> None:
         if STACK in self.jobs and self.jobs[STACK].done.is_set():
-            self.waiting_since = None
+            self.patience.reset()
         self.jobs = {key: job for key, job in self.jobs.items() if not job.done.is_set()}
 
     def _plan(self, contracts: Sequence[Contract], settings: Settings) -> queue_plan.NextWork:
-        """Ask the queue's rule, and keep the clock that limits how long it stays patient."""
         line = self.repo.line(contracts, settings)
-        now = time.monotonic()
         stacking = STACK in self.jobs
-        if not stacking and not any(item.standing.ready for item in queue_plan.in_order(line)):
-            self.waiting_since = None
-        elif self.waiting_since is None:
-            self.waiting_since = now
-        patient = self.waiting_since is None or now - self.waiting_since < STACK_PATIENCE_SECONDS
+        patient = self.patience.lasts(line, time.monotonic(), stacking=stacking)
         work = queue_plan.plan(
             line, self.jobs, largest=settings.stack_size, stacking=stacking, patient=patient
         )
         if work.stack:
-            self.waiting_since = now
+            self.patience.reset()
         return work
 
     def _contracts(self) -> list[Contract]:
         return [contract for contract in self.repo.journal.live() if contract.target == self.target]
 
-    def _has_room(self, settings: Settings) -> bool:
-        return len(self.jobs.keys() - {STACK}) < settings.parallel_checks
+    def _has_room(self, settings: Settings, *, closed: bool) -> bool:
+        """Closed contracts have room of their own, so that no task waits for others' checks."""
+        jobs = [job for key, job in self.jobs.items() if key != STACK]
+        return sum(job.members[0].closed == closed for job in jobs) < settings.parallel_checks
 
     def _cancel_outdated(self, contracts: Sequence[Contract]) -> None:
         current = {(c.id, c.revision) for c in contracts if not c.closed}

@@ -5,30 +5,51 @@ Each job reads the settings once, as it begins.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.model import Check
 from keiyaku.contract.exam import gate as exam
-from keiyaku.contract.landing import late_landings
+from keiyaku.contract.landing import data_in_stacks, late_landings
 from keiyaku.contract.landing.bisection import passing_prefix
 from keiyaku.contract.landing.land import land
 from keiyaku.contract.proof.seek import seek
-from keiyaku.contract.record import gates, kept_objects
-from keiyaku.contract.record.entries import CheckResult, Finding, Setback, Verified
+from keiyaku.contract.record import gates, kept_objects, queue_plan
+from keiyaku.contract.record.entries import (
+    CheckResult,
+    Finding,
+    Overtaken,
+    Setback,
+    Verified,
+    Witness,
+)
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.paths import outside_region
 from keiyaku.contract.verify import verdict
 from keiyaku.contract.verify.candidate import Candidate, candidate, failure
+from keiyaku.errors import KeiyakuError
 from keiyaku.git.commits import private_commit
 from keiyaku.sandbox import modes
 from keiyaku.settings import Settings
-from keiyaku.system.text import first_few
+from keiyaku.system.text import counted, first_few
 
 ResultsByContract = dict[str, list[CheckResult]]
 Keep = Callable[[str], None]
+_ANY_PROOF = Finding((Witness("test", ""),))
+
+
+class _Pass(Struct, frozen=True):
+    results: ResultsByContract
+    finding: Finding
+
+
+class _TargetMoved(Exception):
+    pass
 
 
 def verify_alone(repo: Repository, contract: Contract, cancelled: Callable[[], bool]) -> None:
@@ -43,44 +64,117 @@ def verify_alone(repo: Repository, contract: Contract, cancelled: Callable[[], b
         return
     with kept_objects.keeping(repo) as keep:
         context = _context(repo, settings, [merged], cancelled, keep)
-        results = _check(repo, context, [merged], proof_follows=True)
-        setback = failure(contract, results[contract.id])
-        if setback:
-            set_back(repo, contract, setback)
-            return
-        checks = tuple(results[contract.id])
-        setback = exam.judge(repo, context, merged, results[contract.id])
-        if setback:
-            set_back(repo, contract, setback)
-            return
-        finding = seek(repo, context, merged, _groups(merged, settings), checks)
-        finding = exam.with_proof(repo, context, merged, finding)
-    _record_pass(repo, settings, [merged], results, finding)
+        stack_follows = _has_company(repo, settings, merged)
+        stack_follows = stack_follows and _would_be_ready(repo, settings, contract, _ANY_PROOF)
+        outcome = _verify(repo, context, merged, stack_follows=stack_follows)
+        if (
+            stack_follows
+            and isinstance(outcome, _Pass)
+            and not _would_be_ready(repo, settings, contract, outcome.finding)
+        ):
+            # Somebody will have to judge it, and must see its test changes.
+            outcome = _verify(repo, context, merged, stack_follows=False)
+    if isinstance(outcome, Setback):
+        set_back(repo, contract, outcome)
+    else:
+        _record_pass(repo, settings, [merged], outcome.results, outcome.finding)
+
+
+def _verify(
+    repo: Repository, context: CheckContext, member: Candidate, *, stack_follows: bool
+) -> _Pass | Setback:
+    contract = member.contract
+    merged = replace(member.merged_tree, proof_follows=True, stack_follows=stack_follows)
+    results = _check(repo, context, [member], merged)
+    checks = tuple(results[contract.id])
+    groups = _groups(member, context.settings)
+    setback = failure(contract, checks)
+    if setback and setback.cause == "tests-changed":
+        # The runs for proof are made now, so that none is left once the changes are accepted.
+        with suppress(KeiyakuError):
+            seek(repo, context, member, groups, checks)
+    setback = setback or exam.judge(repo, context, member, results[contract.id])
+    if setback:
+        return setback
+    finding = seek(repo, context, member, groups, checks)
+    return _Pass(results, exam.with_proof(repo, context, member, finding))
+
+
+def _has_company(repo: Repository, settings: Settings, member: Candidate) -> bool:
+    """Whether it may share a stack. By itself, it is quicker to make all its runs at once."""
+    contract = member.contract
+    if member.lands_alone or settings.stack_size < 2:
+        return False
+    others = [c for c in repo.journal.live() if c.target == contract.target and c.id != contract.id]
+    if any(other.race == contract.race for other in others):
+        return False  # Its pass would stop its rivals.
+    return bool(queue_plan.in_order(repo.line(others, settings)))
+
+
+def _would_be_ready(
+    repo: Repository, settings: Settings, contract: Contract, finding: Finding
+) -> bool:
+    """Whether it would go on to land with nobody's help, once its checks have passed."""
+    passed = Verified("", "", gates.basis(contract, settings), (), proof=finding)
+    (standing,) = repo.standings([replace(contract, verified=passed, setback=None)], settings)
+    return standing.ready
 
 
 def land_stack(
     repo: Repository, members: Sequence[Contract], cancelled: Callable[[], bool]
 ) -> None:
     """Land as many as pass together. Whoever is left over is still in the queue."""
+    settings = repo.settings()
     with kept_objects.keeping(repo) as keep:
-        _land_stack(repo, members, cancelled, keep)
+        stack = build_stack(repo, settings, members)
+        try:
+            _land_stack(repo, settings, stack, cancelled, keep)
+        except _TargetMoved:
+            _record_lost_try(repo, stack)
+
+
+def _record_lost_try(repo: Repository, stack: Sequence[Candidate]) -> None:
+    for member in stack:
+        contract = member.contract
+        repo.record(contract, Overtaken(repo.tip(contract.destination)))
+        tries = counted(contract.lost_tries + 1, "time")
+        repo.watchers.say(contract.id, f"{contract.target} has moved {tries}; trying again")
+
+
+def _require_unmoved(repo: Repository, bottom: Candidate, *, fetch: bool) -> None:
+    if repo.tip(bottom.contract.destination, fetch=fetch) != bottom.parent:
+        raise _TargetMoved
 
 
 def _land_stack(
-    repo: Repository, members: Sequence[Contract], cancelled: Callable[[], bool], keep: Keep
+    repo: Repository,
+    settings: Settings,
+    stack: Sequence[Candidate],
+    cancelled: Callable[[], bool],
+    keep: Keep,
 ) -> None:
-    settings = repo.settings()
-    stack = build_stack(repo, settings, members)
     for member in stack:
         keep(member.tree)
     results_by_size: dict[int, ResultsByContract] = {}
 
     def passes(size: int) -> bool:
         context = _context(repo, settings, stack[:size], cancelled, keep)
-        results_by_size[size] = _check(repo, context, stack[:size])
+        merged = replace(stack[size - 1].merged_tree, target=stack[0].parent, seeks_proof=size == 1)
+        if any(member.contract.lost_tries for member in stack):
+            # On a target that keeps moving, a try that is lost anyway ends after one run.
+            look = partial(_require_unmoved, repo, stack[0], fetch=True)
+            merged = replace(merged, before_further_runs=look)
+        results_by_size[size] = _check(repo, context, stack[:size], merged)
         return _all_passed(results_by_size[size])
 
     good = passing_prefix(len(stack), passes)
+    while good > 1 and any(member.new_data for member in stack[:good]):
+        context = _context(repo, settings, stack[:good], cancelled, keep)
+        sound = data_in_stacks.sound_size(repo, context, stack[:good])
+        if sound == good:
+            break
+        stack = stack[:sound]  # The rest are judged by these members' tests once they have landed.
+        good = passing_prefix(sound, passes)
     passing = stack[:good]
     if passing:
         # A member with an exam has the stack to itself.
@@ -92,6 +186,8 @@ def _land_stack(
             return
         _record_pass(repo, settings, passing, results_by_size[good])
         if not land(repo, passing):
+            if not top.contract.destination.pull_request:
+                _require_unmoved(repo, stack[0], fetch=False)
             return
     if good < len(stack):
         below = [member.contract.id for member in passing]
@@ -172,8 +268,7 @@ def _check(
     repo: Repository,
     context: CheckContext,
     stack: Sequence[Candidate],
-    *,
-    proof_follows: bool = False,
+    merged: verdict.MergedTree,
 ) -> ResultsByContract:
     """Run every member's checks on the top of the stack. A check that they share runs once."""
     wanted = {member.contract.id: _groups(member, context.settings) for member in stack}
@@ -186,8 +281,6 @@ def _check(
         for group in groups:
             distinct[identity(group)] = group
 
-    merged = replace(stack[-1].merged_tree, target=stack[0].parent, proof_follows=proof_follows)
-    merged = replace(merged, seeks_proof=len(stack) == 1)
     results = verdict.run_all(repo, context, list(distinct.values()), merged)
     results_of = dict(zip(distinct, results, strict=True))
     by_contract: ResultsByContract = {id: [] for id in wanted}
@@ -248,6 +341,9 @@ def _blame(
 ) -> None:
     """Set the culprit back for its own checks, or else for those that it broke below it."""
     context = f" once merged with {first_few(below) or culprit.target}, though it passed alone"
+    if all(result.passed or result.lapses for result in results[culprit.id]):
+        # What the target's tests say of added ones may have been left to the stack.
+        context = context.removesuffix(", though it passed alone")
     others = []
     for id in below:
         for result in results[id]:

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from keiyaku.contract.proof.inquiry import Inquiry
 from keiyaku.contract.record.entries import CheckRun, Witness
+from keiyaku.contract.verify import additions
 from keiyaku.contract.verify.failures import failing, passing_ids
 from keiyaku.evidence.proof import outputs
 from keiyaku.evidence.tests.reports import Test, build_failure
 
 MOST_WITNESSES = 20
 _ON_THE_MIRROR = "its tests on the target's code"
+_ALONE = "those tests alone, on the delivery"
 
 
 def seek(inquiry: Inquiry) -> list[Witness]:
@@ -23,10 +25,17 @@ def seek_among_the_rest(inquiry: Inquiry) -> list[Witness]:
     """A changed helper or data file may have given any test a new case."""
     if inquiry.check.hidden or not inquiry.own.report.tests:
         return []
-    if inquiry.trees.delivered_for_tests <= inquiry.trees.judges.ran:
+    trees = inquiry.trees
+    others = trees.delivered_for_tests - trees.judges.ran
+    if not others:
         return []
     likely = set(_likely(inquiry))
-    return _try(inquiry, [test for test in _passed(inquiry) if test not in likely])
+    tests = [test for test in _passed(inquiry) if test not in likely]
+    if others <= {change.path for change in trees.changes if additions.is_new_data(change)}:
+        readers = additions.readers_of(inquiry.git, inquiry.merged.target, others)
+        if readers is not None:
+            tests = [test for test in tests if not test.file or test.file in readers]
+    return _try(inquiry, tests)
 
 
 def _passed(inquiry: Inquiry) -> list[Test]:
@@ -103,6 +112,15 @@ def _confirmed(inquiry: Inquiry, suspects: Sequence[Test]) -> list[Witness]:
     """A failure must recur, and must not come from being run alone."""
     if not suspects:
         return []
+    if inquiry.mirror != inquiry.runs.targets_tree:
+        inquiry.runs.start_trial(inquiry.merged.tree, _ALONE, "alone", suspects)
+    try:
+        return _recurring(inquiry, suspects)
+    finally:
+        inquiry.runs.early.cancel()
+
+
+def _recurring(inquiry: Inquiry, suspects: Sequence[Test]) -> list[Witness]:
     runs = inquiry.runs
     again = runs.trial(inquiry.mirror, f"{_ON_THE_MIRROR}, once more", "again", suspects)
     recurring = _failing_in(inquiry, again, suspects)
@@ -127,7 +145,7 @@ def _not_for_being_alone(inquiry: Inquiry, tests: Sequence[Test]) -> list[Test]:
     if not tests:
         return []
     runs = inquiry.runs
-    alone = runs.trial(inquiry.merged.tree, "those tests alone, on the delivery", "alone", tests)
+    alone = runs.trial(inquiry.merged.tree, _ALONE, "alone", tests)
     if not alone:
         return []
     passed = passing_ids(alone)

@@ -25,7 +25,7 @@ def seek(
     groups: Sequence[Sequence[Check]],
     results: Sequence[CheckResult],
 ) -> Finding:
-    """`results` are those of the `groups`' checks, in order, and all have passed."""
+    """`results` are those of the `groups`' checks, in order. All pass with the delivery's tests."""
     inquiries = _inquiries(repo, context, member, groups, results)
     if not inquiries:
         return Finding(why_none=NO_CHECK)
@@ -63,10 +63,13 @@ def _inquiries(
     remaining = iter(results)
     found = []
     for group in groups:
-        numbers = {check: next(remaining).run for check in group}
+        result_of = {check: next(remaining) for check in group}
         is_contracts = tuple(group) == member.contract.terms.checks
         for judge in judges_of(repo, context, group, member.merged_tree):
-            own = repo.journal.check_runs.get(numbers[judge.check])
+            result = result_of[judge.check]
+            own = repo.journal.check_runs.get(result.run)
+            if result.lapses:  # Then it cites the run with the target's tests.
+                own = judge.runs.recall(member.merged_tree.tree)
             if own:
                 found.append(Inquiry(judge, own, is_contracts=is_contracts))
     return found

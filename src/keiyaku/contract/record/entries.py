@@ -286,6 +286,12 @@ class IntentDropped(Stamped, frozen=True, tag="intent-dropped"):
     pass
 
 
+class Overtaken(Stamped, frozen=True, tag="overtaken"):
+    """A try at landing came to nothing, because somebody else moved the target to `tip`."""
+
+    tip: str
+
+
 class Pushing(Stamped, frozen=True, tag="pushing"):
     """`commit` is about to go to the pull request's branch."""
 
@@ -348,6 +354,7 @@ Entry = (
     | Judged
     | Intent
     | IntentDropped
+    | Overtaken
     | Pushing
     | Proposed
     | Landed

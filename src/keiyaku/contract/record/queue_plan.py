@@ -12,6 +12,8 @@ from msgspec import Struct
 from keiyaku.contract.record.gates import Standing
 from keiyaku.contract.record.state import Contract
 
+PATIENCE_SECONDS = 20.0
+
 
 class InLine(Struct, frozen=True):
     """A contract, and how it stands with its gates."""
@@ -66,6 +68,42 @@ def places(line: Sequence[InLine]) -> dict[str, Place]:
             waiting_for = "its own checks"
         found[contract.id] = Place(counts[contract.target], waiting_for)
     return found
+
+
+class Patience:
+    """The clock that limits how long one kind of work waits for the other.
+
+    It allows for the time that the checks take. It starts anew whenever one of the deliveries that
+    were in the queue at first has its verdict, but not for those that came later.
+    """
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+        self._awaited: set[str] = set()
+
+    def reset(self) -> None:
+        self._since = None
+
+    def lasts(self, line: Sequence[InLine], now: float, *, stacking: bool) -> bool:
+        queued = in_order(line)
+        ready = [item.contract for item in queued if item.standing.ready]
+        unchecked = {item.contract.id for item in queued if not item.standing.checked}
+        if not stacking and not ready:
+            self.reset()
+            return True
+        if self._since is None:
+            self._since = now
+            self._awaited = unchecked
+        elif not stacking and not self._awaited <= unchecked:
+            self._since = now
+            self._awaited &= unchecked
+        longest = max(map(_seconds_of_checks, ready), default=0)
+        return now - self._since < PATIENCE_SECONDS + 2 * longest
+
+
+def _seconds_of_checks(contract: Contract) -> float:
+    assert contract.verified
+    return sum(result.seconds for result in contract.verified.checks)
 
 
 def plan(

@@ -43,6 +43,7 @@ class Contract(Struct, frozen=True):
     judgments: tuple[e.Judged, ...] = ()
     intent: e.Intent | None = None
     doubt: e.Intent | None = None  # A push whose outcome could not be learned.
+    lost_tries: int = 0  # How often the target moved while this delivery was about to land.
     pushed: tuple[str, ...] = ()  # What we sent, or set out to send, to its pull request.
     left_open: str = ""
     pull_request: str | None = None
@@ -130,7 +131,7 @@ def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
         contract = replace(_apply(contract, entry), updated=entry.at)
         if isinstance(entry, e.Amended | e.Delivered | e.Retried):
             contract = replace(
-                contract, revision=number, verified=None, setback=None, proposed=False
+                contract, revision=number, verified=None, setback=None, proposed=False, lost_tries=0
             )
         if isinstance(entry, e.ExamSet):
             contract = replace(contract, revision=number)
@@ -224,6 +225,8 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
             return replace(c, intent=entry)
         case e.IntentDropped():
             return replace(c, intent=None)
+        case e.Overtaken():
+            return replace(c, lost_tries=c.lost_tries + 1)
         case e.Landed():
             return replace(c, state="landed", landed=entry, intent=None, setback=None)
         case e.Abandoned():

@@ -10,7 +10,7 @@ from keiyaku.contract.record.gates import accepted
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.paths import outside_region, protected
-from keiyaku.contract.verify import hints
+from keiyaku.contract.verify import additions, hints
 from keiyaku.contract.verify.verdict import MergedTree
 from keiyaku.evidence.tests.file_roles import role
 from keiyaku.evidence.tests.regressions import Lapse
@@ -26,6 +26,7 @@ class Candidate(Struct, frozen=True):
     parent: str
     tree: str
     paths: tuple[str, ...]
+    new_data: frozenset[str] = frozenset()  # Those of the paths that it adds for tests to read.
 
     @property
     def merged_tree(self) -> MergedTree:
@@ -49,7 +50,7 @@ class Candidate(Struct, frozen=True):
         # An exam is sat by one tree, which must be the one that lands with it.
         if self.contract.destination.pull_request or self.contract.exam:
             return True
-        if any(role(path) not in (None, "test") for path in self.paths):
+        if any(role(path) not in (None, "test") for path in set(self.paths) - self.new_data):
             return True
         return bool(self.contract.terms.test_changes or accepted(self.contract))
 
@@ -71,7 +72,8 @@ def candidate(
     setback = _out_of_scope(repo, settings, contract, changed)
     if setback:
         return setback
-    return Candidate(contract, parent, merged.tree, tuple(c.path for c in changed))
+    new_data = frozenset(change.path for change in changed if additions.is_new_data(change))
+    return Candidate(contract, parent, merged.tree, tuple(c.path for c in changed), new_data)
 
 
 def _out_of_scope(

@@ -1,6 +1,9 @@
 """Runs of a check on a tree. Each is stored under a digest of all that it depends on, for reuse."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,11 +17,13 @@ from keiyaku.checks.model import Check
 from keiyaku.contract.record.entries import CheckRun
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.verify import failures, keys
+from keiyaku.contract.verify.early_runs import EarlyRuns
 from keiyaku.contract.verify.failures import passes
 from keiyaku.errors import Refused
-from keiyaku.evidence.tests.reports import Test
-from keiyaku.git.commits import private_commit, tree_of
+from keiyaku.evidence.tests.reports import RunnerReport, Test
+from keiyaku.git.commits import private_commit, resolve, tree_of
 from keiyaku.sandbox import modes
+from keiyaku.system.bounded import Cancelled
 from keiyaku.system.digests import digest
 from keiyaku.system.text import counted, last_lines, one_line
 
@@ -26,6 +31,7 @@ if TYPE_CHECKING:
     from keiyaku.checks.execute import Execution
 
 TAIL_LINES = 20
+LOOK_SECONDS = 0.02
 ON_THE_TARGET = "on the target, to compare"
 
 
@@ -61,6 +67,8 @@ class CachedCheck:
         self._earlier = earlier
         self.base = Base(parent, context.branch, context.remote)
         self.has_run = False  # It stays false while only stored runs are used.
+        self.has_met_a_failure = False  # One that `run` would make again if it were asked again.
+        self.early = EarlyRuns(context.cancelled)
         self._label = check.name
         confined = modes.mode(repo.world) == "confined"
         if not confined:
@@ -102,6 +110,7 @@ class CachedCheck:
         key = self._key(tree, lenient)
         run = self._stored_or_new(key, tree, doing, reuse, FenceRun(self._check, lenient))
         if not reuse(run):
+            self.has_met_a_failure = True
             return self.settled(tree, run, lenient=lenient)
         if lenient:
             # This is a baseline. It must count known failures as the runs compared with it do.
@@ -110,6 +119,56 @@ class CachedCheck:
             if known:
                 return failures.with_known_failures(run, known)
         return run
+
+    def start(
+        self, tree: str, doing: str, reuse: Callable[[CheckRun], bool], *, lenient: bool = False
+    ) -> None:
+        """Begin in the background what `run` is likely to be asked for."""
+        key = self._key(tree, lenient)
+        wanted = FenceRun(self._check, lenient)
+        self._begin(key, lambda twin: twin._stored_or_new(key, tree, doing, reuse, wanted))
+
+    def start_strictly_on_target(self) -> None:
+        first = self.fences[0]
+        first._begin(ON_THE_TARGET, CachedCheck.strictly_on_target)
+
+    def await_target(self) -> None:
+        """Wait for the run on the target, if one was started early."""
+        self.fences[0].early.take(ON_THE_TARGET)
+
+    def start_trial(self, tree: str, doing: str, purpose: object, only: Sequence[Test]) -> None:
+        key = self._trial_key(tree, purpose, only)
+        self._begin(key, lambda twin: twin.trial(tree, doing, purpose, only))
+
+    def _begin(self, key: str, work: Callable[["CachedCheck"], CheckRun | None]) -> None:
+        if self._context.settings.parallel_checks < 2:
+            return  # It could only take the slot from a run that is certainly needed.
+
+        def run(cancelled: Callable[[], bool]) -> CheckRun | None:
+            twin = copy(self)
+            twin._context = replace(self._context, cancelled=cancelled)
+            twin.early = EarlyRuns(cancelled)
+            twin.has_run = False
+            twin.fences = [twin, *self.fences[1:]]  # Only the first runs the others with it.
+            made = work(twin)
+            if not twin.has_run:
+                return None
+            self.has_run = True
+            return made
+
+        self.early.start(key, run)
+
+    def note(self, subject: object) -> str | None:
+        """What `keep_note` stored about this check on this target."""
+        known = self._stored(digest(self._conditions, "note", subject))
+        if not known:
+            return None
+        return self._repo.journal.check_runs.output(known.number)
+
+    def keep_note(self, subject: object, text: str) -> None:
+        """It is stored as a run is, so that it ages and is removed with the runs."""
+        blank = CheckRun(0, 0, RunnerReport(), (), base=self._parent)
+        self._repo.journal.check_runs.add(digest(self._conditions, "note", subject), blank, text)
 
     def settled(self, tree: str, run: CheckRun, *, lenient: bool = False) -> CheckRun:
         """The run to judge by, once flaky tests and known failures are told from the rest."""
@@ -167,9 +226,10 @@ class CachedCheck:
         All the fences of its contract are run with it, since each will be asked the same.
         """
         tree = self.targets_tree
+        self.await_target()
 
         def is_usable(run: CheckRun | None) -> bool:
-            return run is not None and (passes(run) or run.base == self._parent)
+            return run is not None and (passes(run) or self._has_this_base(run))
 
         if is_usable(self.recall(tree)):
             return self.recall(tree)
@@ -191,8 +251,11 @@ class CachedCheck:
         """
         lenient = only is not None
         wanted = FenceRun(self._check, lenient, tuple(only or ()))
-        key = digest(self._key(tree, lenient), wanted.only, purpose)
+        key = self._trial_key(tree, purpose, only)
         return self._unless_setup_fails(key, tree, doing, lambda _: True, wanted)
+
+    def _trial_key(self, tree: str, purpose: object, only: Sequence[Test] | None) -> str:
+        return digest(self._key(tree, only is not None), tuple(only or ()), purpose)
 
     def history(self, tree: str) -> list[CheckRun]:
         """Every stored run that was meant as this tree's verdict, whoever asked for it."""
@@ -215,11 +278,15 @@ class CachedCheck:
         tree: str,
         reuse: Callable[[CheckRun], bool] = stands_as_a_pass,
         words: str = "",
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> list[CheckRun]:
-        """Run this first fence and the `later` ones in one checkout, and store each one's run."""
+        """Run this first fence and the `later` ones in one checkout, and store each one's run.
+
+        `meanwhile` is called just before they run, and not at all if stored runs will do.
+        """
         fences = [self, *later]
         self._context.keep(tree)
-        with self._repo.locks.check_run(self._key(tree, False)):
+        with self._holding(self._key(tree, False)):
             stored = []
             for fence in fences:
                 known = fence._stored(fence._key(tree, False))
@@ -229,6 +296,7 @@ class CachedCheck:
                 return stored
             for fence in fences:
                 fence._announce(words or doing(fence._check))
+            meanwhile()
             done = self._execute(tree, [FenceRun(fence._check) for fence in fences])
             runs = []
             for number, fence in enumerate(fences):
@@ -242,10 +310,31 @@ class CachedCheck:
 
     def _stored(self, key: str) -> CheckRun | None:
         known = self._repo.journal.check_runs.latest(key)
-        # Any program that a check starts may compare with the base.
-        if known and known.base == self._parent:
+        if known and self._has_this_base(known):
             return known
         return None
+
+    def _has_this_base(self, run: CheckRun) -> bool:
+        """Any program that a check starts may compare with the base, so its files must agree."""
+        if run.base == self._parent:
+            return True
+        git = self._repo.git
+        if self.compares_with_base or not run.base or not resolve(git, run.base):
+            return False
+        return tree_of(git, run.base) == self.targets_tree
+
+    @contextmanager
+    def _holding(self, key: str) -> Iterator[None]:
+        """The wait for another's run can be long, so it can be cancelled."""
+        lock = self._repo.locks.check_run(key)
+        while not lock.try_acquire():
+            if self._context.cancelled():
+                raise Cancelled
+            time.sleep(LOOK_SECONDS)
+        try:
+            yield
+        finally:
+            lock.release()
 
     def _run_on_target(self, attempt: int) -> CheckRun | None:
         tree = self.targets_tree
@@ -253,6 +342,7 @@ class CachedCheck:
         if attempt:
             key = digest(key, attempt)
         else:
+            self.await_target()
             known = self.recall(tree)
             if known and passes(known):
                 return known
@@ -277,9 +367,12 @@ class CachedCheck:
     def _stored_or_new(
         self, key: str, tree: str, doing: str, reuse: Callable[[CheckRun], bool], wanted: FenceRun
     ) -> CheckRun:
+        fresh = self.early.take(key)
+        if fresh:
+            return fresh
         self._context.keep(tree)
         # Deliveries that arrive together all want the target's run. One makes it.
-        with self._repo.locks.check_run(key):
+        with self._holding(key):
             known = self._stored(key)
             if known and reuse(known):
                 return known

@@ -8,11 +8,14 @@ from msgspec.structs import replace
 
 from keiyaku.contract.record.entries import CheckRun
 from keiyaku.contract.terms.paths import PatternSet
+from keiyaku.contract.verify import additions
 from keiyaku.contract.verify.failures import passes
 from keiyaku.contract.verify.overlays import Overlay, TreePair
-from keiyaku.contract.verify.run_cache import CachedCheck
+from keiyaku.contract.verify.run_cache import ON_THE_TARGET, CachedCheck
 from keiyaku.errors import Refused
+from keiyaku.evidence.tests import inline
 from keiyaku.evidence.tests.file_contents import CODE_ENDINGS
+from keiyaku.evidence.tests.file_roles import role
 from keiyaku.evidence.tests.moved_tests import without_moved_tests
 from keiyaku.evidence.tests.regressions import (
     FAILS,
@@ -28,6 +31,7 @@ from keiyaku.git.commits import Change
 from keiyaku.system.patterns import lazy_pattern
 
 NO_REPORT = RunnerReport()
+_SECOND = "with the target's tests"
 _CHECK_FAILS = "was changed, and with the target's version the check fails"
 _NEVER_STARTS = (
     f"{_CHECK_FAILS} before its tests start, so nothing shows that it still expects the same"
@@ -39,12 +43,68 @@ _THRESHOLD = lazy_pattern(rf"(?i){_COVERAGE_FLOOR}|\.(coverage|nyc|c8)rc")
 
 class SecondRun:
     def __init__(
-        self, runs: CachedCheck, trees: TreePair, changed: Sequence[Change], allowed: PatternSet
+        self,
+        runs: CachedCheck,
+        trees: TreePair,
+        changed: Sequence[Change],
+        allowed: PatternSet,
+        older_baseline: CheckRun | None = None,
     ) -> None:
+        """An `older_baseline` stands in for the target's own run."""
+        self._older_baseline = older_baseline
         self.runs = runs
         self.allowed = allowed
         self._trees = trees
         self._changes = changed
+
+    def start_early(self, *, may_wait: bool, with_baseline: bool) -> None:
+        """Begin the runs that the diff calls for, while the delivery's own is under way."""
+        trees = self._trees
+        known = self._older_baseline or self.runs.recall(self.runs.targets_tree)
+        if known:
+            trees.judges.learn(known.report)
+        overlay = trees.targets_tests(self.allowed)
+        if with_baseline and not known and not overlay.stubs and trees.machinery.has_runner:
+            self.runs.start(self.runs.targets_tree, ON_THE_TARGET, _started, lenient=True)
+        if may_wait and self._only_adds(overlay):
+            return
+        has_inline_tests = any(path.endswith(".rs") for path in overlay.edits)
+        is_plain = not trees.machinery.has_runner
+        if overlay.edits and (is_plain or has_inline_tests or trees.judges.target_has_tests):
+            self.runs.start(trees.merged.edited(overlay.edits), _SECOND, passes, lenient=True)
+
+    def can_wait_for_a_stack(self, own: CheckRun) -> bool:
+        """Whether all that would go back is new tests and their data, as in any stack."""
+        trees = self._trees
+        trees.judges.learn(own.report)
+        overlay = trees.targets_tests(self.allowed)
+        if not self._only_adds(overlay) or trees.judges_by_use(self.allowed):
+            return False
+        # A stack would have to be bisected for what the delivery's own run shows already.
+        baseline = self.runs.recall(self.runs.targets_tree)
+        if not baseline:
+            return True
+        if trees.changed_doctests({test.file for test in baseline.report.tests}):
+            return False
+        return not lapses(baseline.report, own.report, lambda _: False)
+
+    def _only_adds(self, overlay: Overlay) -> bool:
+        """A file counts by its name alone, since a stack does not know each member's Region."""
+        if not overlay.edits or overlay.machinery or overlay.moved or overlay.stubs:
+            return False
+        trees = self._trees
+        for change in self._changes:
+            path = change.path
+            if path not in overlay.edits or additions.is_new_data(change):
+                continue
+            if role(path) != "test" and not path.endswith(".rs"):
+                return False
+            expected = trees.target.read(path) or ""
+            if role(path) != "test":
+                expected = inline.only_rust_tests(expected)
+            if not additions.keeps_every_line(expected, trees.merged.read(path) or ""):
+                return False
+        return True
 
     def lapses(self, own: CheckRun) -> tuple[list[Lapse], CheckRun]:
         """The expectations that do not hold, and the run that shows it. `own` has passed."""
@@ -96,7 +156,7 @@ class SecondRun:
             return own
         tree = self._trees.merged.edited(overlay.edits)
         reports = bool(own.report.runners and overlay.put_back)
-        return self._run(tree, "with the target's tests", passes, reports)
+        return self._run(tree, _SECOND, passes, reports)
 
     def _baseline(self, overlay: Overlay, *, reports: bool) -> CheckRun | None:
         """The target's own run. What landed last was checked on just this tree, so usually there
@@ -104,15 +164,16 @@ class SecondRun:
         tree = self.runs.targets_tree
         if overlay.stubs:
             tree = self._trees.target.edited(overlay.stubs)
+        elif self._older_baseline:
+            return self._older_baseline
         known = self.runs.recall(tree)
         if known and passes(known):
             return known
         reports = reports and self._target_may_have_tests
-        doing = "on the target, to compare"
         # The delivery may be what mends the setup.
         for _ in range(2):
             try:
-                return self._run(tree, doing, _started, reports)
+                return self._run(tree, ON_THE_TARGET, _started, reports)
             except Refused as refusal:
                 if refusal.code != "setup-failed":
                     raise
@@ -278,7 +339,7 @@ class SecondRun:
         tree = self.runs.targets_tree
         run = self.runs.recall(tree)
         if not (run and passes(run)):
-            run = self._run(tree, "on the target, to compare", _started, reports=True)
+            run = self._run(tree, ON_THE_TARGET, _started, reports=True)
         return passes(run)
 
     def _is_excused(self, file: str, overlay: Overlay) -> bool:

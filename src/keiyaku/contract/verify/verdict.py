@@ -1,9 +1,10 @@
 """The verdict of a check: on the delivery as it is, and by the standards that the target set."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -12,9 +13,10 @@ from keiyaku.checks.model import Check, in_running_order
 from keiyaku.contract.record.entries import ANY_CHANGE, CheckResult, CheckRun
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.paths import PatternSet
+from keiyaku.contract.verify import older_baseline
 from keiyaku.contract.verify.failures import failing, fault_of, passes
 from keiyaku.contract.verify.overlays import TreePair
-from keiyaku.contract.verify.run_cache import CachedCheck, doing, stands_as_a_pass
+from keiyaku.contract.verify.run_cache import ON_THE_TARGET, CachedCheck, doing, stands_as_a_pass
 from keiyaku.contract.verify.second_run import SecondRun
 from keiyaku.evidence.tests.regressions import STILL_FAILS, Lapse
 from keiyaku.git.commits import Change, changes
@@ -22,6 +24,8 @@ from keiyaku.system.text import counted, first_few
 
 NOT_RUNNABLE = (126, 127)
 MOST_NAMES = 200
+_PLANNING = "planning"
+_WITHOUT_ITS_CODE = "on the target's code"
 
 
 class MergedTree(Struct, frozen=True):
@@ -37,6 +41,18 @@ class MergedTree(Struct, frozen=True):
     seeks_proof: bool = True
     # Whether proof will be sought next, for which each check's status on the target is wanted.
     proof_follows: bool = False
+    # Whether a stack is sure to judge it next, and can do so once for all the tests that are added.
+    stack_follows: bool = False
+    # If set, nothing runs beside the delivery's own run. This is called once that has passed, and
+    # raises an error if the rest would be wasted.
+    before_further_runs: Callable[[], None] | None = None
+
+
+class _Lapses(Struct, frozen=True):
+    """What came of judging a tree by the target's tests."""
+
+    found: list[Lapse]
+    run: CheckRun  # The one that shows it.
 
 
 def run_all(
@@ -86,8 +102,39 @@ def _judge_group(
     """The results come in the order in which the checks were written."""
     judges = judges_of(repo, context, group, merged)
     first, *later = [judge.runs for judge in judges]
-    runs = first.run_with(later, merged.tree)
 
+    def start_the_rest() -> None:
+        # A run that is not needed yet must not hold up the first, so this has a thread too.
+        first.early.start(_PLANNING, lambda _: _start_early(judges))
+
+    try:
+        if merged.before_further_runs:
+            runs = first.run_with(later, merged.tree)
+            if all(map(passes, runs)):
+                merged.before_further_runs()
+                start_the_rest()
+        else:
+            runs = first.run_with(later, merged.tree, meanwhile=start_the_rest)
+        first.early.take(_PLANNING)
+        for judge, run in zip(judges, runs, strict=True):
+            if not passes(run):
+                judge.runs.early.cancel(sparing=[ON_THE_TARGET])
+        results = _results(judges, runs, merged)
+    finally:
+        first.early.take(_PLANNING)
+        for judge in judges:
+            judge.runs.early.cancel()
+    return [results[check] for check in group]
+
+
+def _start_early(judges: Sequence["CheckJudge"]) -> None:
+    for judge in judges:
+        judge.start_early()
+
+
+def _results(
+    judges: Sequence["CheckJudge"], runs: Sequence[CheckRun], merged: MergedTree
+) -> dict[Check, CheckResult]:
     results = {}
     earlier_passed = True
     for judge, run in zip(judges, runs, strict=True):
@@ -101,7 +148,7 @@ def _judge_group(
         results[judge.check] = judge.result(run)
         if not passes(run) and not judge.check.runs_on_a_copy:
             earlier_passed = False
-    return [results[check] for check in group]
+    return results
 
 
 class CheckJudge:
@@ -123,6 +170,23 @@ class CheckJudge:
         self.runs = CachedCheck(repo, context, check, merged.target, earlier)
         self.allowed = PatternSet(merged.test_changes)
 
+    def start_early(self) -> None:
+        """Begin the other runs that the verdict is likely to need."""
+        merged = self.merged
+        if self.context.settings.parallel_checks < 2:
+            return
+        trees = self.trees_with_earlier_fences()
+        if merged.proof_follows and trees.machinery.has_runner:
+            self.runs.start_strictly_on_target()
+        if self.check.proves and merged.seeks_proof:
+            disproves = partial(_disproves, unsound=set(self.context.settings.known_failures))
+            self.runs.start(trees.deliverys_tests(), _WITHOUT_ITS_CODE, disproves)
+        elif not self._known_lapses():
+            second = SecondRun(self.runs, trees, self._changes, self.allowed, self._older_baseline)
+            second.start_early(
+                may_wait=merged.stack_follows, with_baseline=not merged.proof_follows
+            )
+
     def result(self, own: CheckRun) -> CheckResult:
         """`own` is the check's run on the delivery as it is."""
         check = self.check
@@ -139,6 +203,7 @@ class CheckJudge:
             return self._with_targets_failures(self._result(own, False, fault), own)
         if self.check.proves and self.merged.seeks_proof:
             return self._proof(own, self.trees_with_earlier_fences())
+        self.runs.await_target()
         if own.report.runners and self.merged.proof_follows:
             self.runs.strictly_on_target()  # If it passes, it serves as the baseline too.
         result = self._by_the_target(own, self.trees_with_earlier_fences())
@@ -208,7 +273,7 @@ class CheckJudge:
         """A check marked `proves` must also fail without the delivery's code."""
         unsound = {*self.context.settings.known_failures, *own.flaky}
         disproves = partial(_disproves, unsound=unsound)
-        mirror = self.runs.run(trees.deliverys_tests(), "on the target's code", disproves)
+        mirror = self.runs.run(trees.deliverys_tests(), _WITHOUT_ITS_CODE, disproves)
         if disproves(mirror) and mirror.after_failure:
             # It may have failed only for want of what the earlier fence did not build.
             why = "it proves nothing: a fence that it needs fails before it on the target's code"
@@ -223,11 +288,10 @@ class CheckJudge:
 
     def _by_the_target(self, own: CheckRun, trees: TreePair) -> CheckResult:
         """The delivery's code must also pass the target's version of the tests."""
-        found, second = SecondRun(self.runs, trees, self._changes, self.allowed).lapses(own)
-        accepted = set(self.merged.accepted)
-        # A known failure counts as skipped, which is no change of the delivery's.
-        found = [lapse for lapse in found if lapse.name not in second.known]
-        remaining = [lapse for lapse in found if not _is_accepted(lapse, accepted)]
+        outcome = self._known_lapses() or self._lapses(own, trees)
+        found = outcome.found
+        second = outcome.run
+        remaining = self._unaccepted(found)
         if remaining:
             return self._lapsed(second, remaining)
         verdict = _passed(own)
@@ -235,6 +299,48 @@ class CheckJudge:
             verdict += f"; {counted(len(found), 'test change')} accepted"
         flaky = tuple(dict.fromkeys(own.flaky + second.flaky))
         return replace(self._result(own, True, verdict), flaky=flaky)
+
+    def _lapses(self, own: CheckRun, trees: TreePair) -> _Lapses:
+        older = self._older_baseline
+        if older and own.report.skipped > older.report.skipped:
+            older = None
+        second = SecondRun(self.runs, trees, self._changes, self.allowed, older)
+        if self.merged.stack_follows and second.can_wait_for_a_stack(own):
+            return _Lapses([], own)
+        found, run = second.lapses(own)
+        if found and older:  # Only the target's own run can show that the delivery is to blame.
+            found, run = SecondRun(self.runs, trees, self._changes, self.allowed).lapses(own)
+        # A known failure counts as skipped, which is no change of the delivery's.
+        outcome = _Lapses([lapse for lapse in found if lapse.name not in run.known], run)
+        if self.runs.has_met_a_failure:  # Otherwise the stored runs tell the same.
+            self.runs.keep_note(self._question, msgspec.json.encode(outcome).decode())
+        return outcome
+
+    @property
+    def _question(self) -> object:
+        return [self.merged.tree, self.merged.region, self.merged.test_changes]
+
+    def _known_lapses(self) -> _Lapses | None:
+        """An earlier outcome, if it now lets the delivery pass. One that blocks is tried anew."""
+        note = self.runs.note(self._question)
+        if not note:
+            return None
+        outcome = msgspec.json.decode(note, type=_Lapses)
+        if self._unaccepted(outcome.found):
+            return None
+        return outcome
+
+    def _unaccepted(self, found: Sequence[Lapse]) -> list[Lapse]:
+        accepted = set(self.merged.accepted)
+        return [lapse for lapse in found if not _is_accepted(lapse, accepted)]
+
+    @cached_property
+    def _older_baseline(self) -> CheckRun | None:
+        """Proof needs to know what fails on the target, which only its own run can tell."""
+        if self.merged.proof_follows or self.runs.recall(self.runs.targets_tree):
+            return None
+        trees = self.trees_with_earlier_fences()
+        return older_baseline.find(self.repo.git, self.runs, trees)
 
     def _lapsed(self, second: CheckRun, lapses: Sequence[Lapse]) -> CheckResult:
         result = self._result(second, False, "")

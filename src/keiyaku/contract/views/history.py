@@ -90,6 +90,8 @@ def summary(entry: e.Entry) -> str:
             return f"{entry.gate} {verdict}: {one_line(entry.summary, 400)}".removesuffix(": ")
         case e.Intent():
             return f"{entry.old[:12]} to {entry.new[:12]}"
+        case e.Overtaken():
+            return f"the target moved to {entry.tip[:12]} first"
         case e.Proposed():
             return entry.url
         case e.Pushing() | e.Landed():
