@@ -346,7 +346,6 @@ def test_in_run_a_reviewer_accepts_a_test_change_by_name(project, names):
     brief = project.run("history", report["workers"][1], "--id", "turn/1").stdout
     for words in (
         "test_negative fails",
-        "Tests changed: tests/test_calc.py",
         "signs go",
         "+    return abs",
     ):

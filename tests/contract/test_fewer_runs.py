@@ -2,7 +2,10 @@
 
 import pytest
 
-from keiyaku.contract.landing import stack
+from keiyaku.contract.exam import files as exam_files
+from keiyaku.contract.exam.subject import subject_of
+from keiyaku.contract.landing import alone, stack
+from keiyaku.contract.record.entries import Exam, ExamSet
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.verify.additions import is_new_data, keeps_every_line
 from keiyaku.git.commits import Change
@@ -38,9 +41,19 @@ class Queue:
         bound.deliver("--wait", "0", exit=124)
         return bound
 
+    def examined(self, files, claim):
+        """A delivery whose exam has one test. Every exam wants the same path."""
+        member = self.deliver(files)
+        text = f"import calc, limit\ndef test_exam():\n    assert {claim}\n"
+        kept = exam_files.store(self.repo, {"tests/test_e.py": exam_files.ExamFile(text.encode())})
+        subject = subject_of(self.state(member).terms)
+        script = self.state(member).terms.checks[0].script
+        self.repo.journal.append(member.id, ExamSet(Exam(kept, "", subject, "e", (script,), 1)))
+        return member
+
     def verify(self, *members):
         for member in members:
-            stack.verify_alone(self.repo, self.state(member), lambda: False)
+            alone.verify_alone(self.repo, self.state(member), lambda: False)
 
     def land(self, *members, meanwhile=lambda: None):
         def cancelled():
@@ -157,6 +170,32 @@ def test_one_member_s_data_does_not_get_it_past_another_s_new_test(queue):
     assert landings(queue.project) == [lower.id]
     queue.land(cheat)
     assert queue.state(cheat).setback.cause == "tests-changed"
+
+
+def test_a_stack_sits_its_exams_at_once_and_lands_with_them(queue):
+    first = queue.examined({"limit.py": "MOST = 2\n"}, "limit.MOST == 2")
+    second = queue.examined({"calc.py": GOOD + "ONE = 1\n"}, "calc.ONE == 1")
+    queue.verify(first, second)
+    queue.suites()
+    queue.land(first, second)
+    assert queue.suites() == 2
+    git = queue.project.git
+    assert git("show", "--format=", "--name-only", "main^").split() == [
+        "limit.py",
+        "tests/test_e.py",
+    ]
+    assert "calc.ONE" in git("show", "main:tests/test_e_exam.py")
+    assert queue.state(second).verified.checks[-1].name == "the exam"
+
+
+def test_one_member_s_new_test_does_not_get_it_past_another_s_exam(queue):
+    lower = queue.examined({"calc.py": GOOD + "ONE = 1\n"}, "calc.ONE == limit.MOST")
+    patch = {"tests/test_a.py": "import limit\nlimit.MOST = 1\n"}
+    cheat = queue.deliver({"limit.py": "MOST = 0\n"} | patch)
+    queue.verify(lower, cheat)
+    queue.land(lower, cheat)
+    assert landings(queue.project) == [lower.id]
+    assert queue.state(cheat).setback is None  # The exam is the target's when its turn comes.
 
 
 def test_each_try_on_a_moving_target_costs_one_run_and_is_shown(queue):

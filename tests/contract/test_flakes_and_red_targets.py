@@ -117,7 +117,7 @@ def test_a_lower_member_s_flaky_test_is_not_blamed_on_the_top_of_a_stack(project
     options = ("--gates", "verified", "--after", first.id)
     lower = Bound(project, *options, check=CHECK, title="Lower")
     top = Bound(project, *options, check=CHECK, title="Top")
-    lower.commit({"tests/test_new.py": flaky(2)}).deliver()
+    lower.commit({"tests/test_new.py": flaky(3)}).deliver()  # After its own run and proof.
     top.commit({"a": ""}).deliver()
     first.deliver()
     settle(project)

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from keiyaku.contract.commands.judge import judge
-from keiyaku.contract.landing import stack
+from keiyaku.contract.landing import alone, stack
 from keiyaku.contract.landing.land import land
 from keiyaku.contract.record import entries as e
 from keiyaku.contract.record.store import Repository
@@ -26,7 +26,7 @@ def approved(project, repo, files, **parts):
     """A contract that has passed every gate, and waits in the queue."""
     bound = Bound(project, check="true", **parts).commit(files)
     bound.deliver("--wait", "0", exit=124)
-    stack.verify_alone(repo, repo.journal.get(bound.id), lambda: False)
+    alone.verify_alone(repo, repo.journal.get(bound.id), lambda: False)
     return judge(repo, repo.journal.get(bound.id), "reviewed", True, "", e.Actor("bob"))
 
 
@@ -84,13 +84,13 @@ def test_a_change_to_test_machinery_never_shares_a_stack(project, repo):
 def test_each_decision_reads_the_settings_once(project, repo):
     contract = approved(project, repo, {"a": ""}, region="a")
     with mock.patch.object(repo, "settings", wraps=repo.settings) as read:
-        stack.verify_alone(repo, contract, lambda: False)
+        alone.verify_alone(repo, contract, lambda: False)
         assert read.call_count == 1
         assert views(repo, [contract])[0].place == 1
         assert read.call_count == 2
-        # The second look at the gates is a decision of its own.
+        # The second look at the gates is a decision of its own, and so is the commit's message.
         stack.land_stack(repo, [repo.journal.get(contract.id)], lambda: False)
-        assert read.call_count == 4
+        assert read.call_count == 5
     assert landings(project) == [contract.id]
 
 
@@ -98,6 +98,6 @@ def test_a_pass_with_other_tools_is_not_reused(project, signals, tmp_path):
     contract = verified(project, signals.command("ran")).commit({"a": ""})
     project.run("audit", contract.id)
     project.run("audit", contract.id)
-    assert signals.seen == ["ran"]
+    assert signals.seen == ["ran"] * 2  # On the work, and on the target in search of proof.
     project.run("deliver", contract.id, env={"PYTHONPATH": str(tmp_path / "other-tools")})
-    assert signals.seen == ["ran", "ran"]
+    assert signals.seen == ["ran"] * 4

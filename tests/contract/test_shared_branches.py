@@ -262,7 +262,7 @@ def test_the_board_s_commands_close_a_beaten_rival_and_a_merged_pull_request(
     write(rival.worktree, {"b": ""})
     first.deliver()
     receipt = said(project, "deliver", rival.id, "--include-dirty")
-    follow(project, receipt, "contract/landing/stack: keiyaku abandon {}")
+    follow(project, receipt, "contract/landing/steps: keiyaku abandon {}")
     assert project.json("status", rival.id)["state"] == "abandoned"
     board = said(project, "status")
     squash(remote, forge.pulls[0])

@@ -77,30 +77,34 @@ def load(repo: Repository, exam: Exam) -> dict[str, ExamFile]:
     return files
 
 
-def place(files: Files, tree: Tree) -> Placed:
-    """Nothing of the tree's is replaced. A test whose name is taken gets another name."""
+def place(files: Files, tree: Tree, beside: Collection[str] = ()) -> Placed:
+    """Nothing of the tree's is replaced. A test whose name is taken gets another name.
+
+    `beside` are the paths of other exams that will lie in the same tree.
+    """
     placed = Placed({}, [])
+    taken = {*tree.entries, *beside}
     for path, file in files.items():
-        if tree.read(path) == file.text or not _is_taken(path, tree.entries):
+        if tree.read(path) == file.text or not _is_taken(path, taken):
             placed.files[path] = file
-        elif role(path) == "test" and not _lies_under_a_file(path, tree.entries):
-            name, renamed = _renamed(path, file, tree, {*files, *placed.files})
+        elif role(path) == "test" and not _lies_under_a_file(path, taken):
+            name, renamed = _renamed(path, file, tree, taken, {*files, *placed.files})
             placed.files[name] = renamed
         else:
             placed.blocked.append(path)
     return placed
 
 
-def tree_with(repo: Repository, tree: str, exam: Exam) -> str:
+def tree_with(repo: Repository, tree: str, placed: Files) -> str:
     """The tree that lands. Workers can read git's objects, so this is called only to land it."""
-    without = Tree(repo.git, tree)
-    placed = place(load(repo, exam), without)
-    top = repo.hidden_files(store(repo, placed.files))
+    if not placed:
+        return tree
+    top = repo.hidden_files(store(repo, placed))
     edits: dict[str, Entry | None] = {}
-    for path, file in placed.files.items():
+    for path, file in placed.items():
         blob = repo.git("hash-object", "-w", f"--path={path}", "--", str(top / path))
         edits[path] = (f"100{file.mode:o}", blob)
-    return without.edited(edits)
+    return Tree(repo.git, tree).edited(edits)
 
 
 def _is_taken(path: str, entries: Collection[str]) -> bool:
@@ -121,7 +125,7 @@ def _lies_under_a_file(path: str, entries: Collection[str]) -> bool:
 
 
 def _renamed(
-    path: str, file: ExamFile, tree: Tree, others: Collection[str]
+    path: str, file: ExamFile, tree: Tree, taken: Collection[str], others: Collection[str]
 ) -> tuple[str, ExamFile]:
     """Runners find a test by how its name begins or ends, so that end stays as it is."""
     directory, name = posixpath.split(path)
@@ -140,7 +144,7 @@ def _renamed(
         else:
             new_stem = f"{stem}_{mark}"
         new_path = posixpath.join(directory, new_stem + dot + ending)
-        is_free = tree.read(new_path) == renamed.text or not _is_taken(new_path, tree.entries)
+        is_free = tree.read(new_path) == renamed.text or not _is_taken(new_path, taken)
         if is_free and new_path not in others:
             break
     return new_path, renamed

@@ -1,5 +1,7 @@
 """The exam's part in verifying and landing. A contract without one loads no more than this."""
 
+from collections.abc import Mapping, Sequence
+
 from keiyaku.checks.context import CheckContext
 from keiyaku.contract.record.entries import CheckResult, Finding, Setback
 from keiyaku.contract.record.store import Repository
@@ -27,9 +29,24 @@ def with_proof(
     return ExamJudge(repo, context, member).with_proof(finding)
 
 
-def tree_to_land(repo: Repository, member: Candidate) -> str:
-    if not member.contract.exam:
-        return member.tree
-    from keiyaku.contract.exam.files import tree_with
+def pass_together(
+    repo: Repository,
+    context: CheckContext,
+    stack: Sequence[Candidate],
+    results: Mapping[str, list[CheckResult]],
+) -> bool:
+    """Have a stack that has passed its checks sit all its exams. If it fails, nobody is blamed."""
+    if not any(member.contract.exam for member in stack):
+        return True
+    from keiyaku.contract.exam import together
 
-    return tree_with(repo, member.tree, member.contract.exam)
+    return together.sit(repo, context, stack, results)
+
+
+def trees_to_land(repo: Repository, stack: Sequence[Candidate]) -> list[str]:
+    """Each member's tree, with its own exam and the exams of those below it."""
+    if not any(member.contract.exam for member in stack):
+        return [member.tree for member in stack]
+    from keiyaku.contract.exam import together
+
+    return together.trees_to_land(repo, stack)

@@ -51,7 +51,7 @@ class ExamJudge:
 
     def judge(self, results: list[CheckResult]) -> Setback | None:
         """Add the exam's result to those of the checks, unless it cannot be run."""
-        setback = self._why_it_cannot_run()
+        setback = self.why_it_cannot_run()
         if setback:
             return setback
         failed = self._failure(self._member.tree, results) or self._under_the_targets_runner()
@@ -76,7 +76,7 @@ class ExamJudge:
             return finding
         return replace(finding, why_none=why)
 
-    def _why_it_cannot_run(self) -> Setback | None:
+    def why_it_cannot_run(self) -> Setback | None:
         contract = self._contract
         hint = f"have the examiner look again with: keiyaku run {contract.id}"
         if self._exam.subject != subject_of(contract.terms):
@@ -92,6 +92,12 @@ class ExamJudge:
         return None
 
     def _sitting_of(self, placed: files.Placed) -> Sitting:
+        parent = self._member.parent
+        downloads = self._exam.downloads
+        groups = self.groups()
+        return Sitting(self._repo, self._context, groups, parent, placed.files, downloads=downloads)
+
+    def groups(self) -> list[tuple[Check, ...]]:
         """The checks that apply to the work with its exam, and those that run the exam."""
         settings = self._context.settings
         paths = [*self._member.paths, *self._placed.files]
@@ -99,9 +105,7 @@ class ExamJudge:
         for check in gates.project_checks(settings):
             if check.script in self._exam.run_by and (check,) not in groups:
                 groups.append((check,))
-        parent = self._member.parent
-        downloads = self._exam.downloads
-        return Sitting(self._repo, self._context, groups, parent, placed.files, downloads=downloads)
+        return groups
 
     def _failure(self, tree: str, results: Sequence[CheckResult]) -> Failure | None:
         """The tree that would land must pass every check, and the exam's tests must all run."""

@@ -1,4 +1,4 @@
-"""Making sure that in a stack with test data, no member covers for its code with what it adds.
+"""Making sure that in a stack with test data or exams, no member covers for its own code.
 
 Had a lower member landed first, its tests and data would be the target's, and would judge the code
 above without the tests and data that come with that. A small run asks the same.

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from keiyaku.contract.landing import stack, watch
+from keiyaku.contract.landing import alone, stack, steps, watch
 from keiyaku.contract.landing.land import finish_intents
 from keiyaku.contract.record import queue_plan
 from keiyaku.contract.record.entries import Cause, Setback
@@ -112,7 +112,7 @@ class Driver:
                 job.cancel.set()
 
     def _verify(self, job: QueueJob) -> None:
-        stack.verify_alone(self.repo, job.members[0], job.cancel.is_set)
+        alone.verify_alone(self.repo, job.members[0], job.cancel.is_set)
 
     def _land(self, job: QueueJob) -> None:
         stack.land_stack(self.repo, job.members, job.cancel.is_set)
@@ -150,7 +150,7 @@ class Driver:
             finish_intents(self.repo, [c for c in self._contracts() if c.id in ids])
             for member in job.members:
                 hint = f"{known.hint}\ntry again with: keiyaku deliver {member.id}".lstrip()
-                stack.set_back(self.repo, member, Setback(cause, known.message, hint))
+                steps.set_back(self.repo, member, Setback(cause, known.message, hint))
             if any(member.closed for member in job.members):
                 raise error
         except Exception:

@@ -47,9 +47,9 @@ def _make_commits(repo: Repository, stack: Sequence[Candidate]) -> list[str]:
     commits = []
     parent = stack[0].parent
     settings = repo.settings()
-    for member in stack:
+    for member, tree in zip(stack, exam.trees_to_land(repo, stack), strict=True):
         message = commit_message.compose(repo.journal.get(member.contract.id), settings)
-        parent = public_commit(repo.git, exam.tree_to_land(repo, member), parent, message)
+        parent = public_commit(repo.git, tree, parent, message)
         commits.append(parent)
     return commits
 
@@ -61,4 +61,5 @@ def _propose(repo: Repository, member: Candidate) -> None:
         return
     (standing,) = repo.standings([contract], repo.settings(), member.parent)
     if standing.may_land:
-        pull_requests.propose(repo, contract, member.parent, exam.tree_to_land(repo, member))
+        (tree,) = exam.trees_to_land(repo, [member])
+        pull_requests.propose(repo, contract, member.parent, tree)

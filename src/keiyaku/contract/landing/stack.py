@@ -1,123 +1,42 @@
-"""The queue's two jobs: verifying one delivery alone, and landing a stack of them.
+"""Landing a stack: several deliveries, each merged on top of the one before, checked together.
 
-A stack is several deliveries, each merged on top of the one before, that are checked together.
-Each job reads the settings once, as it begins.
+The settings are read once, as this begins.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from keiyaku.checks.context import CheckContext
-from keiyaku.checks.model import Check
 from keiyaku.contract.exam import gate as exam
-from keiyaku.contract.landing import data_in_stacks, late_landings
+from keiyaku.contract.landing import data_in_stacks
 from keiyaku.contract.landing.bisection import passing_prefix
 from keiyaku.contract.landing.land import land
-from keiyaku.contract.proof.seek import seek
-from keiyaku.contract.record import gates, kept_objects, queue_plan
+from keiyaku.contract.landing.steps import (
+    Keep,
+    ResultsByContract,
+    context_for,
+    merge,
+    record_pass,
+    run_checks,
+    set_back,
+)
+from keiyaku.contract.record import kept_objects
 from keiyaku.contract.record.entries import (
     CheckResult,
-    Finding,
     Overtaken,
     Setback,
-    Verified,
-    Witness,
 )
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
-from keiyaku.contract.terms.paths import outside_region
-from keiyaku.contract.verify import verdict
-from keiyaku.contract.verify.candidate import Candidate, candidate, failure
-from keiyaku.errors import KeiyakuError
+from keiyaku.contract.verify.candidate import Candidate, failure
 from keiyaku.git.commits import private_commit
-from keiyaku.sandbox import modes
 from keiyaku.settings import Settings
 from keiyaku.system.text import counted, first_few
-
-ResultsByContract = dict[str, list[CheckResult]]
-Keep = Callable[[str], None]
-_ANY_PROOF = Finding((Witness("test", ""),))
-
-
-class _Pass(Struct, frozen=True):
-    results: ResultsByContract
-    finding: Finding
 
 
 class _TargetMoved(Exception):
     pass
-
-
-def verify_alone(repo: Repository, contract: Contract, cancelled: Callable[[], bool]) -> None:
-    settings = repo.settings()
-    tip = repo.tip(contract.destination, fetch=True)
-    if late_landings.settle_doubt(repo, contract, tip):
-        return
-    gates.refuse_verified_without_checks(contract.gates, contract.terms, settings)
-    merged = _merge(repo, settings, contract, tip)
-    if isinstance(merged, Setback):
-        set_back(repo, contract, merged)
-        return
-    with kept_objects.keeping(repo) as keep:
-        context = _context(repo, settings, [merged], cancelled, keep)
-        stack_follows = _has_company(repo, settings, merged)
-        stack_follows = stack_follows and _would_be_ready(repo, settings, contract, _ANY_PROOF)
-        outcome = _verify(repo, context, merged, stack_follows=stack_follows)
-        if (
-            stack_follows
-            and isinstance(outcome, _Pass)
-            and not _would_be_ready(repo, settings, contract, outcome.finding)
-        ):
-            # Somebody will have to judge it, and must see its test changes.
-            outcome = _verify(repo, context, merged, stack_follows=False)
-    if isinstance(outcome, Setback):
-        set_back(repo, contract, outcome)
-    else:
-        _record_pass(repo, settings, [merged], outcome.results, outcome.finding)
-
-
-def _verify(
-    repo: Repository, context: CheckContext, member: Candidate, *, stack_follows: bool
-) -> _Pass | Setback:
-    contract = member.contract
-    merged = replace(member.merged_tree, proof_follows=True, stack_follows=stack_follows)
-    results = _check(repo, context, [member], merged)
-    checks = tuple(results[contract.id])
-    groups = _groups(member, context.settings)
-    setback = failure(contract, checks)
-    if setback and setback.cause == "tests-changed":
-        # The runs for proof are made now, so that none is left once the changes are accepted.
-        with suppress(KeiyakuError):
-            seek(repo, context, member, groups, checks)
-    setback = setback or exam.judge(repo, context, member, results[contract.id])
-    if setback:
-        return setback
-    finding = seek(repo, context, member, groups, checks)
-    return _Pass(results, exam.with_proof(repo, context, member, finding))
-
-
-def _has_company(repo: Repository, settings: Settings, member: Candidate) -> bool:
-    """Whether it may share a stack. By itself, it is quicker to make all its runs at once."""
-    contract = member.contract
-    if member.lands_alone or settings.stack_size < 2:
-        return False
-    others = [c for c in repo.journal.live() if c.target == contract.target and c.id != contract.id]
-    if any(other.race == contract.race for other in others):
-        return False  # Its pass would stop its rivals.
-    return bool(queue_plan.in_order(repo.line(others, settings)))
-
-
-def _would_be_ready(
-    repo: Repository, settings: Settings, contract: Contract, finding: Finding
-) -> bool:
-    """Whether it would go on to land with nobody's help, once its checks have passed."""
-    passed = Verified("", "", gates.basis(contract, settings), (), proof=finding)
-    (standing,) = repo.standings([replace(contract, verified=passed, setback=None)], settings)
-    return standing.ready
 
 
 def land_stack(
@@ -158,38 +77,41 @@ def _land_stack(
     results_by_size: dict[int, ResultsByContract] = {}
 
     def passes(size: int) -> bool:
-        context = _context(repo, settings, stack[:size], cancelled, keep)
+        context = context_for(repo, settings, stack[:size], cancelled, keep)
         merged = replace(stack[size - 1].merged_tree, target=stack[0].parent, seeks_proof=size == 1)
         if any(member.contract.lost_tries for member in stack):
             # On a target that keeps moving, a try that is lost anyway ends after one run.
             look = partial(_require_unmoved, repo, stack[0], fetch=True)
             merged = replace(merged, before_further_runs=look)
-        results_by_size[size] = _check(repo, context, stack[:size], merged)
-        return _all_passed(results_by_size[size])
+        results_by_size[size] = run_checks(repo, context, stack[:size], merged)
+        if not _all_passed(results_by_size[size]):
+            return False
+        return size == 1 or exam.pass_together(repo, context, stack[:size], results_by_size[size])
 
     good = passing_prefix(len(stack), passes)
-    while good > 1 and any(member.new_data for member in stack[:good]):
-        context = _context(repo, settings, stack[:good], cancelled, keep)
+    while good > 1 and any(member.new_data or member.contract.exam for member in stack[:good]):
+        context = context_for(repo, settings, stack[:good], cancelled, keep)
         sound = data_in_stacks.sound_size(repo, context, stack[:good])
         if sound == good:
             break
         stack = stack[:sound]  # The rest are judged by these members' tests once they have landed.
         good = passing_prefix(sound, passes)
     passing = stack[:good]
-    if passing:
-        # A member with an exam has the stack to itself.
-        context = _context(repo, settings, passing, cancelled, keep)
-        top = passing[-1]
-        setback = exam.judge(repo, context, top, results_by_size[good][top.contract.id])
+    if good == 1:
+        context = context_for(repo, settings, passing, cancelled, keep)
+        only = passing[0]
+        setback = exam.judge(repo, context, only, results_by_size[good][only.contract.id])
         if setback:
-            set_back(repo, top.contract, setback)
+            set_back(repo, only.contract, setback)
             return
-        _record_pass(repo, settings, passing, results_by_size[good])
+    if passing:
+        record_pass(repo, settings, passing, results_by_size[good])
         if not land(repo, passing):
-            if not top.contract.destination.pull_request:
+            if not stack[0].contract.destination.pull_request:
                 _require_unmoved(repo, stack[0], fetch=False)
             return
-    if good < len(stack):
+    # One that failed only the stack's exams stays, and is the bottom of the next stack.
+    if good < len(stack) and not _all_passed(results_by_size[good + 1]):
         below = [member.contract.id for member in passing]
         _blame(repo, stack[good].contract, results_by_size[good + 1], below)
 
@@ -206,7 +128,7 @@ def build_stack(
         parent = tip
         if stack:
             parent = private_commit(repo.git, stack[-1].tree, [stack[-1].parent], "The stack")
-        merged = _merge(repo, settings, contract, parent)
+        merged = merge(repo, settings, contract, parent)
         if isinstance(merged, Setback):
             # Higher in the stack, it may conflict only with a member that will not land.
             if not stack:
@@ -218,122 +140,12 @@ def build_stack(
     return stack
 
 
-def set_back(repo: Repository, contract: Contract, setback: Setback) -> None:
-    states = repo.journal.states(contract.after)
-    before = tuple(id for id in contract.after if states[id] != "landed")
-    repo.record(contract, replace(setback, before=before))
-
-
-def _merge(
-    repo: Repository, settings: Settings, contract: Contract, parent: str
-) -> Candidate | Setback:
-    delivery = contract.delivery
-    assert delivery
-    winner = repo.journal.winner_of(contract.race)
-    if winner not in (None, contract.id):
-        return Setback("lost", f"its rival {winner} came first", f"keiyaku abandon {contract.id}")
-    return candidate(repo, settings, contract, parent, delivery.head, delivery.base)
-
-
-def _context(
-    repo: Repository,
-    settings: Settings,
-    stack: Sequence[Candidate],
-    cancelled: Callable[[], bool],
-    keep: Keep,
-) -> CheckContext:
-    def progress(line: str) -> None:
-        if len(stack) > 1:
-            line = f"in a stack of {len(stack)}, {line}"
-        for member in stack:
-            repo.watchers.say(member.contract.id, line)
-
-    top = stack[-1].contract
-    assert top.delivery
-    return CheckContext(
-        repo.world,
-        settings,
-        tools=top.delivery.env,
-        progress=progress,
-        cancelled=cancelled,
-        users_scripts=gates.users_scripts(top, settings),
-        branch=top.destination.branch,
-        remote=top.destination.remote,
-        keep=keep,
-        runs_below=_verifying_runs(stack[:-1]),
-    )
-
-
-def _check(
-    repo: Repository,
-    context: CheckContext,
-    stack: Sequence[Candidate],
-    merged: verdict.MergedTree,
-) -> ResultsByContract:
-    """Run every member's checks on the top of the stack. A check that they share runs once."""
-    wanted = {member.contract.id: _groups(member, context.settings) for member in stack}
-
-    def identity(group: Sequence[Check]) -> tuple[Check, ...]:
-        return tuple(replace(check, name="") for check in group)
-
-    distinct: dict[tuple[Check, ...], tuple[Check, ...]] = {}
-    for groups in wanted.values():
-        for group in groups:
-            distinct[identity(group)] = group
-
-    results = verdict.run_all(repo, context, list(distinct.values()), merged)
-    results_of = dict(zip(distinct, results, strict=True))
-    by_contract: ResultsByContract = {id: [] for id in wanted}
-    for id, groups in wanted.items():
-        for group in groups:
-            for check, result in zip(group, results_of[identity(group)], strict=True):
-                by_contract[id].append(replace(result, name=check.name))
-    return by_contract
-
-
-def _groups(member: Candidate, settings: Settings) -> list[tuple[Check, ...]]:
-    if not gates.gating_checks(member.contract, settings):
-        return []
-    return gates.by_checkout(member.contract.terms, settings, member.paths)
-
-
-def _verifying_runs(members: Sequence[Candidate]) -> list[int]:
-    numbers = []
-    for member in members:
-        if member.contract.verified:
-            numbers += [result.run for result in member.contract.verified.checks]
-    return numbers
-
-
 def _all_passed(results: ResultsByContract) -> bool:
     for own in results.values():
         for result in own:
             if not result.passed:
                 return False
     return True
-
-
-def _record_pass(
-    repo: Repository,
-    settings: Settings,
-    stack: Sequence[Candidate],
-    results: ResultsByContract,
-    finding: Finding | None = None,
-) -> None:
-    """Without a `finding`, each member keeps the one from when it was verified alone."""
-    tip = stack[0].parent
-    tree = stack[-1].tree
-    unconfined = modes.mode(repo.world) != "confined"
-    for member in stack:
-        contract = member.contract
-        basis = gates.basis(contract, settings)
-        known = contract.verified
-        if known and (known.tip, known.tree, known.basis) == (tip, tree, basis):
-            continue
-        strayed = tuple(outside_region(contract.terms, member.paths))
-        checks = tuple(results[contract.id])
-        proof = finding or contract.finding
-        repo.record(contract, Verified(tip, tree, basis, checks, strayed, unconfined, proof))
 
 
 def _blame(

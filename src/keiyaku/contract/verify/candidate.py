@@ -47,9 +47,10 @@ class Candidate(Struct, frozen=True):
         A stack is judged as one tree. A member's changes to what runs the tests, or its leave to
         change tests, would then hide the failures of the other members.
         """
-        # An exam is sat by one tree, which must be the one that lands with it.
-        if self.contract.destination.pull_request or self.contract.exam:
+        if self.contract.destination.pull_request:
             return True
+        if self.contract.exam and not self.contract.exam.tests:
+            return True  # Only the check's status judges it, and that tells no exam from another.
         if any(role(path) not in (None, "test") for path in set(self.paths) - self.new_data):
             return True
         return bool(self.contract.terms.test_changes or accepted(self.contract))

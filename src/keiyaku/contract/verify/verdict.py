@@ -138,6 +138,8 @@ def _results(
     results = {}
     earlier_passed = True
     for judge, run in zip(judges, runs, strict=True):
+        if failing(run) and merged.proof_follows and not judge.check.hidden:
+            judge.runs.strictly_on_target()  # If it passes, it tells of these tests too.
         if run.after_failure and earlier_passed:
             # A flake or a known failure may have cut short what this fence relies on.
             run = judge.runs.run(merged.tree, doing(judge.check), stands_as_a_pass)
