@@ -12,6 +12,7 @@ from keiyaku.git.commits import Change
 from keiyaku.world import World
 from support.contracts import Bound, landings, verified
 from support.crashes import settle
+from support.hints import follow
 from support.project import wait_until
 
 CHECK = "python -m pytest -q -p no:cacheprovider"
@@ -211,6 +212,8 @@ def test_each_try_on_a_moving_target_costs_one_run_and_is_shown(queue):
     (concern,) = project.json("status")["attention"]
     assert (concern["kind"], concern["id"]) == ("overtaken", contract.id)
     assert "main keeps moving: 3 tries" in concern["what"]
+    shown = follow(project, concern["next"], "board/read_contracts: keiyaku status {}")
+    assert "number 1 in the queue" in shown
     queue.land(contract)
     assert queue.suites() == 2  # With its tests and with the target's, but none on the target.
     assert landings(project) == [contract.id]
