@@ -5,9 +5,7 @@ import posixpath
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from keiyaku.git.run import Git
-
-_MOST_ARGUMENTS = 200
+from keiyaku.git.run import MOST_ARGUMENTS, Git
 
 
 class Listed(NamedTuple):
@@ -29,7 +27,7 @@ def listed_beside(git: Git, commit: str, paths: Collection[str]) -> dict[str, Li
     """At least these paths, the directories above them, and whatever is beside any of those."""
     directories = sorted(with_directories(posixpath.dirname(path) for path in paths))
     arguments = [commit, "--", ".", *(f"{directory}/" for directory in directories)]
-    if len(directories) > _MOST_ARGUMENTS:
+    if len(directories) > MOST_ARGUMENTS:
         arguments = ["-r", commit]
     found = {}
     for record in git.fields("ls-tree", "-z", "-l", "-t", "--full-tree", *arguments):

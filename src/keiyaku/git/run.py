@@ -13,6 +13,8 @@ from typing import NamedTuple
 from keiyaku.errors import Fault
 from keiyaku.system import loader
 
+MOST_ARGUMENTS = 200  # Of paths in one command. Many more may not fit on a command line.
+
 # A caller inside a git hook or alias has these set for some other repository or index.
 _LOCAL_VARIABLES = frozenset(
     """GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_COMMON_DIR GIT_DIR GIT_GRAFT_FILE GIT_INDEX_FILE

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from keiyaku.git.commits import GITLINK
-from keiyaku.git.run import Git
+from keiyaku.git.run import MOST_ARGUMENTS, Git
 
 Entry = tuple[str, str]  # A mode and an object.
 Directory = dict[str, Entry]  # By name, with its subdirectories.
@@ -16,7 +16,6 @@ _DIRECTORY = "040000"
 _DRAFTED = (_DIRECTORY, "")  # A directory that is being edited has no id yet.
 _TYPES = {_DIRECTORY: "tree", GITLINK: "commit"}
 _MOST_LISTINGS = 24  # Each takes a process, so beyond this it is quicker to list the whole tree.
-_MOST_ARGUMENTS = 200
 
 
 class Entries(Mapping[str, Entry]):
@@ -95,8 +94,8 @@ class Tree:
     def mentioning(self, pattern: str, paths: Sequence[str]) -> set[str]:
         """Those of `paths` that are text and match this extended expression, in any case."""
         found: set[str] = set()
-        for start in range(0, len(paths), _MOST_ARGUMENTS):
-            some = paths[start : start + _MOST_ARGUMENTS]
+        for start in range(0, len(paths), MOST_ARGUMENTS):
+            some = paths[start : start + MOST_ARGUMENTS]
             names = self._git.ask("grep", "-lziIE", "-e", pattern, self.name, "--", *some) or ""
             found.update(name.removeprefix(f"{self.name}:") for name in names.split("\0"))
         return found.intersection(paths)

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 
 from keiyaku.git.commits import GITLINK, Change, changes
 from keiyaku.git.discover import Checkout, checkouts, git_dir_of, is_rebasing
-from keiyaku.git.run import Git
+from keiyaku.git.run import MOST_ARGUMENTS, Git
 from keiyaku.system.units import Deadline
 
 LOCK_TEXT = b"Keiyaku is landing a contract. If it was stopped, run: keiyaku status\n"
@@ -81,9 +81,11 @@ class Follower:
             if (self._admin / marker).exists():
                 raise InTheWay(self.path, "is in the middle of a merge, cherry-pick or revert")
         written = changes(self._git, old, new)
-        edited = set(
-            self._git.fields("diff-index", "-z", "--name-only", "--ignore-submodules", old)
-        )
+        among = []
+        if len(written) <= MOST_ARGUMENTS:  # Then git need not look at every file again.
+            among = [change.path for change in written]
+        comparison = ("diff-index", "-z", "--name-only", "--ignore-submodules", old, "--", *among)
+        edited = set(self._git.fields(*comparison))
         paths = [change.path for change in written if change.path in edited]
         # `read-tree` would overwrite an ignored file without a word.
         paths += self._untracked_in_the_way(written)

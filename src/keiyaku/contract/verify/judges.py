@@ -79,7 +79,11 @@ class Judges:
 
     @property
     def target_has_tests(self) -> bool:
-        return any(self.role(path) == "test" for path in self._target.entries)
+        entries = self._target.entries
+        # A file that ran nearly always settles it, which spares a look at every name.
+        if any(self.role(path) == "test" and path in entries for path in self.ran):
+            return True
+        return any(self.role(path) == "test" for path in entries)
 
     def by_use(self) -> list[Change]:
         """Changed files with ordinary names that seem to judge, by who uses them.
