@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 from msgspec.structs import replace
 
 from keiyaku.consent import allowances, names, risks, trust
@@ -17,7 +17,7 @@ from keiyaku.system.units import parse_duration
 from keiyaku.world import World
 
 # A repository that was just cloned must not be able to set these.
-USER_ONLY = ("sandbox", "temporal")
+USER_ONLY = ("sandbox", "temporal", "cacheGigabytes")
 PROJECT_FILE = ".keiyaku/settings.json"
 # A check that is simply left out would let work land unchecked, so this takes its place.
 UNTRUSTED_CHECK = (
@@ -39,11 +39,28 @@ class Hook(Section, frozen=True):
     argv: Annotated[tuple[str, ...], Meta(min_length=1)]
     timeout_ms: Annotated[int, Meta(gt=0)] = 30 * 60 * 1000
     name: str = ""
+    # Globs. What it made is reused while these files are the same. When it is unset it is not
+    # encoded, so the digests that journals hold stay as they were.
+    inputs: Annotated[tuple[str, ...], Meta(min_length=1)] | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        if self.inputs is not UNSET:
+            _require_globs(self.inputs, "a step's `inputs`")
+
+    @property
+    def globs(self) -> list[str]:
+        if self.inputs is UNSET:
+            return []
+        return [pattern.removesuffix("/") for pattern in self.inputs]
 
 
 class WorktreeHooks(Section, frozen=True):
     create: tuple[Hook, ...] = ()
     destroy: tuple[Hook, ...] = ()
+
+    def __post_init__(self) -> None:
+        if any(hook.globs for hook in self.destroy):
+            raise ValueError("only a step of `create` takes `inputs`")
 
 
 class ProjectCheck(Section, frozen=True):
@@ -57,15 +74,18 @@ class ProjectCheck(Section, frozen=True):
             raise ValueError("a check's `run` is empty")
         if parse_duration(self.timeout) <= 0:
             raise ValueError("a check's `timeout` must be more than 0")
-        for pattern in self.paths or ():
-            # A pattern that can match nothing would switch the check off without a word.
-            segments = pattern.removesuffix("/").split("/")
-            is_plain = {"", ".", ".."}.isdisjoint(segments) and pattern == pattern.strip()
-            if not is_plain or "\\" in pattern or pattern.startswith(("!", "~")):
-                raise ValueError(
-                    f"{pattern!r} in a check's `paths` is no glob from the repository's root,"
-                    " such as src/**"
-                )
+        _require_globs(self.paths or (), "a check's `paths`")
+
+
+def _require_globs(patterns: tuple[str, ...], where: str) -> None:
+    for pattern in patterns:
+        # A pattern that can match nothing would switch a check or a step off without a word.
+        segments = pattern.removesuffix("/").split("/")
+        is_plain = {"", ".", ".."}.isdisjoint(segments) and pattern == pattern.strip()
+        if not is_plain or "\\" in pattern or pattern.startswith(("!", "~")):
+            raise ValueError(
+                f"{pattern!r} in {where} is no glob from the repository's root, such as src/**"
+            )
 
 
 # Where a sandbox can connect to: the web, nowhere, wherever this machine can, or these hosts.
@@ -125,6 +145,12 @@ class Settings(Struct, frozen=True, rename="camel"):
     stack_size: Annotated[int, Meta(ge=1)] = 64
     temporal: Temporal | None = None
     sandbox: Literal["on", "off", "ask"] | Openings = "on"
+    # For the workspaces and the shared caches of all projects together.
+    cache_gigabytes: Annotated[float, Meta(ge=0, le=1e9)] = 20
+
+    @property
+    def cache_bytes(self) -> int:
+        return int(self.cache_gigabytes * 10**9)
 
 
 def load(world: World) -> Settings:

@@ -3,6 +3,10 @@
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from keiyaku.git.commits import resolve
+from keiyaku.git.run import Git
 
 _ANY_BASE = r"KEIYAKU_BASE|\bHEAD(\^|~)|@\{u(pstream)?\}"
 _COMPARING = (
@@ -18,6 +22,21 @@ class Base(Struct, frozen=True):
     commit: str
     branch: str = ""  # `main`, with no remote before it.
     remote: str = ""  # Set if the target is a remote's branch.
+
+    def landed(self, git: Git) -> "Base | None":
+        """The target as its branch has it. In a stack, `commit` holds work that has not landed.
+
+        None if no code is known to be the target's: a contract's branch is a worker's.
+        """
+        if not self.branch or self.branch.startswith("kei/"):
+            return None
+        ref = f"refs/heads/{self.branch}"
+        if self.remote:
+            ref = f"refs/remotes/{self.remote}/{self.branch}"
+        commit = resolve(git, ref)
+        if not commit:
+            return None
+        return replace(self, commit=commit)
 
     def is_named_in(self, script: str) -> bool:
         """Whether a check's own script may compare with it. Any doubtful word counts."""

@@ -3,7 +3,8 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -14,10 +15,11 @@ from keiyaku.checks import redirect, setup, slots
 from keiyaku.checks.base import Base
 from keiyaku.checks.checkout import check_out
 from keiyaku.checks.context import CheckContext
-from keiyaku.checks.fences import FenceRun, SharedCheckout
+from keiyaku.checks.fences import FenceRun, Ready, SharedCheckout
 from keiyaku.checks.model import Check
 from keiyaku.checks.probes import Probe
 from keiyaku.checks.scratch import Scratch
+from keiyaku.checks.workspaces import tender
 from keiyaku.errors import Fault
 from keiyaku.evidence.shell.strict import strict
 from keiyaku.evidence.tests.reports import RunnerReport
@@ -84,30 +86,61 @@ def execute_in_order(
             world.home, context.settings.parallel_checks, context.cancelled, context.progress
         ),
         slots.port(world.home) as port,
-        Scratch(world).directory() as place,
+        Scratch(world).directory() as scratch,
     ):
         if context.cancelled():
             raise Cancelled
-        room = place / "room"
-        tree = room / "tree"
+        tender.start_if_due(world)
         env["KEIYAKU_PORT"] = str(port)
         env.pop("KEIYAKU_HIDDEN", None)
         env.pop("KEIYAKU_BASE", None)
         if base:
             env["KEIYAKU_BASE"] = base.commit
-        check_out(world, tree, commit, directories, base)
-        grant = Grant(
-            workdir=tree, writable=[tree], place=place, port=port, runs_target=runs_target
-        )
-        hooks = context.settings.worktree.create
-        setup.run_hooks_with(world, hooks, grant, context.progress, env, context.cancelled)
+        checks = [fence.check for fence in fences]
+        with _checkout(context, checks, commit, directories, base, scratch, env) as ready:
+            place = ready.place
+            tree = place / "room/tree"
+            grant = Grant(
+                workdir=tree, writable=[tree], place=place, port=port, runs_target=runs_target
+            )
+            setup.run_hooks_with(
+                world, ready.hooks, grant, context.progress, env, context.cancelled
+            )
+            checkout = SharedCheckout(tree, place)
+            xml = ready.xml
+            executions = []
+            for number, (fence, shell) in enumerate(zip(fences, shells, strict=True), 1):
+                checkout.prepare_for(fence.check, is_last=number == len(fences))
+                executions.append(_run_fence(context, fence, shell, grant, env, hidden_dir, xml))
+                xml = None
+            return executions
 
-        checkout = SharedCheckout(tree, place)
-        executions = []
-        for number, (fence, shell) in enumerate(zip(fences, shells, strict=True), 1):
-            checkout.prepare_for(fence.check, is_last=number == len(fences))
-            executions.append(_run_fence(context, fence, shell, grant, env, hidden_dir))
-        return executions
+
+@contextmanager
+def _checkout(
+    context: CheckContext,
+    checks: Sequence[Check],
+    commit: str,
+    directories: Sequence[Path],
+    base: Base | None,
+    scratch: Path,
+    env: dict[str, str],
+) -> Iterator[Ready]:
+    """A workspace where that saves time, and otherwise a fresh checkout in `scratch`."""
+    world = context.world
+    if not base or directories or not tender.is_worth_it(world, context.settings):
+        check_out(world, scratch / "room/tree", commit, directories, base)
+        yield Ready(scratch, context.settings.worktree.create)
+        return
+    from keiyaku.checks.workspaces import pool  # A small project should not wait for it to load.
+
+    # Go would take an earlier run's results at this path for its own, though it does not know all
+    # that a test reads. It reuses none that had another GODEBUG.
+    env["GODEBUG"] = ",".join(filter(None, [env.get("GODEBUG"), f"keiyakurun={scratch.name}"]))
+    scripts = [check.script for check in checks if not check.hidden]
+    has_secrets = any(check.hidden for check in checks)
+    with pool.checkout(context, commit, base, env, scripts, has_secrets=has_secrets) as ready:
+        yield ready
 
 
 def _run_fence(
@@ -117,6 +150,7 @@ def _run_fence(
     grant: Grant,
     env: dict[str, str],
     hidden_dir: Path | None,
+    xml: Sequence[str] | None,
 ) -> Execution:
     world = context.world
     check = fence.check
@@ -126,6 +160,7 @@ def _run_fence(
     script = _write_script(check, room)
     if check.runs_an_exam:
         _copy_exam(hidden_dir, tree)
+        xml = None
     elif check.hidden:
         env = env | {"KEIYAKU_HIDDEN": str(_copy_hidden(hidden_dir, room / "hidden"))}
     # Only a person can take a wall away, so they hear of it before more rounds are spent.
@@ -136,7 +171,7 @@ def _run_fence(
         probe = Probe(
             room, tree, lenient=fence.lenient, only=fence.only, only_failures=fence.only_failures
         )
-        site.env = dict(probe.variables(site.env))
+        site.env = dict(probe.variables(site.env, xml))
         argv = [*shell, str(script)]
         done = site.run(argv, check.timeout, context.cancelled, probe.read_output, on_wall)
     return Execution(done.exit_code, done.output, done.seconds, probe.report())

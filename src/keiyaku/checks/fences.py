@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec import Struct
 from keiyaku.checks.model import Check
 from keiyaku.errors import Fault, Refused
 from keiyaku.evidence.tests.reports import Test
+from keiyaku.settings import Hook
 from keiyaku.system.files import remove_tree
 from keiyaku.system.text import one_line
 
@@ -20,6 +22,14 @@ class FenceRun(Struct, frozen=True):
     lenient: bool = False
     only: tuple[Test, ...] = ()
     only_failures: bool = False
+
+
+class Ready(Struct, frozen=True):
+    """A checkout at `room/tree` within `place`."""
+
+    place: Path
+    hooks: Sequence[Hook]  # The steps of setup that it still needs.
+    xml: Sequence[str] | None = None  # All its XML files, if they are known without a search.
 
 
 class SharedCheckout:

@@ -1,41 +1,28 @@
 """Making a fresh checkout fit to work in: `.worktreeinclude`, and the settings' commands."""
 
-import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from shlex import join
 
+from keiyaku.checks import included
 from keiyaku.checks.scratch import Scratch
 from keiyaku.errors import Refused
-from keiyaku.git.checkout import copy_untracked, untracked
 from keiyaku.sandbox import modes, private
-from keiyaku.sandbox.exposure import Exposure
 from keiyaku.sandbox.model import Grant
 from keiyaku.settings import Hook
-from keiyaku.system.files import sha256_of
 from keiyaku.system.progress import Progress
 from keiyaku.system.text import last_lines
 from keiyaku.world import World
 
-INCLUDE = ".worktreeinclude"
-
 
 def copy_included(world: World, directory: Path) -> tuple[str, ...]:
-    return copy_untracked(world.root, world.root / INCLUDE, directory, Exposure(world).resolve)
+    return included.copy(world, directory, included.names(world))
 
 
 def included_digest(world: World) -> str:
     """Changes whenever `copy_included` would copy something else."""
-    digest = hashlib.sha256()
-    exposure = Exposure(world)
-    for name in untracked(world.root, world.root / INCLUDE):
-        path = world.root / name
-        if path.is_file() and exposure.resolve(path):
-            digest.update(os.fsencode(f"{name}\0{path.stat().st_mode}\0{sha256_of(path)}\0"))
-        elif path.is_symlink():
-            digest.update(os.fsencode(f"{name}\0{path.readlink()}\0"))
-    return digest.hexdigest()
+    return included.digest_of(included.fingerprints(world))
 
 
 def run_hooks(

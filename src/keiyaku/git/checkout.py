@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from keiyaku.git import config, plumbing, ref_files, submodules
@@ -26,6 +26,15 @@ def throwaway(git_dir: Path, directory: Path, commit: str) -> None:
     _make_like(git_dir, directory / ".git")
     _keep_old_line_endings(git_dir, directory)
     submodules.fill(git_dir, directory, commit, trusted="HEAD")
+
+
+def give_repository(git_dir: Path, directory: Path, commit: str, index: Path) -> None:
+    """Give the files of `commit`, which `index` lists, the repository that a throwaway has."""
+    shared = ref_files.as_packed(ref_files.shared_refs(git_dir))
+    plumbing.init_borrowing(git_dir, directory, commit, shared)
+    shutil.copy2(index, directory / ".git/index")  # Git compares its time with the files' times.
+    _make_like(git_dir, directory / ".git")
+    _keep_old_line_endings(git_dir, directory)
 
 
 def _make_like(git_dir: Path, own: Path) -> None:
@@ -94,15 +103,15 @@ def untracked(directory: Path, patterns: Path) -> list[str]:
 
 
 def copy_untracked(
-    source: Path, patterns: Path, destination: Path, resolve: Callable[[Path], Path | None]
+    source: Path, names: Sequence[str], destination: Path, resolve: Callable[[Path], Path | None]
 ) -> tuple[str, ...]:
-    """Copy the untracked files that `patterns` names, and return the names of those copied.
+    """Copy the untracked files with these names, and return the names of those copied.
 
     `resolve` says where a link leads, or None if it must not be followed. Such a link stays a link.
     """
     source = source.resolve()
     copied = []
-    for name in untracked(source, patterns):
+    for name in names:
         copy = destination / name
         if os.path.lexists(copy):
             continue

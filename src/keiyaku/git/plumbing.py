@@ -45,6 +45,12 @@ def borrow_objects(git_dir: Path, lender: Path) -> None:
 
 def check_out_borrowing(git_dir: Path, directory: Path, commit: str, packed_refs: bytes) -> None:
     """Check out `commit` in a repository of its own that borrows the objects of `git_dir`."""
+    init_borrowing(git_dir, directory, commit, packed_refs)
+    write_files(git_dir, directory, directory / ".git/index", commit)
+
+
+def init_borrowing(git_dir: Path, directory: Path, commit: str, packed_refs: bytes) -> None:
+    """Make that repository, with no files and no index."""
     own = directory / ".git"
     init(directory, commit)
     borrow_objects(own, git_dir)
@@ -52,4 +58,3 @@ def check_out_borrowing(git_dir: Path, directory: Path, commit: str, packed_refs
     (own / "packed-refs").write_bytes(packed_refs)
     if (git_dir / "shallow").exists():
         shutil.copy(git_dir / "shallow", own)
-    write_files(git_dir, directory, own / "index", commit)

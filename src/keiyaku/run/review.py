@@ -9,12 +9,13 @@ from msgspec import Meta, Struct
 
 from keiyaku.checks import setup
 from keiyaku.checks.base import Base
-from keiyaku.checks.checkout import check_out
+from keiyaku.checks.checkout import check_out_for_worker
 from keiyaku.contract.commands.judge import judge
 from keiyaku.contract.record.entries import ANY_CHANGE, Actor, Delivered
 from keiyaku.contract.record.gates import REVIEWED
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.worktree import snapshot
 from keiyaku.errors import Refused
 from keiyaku.git.commits import patch, private_commit
 from keiyaku.run import review_prompt
@@ -80,9 +81,11 @@ def _prepare(repo: Repository, contract: Contract, delivery: Delivered, checkout
     tree = f"{delivery.head}^{{tree}}"
     commit = private_commit(repo.git, tree, [delivery.base], contract.terms.title)
     target = contract.destination
-    check_out(repo.world, checkout, commit, (), Base(delivery.base, target.branch, target.remote))
+    base = Base(delivery.base, target.branch, target.remote)
+    hooks = repo.settings().worktree.create
+    left = check_out_for_worker(repo.world, checkout, commit, hooks, snapshot.tools(), base)
     try:
-        setup.run_hooks(repo.world, repo.settings().worktree.create, checkout, silent)
+        setup.run_hooks(repo.world, left, checkout, silent)
     except Refused as refusal:
         if refusal.code != "setup-failed":
             raise

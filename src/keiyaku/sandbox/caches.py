@@ -16,6 +16,7 @@ from keiyaku.sandbox import places
 from keiyaku.sandbox.backends.base import Backend
 from keiyaku.sandbox.model import Grant, Rule
 from keiyaku.system.files import remove_tree
+from keiyaku.system.locks import Lock
 from keiyaku.world import World
 
 
@@ -39,6 +40,31 @@ def choose(world: World, grant: Grant, backend: Backend) -> Cache:
         _copy(shared, own)
     # What setup installed may link into the shared cache, so that stays readable where it is.
     return Cache(own, store, (Rule("write", own), Rule("read", shared)))
+
+
+def lock_of(shared: Path) -> Path:
+    return shared.with_name(".shared.lock")
+
+
+def hold(world: World) -> Lock:
+    """Keep the shared cache from being evicted, until the lock is released."""
+    shared = places.shared_cache(world)
+    lock = Lock(lock_of(shared))
+    lock.share()
+    os.utime(lock.path)  # Eviction goes by this.
+    return lock
+
+
+def generation(world: World) -> str:
+    """Changes when the shared cache is removed. What setup made may link into it."""
+    mark = places.shared_cache(world) / ".generation"
+    if not os.path.lexists(mark):
+        mark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError):  # A link is made whole, or not at all.
+            mark.symlink_to(os.urandom(8).hex())
+    with suppress(OSError):
+        return ascii(os.readlink(mark))
+    return ""
 
 
 def _own_store(world: World, grant: Grant) -> Path:

@@ -39,6 +39,15 @@ def shared_cache(world: World) -> Path:
     return world.caches / "shared"
 
 
+def workspaces_of(world: World) -> Path:
+    """Holds the checkouts that are kept for checks, each with a lock beside it."""
+    return world.home / "workspaces" / world.name
+
+
+def trash_of(home: Path) -> Path:
+    return home / "scratch/trash"
+
+
 def worktree_cache(world: World, slug: str) -> Path:
     """What the workers in one contract's worktree have added to the shared cache."""
     return world.caches / "worktrees" / slug

@@ -146,6 +146,7 @@ class Site:
         self._cell = backend.open(grant.place, self.gateway)
         self._resources.callback(self._cell.close)
 
+        self._resources.callback(caches.hold(world).release)
         cache = caches.choose(world, grant, backend)
         self._room = Room(
             world=world,

@@ -29,6 +29,18 @@ class Lock:
         self._fd = fd
         return True
 
+    def try_acquire_now(self) -> bool:
+        """For a lock that its users `share`. It fails while any of them has it."""
+        self._fd = self._open()
+        if not _try(self._fd, fcntl.LOCK_EX):
+            self.release()
+        return self._fd is not None
+
+    def share(self) -> None:
+        """Hold it together with any others who share it."""
+        self._fd = self._open()
+        fcntl.flock(self._fd, fcntl.LOCK_SH)
+
     def release(self) -> None:
         if self._fd is not None:
             os.close(self._fd)

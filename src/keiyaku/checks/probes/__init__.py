@@ -15,7 +15,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from keiyaku.checks.probes.files import files_under
+from keiyaku.checks.probes.files import files_named, files_under
 from keiyaku.checks.probes.loaded import loaded_files
 from keiyaku.checks.probes.stand_ins import plant_stand_ins
 from keiyaku.evidence.runners.collect import ReportCollector
@@ -70,10 +70,16 @@ class Probe:
         self._collector = ReportCollector()
         self._old_xml: set[bytes] = set()  # Digests of the files that were there before the check.
 
-    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
-        """Plant the probes, and return the whole environment to run the check with."""
+    def variables(self, env: Mapping[str, str], xml: Sequence[str] | None = None) -> dict[str, str]:
+        """Plant the probes, and return the whole environment to run the check with.
+
+        `xml` names all of the tree's XML files, if the caller knows them.
+        """
         self._plant()
-        self._old_xml = {_digest(file) for file in files_under(self._tree, ".xml")}
+        old = files_under(self._tree, ".xml")
+        if xml is not None:
+            old = files_named(self._tree, xml)
+        self._old_xml = {_digest(file) for file in old}
 
         home = self._home
         variables = dict(env)

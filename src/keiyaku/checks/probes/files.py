@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from keiyaku.evidence.runners.protocol import WrittenFile
@@ -29,6 +29,15 @@ def files_under(directory: Path, suffix: str) -> Iterator[WrittenFile]:
                 file = _read(entry.path)
                 if file:
                     yield file
+
+
+def files_named(directory: Path, names: Iterable[str]) -> Iterator[WrittenFile]:
+    """Those that `files_under` would find, of these paths that cross no link."""
+    for name in names:
+        if NO_REPORTS_IN.isdisjoint(name.split("/")):
+            file = _read(f"{directory}/{name}")
+            if file:
+                yield file
 
 
 def _read(path: str) -> WrittenFile | None:

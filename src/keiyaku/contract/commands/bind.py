@@ -11,6 +11,8 @@ from itertools import count
 from pathlib import Path
 
 from keiyaku.checks import setup
+from keiyaku.checks.base import Base
+from keiyaku.checks.workspaces import moving, tender
 from keiyaku.contract.commands import waiver
 from keiyaku.contract.record import gates
 from keiyaku.contract.record.entries import Actor, Bound, TaskLink
@@ -18,7 +20,7 @@ from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Terms
-from keiyaku.contract.worktree import ignored_work, leftovers
+from keiyaku.contract.worktree import ignored_work, leftovers, snapshot
 from keiyaku.errors import Refused
 from keiyaku.git.commits import refs
 from keiyaku.git.discover import linked_worktrees
@@ -72,14 +74,23 @@ def bind(
         repo.git("update-ref", branch_of(slug), base, "")
         with repo.locks.worktrees():  # Git fails on a worktree that another git has half made.
             worktree = Worktree.add(repo.git_dir, _require_vacant(parent / slug), branch_of(slug))
-        worktree.fill(base)
-        copied = setup.copy_included(repo.world, worktree.path)
         # A fork may start from another target's commit, but never from a worker's branch.
         runs_target = not target.is_a_workers and not (fork_of and fork_of.destination.is_a_workers)
         hooks = settings.worktree.create
-        if hooks:
-            with leftovers.noting_setup(repo, slug, worktree, base, copied):
-                setup.run_hooks(repo.world, hooks, worktree.path, progress, runs_target=runs_target)
+        tools = snapshot.tools()
+        with moving.shipping(repo.world, hooks, tools, base, worktree.path) as shipment:
+            worktree.fill(base)
+            copied = setup.copy_included(repo.world, worktree.path)
+            if shipment.is_all_of_setup():
+                shipment.unpack()
+            else:
+                with leftovers.noting_setup(repo, slug, worktree, base, copied):
+                    left = shipment.unpack()
+                    setup.run_hooks(
+                        repo.world, left, worktree.path, progress, runs_target=runs_target
+                    )
+        if shipment.is_cold and runs_target:
+            tender.start(repo.world, Base(tip, target.branch, target.remote), tools)
         if hooks or copied:
             ignored_work.note_setup(repo, slug, worktree.path, base)
         entry = Bound(

@@ -12,10 +12,10 @@ from itertools import chain
 
 from keiyaku.contract.terms.model import Terms
 from keiyaku.contract.terms.prefixes import PrefixIndex
+from keiyaku.system.globs import WILD, glob_covers
 from keiyaku.system.patterns import lazy_pattern
 
 OWN_FILES = ".keiyaku"
-_WILD = lazy_pattern(r"[*?\[\]{}]")
 _WILD_OR_ESCAPE = lazy_pattern(r"[*?\[\]{}\\]")
 
 
@@ -34,24 +34,12 @@ class PatternSet:
         for segment in path.split("/"):
             by_end += self._by_end.beginning(segment[::-1])
         fewest = min(by_start, by_end, key=lambda groups: sum(map(len, groups)))
-        return any(_covers(pattern, path) for pattern in chain.from_iterable(fewest))
+        return any(glob_covers(pattern, path) for pattern in chain.from_iterable(fewest))
 
 
 def covers(patterns: Iterable[str], path: str) -> bool:
     """Look up one path. For many paths, make a `PatternSet` once."""
-    return any(_covers(pattern.rstrip("/"), path) for pattern in patterns)
-
-
-def _covers(pattern: str, path: str) -> bool:
-    # The pattern is first taken as plain text, because brackets are common in names of routes.
-    if f"{path}/".startswith(f"{pattern}/"):
-        return True
-    if not _WILD.search(pattern):
-        return False
-    from wcmatch import glob
-
-    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
-    return glob.globmatch(path, [pattern, f"{pattern}/**"], flags=flags)
+    return any(glob_covers(pattern.rstrip("/"), path) for pattern in patterns)
 
 
 def outside_region(terms: Terms, paths: Iterable[str]) -> list[str]:
@@ -146,8 +134,8 @@ def _segments(pattern: str) -> tuple[str, ...]:
 def _segments_meet(a: str, b: str) -> bool:
     a = re.sub(r"\{.*\}", "*", a)
     b = re.sub(r"\{.*\}", "*", b)
-    a_parts = _WILD.split(a)
-    b_parts = _WILD.split(b)
+    a_parts = WILD.split(a)
+    b_parts = WILD.split(b)
     if len(a_parts) == 1 or len(b_parts) == 1:
         return a == b or fnmatchcase(a, b) or fnmatchcase(b, a)
     starts_agree = a_parts[0].startswith(b_parts[0]) or b_parts[0].startswith(a_parts[0])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from keiyaku.checks.setup import INCLUDE
+from keiyaku.checks.included import INCLUDE
 from keiyaku.git.checkout import untracked
 from keiyaku.git.ignored import is_env_file, unbuilt_files
 from keiyaku.git.run import Git

@@ -5,13 +5,14 @@ import os
 from msgspec import Struct, msgpack
 
 from keiyaku.checks import setup
-from keiyaku.checks.checkout import check_out
+from keiyaku.checks.checkout import check_out_for_worker
 from keiyaku.checks.scratch import Scratch
 from keiyaku.contract.exam import files as exam_files
 from keiyaku.contract.exam.files import ExamFile
 from keiyaku.contract.exam.rules import Flaw
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.worktree import snapshot
 from keiyaku.git import shallow, spare_index
 from keiyaku.git.staging import BY_PRODUCTS
 from keiyaku.git.trees import Tree
@@ -61,9 +62,10 @@ class Desk:
         repo = self._repo
         self.remove()
         commit = repo.tip(contract.destination, fetch=True)
-        check_out(repo.world, self.path, commit, ())
+        hooks = repo.settings().worktree.create
+        left = check_out_for_worker(repo.world, self.path, commit, hooks, snapshot.tools())
         self._stop_borrowing(commit)
-        setup.run_hooks(repo.world, repo.settings().worktree.create, self.path, progress)
+        setup.run_hooks(repo.world, left, self.path, progress)
         edited, new = self._changes(commit)
         by_setup = {os.fsencode(path): self._digest(path) for path in (*edited, *new)}
         if contract.exam:
