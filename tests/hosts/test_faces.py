@@ -262,7 +262,10 @@ def tool_for(case):
 def what_a_user_sees(project):
     """Files, refs, jobs, and every change of a task, a contract or a worker."""
     here = world(project)
-    paths = [*project.root.rglob("*"), *here.worktrees.rglob("*")]
+    paths = list(project.root.rglob("*"))
+    for worktree in here.worktrees.glob("*"):
+        if not worktree.name.startswith(".removing-"):  # The driver may still be deleting it.
+            paths += worktree.rglob("*")
     paths = [path for path in paths if path.is_file() and ".git" not in path.parts]
     contents = {path: path.read_bytes() for path in paths if ".sqlite" not in path.name}
     for ledger in project.root.glob("*.sqlite"):
