@@ -22,10 +22,15 @@ def crashes(tmp_path, first=1, stride=1):
             return
 
 
+def set_aside(project):
+    """A crash may leave these, until the next removal of a worktree."""
+    return set(project.home.glob("worktrees/*/.removing-*"))
+
+
 def assert_tidy(project, worktrees):
     assert len(project.git("worktree", "list").splitlines()) == 1 + worktrees
     assert len(project.git("branch", "--list", "kei/*").splitlines()) == worktrees
-    assert len(list(project.home.glob("worktrees/*/*"))) == worktrees
+    assert len(set(project.home.glob("worktrees/*/*")) - set_aside(project)) == worktrees
     assert not (project.root / ".git/index.lock").exists()
 
 
@@ -58,7 +63,9 @@ def test_a_killed_delivery_lands_exactly_once(project, tmp_path, first):
         assert landings(project) == expected
         assert project.git("status", "--short") == "?? mine"
         assert (project.root / "README.md").read_text() == content
+        wait_until(lambda: not is_held(lock))
         assert_tidy(project, 0)
+    assert not set_aside(project)
 
 
 def test_a_killed_abandon_loses_no_work(project, tmp_path):
@@ -71,3 +78,4 @@ def test_a_killed_abandon_loses_no_work(project, tmp_path):
         ref = contract.status()["rescued"]
         assert [project.git("show", f"{ref}:{name}") for name in "ab"] == ["committed", "loose"]
         assert_tidy(project, 0)
+    assert not set_aside(project)
