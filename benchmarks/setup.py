@@ -1,4 +1,4 @@
-"""What a clean checkout costs a check: with no setup, and with real dependencies to install.
+"""What its checkout costs a check: with no setup, and with real dependencies in a workspace.
 
 python benchmarks/setup.py    (needs uv, npm, and the package registries)
 """
@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from statistics import median
 
+from keiyaku.checks.base import Base
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.execute import execute
 from keiyaku.checks.model import Check
@@ -38,29 +39,31 @@ def shell(script, directory):
 def measure(name, root):
     install, script = PROJECTS[name]
     (root / ".keiyaku").mkdir(parents=True)
-    hooks = [{"argv": ["sh", "-c", install]}] if install else []
+    hooks = [{"argv": ["sh", "-c", install], "inputs": ["package*.json"]}] if install else []
     (root / ".keiyaku/settings.json").write_text(json.dumps({"worktree": {"create": hooks}}))
     if name == "npm":
         (root / "package.json").write_text(json.dumps({"dependencies": NODE}))
         shell("npm install --package-lock-only --no-audit", root)
     git = "git -c user.name=Benchmark -c user.email=benchmark@example.invalid"
-    commit = shell(f"git init -q && git add . && {git} commit -qm Begin && git rev-parse @", root)
+    commit = shell(
+        f"git init -qb main && git add . && {git} commit -qm Begin && git rev-parse @", root
+    )
     repo = Repository(World.at(root))
     bench = CheckContext(repo.world, repo.settings(), {}, lambda _: None)
 
     def once():
         started = time.monotonic()
-        done = execute(bench, Check(name, script), commit)
+        done = execute(bench, Check(name, script), commit, base=Base(commit, "main"))
         assert done.exit_code == 0, done.output
         return time.monotonic() - started
 
-    cold, warm = once(), median(once() for _ in range(1 if install else 20))
+    cold, warm = once(), median(once() for _ in range(5))
     mode = modes.mode(repo.world)
     print(f"{name:8} {mode}  cold {cold:.3f} s  warm {warm:.3f} s  ({warm / cold:.2f} of cold)")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         os.environ["KEIYAKU_HOME"] = f"{scratch}/home"
         for name in sys.argv[1:] or PROJECTS:
             measure(name, Path(scratch, name))

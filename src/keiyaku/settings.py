@@ -241,6 +241,10 @@ def temporal(world: World) -> Temporal | None:
     return msgspec.convert(users_keys(world), Settings).temporal
 
 
+def cache_bytes(world: World) -> int:
+    return msgspec.convert(users_keys(world), Settings).cache_bytes
+
+
 def openings(world: World) -> Openings:
     """What the user's settings open everywhere, and what `keiyaku allow` opened here."""
     everywhere = sandbox(world)

@@ -1,17 +1,25 @@
 import os
 import sys
+import time
 
 import pytest
 from msgspec import json
 
-from keiyaku import settings
+from keiyaku import executor, settings
 from keiyaku.checks import included, setup
+from keiyaku.checks.base import Base
+from keiyaku.checks.context import CheckContext
+from keiyaku.checks.fences import FenceRun
+from keiyaku.checks.model import Check
+from keiyaku.checks.remote import execute_elsewhere
 from keiyaku.checks.workspaces import tender
 from keiyaku.errors import Refused
 from keiyaku.settings import Hook
 from keiyaku.system.files import sha256_of
+from keiyaku.system.locks import Lock
 from keiyaku.world import World
 from support.contracts import ungated
+from support.hints import follow
 from support.project import wait_until, write
 from support.workspaces import delivery, root_of, run
 
@@ -138,3 +146,64 @@ def test_inputs_that_can_match_nothing_are_refused(project, inputs):
     project.settings(worktree={"create": [{"argv": ["true"], "inputs": inputs}]})
     with pytest.raises(Refused, match=r"create\[0\]"):
         settings.load(World.at(project.root))
+
+
+def test_the_oldest_that_is_not_in_use_is_evicted(project):
+    project.settings(worktree={"create": [INSTALL]})
+    steps_run(project)
+    root = root_of(project)
+    for number in (1, 2, 3):
+        write(root, {f"{number}/tree/large": "x" * 10**6})
+        os.utime(root / str(number), (time.time() - 100 + number,) * 2)
+    project.user_settings(cacheGigabytes=0.0029)
+    said = project.run("doctor", exit=None).stdout
+    assert "4 workspaces and the shared caches use 0.00 GB of 0.0029 GB" in said
+    with Lock(root / "1.lock"):
+        os.utime(root / "1.lock", (0, 0))
+        follow(project, said, "upkeep/doctor: keiyaku clean")
+    assert sorted(path.name for path in root.glob("*/")) == ["0", "1", "3"]
+
+    (root / "3/busy").touch()
+    assert "workspace of a killed check" in project.run("reconcile").stdout
+    project.run("clean", "--older-than", "0s")
+    assert not list(root.glob("*/"))
+    assert steps_run(project) == ["deps"]
+
+
+def test_a_runner_keeps_what_the_targets_setup_made(project, monkeypatch):
+    step = {"argv": ["sh", "-c", "date +%N > deps"], "inputs": ["lock"]}
+    project.settings(worktree={"create": [step]})
+    # The parcel is handed straight to the runner's side, as Temporal would hand it.
+    monkeypatch.setattr(executor, "submit", lambda *order: order[3](*order[4:]))
+    world = World.at(project.root)
+    context = CheckContext(world, settings.load(world))
+
+    def elsewhere(files):
+        base = Base(project.git("rev-parse", "main"), "main")
+        fences = [FenceRun(Check("check", "cat deps code; git diff --name-only main"))]
+        (done,) = execute_elsewhere(context, fences, delivery(project, files), None, base)
+        return done.output.split()
+
+    made, *rest = elsewhere({"code": "2\n"})
+    assert rest == ["2", "code"]
+    assert elsewhere({"lock/a": "2\n"})[0] != made
+    project.commit({"code": "3\n"})
+    assert elsewhere({"new": ""}) == [made, "3", "new"]
+
+
+@pytest.mark.needs("go")
+def test_go_finds_the_target_built_and_each_run_has_its_own_godebug(project):
+    files = {
+        "go.mod": "module shop\n\ngo 1.20\n",
+        "price/price.go": "package price\n\nconst Price = 1\n",
+        "main.go": 'package main\n\nimport "shop/price"\n\nfunc main() { print(price.Price) }\n',
+    }
+    project.commit(files)
+    changed = delivery(project, {"main.go": files["main.go"] + "\nconst Tax = 1\n"})
+    script = "go build -v ./... 2>&1; echo $GODEBUG"
+    first, said = run(project, script, changed)
+    assert said == ["filling the shared cache: go test -exec=true ./..."]
+    assert first.output.split()[:-1] == ["shop"]
+    second, said = run(project, script, changed)
+    assert not said
+    assert first.output.split()[-1] != second.output.split()[-1]

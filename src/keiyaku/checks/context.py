@@ -23,3 +23,4 @@ class CheckContext(Struct, frozen=True):
     keep: Callable[[str], None] = lambda _: None
     # In a stack, the numbers of the runs by which its lower members were verified.
     runs_below: Collection[int] = ()
+    is_passing: bool = False  # The repository goes after this run, so nothing is kept for it.

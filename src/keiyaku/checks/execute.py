@@ -90,7 +90,8 @@ def execute_in_order(
     ):
         if context.cancelled():
             raise Cancelled
-        tender.start_if_due(world)
+        if not context.is_passing:
+            tender.start_if_due(world)
         env["KEIYAKU_PORT"] = str(port)
         env.pop("KEIYAKU_HIDDEN", None)
         env.pop("KEIYAKU_BASE", None)
@@ -128,7 +129,8 @@ def _checkout(
 ) -> Iterator[Ready]:
     """A workspace where that saves time, and otherwise a fresh checkout in `scratch`."""
     world = context.world
-    if not base or directories or not tender.is_worth_it(world, context.settings):
+    is_for_once = bool(directories) or context.is_passing
+    if not base or is_for_once or not tender.is_worth_it(world, context.settings):
         check_out(world, scratch / "room/tree", commit, directories, base)
         yield Ready(scratch, context.settings.worktree.create)
         return

@@ -8,6 +8,7 @@ from msgspec import json
 from keiyaku import settings
 from keiyaku.checks.base import Base
 from keiyaku.checks.context import CheckContext
+from keiyaku.checks.scratch import Scratch
 from keiyaku.checks.workspaces import disk, pool
 from keiyaku.sandbox import places
 from keiyaku.system import crashes
@@ -25,7 +26,8 @@ def main(root: str, git_dir: str, home: str, order: str, *tools: str) -> None:
         chosen = settings.load(world)
         if target:
             variables = dict(tool.split("=", 1) for tool in tools)
-            pool.warm(CheckContext(world, chosen, variables), target)
+            with Scratch(world).directory():  # While there is one, `clean` leaves the caches.
+                pool.warm(CheckContext(world, chosen, variables), target)
         disk.keep_within(world.home, chosen.cache_bytes)
 
 

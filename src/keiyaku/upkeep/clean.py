@@ -7,10 +7,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from keiyaku import settings
 from keiyaku.akuma.model.records import Worker
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import lifecycle
 from keiyaku.checks.scratch import Scratch
+from keiyaku.checks.workspaces import disk
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.errors import Refused
@@ -45,6 +47,7 @@ class Cleaner:
         if self._world.state.is_dir():
             for worker in self._store.idle_since(self._cutoff):
                 self._clean_worker(worker)
+            self._clean_workspaces()
             self._clean_caches()
             self._clean_saved_work()
             if self._world.git_dir:
@@ -192,6 +195,16 @@ class Cleaner:
         for directory in scratch.abandoned():
             self._remove("scratch directories", [directory])
             self._remove("lock files", [directory.with_suffix(".lock")])
+
+    def _clean_workspaces(self) -> None:
+        home = self._world.home
+        for workspace in disk.workspaces_of(self._world):
+            is_due = workspace.last_used < self._cutoff or disk.is_left_by_a_kill(workspace)
+            if is_due and disk.evict(home, workspace, dry_run=self._dry_run):
+                self._count(workspace.kind, 1, workspace.bytes)
+        if not self._dry_run:
+            for evicted in disk.keep_within(home, settings.cache_bytes(self._world)):
+                self._count(evicted.kind, 1, evicted.bytes)
 
     def _clean_caches(self) -> None:
         """Every sandbox reads the shared cache, so none may be running, or start meanwhile."""

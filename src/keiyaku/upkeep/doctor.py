@@ -14,6 +14,7 @@ from keiyaku import settings
 from keiyaku.akuma.create import archetypes
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store import schema
+from keiyaku.checks.workspaces import disk
 from keiyaku.consent import trust
 from keiyaku.contract.record import journal
 from keiyaku.contract.record.state import Contract
@@ -25,6 +26,7 @@ from keiyaku.git.run import Git
 from keiyaku.sandbox import modes
 from keiyaku.sandbox.backends import registry as backends
 from keiyaku.system import bell, db
+from keiyaku.system.text import counted
 from keiyaku.world import Address, World
 
 OLDEST_GIT = (2, 39)
@@ -58,6 +60,7 @@ def examine(world: World) -> Iterator[Diagnosis]:
         "agents": _agents,
         "databases": _databases,
         "worktrees": _worktrees,
+        "disk": _disk,
     }
     for subject, examination in examinations.items():
         try:
@@ -119,6 +122,25 @@ def _way_to_bubblewrap(obstacle: str) -> str:
     else:
         step = "let bwrap make user namespaces"
     return f"none is needed; for a private loopback and /tmp as well, {step}"
+
+
+def _disk(world: World) -> Iterator[Diagnosis]:
+    try:
+        limit = settings.cache_bytes(world)
+    except KeiyakuError:  # That is reported with the settings.
+        return
+    held = disk.holdings(world.home)
+    used = sum(holding.bytes for holding in held)
+    count = sum(holding.kind == disk.WORKSPACE for holding in held)
+    message = (
+        f"{counted(count, 'workspace')} and the shared caches use {used / 1e9:.2f} GB"
+        f" of {limit / 1e9:g} GB"
+    )
+    if used <= limit:
+        yield Diagnosis("disk", "ok", message)
+        return
+    fix = f"evict what is not in use, or raise `cacheGigabytes` in {world.home / 'settings.json'}"
+    yield Diagnosis("disk", "note", message, f"{fix}; to evict, run: keiyaku clean")
 
 
 def _settings(world: World) -> Iterator[Diagnosis]:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import lifecycle, relocate
+from keiyaku.checks.workspaces import disk
 from keiyaku.contract.commands import bind, deliver
 from keiyaku.contract.commands.change import retry
 from keiyaku.contract.commands.heal import heal
@@ -46,6 +47,10 @@ def repair_place(world: World) -> Iterator[RepairNote]:
     """Repair what concerns the World's own place, and no contract."""
     yield from _relocate_workers(world)
     yield from _finish_guards(world)
+    for workspace in disk.workspaces_of(world):
+        # It may hold hidden files, and its next user would check it out again anyway.
+        if disk.is_left_by_a_kill(workspace) and disk.evict(world.home, workspace):
+            yield RepairNote(str(workspace.path), "removed this workspace of a killed check")
 
 
 def _finish_guards(world: World) -> Iterator[RepairNote]:

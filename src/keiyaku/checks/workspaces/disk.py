@@ -7,12 +7,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from keiyaku.git.private_place import HELD
 from keiyaku.sandbox import caches, places
-from keiyaku.system.locks import Lock
+from keiyaku.system.locks import Lock, is_held
 from keiyaku.system.trash import Trash
+from keiyaku.world import World
 
 WORKSPACE = "workspaces"
 CACHE = "package caches"
+REPOSITORY = "runners' repositories"
 _BLOCK = 512
 
 
@@ -28,14 +31,27 @@ class Holding(Struct, frozen=True):
 
 def holdings(home: Path) -> list[Holding]:
     """Oldest first."""
-    found = []
-    for kind, path, lock in _places(home):
-        with suppress(FileNotFoundError):
-            used = path.stat().st_mtime
-            if lock.exists():  # A cache's users touch it.
-                used = max(used, lock.stat().st_mtime)
-            found.append(Holding(kind, path, lock, used, size_of(path)))
+    found = [_holding(*place) for place in _places(home)]
     return sorted(found, key=lambda holding: holding.last_used)
+
+
+def workspaces_of(world: World) -> list[Holding]:
+    return [
+        _holding(WORKSPACE, path, path.with_suffix(".lock"))
+        for path in places.workspaces_of(world).glob("[0-9]*/")
+    ]
+
+
+def _holding(kind: str, path: Path, lock: Path) -> Holding:
+    used = 0.0
+    for each in (path, lock):  # Those who share a lock touch it.
+        with suppress(FileNotFoundError):
+            used = max(used, each.stat().st_mtime)
+    return Holding(kind, path, lock, used, size_of(path))
+
+
+def is_left_by_a_kill(workspace: Holding) -> bool:
+    return (workspace.path / "busy").exists() and not is_held(workspace.lock)
 
 
 def _places(home: Path) -> Iterator[tuple[str, Path, Path]]:
@@ -43,6 +59,8 @@ def _places(home: Path) -> Iterator[tuple[str, Path, Path]]:
         yield WORKSPACE, path, path.with_suffix(".lock")
     for path in home.glob("caches/*/shared"):
         yield CACHE, path, caches.lock_of(path)
+    for path in home.glob("runner/*/"):
+        yield REPOSITORY, path, path.with_suffix(".lock")
 
 
 def size_of(top: Path) -> int:
@@ -59,7 +77,8 @@ def size_of(top: Path) -> int:
 
 def _has_worktrees(home: Path, cache: Holding) -> bool:
     """What setup installed in a worktree may link into the cache."""
-    return any((home / "worktrees" / cache.path.parent.name).glob("[!.]*/.git"))
+    worktrees = home / "worktrees" / cache.path.parent.name
+    return any(worktrees.glob("[!.]*/.git")) or any(worktrees.glob(f"{HELD}*/*/.git"))
 
 
 def evict(home: Path, holding: Holding, *, dry_run: bool = False) -> bool:

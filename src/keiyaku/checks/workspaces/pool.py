@@ -13,7 +13,7 @@ from keiyaku.checks.fences import Ready
 from keiyaku.checks.workspaces import listing, preparing, products, tender
 from keiyaku.checks.workspaces.workspace import Workspace
 from keiyaku.git.run import Git
-from keiyaku.sandbox import places
+from keiyaku.sandbox import caches, places
 from keiyaku.system.bounded import Cancelled
 from keiyaku.system.locks import Lock
 
@@ -87,6 +87,7 @@ def warm(context: CheckContext, target: Base) -> None:
 
 @contextmanager
 def _using(context: CheckContext, lock: Lock, *, has_secrets: bool) -> Iterator[Workspace]:
+    cache = caches.hold(context.world)  # What setup made may link into it.
     try:
         workspace = Workspace(context.world, lock.path.with_suffix(""))
         workspace.open()
@@ -95,6 +96,7 @@ def _using(context: CheckContext, lock: Lock, *, has_secrets: bool) -> Iterator[
         finally:
             workspace.close(has_secrets=has_secrets)
     finally:
+        cache.release()
         lock.release()
 
 
