@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from keiyaku.checks import setup
 from keiyaku.checks.base import Base
-from keiyaku.checks.checkout import check_out_for_worker
+from keiyaku.checks.workspaces.moving import check_out_for_worker
 from keiyaku.contract.commands.judge import judge
 from keiyaku.contract.record.entries import ANY_CHANGE, Actor, Delivered
 from keiyaku.contract.record.gates import REVIEWED

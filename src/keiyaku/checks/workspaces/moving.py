@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from keiyaku.checks import included
+from keiyaku.checks.base import Base
+from keiyaku.checks.checkout import check_out
 from keiyaku.checks.scratch import Scratch
 from keiyaku.checks.workspaces import paths, products
 from keiyaku.checks.workspaces.products import Product
@@ -34,6 +36,9 @@ def mentions(tree: Path, made: Sequence[str], steps: Sequence[Hook]) -> list[str
     """The text files and links in `made` that name the tree. None if it cannot be moved."""
     if not made or any(paths.is_within(name, {".git"}) for name in made):
         return None
+    for name in made:  # A directory that cannot be written cannot be renamed.
+        if not (tree / name).lstat().st_mode & 0o200 and (tree / name).is_dir():
+            return None
     has_environment = any((tree / name / "pyvenv.cfg").exists() for name in made)
     if not has_environment and _may_keep_one_outside(tree, steps):
         return None
@@ -82,6 +87,7 @@ class Shipment:
     """A product on its way to a new checkout, if there is one that will do."""
 
     def __init__(self, hooks: Sequence[Hook], tree: Path) -> None:
+        self.is_cold = False  # No workspace has a product for this commit, though one could.
         self._hooks = hooks
         self._tree = tree
         self._product: Product | None = None
@@ -96,11 +102,6 @@ class Shipment:
         self._is_ignored = product.is_ignored and same_rules
         self._product = product
         self._copied = pool.submit(_copy_for, product, place / "files", self._tree)
-
-    @property
-    def is_cold(self) -> bool:
-        """Whether steps have to run that a workspace could have saved."""
-        return not self._product and bool(products.reusable(self._hooks))
 
     def is_all_of_setup(self) -> bool:
         """Whether no step is left to run, and git will see nothing of it."""
@@ -140,9 +141,10 @@ def shipping(
     shipment = Shipment(hooks, tree)
     git = Git(world.require_git())
     product = None
-    if products.reusable(hooks) and _is_plain(str(tree)):
-        product = _movable(world, git, hooks, tools, commit)
-    if not product:
+    if products.reusable(hooks):
+        product = _best(world, git, hooks, tools, commit)
+        shipment.is_cold = not product
+    if not product or product.mentions is None or not _are_plain(product.origin, str(tree)):
         yield shipment
         return
     with Scratch(world).directory() as place, ThreadPoolExecutor(1) as pool:
@@ -150,21 +152,33 @@ def shipping(
         yield shipment
 
 
-def _movable(
+def check_out_for_worker(
+    world: World,
+    tree: Path,
+    commit: str,
+    hooks: Sequence[Hook],
+    tools: Mapping[str, str],
+    base: Base | None = None,
+) -> Sequence[Hook]:
+    """Check out `commit`, with what setup is known to make of it. Returns the steps left to run."""
+    with shipping(world, hooks, tools, commit, tree) as shipment:
+        check_out(world, tree, commit, (), base)
+        return shipment.unpack()
+
+
+def _best(
     world: World, git: Git, hooks: Sequence[Hook], tools: Mapping[str, str], commit: str
 ) -> Product | None:
     for key in reversed(products.keys(world, hooks, tools, included.fingerprints(world))):
         for directory in places.workspaces_of(world).glob(f"[0-9]*/products/{key}"):
             product = products.read(directory)
-            if not product or product.mentions is None or not _is_plain(product.origin):
-                continue
-            if product.serves(git, commit):
+            if product and product.serves(git, commit):
                 return product
     return None
 
 
-def _is_plain(path: str) -> bool:
-    return len(path) <= _LONGEST_PATH and bool(re.fullmatch(_PLAIN_PATH, path))
+def _are_plain(*places: str) -> bool:
+    return all(len(path) <= _LONGEST_PATH and re.fullmatch(_PLAIN_PATH, path) for path in places)
 
 
 def _copy_for(product: Product, staged: Path, tree: Path) -> Path:

@@ -10,7 +10,7 @@ from keiyaku.checks import included, priming, slots
 from keiyaku.checks.base import Base
 from keiyaku.checks.context import CheckContext
 from keiyaku.checks.fences import Ready
-from keiyaku.checks.workspaces import listing, preparing, products, tender
+from keiyaku.checks.workspaces import disk, listing, preparing, products, tender
 from keiyaku.checks.workspaces.workspace import Workspace
 from keiyaku.git.run import Git
 from keiyaku.sandbox import caches, places
@@ -71,7 +71,7 @@ def warm(context: CheckContext, target: Base) -> None:
         product = products.best(git, directory / "products", keys[-1:], target.commit)
         if (directory / "note").exists() and (product or not keys):
             continue
-        if not tender.has_room(context, directory):
+        if not _has_room(context, directory):
             return
         lock = Lock(directory.with_suffix(".lock"))
         if not lock.try_acquire():
@@ -98,6 +98,14 @@ def _using(context: CheckContext, lock: Lock, *, has_secrets: bool) -> Iterator[
     finally:
         cache.release()
         lock.release()
+
+
+def _has_room(context: CheckContext, directory: Path) -> bool:
+    """Whether preparing this workspace ahead would leave its project within half the limit."""
+    if directory.exists():
+        return True
+    sizes = [disk.size_of(each) for each in directory.parent.glob("[0-9]*/")]
+    return sum(sizes) + max(sizes, default=0) <= context.settings.cache_bytes // 2
 
 
 def _directories(context: CheckContext) -> list[Path]:

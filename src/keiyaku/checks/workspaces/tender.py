@@ -4,14 +4,11 @@ import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec import json
 
 from keiyaku.checks import included
 from keiyaku.checks.base import Base
-from keiyaku.checks.context import CheckContext
-from keiyaku.checks.workspaces import disk
 from keiyaku.sandbox import places
 from keiyaku.settings import Settings
 from keiyaku.system import background
@@ -43,14 +40,6 @@ def is_large(world: World) -> bool:
             return True
     sizes = included.sizes(world)
     return len(sizes) >= MANY_FILES or sum(sizes) >= MANY_BYTES
-
-
-def has_room(context: CheckContext, directory: Path) -> bool:
-    """Whether preparing this workspace ahead would leave its project within half the limit."""
-    if directory.exists():
-        return True
-    sizes = [disk.size_of(each) for each in directory.parent.glob("[0-9]*/")]
-    return sum(sizes) + max(sizes, default=0) <= context.settings.cache_bytes // 2
 
 
 def start(world: World, target: Base | None = None, tools: Mapping[str, str] = {}) -> None:

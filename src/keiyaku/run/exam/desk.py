@@ -5,8 +5,8 @@ import os
 from msgspec import Struct, msgpack
 
 from keiyaku.checks import setup
-from keiyaku.checks.checkout import check_out_for_worker
 from keiyaku.checks.scratch import Scratch
+from keiyaku.checks.workspaces.moving import check_out_for_worker
 from keiyaku.contract.exam import files as exam_files
 from keiyaku.contract.exam.files import ExamFile
 from keiyaku.contract.exam.rules import Flaw
