@@ -95,6 +95,5 @@ def measure(count, work, check=CHECK):
 if __name__ == "__main__":
     measure(20, plain_file)
     measure(20, clashing_file)
-    measure(200, plain_file)
     measure(12, code_and_test, SUITE)
     measure(12, code_test_and_data, SUITE)
