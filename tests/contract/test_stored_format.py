@@ -28,7 +28,7 @@ ENTRIES = {
     "setback": "cause reason hint paths checks before",
     "retried": "",
     "merge": "tip paths",
-    "judged": "gate satisfied terms change summary accepts",
+    "judged": "gate satisfied terms change summary accepts comments base head",
     "intent": "old new commit",
     "intent-dropped": "",
     "overtaken": "tip",
@@ -43,6 +43,7 @@ PARTS = {
     e.Actor: "name worker forked_from called_by",
     e.Exam: "files answer subject archetype run_by tests corrected downloads",
     e.TaskLink: "id world",
+    e.Comment: "path line text",
     e.Concern: "kind path line text holds silences",
     e.CheckRun: "exit_code seconds report tail number base after_failure flaky known false_start",
     e.CheckResult: "name passed script verdict exit_code seconds tail failing lapses hidden run"

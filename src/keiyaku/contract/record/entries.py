@@ -263,6 +263,17 @@ class MergeBegun(Stamped, frozen=True, tag="merge"):
     paths: tuple[str, ...]
 
 
+class Comment(Struct, frozen=True):
+    """A reviewer's remark on one line of a file, as the file stood in the change."""
+
+    path: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.text}"
+
+
 class Judged(Stamped, frozen=True, tag="judged"):
     """A review, or evidence for a custom gate, with the terms and the change that it is about."""
 
@@ -272,6 +283,10 @@ class Judged(Stamped, frozen=True, tag="judged"):
     change: str
     summary: str = ""
     accepts: tuple[str, ...] = ()  # Changed tests or their files, or ANY_CHANGE.
+    comments: tuple[Comment, ...] = ()
+    # The commits between which the judged change lies. An older journal has neither.
+    base: str = ""
+    head: str = ""
 
 
 class Intent(Stamped, frozen=True, tag="intent"):
