@@ -56,7 +56,8 @@ def test_two_machines_land_on_one_branch_each_on_its_true_tip(project, remote, t
     signals.wait_for("ran", times=2)
     signals.release("ran")
     assert [result_of(racer)["state"] for racer in racers] == ["landed", "landed"]
-    assert (sorted(landings(remote)), len(signals.seen)) == (["kei/other", "kei/project"], 3)
+    # Each machine runs its work and, for proof, the target. One runs again on the new tip.
+    assert (sorted(landings(remote)), len(signals.seen)) == (["kei/other", "kei/project"], 5)
     assert landings(project) == []
     assert "without a contract" not in project.run("status").stdout
 
