@@ -132,6 +132,32 @@ class Temporal(Section, frozen=True):
     lost_after_seconds: Annotated[float, Meta(gt=0)] = 30
 
 
+Count = Annotated[int, Meta(ge=1)]
+
+
+class RunDefaults(Section, frozen=True):
+    """What `run` takes for an option that is neither typed nor remembered by the contract."""
+
+    worker: str | None = None
+    reviewer: str | None = None
+    examiner: str | None = None
+    rounds: Count | None = None
+    attempts: Count = 1
+    jobs: Count = 1
+    budget: Annotated[float, Meta(gt=0)] | None = None
+    turn_timeout: str | None = None
+    silence_timeout: str | None = None
+    gates: tuple[str, ...] | None = None
+    proof: Literal["required", "none"] | None = None
+    target: str | None = None
+    pull_request: bool = False
+
+    def __post_init__(self) -> None:
+        for limit in (self.turn_timeout, self.silence_timeout):
+            if limit is not None and parse_duration(limit) <= 0:
+                raise ValueError("a timeout of `run` must be more than 0")
+
+
 class Settings(Struct, frozen=True, rename="camel"):
     gates: dict[str, Bundle] = field(default_factory=dict)
     worktree: WorktreeHooks = WorktreeHooks()
@@ -142,6 +168,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     region: Literal["enforce", "advise"] = "enforce"
     proof: Literal["required", "none"] = "required"  # `none` waives it for every contract.
     landing: Literal["push", "pull-request"] = "push"  # For a target on a remote.
+    run: RunDefaults = RunDefaults()
     stack_size: Annotated[int, Meta(ge=1)] = 64
     temporal: Temporal | None = None
     sandbox: Literal["on", "off", "ask"] | Openings = "on"

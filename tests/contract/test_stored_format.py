@@ -22,6 +22,7 @@ ENTRIES = {
     "exam-set": "exam",
     "disputed": "argument",
     "exam-upheld": "why",
+    "run-options": "options",
     "run-ended": "outcome reason",
     "delivered": "head base change env ignored concerns",
     "verified": "tip tree basis checks strayed unconfined proof",
@@ -42,6 +43,7 @@ ENTRIES = {
 PARTS = {
     e.Actor: "name worker forked_from called_by",
     e.Exam: "files answer subject archetype run_by tests corrected downloads",
+    e.RunOptions: "worker reviewer examiner rounds budget turn_seconds silence_seconds",
     e.TaskLink: "id world",
     e.Comment: "path line text",
     e.Concern: "kind path line text holds silences",

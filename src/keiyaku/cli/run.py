@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from keiyaku.api.operation import failure_of
 from keiyaku.cli import receipts
-from keiyaku.cli.common import Face, command, read_document, read_words, table
+from keiyaku.cli.common import Face, command, duration, read_document, read_words, table
 from keiyaku.cli.contracts import (
     document_from,
     gates_option,
@@ -39,10 +39,12 @@ LONGEST_REMARK = 160
 @click.option("--worker", metavar="A[,B]", help="Who works, and who takes over.")
 @click.option("--reviewer", metavar="A", help="The archetype that reviews it; else you do.")
 @click.option("--examiner", metavar="A", help="Who first writes hidden tests from the terms.")
-@click.option("--rounds", type=click.IntRange(1), default=3, help="Tries for each worker (3).")
-@click.option("--attempts", type=click.IntRange(1), default=1, help="Rivals, of which one lands.")
-@click.option("-j", "--jobs", type=click.IntRange(1), default=1, help="Contracts at once.")
+@click.option("--rounds", type=click.IntRange(1), help="Tries for each worker (3).")
+@click.option("--attempts", type=click.IntRange(1), help="Rivals, of which one lands.")
+@click.option("-j", "--jobs", type=click.IntRange(1), help="Contracts at once.")
 @click.option("--budget", type=float, metavar="USD", help="The most that the whole run spends.")
+@click.option("--turn-timeout", type=duration, metavar="D", help="The longest turn (2h).")
+@click.option("--silence-timeout", type=duration, metavar="D", help="The longest silence (30m).")
 @click.option("--detach", is_flag=True, help="Go on without this terminal.")
 def run(face: Face, names: tuple[str, ...], objective: str | None, **options: Any) -> None:
     """Brief a worker, check its work, and go back to it until that lands."""

@@ -106,6 +106,32 @@ def _landing(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
     return ""
 
 
+def _run(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    own = users.get("run", {})
+    if entry.name in ("rounds", "jobs", "turnTimeout", "silenceTimeout"):
+        return ""
+    if entry.name in ("worker", "reviewer", "examiner"):
+        return "it would choose which agent's program is run, and paid"
+    if entry.name == "budget":
+        limit = own.get("budget")
+        if limit is not None and (entry.value is None or entry.value > limit):
+            return "it would raise your budget"
+        return ""
+    if entry.name == "attempts":
+        if entry.value > own.get("attempts", 1):
+            return "it would pay for more rivals"
+        return ""
+    if entry.name == "gates":
+        expected = own.get("gates") or _meaning_without_project("default", users.get("gates", {}))
+        lost = [gate for gate in expected if gate not in (entry.value or ())]
+        if lost:
+            return f"it would let work land without the gate {' or '.join(lost)}"
+        return ""
+    if entry.name == "proof":
+        return _proof(entry, users)
+    return "it would change where or how work lands"
+
+
 JUDGES: dict[str, Callable[[ProjectEntry, Mapping[str, Any]], str]] = {
     "gates": _bundle,
     "checks": _check,
@@ -114,6 +140,7 @@ JUDGES: dict[str, Callable[[ProjectEntry, Mapping[str, Any]], str]] = {
     "region": _region,
     "proof": _proof,
     "landing": _landing,
+    "run": _run,
     "parallelChecks": _harmless,
     "stackSize": _harmless,
 }

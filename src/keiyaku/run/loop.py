@@ -40,6 +40,8 @@ class LoopOptions(Struct, frozen=True):
     rounds: int  # How many rounds each archetype gets.
     red_target: RedTarget | None = None  # Only a run of the ready tasks has one.
     examiner: str | None = None  # The archetype that sets an exam before the work.
+    turn_seconds: float = 2 * 3600
+    silence_seconds: float = 30 * 60
 
 
 class Shortfall(Struct, frozen=True):

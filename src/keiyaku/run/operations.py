@@ -5,31 +5,32 @@ import shlex
 from collections.abc import Iterable, Sequence
 from itertools import chain, repeat
 
+from msgspec.structs import replace
+
 from keiyaku import task_link
 from keiyaku.api.akuma_handles import Akumas
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Operations, Session, operation
 from keiyaku.contract.commands import waiver
 from keiyaku.contract.record import project_settings
-from keiyaku.contract.record.gates import REVIEWED, VERIFIED
 from keiyaku.contract.record.proof import waived_by
+from keiyaku.contract.record.run_options import RunOptions
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms import parse
 from keiyaku.contract.terms.markdown import Outline
 from keiyaku.errors import Refused, Usage
 from keiyaku.run.exam import marking
-from keiyaku.run.loop import LoopOptions
+from keiyaku.run.options import ARCHETYPE, Choices, archetypes, of_settings
 from keiyaku.run.report import ContractReport, RunResult
 from keiyaku.run.scheduler import RunScheduler
 from keiyaku.run.work_source import BindOptions, WorkSource
 from keiyaku.run.workers import RunWorkers
 from keiyaku.sandbox import modes
+from keiyaku.settings import RunDefaults
 from keiyaku.system.background import spawn_detached
 from keiyaku.system.text import first_few
 from keiyaku.task.store import TaskStore
-
-DEFAULT_ARCHETYPE = "worker"
 
 
 class Runs(Operations):
@@ -50,16 +51,18 @@ class Runs(Operations):
         worker: str | None = None,
         reviewer: str | None = None,
         examiner: str | None = None,
-        rounds: int = 3,
-        attempts: int = 1,
-        jobs: int = 1,
+        rounds: int | None = None,
+        attempts: int | None = None,
+        jobs: int | None = None,
         budget: float | None = None,
+        turn_timeout: float | None = None,
+        silence_timeout: float | None = None,
         detach: bool = False,
     ) -> RunResult:
         """Have workers fulfil contracts or ready tasks, going back to them with each failure.
 
         `worker` may be several archetypes with commas between: each takes over from the last.
-        By default it is the one that these contracts last had, or else `worker`.
+        An option that is left out is as the contract last had it, or else as the settings say.
         Work that nobody reviews needs proof, unless `proof` is `none`.
         An `examiner` first writes hidden tests from the terms, which the work must pass.
         """
@@ -70,8 +73,11 @@ class Runs(Operations):
             raise Usage("usage", "run takes one of: contracts, --objective, --ready")
         if contracts:
             _refuse_bind_options(bind_options)
-        if not all(check.strip() for check in checks) or min(rounds, attempts, jobs) < 1:
+        counts = [count for count in (rounds, attempts, jobs) if count is not None]
+        if not all(check.strip() for check in checks) or min(counts, default=1) < 1:
             raise Usage("usage", "--check needs a command, and a count is at least 1")
+        if not all(limit is None or limit > 0 for limit in (turn_timeout, silence_timeout)):
+            raise Usage("usage", "a timeout must be longer than 0")
 
         if waived_by(proof) and session.worker:
             raise waiver.refusal()
@@ -83,21 +89,32 @@ class Runs(Operations):
         ids = [Contracts(session).status(name).id for name in contracts]
         if objective is not None:
             documents = [parse.compose(objective)]
-        required_gates = _required_gates(reviewer, checks, examiner)
-        work = WorkSource(
-            session, repo, bind_options, required_gates=required_gates, attempts=attempts
+        defaults = repo.settings().run
+        if not contracts:
+            bind_options = _over_defaults(bind_options, defaults)
+        attempts = attempts or defaults.attempts
+        jobs = jobs or defaults.jobs
+        typed = RunOptions(
+            worker, reviewer, examiner, rounds, budget, turn_timeout, silence_timeout
         )
-        if worker is None:
-            if ready:
-                worker = _last_archetype(work.left_unfinished())
-            else:
-                worker = _last_archetype(_already_bound(repo, work, ids, documents))
-        archetypes = tuple(name.strip() for name in worker.split(","))
-        options = LoopOptions(archetypes, reviewer, rounds, examiner=examiner)
-        if ready:
-            options = LoopOptions(archetypes, reviewer, rounds, work.red_target, examiner)
-        self._require_rights_and_archetypes(options, budget)
-        if examiner is not None:
+        choices = Choices(typed, of_settings(defaults))
+        work = WorkSource(
+            session, repo, bind_options, choices=choices, ready=ready, attempts=attempts
+        )
+        if ready and worker is None and defaults.worker is None:
+            last = _last_archetype(work.left_unfinished())
+            choices = Choices(typed, replace(choices.defaults, worker=last))
+            work = WorkSource(
+                session, repo, bind_options, choices=choices, ready=ready, attempts=attempts
+            )
+        bound = _already_bound(repo, work, ids, documents)
+        in_use = [choices.for_contract(contract) for contract in bound]
+        if ready or len(bound) < len(ids) + len(documents):
+            in_use.append(choices.for_new_contract())
+        budget = min((each.budget for each in in_use if each.budget is not None), default=None)
+        for options in dict.fromkeys(in_use):
+            self._require_rights_and_archetypes(options, budget)
+        if choices.for_new_contract().examiner and choices.for_new_contract() in in_use:
             _require_checks_for_exams(session, repo, ids, documents, checks)
         if modes.mode(session.repo) != "confined":
             session.progress(
@@ -114,16 +131,20 @@ class Runs(Operations):
         arguments = list(ids)
         if ready:
             arguments = ["--ready", *_bind_flags(bind_options)]
-        arguments += ["--worker", worker]
-        if reviewer:
-            arguments += ["--reviewer", reviewer]
-        if examiner:
-            arguments += ["--examiner", examiner]
-        if proof:
-            arguments.append(f"--proof={proof}")
-        arguments += [f"--rounds={rounds}", f"--attempts={attempts}", f"--jobs={jobs}"]
-        if budget is not None:
-            arguments.append(f"--budget={budget}")
+        flags = {
+            "worker": worker,
+            "reviewer": reviewer,
+            "examiner": examiner,
+            "proof": proof,
+            "rounds": rounds,
+            "attempts": attempts,
+            "jobs": jobs,
+            "budget": typed.budget,
+        }
+        arguments += [f"--{name}={value}" for name, value in flags.items() if value is not None]
+        for name, limit in (("turn", turn_timeout), ("silence", silence_timeout)):
+            if limit is not None:
+                arguments.append(f"--{name}-timeout={limit:f}s")
         if detach:
             return self._detach(arguments)
 
@@ -131,7 +152,7 @@ class Runs(Operations):
         # A worker that runs rivals need not have the right to abandon, so this session has no
         # worker. It is used only to abandon the rivals that lose.
         as_user = Contracts(Session(session.world, repo=session.repo))
-        scheduler = RunScheduler(repo, workers, options, session.progress, as_user)
+        scheduler = RunScheduler(repo, workers, session.progress, as_user)
         try:
             if ready:
                 return _run_ready_tasks(scheduler, work, workers, jobs)
@@ -141,9 +162,9 @@ class Runs(Operations):
             self._note_how_to_go_on(scheduler.reports, arguments)
             raise
 
-    def _require_rights_and_archetypes(self, options: LoopOptions, budget: float | None) -> None:
+    def _require_rights_and_archetypes(self, options: RunOptions, budget: float | None) -> None:
         self.session.require("contract.deliver")
-        names = list(options.archetypes)
+        names = list(archetypes(options))
         if options.reviewer:
             self.session.require("contract.review")
             names.append(options.reviewer)
@@ -198,14 +219,17 @@ def _run_contracts(
     return RunResult(reports, len(reports), halted)
 
 
-def _required_gates(reviewer: str | None, checks: Sequence[str], examiner: str | None) -> list[str]:
-    """To name a reviewer, an examiner or a check asks for its gate, whatever `--gates` says."""
-    required = []
-    if reviewer:
-        required.append(REVIEWED)
-    if checks or examiner:
-        required.append(VERIFIED)
-    return required
+def _over_defaults(options: BindOptions, defaults: RunDefaults) -> BindOptions:
+    gates = options.gates
+    if gates is None:
+        gates = defaults.gates
+    return replace(
+        options,
+        gates=gates,
+        target=options.target or defaults.target,
+        pull_request=options.pull_request or defaults.pull_request,
+        proof=options.proof or defaults.proof,
+    )
 
 
 def _require_checks_for_exams(
@@ -244,7 +268,7 @@ def _already_bound(
 def _last_archetype(contracts: Iterable[Contract]) -> str:
     names = {contract.briefings[-1].archetype for contract in contracts if contract.briefings}
     if not names:
-        return DEFAULT_ARCHETYPE
+        return ARCHETYPE
     if len(names) > 1:
         message = f"these contracts had different workers: {first_few(sorted(names))}"
         raise Usage("usage", message, "name --worker")

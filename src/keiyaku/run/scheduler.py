@@ -29,6 +29,7 @@ class Race(Struct, frozen=True):
 
     ids: Sequence[str]
     lock: Lock  # Held from the moment that a run takes the race, so no other run takes it too.
+    options: LoopOptions
 
 
 # Gives the next race, or a report on work that could not be started, or None if nothing is ready.
@@ -40,14 +41,12 @@ class RunScheduler:
         self,
         repo: Repository,
         workers: RunWorkers,
-        options: LoopOptions,
         progress: Progress,
         contracts: Contracts,
     ) -> None:
         """The rivals that lose are abandoned through `contracts`."""
         self._repo = repo
         self._workers = workers
-        self._options = options
         self._progress = progress
         self._contracts = contracts
         self.reports: list[ContractReport] = []
@@ -86,7 +85,9 @@ class RunScheduler:
         exam = SharedExam()
         try:
             for id in race.ids:
-                loop = self._loop_for(id, exam, only_contract=only_race and len(race.ids) == 1)
+                loop = self._loop_for(
+                    id, race, exam, only_contract=only_race and len(race.ids) == 1
+                )
                 in_background(loop.run).add_done_callback(ended.put)
             for _ in race.ids:
                 report = self._wait_for_one(ended)
@@ -98,7 +99,9 @@ class RunScheduler:
             race.lock.release()
         return self._combine(reports)
 
-    def _loop_for(self, id: str, exam: SharedExam, *, only_contract: bool) -> ContractLoop:
+    def _loop_for(
+        self, id: str, race: Race, exam: SharedExam, *, only_contract: bool
+    ) -> ContractLoop:
         def progress(line: str) -> None:
             if only_contract:
                 self._progress(line)
@@ -106,7 +109,7 @@ class RunScheduler:
                 self._progress(f"{id}: {line}")
 
         workers = self._workers.reporting_to(progress)
-        return ContractLoop(self._repo, workers, id, self._options, progress, exam)
+        return ContractLoop(self._repo, workers, id, race.options, progress, exam)
 
     def _abandon_rivals(self, race: Race, winner: str) -> None:
         for id in set(race.ids) - {winner}:

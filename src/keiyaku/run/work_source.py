@@ -9,13 +9,15 @@ from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
 from keiyaku.api.tasks import Tasks
 from keiyaku.contract.commands.amend import amend
-from keiyaku.contract.record.entries import Actor
+from keiyaku.contract.record.entries import Actor, OptionsChosen
 from keiyaku.contract.record.gates import PROVEN, REVIEWED, VERIFIED, choose, required
 from keiyaku.contract.record.proof import waived_by
+from keiyaku.contract.record.run_options import RunOptions
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms import parse
 from keiyaku.errors import Refused
+from keiyaku.run.options import Choices, for_loop, required_gates
 from keiyaku.run.red_target import RedTarget
 from keiyaku.run.report import ContractReport
 from keiyaku.run.scheduler import Race
@@ -41,14 +43,16 @@ class WorkSource:
         repo: Repository,
         options: BindOptions,
         *,
-        required_gates: Sequence[str],
+        choices: Choices,
+        ready: bool,
         attempts: int,
     ) -> None:
-        """Each race is made up to `attempts` rivals, and each rival gets the `required_gates`."""
+        """Each race is made up to `attempts` rivals."""
         self._session = session
         self._repo = repo
         self._options = options
-        self._required_gates = required_gates
+        self._choices = choices
+        self._ready = ready
         self._attempts = attempts
         self._contracts = Contracts(session)
         self.red_target = RedTarget(repo)
@@ -60,7 +64,8 @@ class WorkSource:
         if earlier is None:
             return self._bind(text, source=source)
         if self._options.gates is not None and not earlier.closed:
-            chosen = self._with_runs_gates(choose(self._options.gates, self._repo.settings()) or ())
+            asked = choose(self._options.gates, self._repo.settings()) or ()
+            chosen = self._with_runs_gates(asked, self._choices.for_contract(earlier))
             if chosen != earlier.chosen_gates:
                 self._contracts.amend(earlier.id, gates=chosen)
         self._session.progress(f"taking up {earlier.id}")
@@ -91,7 +96,13 @@ class WorkSource:
             hint = f"watch it with: keiyaku status {id}"
             raise Refused("already-running", f"another run is working on {id}", hint)
         try:
-            return Race(self._prepare_rivals(contract), lock)
+            options = self._choices.for_contract(contract)
+            ids = self._prepare_rivals(contract, options)
+            self._remember(ids, options)
+            red_target = None
+            if self._ready:
+                red_target = self.red_target
+            return Race(ids, lock, for_loop(options, red_target))
         except BaseException:
             lock.release()
             raise
@@ -181,7 +192,7 @@ class WorkSource:
     def _bind(self, text: str, *, source: str | None = None, task: str | None = None) -> str:
         gates = choose(self._options.gates, self._repo.settings())
         if gates is not None:
-            gates = self._with_runs_gates(gates)
+            gates = self._with_runs_gates(gates, self._choices.for_new_contract())
         view = self._contracts.bind(
             parse.with_checks(text, self._options.checks),
             source=source,
@@ -195,7 +206,13 @@ class WorkSource:
         self._session.progress(f"bound {view.id} in {view.worktree}")
         return view.id
 
-    def _prepare_rivals(self, contract: Contract) -> list[str]:
+    def _remember(self, ids: Sequence[str], options: RunOptions) -> None:
+        for id in ids:
+            contract = self._repo.journal.get(id)
+            if not contract.closed and contract.run_options != options:
+                self._repo.journal.append(id, OptionsChosen(options))
+
+    def _prepare_rivals(self, contract: Contract, options: RunOptions) -> list[str]:
         """The ids of the contracts in its race, after binding any rivals that are missing."""
         journal = self._repo.journal
         ids = [
@@ -209,17 +226,17 @@ class WorkSource:
             return [contract.id]
 
         for id in ids:
-            self._bring_into_line(journal.get(id))
+            self._bring_into_line(journal.get(id), options)
         while len(ids) < self._attempts:
             ids.append(self._contracts.bind(fork_of=ids[0], rival=True, unattended=True).id)
         return ids
 
-    def _bring_into_line(self, contract: Contract) -> None:
+    def _bring_into_line(self, contract: Contract, options: RunOptions) -> None:
         """Give a contract the gates that a run adds, and the run's word on proof."""
         had = contract.chosen_gates
         if had is None:
             had = required(contract, self._repo.settings())
-        gates = self._with_runs_gates(had)
+        gates = self._with_runs_gates(had, options)
         proof = self._options.proof
         worker = self._session.worker
         if worker and gates == (*had, PROVEN) and proof is None:
@@ -231,9 +248,9 @@ class WorkSource:
         elif waived_by(proof, contract.waives_proof) != contract.waives_proof:
             self._contracts.amend(contract.id, proof=proof)
 
-    def _with_runs_gates(self, chosen: Sequence[str]) -> tuple[str, ...]:
+    def _with_runs_gates(self, chosen: Sequence[str], options: RunOptions) -> tuple[str, ...]:
         """Work that nobody will review must prove itself."""
-        gates = [*chosen, *self._required_gates]
+        gates = [*chosen, *required_gates(options, has_checks=bool(self._options.checks))]
         if VERIFIED in gates and REVIEWED not in gates:
             gates.append(PROVEN)
         return tuple(dict.fromkeys(gates))

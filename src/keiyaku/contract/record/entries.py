@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from keiyaku.contract.record.run_options import RunOptions
 from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Arc, Terms
 from keiyaku.evidence.concerns.model import Concern, Watchdog
@@ -203,6 +204,12 @@ class ExamUpheld(Stamped, frozen=True, tag="exam-upheld"):
     why: str
 
 
+class OptionsChosen(Stamped, frozen=True, tag="run-options"):
+    """A run took the contract with these options. Later runs keep them."""
+
+    options: RunOptions
+
+
 class RunEnded(Stamped, frozen=True, tag="run-ended"):
     outcome: str
     reason: str
@@ -360,6 +367,7 @@ Entry = (
     | ExamSet
     | Disputed
     | ExamUpheld
+    | OptionsChosen
     | RunEnded
     | Delivered
     | Verified

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keiyaku.contract.record import entries as e
+from keiyaku.contract.record.run_options import RunOptions
 from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Arc, Terms
 from keiyaku.evidence.concerns.model import MAY_BE_ASKED_FOR, NEED_A_REVIEW, Concern
@@ -30,6 +31,7 @@ class Contract(Struct, frozen=True):
     this_run: tuple[e.Briefed, ...] = ()  # Those of a run that has not ended.
     accounts: tuple[e.Account, ...] = ()
     last_run: e.RunEnded | None = None
+    run_options: RunOptions | None = None
     examiner: str | None = None  # The archetype that it last had.
     examining: e.ExaminerBriefed | None = None  # A turn of which nothing has come yet.
     exam_set: e.ExamSet | None = None
@@ -197,6 +199,8 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
             return replace(c, dispute=entry, has_disputed=True)
         case e.ExamUpheld():
             return replace(c, dispute=None, examining=None)
+        case e.OptionsChosen():
+            return replace(c, run_options=entry.options)
         case e.RunEnded():
             return replace(c, this_run=(), last_run=entry, examining=None)
         case e.Delivered():

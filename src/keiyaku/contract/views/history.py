@@ -1,6 +1,6 @@
 """A contract's journal, told entry by entry."""
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from keiyaku.contract.record import entries as e
 from keiyaku.contract.record.store import Repository
@@ -71,6 +71,9 @@ def summary(entry: e.Entry) -> str:
             return one_line(entry.argument, 400)
         case e.ExamUpheld():
             return entry.why
+        case e.OptionsChosen():
+            said = to_builtins(entry.options)
+            return ", ".join(f"{name} {value}" for name, value in said.items())
         case e.RunEnded():
             return f"{entry.outcome}: {one_line(entry.reason, 400)}".removesuffix(": ")
         case e.Delivered():
