@@ -23,6 +23,7 @@ def amend(
     proof_option: str | None,
     by: e.Actor,
 ) -> Contract:
+    from keiyaku.contract.terms import revise
     from keiyaku.contract.terms.amend import apply
     from keiyaku.contract.terms.parse import parse
 
@@ -33,9 +34,11 @@ def amend(
             raise Refused("no-target", f"{id} lands on a local branch, which takes no pull request")
         terms = contract.terms
         if amendment is not None:
-            terms = hidden_files.with_files(
-                parse(apply(terms.document, amendment)), terms.hidden_files
-            )
+            document = apply(terms.document, amendment)
+            if document == amendment and contract.answers:  # It is a whole new document.
+                parse(document)
+                document = revise.keeping_answers(terms.document, document)
+            terms = hidden_files.with_files(parse(document), terms.hidden_files)
         chosen = contract.chosen_gates
         if gate_names is not None:
             chosen = gates.choose(gate_names, settings)
@@ -46,7 +49,10 @@ def amend(
         added = bind.check_prerequisites(repo, id, after)
         prerequisites = tuple(dict.fromkeys(kept + added))
         waives_proof = proof.waived_by(proof_option, contract.waives_proof)
-        amended = e.Amended(terms, chosen, prerequisites, pull_request, waives_proof, by=by)
+        must_be_seen = revise.must_be_seen(contract.terms, terms)
+        amended = e.Amended(
+            terms, chosen, prerequisites, pull_request, waives_proof, must_be_seen, by=by
+        )
         waiver.refuse_in_amendment(contract, amended)
         return amended
 

@@ -5,22 +5,15 @@ from collections.abc import Sequence
 
 from keiyaku.contract.terms.markdown import Outline, key_of
 from keiyaku.contract.terms.model import Terms
+from keiyaku.contract.terms.revise import what_is_asked
 from keiyaku.evidence.tests.reports import Test
 from keiyaku.system.digests import digest
 from keiyaku.system.text import one_line
 
-# These say where the work may go and how it is judged, and not what it must do.
-_NOT_EXAMINED = ("region", "protected", "test changes", "proof")
-
 
 def subject_of(terms: Terms) -> str:
     """Changes whenever the terms do in a way that the examiner must look at."""
-    outline = Outline(terms.public)
-    lines = list(outline.lines)
-    for section in reversed(outline.sections()):
-        if section.heading.key in _NOT_EXAMINED:
-            del lines[section.heading.start : section.end]
-    return digest([line for line in lines if line.strip()])
+    return digest(what_is_asked(terms))
 
 
 def criteria_of(terms: Terms) -> list[str]:

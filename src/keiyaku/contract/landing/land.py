@@ -17,6 +17,8 @@ def land(repo: Repository, stack: Sequence[Candidate]) -> bool:
     """Whether the stack landed. If not, its members are queued, proposed or set back."""
     old = stack[0].parent
     target = stack[0].contract.destination
+    for member in stack:
+        repo.notify_landing(member.contract)
     if target.pull_request:
         _propose(repo, stack[0])
         return False

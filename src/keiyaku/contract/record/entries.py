@@ -1,7 +1,7 @@
 """The entries of a contract's journal. They are stored as JSON, so their names are a format."""
 
 import time
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct, field
 
@@ -143,6 +143,24 @@ class Amended(Stamped, frozen=True, tag="amended"):
     after: tuple[str, ...]
     pull_request: bool = False  # From now on, the contract lands by a pull request.
     waives_proof: bool = False
+    must_be_seen: bool = False  # It asks something new of the worker.
+
+
+class Answered(Stamped, frozen=True, tag="answered"):
+    """Somebody replied to the question that ended a run. The `terms` now quote both."""
+
+    question: str
+    text: str
+    terms: Terms
+
+
+class TaskSeen(Stamped, frozen=True, tag="task-seen"):
+    """The task of a contract that `run` works on, as it was first read or has since become."""
+
+    title: str  # With `body`, the text that the terms were last brought into line with.
+    body: str
+    stop: str = ""  # Why no work may be done or land, such as that the task is on hold.
+    hint: str = ""
 
 
 class ArcOpened(Stamped, frozen=True, tag="arc"):
@@ -158,6 +176,7 @@ class Briefed(Stamped, frozen=True, tag="briefed"):
     prompt: str
     because: str = ""  # How the round before fell short.
     cause: str = ""  # The `Cause` of the setback that the worker was told of, or `unproven`.
+    heard: int | None = None  # The contract's `news` when the prompt was written.
 
 
 class Account(Stamped, frozen=True, tag="account"):
@@ -213,6 +232,8 @@ class OptionsChosen(Stamped, frozen=True, tag="run-options"):
 class RunEnded(Stamped, frozen=True, tag="run-ended"):
     outcome: str
     reason: str
+    heard: int | None = None  # The contract's `news` when the loop last decided what to do.
+    red_tip: str = ""  # Where the target stood, if what failed fails there too.
 
 
 class Delivered(Stamped, frozen=True, tag="delivered"):
@@ -236,18 +257,10 @@ class Verified(Stamped, frozen=True, tag="verified"):
     proof: Finding | None = None  # None in a journal from before proof was sought.
 
 
-Cause = Literal[
-    "check-failed",
-    "tests-changed",
-    "conflict",
-    "out-of-scope",
-    "exam-outdated",
-    "empty",
-    "blocked",
-    "declined",
-    "lost",
-    "fault",
-]
+# A change to the work can mend a `Flaw`. No change to the work would remove an `Obstacle`.
+Flaw = Literal["check-failed", "tests-changed", "conflict", "out-of-scope"]
+Obstacle = Literal["exam-outdated", "empty", "blocked", "declined", "lost", "fault"]
+Cause = Literal[Flaw, Obstacle]
 
 
 class Setback(Stamped, frozen=True, tag="setback"):
@@ -259,6 +272,10 @@ class Setback(Stamped, frozen=True, tag="setback"):
     paths: tuple[str, ...] = ()
     checks: tuple[CheckResult, ...] = ()
     before: tuple[str, ...] = ()  # Prerequisites that had not landed. It gets a new try after them.
+
+    @property
+    def is_flaw(self) -> bool:
+        return self.cause in get_args(Flaw)
 
 
 class Retried(Stamped, frozen=True, tag="retried"):
@@ -360,6 +377,8 @@ class Cleaned(Stamped, frozen=True, tag="cleaned"):
 Entry = (
     Bound
     | Amended
+    | Answered
+    | TaskSeen
     | ArcOpened
     | Briefed
     | Account

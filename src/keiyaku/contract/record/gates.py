@@ -40,12 +40,14 @@ class Standing(Struct, frozen=True):
     set_back: bool  # Out of the queue until somebody acts.
     checked: bool  # This delivery passed, on the target as it was at some time.
     current: bool  # And the target has not moved since.
+    held: str = ""  # Why it is neither checked nor landed until its worker has had another turn.
 
     @property
     def ready(self) -> bool:
         """Only the checks, on the target as it is now, can still stop it."""
         judged = all(gate.status == "satisfied" for gate in self.gates if gate.name != VERIFIED)
-        return judged and self.checked and not self.waits_for and not self.set_back
+        is_free = not (self.waits_for or self.set_back or self.held)
+        return judged and self.checked and is_free
 
     @property
     def may_land(self) -> bool:
@@ -79,7 +81,21 @@ def evaluate(
             gates.append(_proven(contract, settings, checked))
         else:
             gates.append(_judged(contract, name))
-    return Standing(tuple(gates), waits_for, set_back, checked, current)
+    return Standing(tuple(gates), waits_for, set_back, checked, current, held(contract))
+
+
+def held(contract: Contract) -> str:
+    """Why the delivery of a run's worker no longer stands. Whoever delivers by hand vouches."""
+    told = contract.delivered_news
+    if told is None or contract.closed:
+        return ""
+    if contract.task_stop:
+        return contract.task_stop
+    if contract.terms_news > told:
+        return "the terms have changed since its worker did the work"
+    if contract.objection_news > told:
+        return "its worker has not replied to an objection"
+    return ""
 
 
 def _verified(contract: Contract, checked: bool, current: bool) -> Gate:
@@ -117,7 +133,7 @@ def _judged(contract: Contract, name: str) -> Gate:
     judged = contract.judgment(name)
     if not judged:
         return Gate(name, "missing")
-    if judged.terms != digest(contract.terms.document):
+    if judged.terms != digest(contract.terms.document) and not _outlasts_amendment(contract, name):
         return Gate(name, "stale", "the terms were amended since")
     if contract.delivery and judged.change != contract.delivery.change:
         return Gate(name, "stale", "what was judged differs from what was delivered")
@@ -126,6 +142,14 @@ def _judged(contract: Contract, name: str) -> Gate:
     if judged.satisfied:
         return Gate(name, "satisfied", judged.summary)
     return Gate(name, "unsatisfied", judged.summary)
+
+
+def _outlasts_amendment(contract: Contract, name: str) -> bool:
+    """An objection to a run's work stands until the worker has worked on terms that are newer."""
+    told = contract.delivered_news
+    if name != REVIEWED or told is None or not contract.objection_news:
+        return False
+    return not contract.objection_news < contract.terms_news <= told
 
 
 def required(contract: Contract, settings: Settings) -> tuple[str, ...]:

@@ -35,6 +35,8 @@ def is_queued(contract: Contract, standing: Standing) -> bool:
         return contract.cleaned is None
     if contract.state != "delivered" or standing.set_back or contract.proposed:
         return False
+    if standing.held and not contract.intent:
+        return False
     return bool(contract.intent) or standing.ready or not standing.checked
 
 

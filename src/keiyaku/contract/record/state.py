@@ -56,6 +56,23 @@ class Contract(Struct, frozen=True):
     cleaned: e.Cleaned | None = None
     review_was_added: bool = False  # For a concern. Nobody chose that gate.
     waives_proof: bool = False  # By `--proof none`. The terms may waive it too.
+    # Each fact that a loop may have to act on gets the next number, and `news` is the latest.
+    news: int = 0
+    terms_news: int = 0  # The last change to the terms that a worker must see.
+    objection_news: int = 0  # The last objection, unless an approval has followed it.
+    briefed_news: int = 0  # What the last briefing took in.
+    # What the worker of the delivery had been told. None if `run`'s worker did not deliver it.
+    delivered_news: int | None = None
+    question: str = ""  # What a worker or an examiner asked, while nobody has replied.
+    answers: tuple[e.Answered, ...] = ()
+    task_seen: e.TaskSeen | None = None
+
+    @property
+    def task_stop(self) -> str:
+        """Why its task allows no work at present, if so."""
+        if not self.task_seen:
+            return ""
+        return self.task_seen.stop
 
     @property
     def exam(self) -> e.Exam | None:
@@ -131,13 +148,60 @@ def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
     contract = replace(contract, waives_proof=bound.waives_proof)
     for number, entry in rest:
         contract = replace(_apply(contract, entry), updated=entry.at)
-        if isinstance(entry, e.Amended | e.Delivered | e.Retried):
+        contract = _with_news(contract, entry)
+        if isinstance(entry, e.Amended | e.Answered | e.Delivered | e.Retried):
             contract = replace(
                 contract, revision=number, verified=None, setback=None, proposed=False, lost_tries=0
             )
         if isinstance(entry, e.ExamSet):
             contract = replace(contract, revision=number)
     return _with_review_if_held(contract)
+
+
+def _with_news(c: Contract, entry: e.Entry) -> Contract:
+    """Number what has happened, and note how much of it the worker and the loop have heard."""
+    number = c.news + 1
+    match entry:
+        case e.Answered() | e.ArcOpened() | e.Amended(must_be_seen=True):
+            return replace(c, news=number, terms_news=number, question="")
+        case e.Judged(gate="reviewed", satisfied=False):
+            return replace(c, news=number, objection_news=number, question="")
+        case e.Judged(gate="reviewed"):
+            return replace(c, objection_news=0)
+        case e.TaskSeen():
+            return replace(c, news=number)
+        case e.Amended() | e.Setback() if c.delivered_news is not None:
+            return replace(c, news=number)
+        case e.Briefed(heard=int(heard)):
+            return replace(c, briefed_news=heard, question="")
+        case e.Briefed():
+            return replace(c, briefed_news=c.news, question="")
+        case e.ExaminerBriefed():
+            return replace(c, question="")
+        case e.Delivered() if is_at_work_on(c, entry.by):
+            return replace(c, delivered_news=c.briefed_news)
+        case e.Delivered():
+            return replace(c, delivered_news=None, question="")
+        case e.RunEnded():
+            return _after_run(c, entry)
+    return c
+
+
+def _after_run(c: Contract, ended: e.RunEnded) -> Contract:
+    heard = ended.heard
+    if heard is None:
+        heard = c.news
+    c = replace(c, last_run=replace(ended, heard=heard))
+    is_overtaken = max(c.terms_news, c.objection_news) > heard
+    if ended.outcome == "blocked" and not is_overtaken:
+        return replace(c, question=ended.reason)
+    return c
+
+
+def is_at_work_on(contract: Contract, actor: e.Actor) -> bool:
+    """Whether this is a worker that `run` briefed, or a fork or a helper of one."""
+    names = {actor.worker, actor.called_by, *actor.forked_from}
+    return any(briefing.worker in names for briefing in contract.briefings)
 
 
 def _applies(concern: Concern, terms: Terms, exam: e.Exam | None) -> bool:
@@ -185,6 +249,10 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
             return replace(
                 c, terms=entry.terms, gates=entry.gates, after=entry.after, destination=destination
             )
+        case e.Answered():
+            return replace(c, terms=entry.terms, answers=(*c.answers, entry))
+        case e.TaskSeen():
+            return replace(c, task_seen=entry)
         case e.ArcOpened():
             return replace(c, arc=entry.arc)
         case e.Briefed():

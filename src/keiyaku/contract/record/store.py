@@ -19,6 +19,7 @@ from keiyaku.settings import Settings
 from keiyaku.world import World
 
 OnClose = Callable[["Repository", Contract], None]
+BeforeLanding = Callable[["Repository", Contract], object]
 
 
 def id_of(name: str) -> str:
@@ -26,7 +27,12 @@ def id_of(name: str) -> str:
 
 
 class Repository:
-    def __init__(self, world: World, on_close: OnClose | None = None) -> None:
+    def __init__(
+        self,
+        world: World,
+        on_close: OnClose | None = None,
+        before_landing: BeforeLanding | None = None,
+    ) -> None:
         self.world = world
         self.git_dir = world.require_git()
         self.git = Git(world.root)
@@ -36,6 +42,12 @@ class Repository:
         self.watchers = Watchers(self.directory)
         self.worktrees = world.worktrees
         self._on_close = on_close
+        self._before_landing = before_landing
+
+    def notify_landing(self, contract: Contract) -> None:
+        """Called before the last look at the gates, to bring the journal up to date."""
+        if self._before_landing:
+            self._before_landing(self, contract)
 
     def notify_closed(self, contract: Contract) -> None:
         """Called before a closed contract's last entry, and so again after a crash."""

@@ -52,6 +52,10 @@ def summary(entry: e.Entry) -> str:
             if entry.gates is not None:
                 gates = ", ".join(entry.gates) or "none"
             return f"{entry.terms.title}; gates: {gates}; after: {first_few(entry.after) or 'none'}"
+        case e.Answered():
+            return one_line(entry.text, 400)
+        case e.TaskSeen():
+            return entry.stop or entry.title
         case e.ArcOpened():
             return entry.arc.title
         case e.Briefed():
