@@ -113,7 +113,7 @@ def test_it_works_commits_and_reports_in_a_worktree(
     assert status.mode == "confined" and status.payer and "made-up" not in status.payer
     tokens = (status.input_tokens, status.output_tokens)
     assert (tokens == (4 * INPUT_TOKENS, 4 * OUTPUT_TOKENS)) == manual["Reports tokens"]
-    assert (status.cost_usd is not None) == manual["Reports cost"]
+    assert (status.cost_usd is not None and not status.cost_estimated) == manual["Reports cost"]
 
 
 def test_it_resumes_answers_to_a_schema_and_forks(backend, project, akumas, agent, model, tmp_path):

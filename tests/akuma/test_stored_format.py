@@ -36,7 +36,7 @@ def test_stored_events_keep_their_tags_and_keys():
         ),
         (
             Archetype,
-            "name provider body description model effort readonly allowed writable env command"
+            "name provider body description model price effort readonly allowed writable env command"
             " baseUrl apiKeyEnv require contextTokens imageBaseUrl imageModel systemPromptMode network untrusted",
         ),
     ],

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from keiyaku.akuma.model.events import Activity, Command, FileChange, PermissionRequest, Text, Tool
 from keiyaku.akuma.model.records import Ending, Life, MessageState, Pause, Turn, Worker
-from keiyaku.akuma.store import budgets, walls
+from keiyaku.akuma.store import budgets, costs, walls
 from keiyaku.akuma.store.budgets import Budget
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.sandbox import modes
@@ -44,6 +44,7 @@ class Status(Struct, frozen=True, kw_only=True):
     input_tokens: int
     output_tokens: int
     cost_usd: float | None
+    cost_estimated: bool  # Its agent reported none, so this is the price of its tokens.
     payer: str
     budget: Budget | None  # The tightest of its own and its ancestors'.
     changed: list[str]  # The files that its agent changed last.
@@ -87,6 +88,7 @@ def status(store: WorkerStore, worker: Worker) -> Status:
     pause = None
     if worker.life == "paused":
         pause = worker.pause
+    cost = costs.of_worker(worker)
     return Status(
         id=worker.id,
         alias=worker.alias,
@@ -116,7 +118,8 @@ def status(store: WorkerStore, worker: Worker) -> Status:
         uncertain=store.message_count(worker.id, "uncertain"),
         input_tokens=worker.input_tokens,
         output_tokens=worker.output_tokens,
-        cost_usd=worker.cost_usd,
+        cost_usd=cost.usd,
+        cost_estimated=cost.estimated,
         recent=[describe(entry.event) for entry in recent if not walls.is_wall(entry.event)],
         answer=answer,
         problem=problem,

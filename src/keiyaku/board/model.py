@@ -41,6 +41,8 @@ class WorkerLine(Struct, frozen=True):
     active_at: float
     trouble: str  # Why it is paused, or how it failed.
     asks: bool  # Whether it waits for a permission.
+    cost_usd: float | None = None
+    cost_estimated: bool = False
 
 
 class ContractLine(Struct, frozen=True):

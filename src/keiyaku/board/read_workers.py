@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from keiyaku.akuma.model.records import Worker
+from keiyaku.akuma.store import costs
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import lifecycle
 from keiyaku.board.model import FAILED_LIVES, WorkerLine
@@ -22,6 +23,7 @@ def read(
         trouble = ""
         if not hide_words:
             trouble = _trouble(store, worker)[:LONGEST_TROUBLE]
+        cost = costs.of_worker(worker)
         line = WorkerLine(
             id=worker.id,
             alias=worker.alias,
@@ -30,6 +32,8 @@ def read(
             active_at=worker.active_at,
             trouble=trouble,
             asks=_asks_for_permission(worker),
+            cost_usd=cost.usd,
+            cost_estimated=cost.estimated,
         )
         lines.append(line)
     return lines

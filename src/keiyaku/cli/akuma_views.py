@@ -13,7 +13,7 @@ from keiyaku.api.akuma_queries import History
 from keiyaku.api.akuma_verbs import AkumaVerbs, Inspection, WholeTurn
 from keiyaku.cli.common import Face, table
 from keiyaku.system.text import counted, one_line
-from keiyaku.system.units import format_duration, format_time
+from keiyaku.system.units import format_cost, format_duration, format_time
 
 
 def show_status(face: Face, name: str) -> None:
@@ -30,7 +30,10 @@ def show_status(face: Face, name: str) -> None:
 
 def show_list(face: Face, pattern: str, limit: int) -> None:
     found = AkumaVerbs(face.session).ls(pattern, limit=limit)
-    rows = [(name_of(row), row.life, _ago(row), row.contract or "") for row in found.rows]
+    rows = []
+    for row in found.rows:
+        cost = format_cost(row.cost_usd, row.cost_estimated)
+        rows.append((name_of(row), row.life, _ago(row), row.contract or "", cost))
     face.emit(found, table(rows, found.total) or ["no workers"])
 
 
@@ -101,6 +104,8 @@ def _cost(status: Status) -> str:
     cost = "unknown"
     if status.cost_usd is not None:
         cost = f"${status.cost_usd:.4f}"
+    if status.cost_estimated:
+        cost = f"~{cost}"
     if status.input_tokens:
         cost += f"; {status.input_tokens} tokens in, {status.output_tokens} out"
     return cost

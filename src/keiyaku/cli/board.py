@@ -8,10 +8,10 @@ import msgspec
 
 from keiyaku.api.board import Boards
 from keiyaku.api.operation import failure_of
-from keiyaku.board.model import Board, ContractLine, FlakyLine, TaskLine
+from keiyaku.board.model import Board, ContractLine, FlakyLine, TaskLine, WorkerLine
 from keiyaku.cli.common import Face, command, print_json, table
 from keiyaku.system.text import first_few, one_line
-from keiyaku.system.units import format_time
+from keiyaku.system.units import format_cost, format_time
 
 # With their headings, and two lines for each concern, these come to under 60 lines.
 MOST_CONCERNS = 8
@@ -72,7 +72,7 @@ def render(board: Board) -> list[str]:
         concerns.append(f"{concern.kind}  {concern.id}  {one_line(concern.what, 200)}")
         concerns.append(f"  {one_line(concern.next, 300)}")
     contracts = table([_contract_row(line) for line in board.contracts[:MOST_CONTRACTS]])
-    workers = table([(worker.id, worker.alias or "") for worker in board.workers[:MOST_WORKERS]])
+    workers = table([_worker_row(worker) for worker in board.workers[:MOST_WORKERS]])
     tasks = table([_task_row(task) for task in board.ready[:MOST_TASKS]])
 
     totals = board.totals
@@ -132,7 +132,15 @@ def _contract_row(line: ContractLine) -> list[str]:
     remark = one_line(line.situation, 80)
     for worker in running_then_latest[:2]:
         remark += f"; {worker.id} {worker.life}"
+    costs = [worker.cost_usd for worker in line.workers if worker.cost_usd is not None]
+    if costs:
+        is_estimated = any(worker.cost_estimated for worker in line.workers)
+        remark += f"; {format_cost(sum(costs), is_estimated)}"
     return [line.id, gates, remark + _holds_up(line.holds_up)]
+
+
+def _worker_row(worker: WorkerLine) -> list[str]:
+    return [worker.id, worker.alias or "", format_cost(worker.cost_usd, worker.cost_estimated)]
 
 
 def _task_row(task: TaskLine) -> list[str]:

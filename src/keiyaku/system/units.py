@@ -23,6 +23,18 @@ def format_duration(seconds: float) -> str:
     return f"{minutes}m{seconds:02}s"
 
 
+def format_cost(usd: float | None, estimated: bool = False) -> str:
+    """A tilde marks what was worked out from tokens. An unknown cost is empty."""
+    if usd is None:
+        return ""
+    text = f"${usd:.2f}"
+    if 0 < usd < 0.1:
+        text = f"${usd:.4f}"
+    if estimated:
+        return f"~{text}"
+    return text
+
+
 def format_time(moment: float) -> str:
     """In UTC, to the millisecond: 2026-08-11T02:07:10.002Z."""
     whole = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment))

@@ -45,9 +45,13 @@ class PermissionRequest(_Event, frozen=True, tag="permission"):
 class Usage(_Event, frozen=True, tag="usage"):
     """What was spent since the last `Usage`; never a running total."""
 
-    input_tokens: int
+    input_tokens: int  # All that was read, from the cache or not.
     output_tokens: int
     cost_usd: float | None = None
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    model: str | None = None  # If the agent tells. Otherwise it is the archetype's.
+    cost_follows: bool = False  # A later `Usage` will say what these tokens cost.
 
 
 class Acknowledged(_Event, frozen=True, tag="acknowledged"):

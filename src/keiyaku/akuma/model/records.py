@@ -15,6 +15,18 @@ Ending = Literal["answered", "failed", "invalid-output", "interrupted", "killed"
 MessageState = Literal["pending", "sent", "delivered", "uncertain", "withdrawn"]
 
 
+Dollars = Annotated[float, Meta(ge=0, le=1e6)]
+
+
+class Price(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """In dollars for a million tokens. Cached tokens cost as other input, unless it says."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
 class Archetype(Struct, frozen=True, rename="camel", forbid_unknown_fields=True, kw_only=True):
     """A recipe for workers. All but `name` and `body` are keys of its file."""
 
@@ -23,6 +35,7 @@ class Archetype(Struct, frozen=True, rename="camel", forbid_unknown_fields=True,
     body: str = ""
     description: str = ""
     model: str | None = None
+    price: Price | None = None
     effort: str | None = None
     readonly: bool = False
     allowed: tuple[str, ...] | None = None
@@ -87,7 +100,9 @@ class Worker(Struct, frozen=True):
     conversation: Conversation | None
     input_tokens: int
     output_tokens: int
-    cost_usd: float | None
+    cost_usd: float | None  # as its agent reported it
+    priced_usd: float | None  # for the tokens of models whose price is known
+    guessed_usd: float  # for all other tokens, at a high flat rate
     budget_usd: float | None  # for it and its descendants together
     payer: str
     fork_point: str | None  # set on a fork, until its agent has a conversation of its own

@@ -9,10 +9,6 @@ from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.errors import Refused, Usage
 
-# Prices for an agent that reports none. They are high, so that a budget holds.
-USD_PER_INPUT_TOKEN = 5e-6
-USD_PER_OUTPUT_TOKEN = 25e-6
-
 
 class Budget(Struct, frozen=True):
     holder: str
@@ -103,9 +99,5 @@ def _account(store: WorkerStore, holder: str, limit: float) -> Budget:
         if worker.cost_usd:
             reported.append(worker.cost_usd)
         else:
-            estimated.append(_price_of_tokens(worker))
+            estimated.append((worker.priced_usd or 0) + worker.guessed_usd)
     return Budget(holder, limit, math.fsum(reported + estimated), any(estimated))
-
-
-def _price_of_tokens(worker: Worker) -> float:
-    return worker.input_tokens * USD_PER_INPUT_TOKEN + worker.output_tokens * USD_PER_OUTPUT_TOKEN

@@ -37,6 +37,8 @@ COLUMNS = (
     "input_tokens",
     "output_tokens",
     "cost_usd",
+    "priced_usd",
+    "guessed_usd",
     "budget_usd",
     "payer",
     "fork_point",

@@ -114,6 +114,9 @@ MIGRATIONS = [
         INSERT INTO changes (worker, kind, detail) VALUES (new.worker, 'resumed', new.state); END
     """,
     """
+    ALTER TABLE workers ADD COLUMN priced_usd REAL;
+    ALTER TABLE workers ADD COLUMN guessed_usd REAL NOT NULL DEFAULT 0;
+    UPDATE workers SET guessed_usd = input_tokens * 5e-6 + output_tokens * 25e-6;
     CREATE INDEX walls_by_turn ON events (worker, turn)
     WHERE substr(event, 1, 32) = CAST('{"kind":"tool","name":"keiyaku:"' AS BLOB)
     """,

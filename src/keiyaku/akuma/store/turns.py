@@ -6,8 +6,10 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import asdict, replace
 
+from keiyaku.akuma.model import prices
 from keiyaku.akuma.model.events import Activity, Command, Conversation, Event, FileChange, Usage
 from keiyaku.akuma.model.records import Ending, Life
+from keiyaku.akuma.store import budgets
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.system.secrets import Secrets
 from keiyaku.system.text import storable
@@ -70,12 +72,23 @@ def end_turn(
 def record(
     store: WorkerStore, worker: str, turn: int, event: Activity | Usage | Conversation
 ) -> None:
+    priced = None
+    if isinstance(event, Usage):
+        priced = _price(store, worker, event)  # This may be slow, so no transaction is open.
     now = time.time()
     with store.change(worker, life=False), store.db.write() as db:
         db.execute("UPDATE workers SET active_at = ? WHERE id = ?", (now, worker))
         if isinstance(event, Conversation):
             store.set_conversation(worker, event)
         elif isinstance(event, Usage):
+            guessed = 0.0
+            if priced is None:
+                guessed = prices.at(prices.FLAT_RATE, event)
+            db.execute(
+                "UPDATE workers SET guessed_usd = guessed_usd + ?,"
+                " priced_usd = coalesce(coalesce(priced_usd, 0) + ?, priced_usd) WHERE id = ?",
+                (guessed, priced, worker),
+            )
             db.execute(
                 "UPDATE workers SET input_tokens = input_tokens + ?,"
                 " output_tokens = output_tokens + ?,"
@@ -89,6 +102,16 @@ def record(
             )
         if isinstance(event, FileChange):
             _note_file(store, worker, event.path)
+
+
+def _price(store: WorkerStore, id: str, usage: Usage) -> float | None:
+    """Each report is priced by itself, since a long request may cost more for each token."""
+    if usage.cost_usd or not (usage.input_tokens or usage.output_tokens):
+        return None
+    worker = store.worker(id)
+    if worker.cost_usd or (usage.cost_follows and not budgets.tightest(store, worker)):
+        return None  # Nobody would read it.
+    return prices.of(usage, worker.birth.archetype)
 
 
 def _note_file(store: WorkerStore, worker: str, path: str) -> None:

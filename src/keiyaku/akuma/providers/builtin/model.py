@@ -43,7 +43,12 @@ class Reply:
     def take(self, chunk: Message) -> None:
         counts = chunk.get("usage")
         if counts:
-            self.usage = Usage(counts.get("prompt_tokens", 0), counts.get("completion_tokens", 0))
+            details = counts.get("prompt_tokens_details") or {}
+            self.usage = Usage(
+                counts.get("prompt_tokens", 0),
+                counts.get("completion_tokens", 0),
+                cache_read_tokens=details.get("cached_tokens") or 0,
+            )
         for choice in chunk.get("choices", ()):
             self._ending = choice.get("finish_reason") or self._ending
             delta = choice.get("delta", {})

@@ -17,6 +17,7 @@ from claude_agent_sdk import (
     ToolUseBlock,
     UserMessage,
 )
+from msgspec.structs import replace
 
 from keiyaku.akuma.model import events
 from keiyaku.akuma.model.events import Conversation, Event, Failure, Outcome
@@ -61,6 +62,7 @@ class Translator:
         self._blocked: Outcome | None = None
         self._session = ""
         self._resets_at: float | None = None
+        self._call_model: str | None = None
         self._call_usage: dict[str, Any] = {}
         self._reported = events.Usage(0, 0)  # The tokens reported so far in this turn.
         self._calls: dict[str, ToolUseBlock] = {}
@@ -143,6 +145,7 @@ class Translator:
         """Report tokens as each model call ends. Their cost comes only at the end of the turn."""
         if event["type"] == "message_start":
             self._call_usage = event["message"].get("usage") or {}
+            self._call_model = event["message"].get("model")
         elif event["type"] == "message_delta":
             counts = event.get("usage") or {}
             self._call_usage |= {name: count for name, count in counts.items() if count}
@@ -152,7 +155,7 @@ class Translator:
                 self._reported.input_tokens + usage.input_tokens,
                 self._reported.output_tokens + usage.output_tokens,
             )
-            yield usage
+            yield replace(usage, model=self._call_model, cost_follows=True)
 
     def _said(self, message: AssistantMessage) -> Iterator[Event]:
         own = message.parent_tool_use_id is None  # Otherwise a subagent said it.
@@ -230,7 +233,12 @@ def _subject(arguments: dict[str, Any]) -> str:
 
 def _tokens(usage: dict[str, Any]) -> events.Usage:
     read = sum(usage.get(name) or 0 for name in INPUT_TOKENS)
-    return events.Usage(read, usage.get("output_tokens") or 0)
+    return events.Usage(
+        read,
+        usage.get("output_tokens") or 0,
+        cache_read_tokens=usage.get("cache_read_input_tokens") or 0,
+        cache_write_tokens=usage.get("cache_creation_input_tokens") or 0,
+    )
 
 
 def _tool_event(call: ToolUseBlock, result: ToolResultBlock, message: UserMessage) -> Event:

@@ -31,6 +31,7 @@ FIXES = {
 class Translator:
     def __init__(self, conversation: Conversation | None) -> None:
         self.thread = ""
+        self.model: str | None = None
         self.unacknowledged: set[str] = set()  # The ids of prompts that it has not echoed yet.
         # The failure to report when Codex is retrying a call that cannot succeed.
         self.futile_retry: Outcome | None = None
@@ -102,7 +103,14 @@ class Translator:
         self._totals[thread] = total
         if total == before or params["turnId"] not in self._turns:
             return
-        yield events.Usage(usage["last"]["inputTokens"], usage["last"]["outputTokens"])
+        last = usage["last"]
+        yield events.Usage(
+            last["inputTokens"],
+            last["outputTokens"],
+            cache_read_tokens=last.get("cachedInputTokens") or 0,
+            cache_write_tokens=last.get("cacheWriteInputTokens") or 0,
+            model=self.model,
+        )
         if own:
             yield self._conversation()
 

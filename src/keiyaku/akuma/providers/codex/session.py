@@ -176,6 +176,7 @@ class CodexAgent(ThreadedAgent):
             await self.run_in_thread(self._repoint_index)
             opened = await self._request(method, params)
         self._translator.thread = opened["thread"]["id"]
+        self._translator.model = opened.get("model")
         if setup.fork_point and not setup.birth.bare:
             await self._request_on_thread("thread/inject_items", options.new_instructions(setup))
 

@@ -175,8 +175,10 @@ class OpenCodeAgent(AcpAgent):
                 self._last_stored = part["messageID"]
                 self.acknowledge()
             case {"type": "step-finish", "tokens": tokens}:
-                read = tokens["input"] + sum(tokens["cache"].values())
-                self.emit(Usage(read, tokens["output"] + tokens["reasoning"], part["cost"]))
+                cache = tokens["cache"]
+                read = tokens["input"] + sum(cache.values())
+                said = tokens["output"] + tokens["reasoning"]
+                self.emit(Usage(read, said, part["cost"], cache["read"], cache["write"]))
             case {"type": "tool", "state": {"status": "completed" | "error"}} if not own:
                 self.report(tool_events(_as_call(part["tool"], part["state"])))
             case _:

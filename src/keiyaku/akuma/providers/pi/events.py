@@ -53,7 +53,9 @@ def text_of(message: Json) -> str:
 def _spent(usage: Json) -> Iterator[Usage]:
     read = usage["input"] + usage["cacheRead"] + usage["cacheWrite"]
     if read or usage["output"]:
-        yield Usage(read, usage["output"], usage["cost"]["total"])
+        yield Usage(
+            read, usage["output"], usage["cost"]["total"], usage["cacheRead"], usage["cacheWrite"]
+        )
 
 
 def _tool_event(event: Json, arguments: Json, workdir: str) -> Event:
