@@ -244,4 +244,4 @@ def test_the_rest_of_a_diff_that_the_live_board_cuts_is_shown(project):
     contract = ungated(project).commit({"a": "line\n" * details.MOST_DIFF_LINES + "the end\n"})
     shown = details._contract(Contracts.of(World.at(project.root)), contract.id).text.plain
     assert "the end" not in shown
-    assert "the end" in follow(project, shown, "tui/details: keiyaku audit {} --diff")
+    assert "the end" in follow(project, shown, "tui/details: keiyaku diff {}")

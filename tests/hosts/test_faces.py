@@ -123,7 +123,7 @@ CONTRACTS = [
     Case("contract.deliver", "deliver first --include-dirty", IT | {"include_dirty": True}, fails="check-failed"),
     Case("contract.review", "review first --unsatisfied --summary No", IT | {"satisfied": False, "summary": "No"}),
     Case("contract.deliver", "deliver first --include-dirty", IT | {"include_dirty": True}, before=work("first", "a")),
-    Case("contract.diff", "audit first --include-dirty --diff", IT, cli_keys=lambda keys: keys | {"digest": "<id>"}),
+    Case("contract.diff", "diff first --since-review", IT | {"since_review": True}),
     Case("contract.show", "show first", IT),
     Case("contract.status", "status kei/first", IT),
     Case("contract.history", "history kei/first", IT),

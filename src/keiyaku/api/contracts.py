@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import ValidationError, convert
 from msgspec.structs import asdict, replace
 
 from keiyaku import task_link
@@ -19,7 +20,7 @@ from keiyaku.contract.commands.heal import heal
 from keiyaku.contract.commands.judge import judge
 from keiyaku.contract.landing import watch
 from keiyaku.contract.record import project_settings, targets
-from keiyaku.contract.record.entries import ANY_CHANGE, Actor, ArcOpened, TaskLink
+from keiyaku.contract.record.entries import ANY_CHANGE, Actor, ArcOpened, Comment, TaskLink
 from keiyaku.contract.record.gates import PROVEN, REVIEWED, VERIFIED, choose
 from keiyaku.contract.record.proof import waived_by
 from keiyaku.contract.record.state import Contract
@@ -28,10 +29,10 @@ from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Terms
 from keiyaku.contract.terms.paths import covers
 from keiyaku.contract.views import history
-from keiyaku.contract.views.status import ContractView, Diff, Overlap, Region, overlaps, views
-from keiyaku.contract.worktree import hidden_files, snapshot
+from keiyaku.contract.views.diff import Diff, describe
+from keiyaku.contract.views.status import ContractView, Overlap, Region, overlaps, views
+from keiyaku.contract.worktree import hidden_files
 from keiyaku.errors import Refused, Usage
-from keiyaku.git.commits import patch
 from keiyaku.sandbox import modes
 
 
@@ -206,9 +207,15 @@ class Contracts(Operations):
         satisfied: bool,
         summary: str = "",
         accept_test_changes: bool = False,
+        change: str | None = None,
+        comments: Sequence[Comment] = (),
         actor: str | None = None,
     ) -> HandedIn | ContractView:
-        """Judge the worktree as it is. The verdict holds for these terms and this exact change."""
+        """Judge the worktree as it is. The verdict holds for these terms and this exact change.
+
+        `change` is the `digest` that `diff` gave, or its start. The verdict is then refused if the
+        work has changed since. Each of `comments` is about one line, and reaches the worker.
+        """
         if accept_test_changes and not satisfied:
             raise Usage("usage", "--accept-test-changes goes with --satisfied")
         found, since = self._watch(contract)
@@ -216,7 +223,17 @@ class Contracts(Operations):
         accepts = []
         if accept_test_changes:
             accepts.append(ANY_CHANGE)
-        found = judge(self._repository, found, REVIEWED, satisfied, summary, by, accepts=accepts)
+        found = judge(
+            self._repository,
+            found,
+            REVIEWED,
+            satisfied,
+            summary,
+            by,
+            accepts=accepts,
+            named=change,
+            comments=_as_comments(comments),
+        )
         view = self._outcome(found, since, f"reviewed {found.id}; the queue goes on")
         return _after_verdict(view, satisfied)
 
@@ -258,22 +275,32 @@ class Contracts(Operations):
         document = found.terms.document
         if self.session.worker:
             document = found.terms.public
-        return replace(self._view(found), document=document)
+        return replace(self._with_costs([self._view(found)])[0], document=document)
 
     @operation("contract.status", needs=None, reads=True)
     def status(self, contract: str | None = None) -> ContractView:
         """One contract's state and gates."""
-        return self._view(self._find(contract))
+        return self._with_costs([self._view(self._find(contract))])[0]
 
     @operation("contract.exists", needs=None, reads=True)
     def exists(self, contract: str) -> bool:
         return bool(self._repository.journal.states([id_of(contract)]))
 
     @operation("contract.diff", needs=None, reads=True)
-    def diff(self, contract: str | None = None) -> Diff:
-        """The change in a contract's worktree, as a review would judge it."""
-        offered = snapshot.take(self._repository, self._find(contract))
-        return Diff(patch(self._repository.git, offered.base, offered.head), offered.change)
+    def diff(
+        self, contract: str | None = None, *, stat: bool = False, since_review: bool = False
+    ) -> Diff:
+        """The change as a review would judge it, with its terms, evidence and the worker's words.
+
+        `stat` leaves out the lines, and `since_review` all that the last review saw.
+        """
+        return describe(
+            self._repository,
+            self._find(contract),
+            stat=stat,
+            since_review=since_review,
+            show_hidden=not self.session.worker,
+        )
 
     @operation("contract.history", needs=None, reads=True)
     def history(
@@ -288,7 +315,8 @@ class Contracts(Operations):
     def list(self, *, limit: int = DEFAULT_ROWS) -> Listing[ContractView]:
         """Contracts, the open ones first."""
         repo = self._healed()
-        return Listing(views(repo, repo.journal.recent(limit)), repo.journal.count())
+        rows = self._with_costs(views(repo, repo.journal.recent(limit)))
+        return Listing([*rows], repo.journal.count())
 
     @operation("contract.region", needs=None, reads=True)
     def region(self, contract: str | None = None, *, path: str | None = None) -> Listing[Region]:
@@ -394,6 +422,19 @@ class Contracts(Operations):
     def _view(self, contract: Contract) -> ContractView:
         return views(self._repository, [contract])[0]
 
+    def _with_costs(self, found: Sequence[ContractView]) -> Sequence[ContractView]:
+        session = self.session
+        if not (session.world.state / "akuma.sqlite").exists():
+            return found
+        from keiyaku.akuma.store import costs  # Other verbs start faster without workers.
+
+        spent = costs.of_contracts(session.world, session.repo, [view.id for view in found])
+        priced = []
+        for view in found:
+            cost = spent[view.id]
+            priced.append(replace(view, cost_usd=cost.usd, cost_estimated=cost.estimated))
+        return priced
+
     def _conceal(self, contract: Contract, *originals: str | None) -> tuple[str, ...]:
         """Mask the user's own copies of hidden checks, and say if that cannot be enough."""
         if self.session.worker or not any(check.hidden for check in contract.terms.checks):
@@ -418,6 +459,14 @@ class Contracts(Operations):
         if worker:
             return Actor(name or None, worker.id, worker.forked_from, worker.parent)
         return Actor(name or None)
+
+
+def _as_comments(given: Sequence[Comment]) -> list[Comment]:
+    """A script gives each as a mapping, just as MCP does."""
+    try:
+        return convert(list(given), list[Comment])
+    except ValidationError as error:
+        raise Usage("usage", f"a comment has a path, a line and a text: {error}") from error
 
 
 def _after_verdict(view: ContractView, satisfied: bool) -> HandedIn | ContractView:

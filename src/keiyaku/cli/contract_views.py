@@ -5,6 +5,7 @@ from keiyaku.cli.common import Face, table
 from keiyaku.cli.receipts import receipt
 from keiyaku.contract.views.status import situation
 from keiyaku.system.text import one_line
+from keiyaku.system.units import format_cost
 
 
 def show_status(face: Face, name: str) -> None:
@@ -14,7 +15,10 @@ def show_status(face: Face, name: str) -> None:
 
 def show_list(face: Face, limit: int) -> None:
     found = Contracts(face.session).list(limit=limit)
-    rows = [(view.id, one_line(situation(view))) for view in found.rows]
+    rows = [[view.id, one_line(situation(view))] for view in found.rows]
+    if any(view.cost_usd is not None for view in found.rows):
+        for row, view in zip(rows, found.rows, strict=True):
+            row.insert(1, format_cost(view.cost_usd, view.cost_estimated))
     face.emit(found, table(rows, found.total) or ["no contracts"])
 
 

@@ -11,6 +11,7 @@ import click
 from keiyaku.api.contracts import Contracts
 from keiyaku.cli import receipts
 from keiyaku.cli.common import Face, command, duration, read_document, read_words
+from keiyaku.contract.record.entries import Comment
 from keiyaku.contract.views.status import ContractView
 from keiyaku.errors import KeiyakuError, Usage
 from keiyaku.system.files import write_atomically
@@ -187,13 +188,25 @@ def verdict(satisfied: bool, unsatisfied: bool, summary: str, **rest: Any) -> di
     return {"satisfied": satisfied, "summary": read_words(summary), **rest}
 
 
+def _comment(place: str, text: str) -> Comment:
+    path, _, line = place.rpartition(":")
+    if not path or not line.isdecimal() or len(line) > 9:
+        raise Usage("usage", f"--comment takes a place such as src/parser.py:12, not {place!r}")
+    return Comment(path.removeprefix("./"), int(line), read_words(text))
+
+
 @command(example='keiyaku review kei/parse-durations --satisfied --summary "Read it all"')
 @contract_argument
 @verdict_options
 @click.option("--accept-test-changes", is_flag=True, help="Its changes to tests are meant.")
-def review(face: Face, contract: str | None, **options: Any) -> None:
+@click.option("--change", metavar="HASH", help="Refuse unless the work is still this change.")
+@click.option("--comment", nargs=2, multiple=True, metavar="PATH:LINE TEXT", help="On one line.")
+def review(
+    face: Face, contract: str | None, comment: tuple[tuple[str, str], ...], **options: Any
+) -> None:
     """Judge the worktree as it is."""
-    view = Contracts(face.session).review(contract, **verdict(**options))
+    comments = [_comment(place, text) for place, text in comment]
+    view = Contracts(face.session).review(contract, comments=comments, **verdict(**options))
     _report(face, view)
 
 

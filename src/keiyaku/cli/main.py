@@ -21,6 +21,7 @@ MODULES = {
     "jobs": "job",
     "board": "events",
     "contracts": "bind amend arc audit deliver review attest abandon show region",
+    "diff": "diff",
     "akuma": "call tell ask wait kill fork approve deny",
     "upkeep": "reconcile doctor clean settings",
     "trust": "trust allow",

@@ -8,6 +8,7 @@ from keiyaku.contract.record.gates import PROVEN, VERIFIED
 from keiyaku.contract.views.status import ContractView, Overlap
 from keiyaku.evidence.concerns.model import Concern
 from keiyaku.system.text import first_few, one_line
+from keiyaku.system.units import format_cost
 
 MOST_CONCERNS = 20
 UNCONFINED = (
@@ -16,9 +17,10 @@ UNCONFINED = (
 )
 
 
-def receipt(view: ContractView) -> list[str]:
+def receipt(view: ContractView, *, with_next: bool = True) -> list[str]:
     """What became of a contract, on what evidence, and what would move it on."""
-    return [headline(view), *indented(_details(view))]
+    details = [line for line in _details(view) if with_next or not line.startswith("next: ")]
+    return [headline(view), *indented(details)]
 
 
 def _details(view: ContractView) -> Iterator[str]:
@@ -40,6 +42,8 @@ def _details(view: ContractView) -> Iterator[str]:
             yield f"after: {first_few(view.waits_for)}"
     if view.task:
         yield f"task: {view.task}"
+    if view.cost_usd is not None:
+        yield f"cost: {format_cost(view.cost_usd, view.cost_estimated)}"
     if view.arc and view.worktree:
         yield f"arc: {view.arc.title}"
     if view.rescued and view.commit:

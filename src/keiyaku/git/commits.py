@@ -17,6 +17,7 @@ KEIYAKU_IDENTITY = {
 # The modes that a tree gives to a submodule and to a symbolic link.
 GITLINK = "160000"
 SYMLINK = "120000"
+SIGNING_SECONDS = 120  # Enough to type a passphrase, or to touch a key.
 
 
 class Change(Struct, frozen=True):
@@ -68,6 +69,29 @@ def changes(git: Git, old: str, new: str) -> list[Change]:
     return found
 
 
+class FileStat(Struct, frozen=True):
+    path: str
+    added: int | None  # Lines. A binary file has none.
+    removed: int | None
+    renamed_from: str | None = None
+
+
+def file_stats(git: Git, old: str, new: str) -> list[FileStat]:
+    fields = iter(git.fields("diff-tree", "-r", "-z", "-M", "--numstat", old, new))
+    found = []
+    for record in fields:
+        added, removed, path = record.split("\t", 2)
+        renamed_from = None
+        if not path:  # The two names of a renamed file follow.
+            renamed_from = storable(next(fields))
+            path = next(fields)
+        if added == "-":
+            found.append(FileStat(storable(path), None, None, renamed_from))
+        else:
+            found.append(FileStat(storable(path), int(added), int(removed), renamed_from))
+    return found
+
+
 def patch(git: Git, old: str, new: str) -> str:
     """A diff for people to read."""
     diff = git("-c", "core.quotePath=false", "diff-tree", "-p", "-M", "--no-color", old, new)
@@ -93,17 +117,20 @@ def private_commit(git: Git, tree: str, parents: Sequence[str], message: str) ->
 def public_commit(git: Git, tree: str, parent: str, message: str) -> str:
     """A commit for the user's branch: in their name, and signed if they sign."""
     signs = git.ask("config", "--type=bool", "commit.gpgSign") == "true"
-    signing = "--no-gpg-sign"
-    if signs:
-        signing = "-S"
+    hint = "commit.gpgSign is on: make `git commit` work here without a prompt"
     try:
-        return _commit(git, tree, [parent], message, signing)
+        if signs:
+            signed = ("commit-tree", "-S", "-p", parent, tree)
+            return git.within(SIGNING_SECONDS, *signed, stdin=message)
+        return _commit(git, tree, [parent], message, "--no-gpg-sign")
+    except TimeoutError:
+        why = f"the signing program gave no answer in {SIGNING_SECONDS} seconds"
+        raise Fault("signing", f"the landing could not be signed: {why}", hint) from None
     except GitError as error:
         if git.attempt("var", "GIT_COMMITTER_IDENT").code:  # The user has given git no name.
             return public_commit(git.using(**KEIYAKU_IDENTITY), tree, parent, message)
         if not signs:
             raise
-        hint = "commit.gpgSign is on: make `git commit` work here without a prompt"
         raise Fault("signing", f"the landing could not be signed: {error}", hint) from error
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import signal
 import subprocess
 import time
 from collections.abc import Mapping
@@ -65,6 +66,25 @@ class Git:
             )
         if done.returncode:
             raise GitError(arguments, os.fsdecode(done.stderr))
+
+    def within(self, seconds: float, *arguments: str, stdin: str = "") -> str:
+        """Raises `TimeoutError` once the time is up, and git and all that it started are ended."""
+        with subprocess.Popen(
+            self._command(arguments),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=self._variables(),
+            start_new_session=True,
+        ) as process:
+            try:
+                stdout, stderr = process.communicate(os.fsencode(stdin), seconds)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                raise TimeoutError from None
+        if process.returncode:
+            raise GitError(arguments, os.fsdecode(stderr))
+        return os.fsdecode(stdout).removesuffix("\n")
 
     def using(self, **env: str) -> "Git":
         """The same git, with more environment variables."""

@@ -16,12 +16,14 @@ from keiyaku.git.run import Git
 # Running a project's tests leaves these behind, also where no .gitignore says so.
 BY_PRODUCTS = ("__pycache__/", "*.egg-info/", "node_modules/", ".DS_Store")
 BINARY_PROBE = 8000  # Git takes a file for binary if this much of it holds a NUL.
+LARGE_BYTES = 16 << 20
 
 
 class Staged(Struct, frozen=True):
     nested: tuple[str, ...]  # Repositories that are no submodules. No tree holds their files.
     unresolved: tuple[str, ...]  # Conflicts that are still as a merge left them.
     as_it_was: bool  # The index held all of it already.
+    unstored: tuple[str, ...] = ()  # Large files that have an id in the index, and no object.
 
 
 class _IndexSurvey(Struct, frozen=True):
@@ -30,7 +32,7 @@ class _IndexSurvey(Struct, frozen=True):
     conflicts: dict[str, dict[str, str]]  # For each path, the blob of each stage.
 
 
-def stage_everything(git: Git, withheld: Collection[str]) -> Staged:
+def stage_everything(git: Git, withheld: Collection[str], *, store_large: bool = True) -> Staged:
     """Stage every file that is tracked or not ignored, and leave the `withheld` paths out."""
     index = _survey_index(git)
     _update(git, index.unwatched, "--no-assume-unchanged")
@@ -44,12 +46,25 @@ def stage_everything(git: Git, withheld: Collection[str]) -> Staged:
     excluded = [f"--exclude={pattern}" for pattern in BY_PRODUCTS]
     new = git.fields("ls-files", "-z", "--others", "--exclude-standard", *excluded)
     nested = [path for path in new if path.endswith("/")]
-    _update(git, {*edited, *new} - {*gone, *nested}, "--add", "--remove", "--replace")
+    to_stage = {*edited, *new} - {*gone, *nested}
+    unstored: set[str] = set()
+    if not store_large:
+        unstored = {path for path in to_stage if _is_large(git.directory / path)}
+    _update(git, to_stage - unstored, "--add", "--remove", "--replace")
+    _update(git, unstored, "--add", "--remove", "--replace", "--info-only")
     return Staged(
         nested=(*nested, *_undeclared(git, index.submodules)),
         unresolved=tuple(unresolved),
         as_it_was=not (edited or new or gone),
+        unstored=tuple(sorted(unstored)),
     )
+
+
+def _is_large(file: Path) -> bool:
+    try:
+        return file.lstat().st_size >= LARGE_BYTES
+    except OSError:
+        return False
 
 
 def _survey_index(git: Git) -> _IndexSurvey:

@@ -83,19 +83,26 @@ class Worktree(Struct, frozen=True):
                 return [head, other]
         return [head]
 
-    def capture(self, head: str, withheld: Collection[str] = ()) -> Capture:
+    def capture(
+        self, head: str, withheld: Collection[str] = (), *, store_large: bool = True
+    ) -> Capture:
+        """Without `store_large`, the tree names large new content that git does not hold."""
         lfs.collect_inbox(self.git_dir, self.name)
         try:
-            return self._capture(head, withheld, fresh=False)
+            return self._capture(head, withheld, store_large, fresh=False)
         except GitError:  # The index may name objects that have been deleted.
-            return self._capture(head, withheld, fresh=True)
+            return self._capture(head, withheld, store_large, fresh=True)
 
-    def _capture(self, head: str, withheld: Collection[str], *, fresh: bool) -> Capture:
+    def _capture(
+        self, head: str, withheld: Collection[str], store_large: bool, *, fresh: bool
+    ) -> Capture:
         with self._copy_of_index(head) as (git, index):
             if fresh:
                 index.unlink()
                 git("read-tree", head)
-            staged = stage_everything(git, withheld)
+            staged = stage_everything(git, withheld, store_large=store_large)
+            if staged.unstored:
+                return Capture(git("write-tree", "--missing-ok"), staged)
             return Capture(git("write-tree"), staged)
 
     def blob_of(self, path: str) -> str:

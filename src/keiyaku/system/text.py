@@ -107,6 +107,11 @@ def printable(text: str) -> str:
     return storable(re.sub(f"{_ESCAPES}|{_CONTROLS}", "", text))
 
 
+def visible(text: str) -> str:
+    """The text with all that a terminal would obey spelled out, for a reviewer who must see it."""
+    return storable(re.sub(_CONTROLS, lambda found: ascii(found[0])[1:-1], text))
+
+
 def is_slip_for(typed: str, meant: str) -> bool:
     """Whether one word is the other but for swapped letters, or a letter or two."""
     from difflib import SequenceMatcher  # The task commands would load it for nothing.

@@ -131,7 +131,7 @@ class BoardApp(App[None]):
             contracts = Contracts(self._session)
             if seen is None or seen.id != id or seen.change_digest != contracts.diff(id).digest:
                 raise Refused("stale", "the change is not the one that was shown; look again")
-            contracts.review(id, satisfied=satisfied, summary=summary)
+            contracts.review(id, satisfied=satisfied, summary=summary, change=seen.change_digest)
 
         if satisfied:
             self._ask(f"Accept {id}. Summary:", review)

@@ -10,7 +10,7 @@ from keiyaku.api.operation import Session
 from keiyaku.api.tasks import Tasks
 from keiyaku.contract.views.status import situation
 from keiyaku.errors import KeiyakuError
-from keiyaku.system.text import printable
+from keiyaku.system.text import printable, visible
 from keiyaku.tui.rows import subject_of
 
 MOST_DIFF_LINES = 2000
@@ -80,17 +80,23 @@ def _contract(contracts: Contracts, id: str) -> Details:
         _add_line(text, str(result), "green" if result.passed else "red")
         for line in result.tail:
             _add_line(text, f"  {line}")
+    if view.proof.summary:
+        _add_line(text, view.proof.summary)
+    for concern in view.concerns:
+        _add_line(text, str(concern), "yellow")
     _add_line(text, "")
-    if not view.worktree:
+    if not view.worktree and not view.commit:
         return Details(id, text)
 
     change = contracts.diff(id)
-    lines = change.diff.splitlines()
+    for words in change.accounts[-1:]:
+        _add_line(text, f"< {words.text[-LONGEST_ANSWER:]}\n", "dim")
+    lines = visible(change.diff.replace("\r\n", "\n")).split("\n")
     for line in lines[:MOST_DIFF_LINES]:
         _add_line(text, line, DIFF_COLOURS.get(line[:1], ""))
     if len(lines) > MOST_DIFF_LINES:
         more = len(lines) - MOST_DIFF_LINES
-        _add_line(text, f"{more} more lines: keiyaku audit {view.id} --diff", "yellow")
+        _add_line(text, f"{more} more lines: keiyaku diff {view.id}", "yellow")
     return Details(id, text, change.digest)
 
 

@@ -38,9 +38,9 @@ def audit(
     from keiyaku.contract.verify.candidate import candidate, failure
 
     repo.tip(contract.destination, fetch=True)
-    work = snapshot.take(repo, contract)
+    work = snapshot.take(repo, contract, store_large=include_dirty)
     settings = repo.settings()
-    if not include_dirty:
+    if not include_dirty and not snapshot.is_delivered(contract, work):
         snapshot.require_commits(work, "audit")
     found = concerns.find(repo.git, work.base, work.head, work.changes)
     delivery = Delivered(work.head, work.base, work.change, snapshot.tools(), concerns=found)

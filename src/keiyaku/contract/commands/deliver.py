@@ -16,9 +16,9 @@ from keiyaku.system.text import first_few
 def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Actor) -> Contract:
     with repo.locks.contract(contract.id):
         contract = require_open(repo.journal.get(contract.id))
-        work = snapshot.take(repo, contract)
+        work = snapshot.take(repo, contract, store_large=include_dirty)
         _require_resolved(repo, contract, work)
-        again = contract.delivery is not None and contract.delivery.change == work.change
+        again = snapshot.is_delivered(contract, work)
         if again and contract.proposed:
             return contract
         if not include_dirty and not again:

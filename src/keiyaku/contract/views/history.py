@@ -94,7 +94,8 @@ def summary(entry: e.Entry) -> str:
             verdict = "unsatisfied"
             if entry.satisfied:
                 verdict = "satisfied"
-            return f"{entry.gate} {verdict}: {one_line(entry.summary, 400)}".removesuffix(": ")
+            words = "; ".join(filter(None, [entry.summary, *map(str, entry.comments)]))
+            return f"{entry.gate} {verdict}: {one_line(words, 400)}".removesuffix(": ")
         case e.Intent():
             return f"{entry.old[:12]} to {entry.new[:12]}"
         case e.Overtaken():

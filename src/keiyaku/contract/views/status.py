@@ -52,11 +52,9 @@ class ContractView(Struct, frozen=True):
     document: str | None = None
     concerns: tuple[Concern, ...] = ()
     proof: Proof = Proof("unproven")
-
-
-class Diff(Struct, frozen=True):
-    diff: str
-    digest: str
+    # What its workers have cost. Only `status`, `show` and `ls` look that up.
+    cost_usd: float | None = None
+    cost_estimated: bool = False
 
 
 class Region(Struct, frozen=True):

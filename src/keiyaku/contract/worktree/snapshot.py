@@ -30,9 +30,11 @@ class Snapshot(Struct, frozen=True):
     not_imported: str = ""  # Why commits that a worker made are missing from `head`.
     has_leftovers: bool = False  # Some files differ on disk that the worker did not change.
     changes: tuple[Change, ...] = ()  # One for each of `paths`.
+    unstored: tuple[str, ...] = ()  # Those of `paths` whose content git may not hold.
 
 
-def take(repo: Repository, contract: Contract) -> Snapshot:
+def take(repo: Repository, contract: Contract, *, store_large: bool = True) -> Snapshot:
+    """Whoever only looks passes `store_large=False`, so that a stray dump never enters git."""
     worktree = repo.worktree(contract)
     tip = repo.tip(contract.destination)
     if not worktree.exists:
@@ -50,7 +52,7 @@ def take(repo: Repository, contract: Contract) -> Snapshot:
     if withheld:  # One that the target has come to track is the project's file now.
         tracked = Tree(repo.git, base).entries
         withheld = tuple(path for path in withheld if path not in tracked)
-    captured = worktree.capture(heads[0], withheld)
+    captured = worktree.capture(heads[0], withheld, store_large=store_large)
     leftovers = Leftovers(repo, contract.slug, worktree, base)
     nested = leftovers.others_among(captured.staged.nested)
     if nested:
@@ -88,7 +90,26 @@ def take(repo: Repository, contract: Contract) -> Snapshot:
         worktree.private.not_imported,
         has_leftovers=tree != captured.tree,
         changes=tuple(whole),
+        unstored=tuple(c.path for c in whole if c.path in captured.staged.unstored),
     )
+
+
+def readable(repo: Repository, work: Snapshot) -> str:
+    """`work.head`, with a note in the place of each large file that git does not hold."""
+    tree = Tree(repo.git, work.head)
+    notes = {}
+    for path in work.unstored:
+        mode, blob = tree.entries[path]
+        if repo.git.attempt("cat-file", "-e", blob).code:
+            notes[path] = tree.entry_for(f"(a large file that is not committed: {blob})\n", mode)
+    if not notes:
+        return work.head
+    return private_commit(repo.git, tree.edited(notes), [work.base], "Work, less its large files")
+
+
+def is_delivered(contract: Contract, work: Snapshot) -> bool:
+    """Whether this very change was handed in, as `run` does without a commit."""
+    return contract.delivery is not None and contract.delivery.change == work.change
 
 
 def base_of(repo: Repository, contract: Contract, head: str, tip: str | None) -> str:
