@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from keiyaku.api.owner import Host
     from keiyaku.api.tasks import Tasks
     from keiyaku.errors import KeiyakuError
+    from keiyaku.plan.operations import Plans
     from keiyaku.world import World
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Host",
     "KeiyakuError",
     "Mapped",
+    "Plans",
     "Result",
     "Status",
     "Tasks",
@@ -32,6 +34,7 @@ _HOMES = {
     "Host": "api.owner",
     "KeiyakuError": "errors",
     "Mapped": "api.akuma_handles",
+    "Plans": "plan.operations",
     "Result": "api.akuma_handles",
     "Status": "api.akuma_handles",
     "Tasks": "api.tasks",

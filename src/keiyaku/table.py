@@ -19,6 +19,7 @@ MODULES = {
     "evidence": "keiyaku.api.evidence",
     "host": "keiyaku.api.install",
     "job": "keiyaku.api.jobs",
+    "plan": "keiyaku.plan.operations",
     "run": "keiyaku.run.operations",
     "task": "keiyaku.api.tasks",
     "upkeep": "keiyaku.api.upkeep",

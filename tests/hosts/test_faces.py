@@ -76,6 +76,12 @@ def ask(prompt):
     return send_and_wait
 
 
+def name_the_plan(project):
+    (path,) = (world(project).state / "plans").iterdir()
+    keys = json.loads(path.read_text()) | {"id": PLAN["plan"]}
+    path.with_name("0000abcd.json").write_text(json.dumps(keys))
+
+
 def rename(old, new):
     return lambda keys: {new if key == old else key: value for key, value in keys.items()}
 
@@ -97,7 +103,9 @@ W = {"name": "@w"}
 AKUMA = {"akuma": "@w"}
 UNDER_WAY = ("life", "delivery")
 
+PLAN = {"plan": "plan/0000abcd"}
 # fmt: off
+PLANNED = {"notes": "", "tasks": [{"name": "a", "title": "A", "objective": "O", "criteria": ["C"], "region": [], "needs": [], "priority": 2}]}
 TASKS = [
     Case("task.compose", "task compose -", {"outline": "+ A\n+ B needs=a"}, stdin="+ A\n+ B needs=a"),
     Case("task.add", "task add C --priority 1", {"title": "C", "priority": 1}),
@@ -192,9 +200,15 @@ CAMPAIGNS = [
     Case("campaign.report", "campaign report --out report.md", {"out": "report.md"}),
     Case("campaign.import", "campaign import campaign.sqlite --db other.sqlite", {"file": "campaign.sqlite", "book": {"db": "other.sqlite"}}),
 ]
+PLANS = [
+    Case("plan.plan", "plan Goal --worker planner", {"goal": "Goal", "worker": "planner"}, before=lambda project: scripted(project, "planner", f"echo '{json.dumps(PLANNED)}'")),
+    Case("plan.show", "plan plan/0000abcd", PLAN, before=name_the_plan),
+    Case("plan.write", "plan plan/0000abcd --yes", PLAN),
+]
 # fmt: on
 STORIES = {
     "tasks": TASKS,
+    "plans": PLANS,
     "contracts": CONTRACTS,
     "workers": WORKERS,
     "jobs and upkeep": JOBS_AND_UPKEEP,
@@ -256,7 +270,9 @@ def through_cli(project, case, exit_code):
 def tool_for(case):
     if case.mcp:
         return case.mcp
-    return case.operation.replace("run.run", "run").replace(".", "_"), case.arguments
+    return case.operation.replace("run.run", "run").replace("plan.plan", "plan").replace(
+        ".", "_"
+    ), case.arguments
 
 
 def what_a_user_sees(project):

@@ -1,0 +1,1 @@
+"""Turning a goal into tasks, by a worker that only reads."""
