@@ -96,7 +96,7 @@ def test_a_conflict_goes_back_to_the_worker(project, signals):
     signals.wait_for("working")
     project.commit({"README.md": "theirs\n"})
     signals.release("working")
-    assert (result_of(run)["rounds"], project.git("show", "main:README.md")) == (2, "both")
+    assert (result_of(run)["rounds"], project.git("show", "main:README.md")) == (1, "both")
 
 
 @pytest.mark.parametrize(("how", "turns"), [(signal.SIGKILL, 1), (signal.SIGINT, 2)])

@@ -98,7 +98,7 @@ def require_published(parent: ObjectStore, tree: str, paths: set[str]) -> None:
                 key = shlex.quote(f"submodule.{submodule.name}.url")
                 hint = f"allow its remote in the main checkout: git config {key} URL"
             message = f"{_named(submodule)} is neither in the main checkout nor on a known remote"
-            raise Refused("unpushed-submodule", message, hint)
+            raise BadDelivery("unpushed-submodule", message, hint)
 
 
 def unsaved(parent: ObjectStore, directory: Path, tree: str, *, commits: bool) -> Iterator[str]:

@@ -3,20 +3,23 @@
 A brief leaves out what does not apply to its contract, and never holds a hidden check.
 """
 
+import difflib
 import re
 from collections.abc import Sequence
 
 from keiyaku.checks.model import Check
 from keiyaku.contract.record import gates, proof
-from keiyaku.contract.record.entries import CheckResult, Setback
+from keiyaku.contract.record.entries import CheckResult, Judged, Setback
 from keiyaku.contract.record.proof import Proof
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.terms.parse import fenced
+from keiyaku.contract.terms.revise import with_answer
 from keiyaku.settings import Settings
 from keiyaku.system.text import first_few
 
 LONGEST_HANDOVER = 8_000
 MOST_CONCERNS = 20
+MOST_CHANGED_LINES = 200
 
 # A worker begins a line of its answer with this to stand by a change to the tests.
 TEST_CHANGE_MARK = "TEST CHANGE:"
@@ -76,14 +79,32 @@ YOUR_ANSWER = """\
 ## Your answer
 
 End your turn with a short, true account for whoever reviews the work: what you changed, how you \
-tried it, and what you doubt or left undone.
+tried it, and what you doubt or left undone. Put each thing that they should beware of on a line \
+that begins `CAVEAT:`, and each piece of work that should follow, and that this contract does not \
+ask for, on a line that begins `FOLLOW-UP:`. If there is none, write no such line.
 
 If you need a decision that the contract and the code cannot give you, or cannot meet the terms, \
-explain, and make the very last line of your answer `BLOCKED: <reason>`. The reason may be a \
-question. Nothing is handed in, your files are kept, and a person reads it. That is a good \
-outcome; a claim of success that is not true is the worst one."""
+explain, and end your answer with a line that begins `BLOCKED: <reason>`. The reason may be a \
+question, and may run over several lines; give the choices that you see. Nothing is handed in, \
+your files are kept, and a person's answer comes back to you. That is a good outcome; a \
+claim of success that is not true is the worst one."""
 
 CARRY_ON = "Your work on this contract was stopped. Look at the worktree as it is, and finish it."
+
+OVERTIME = """\
+Your last turn did not end: {why}. Look at the worktree as it is, and finish the work. Start no \
+command that waits for input or runs without end."""
+
+NEWS_HEADING = "## What to do now"
+
+ANSWERED = """\
+Your question has been answered, and the answer is now part of the contract. Go on with the work.
+
+{answer}"""
+
+NEW_TERMS = """\
+The contract has changed since your last turn. Your work is in the worktree. Read the contract \
+again, and make the work meet it as it now stands."""
 
 RESTORE_OR_DEFEND_TESTS = f"""\
 Restore what those tests expect. If the contract really calls for changing it, keep your change \
@@ -106,8 +127,9 @@ If the work is right as it stands, as a change to prose or a pure refactoring ma
 say why in your answer. A person then decides. Do not write a test only to get past this."""
 
 CONFLICT = """\
-`{target}` has been merged into your worktree, and conflict markers stand in {paths}. Resolve them \
-so that both sides' intent survives."""
+Your delivery conflicts with `{target}`, which has moved on. It has been merged into your \
+worktree, and conflict markers stand in {paths}. Resolve them so that both sides' intent \
+survives."""
 
 
 def for_worker(parts: Sequence[str]) -> str:
@@ -210,7 +232,39 @@ def _existing_tests(contract: Contract) -> str:
 
 def news(text: str) -> str:
     """What has happened since the worker's last turn."""
-    return f"## What to do now\n\n{text}"
+    return f"{NEWS_HEADING}\n\n{text}"
+
+
+def news_in(prompt: str) -> str:
+    _, heading, rest = prompt.rpartition(f"\n\n{NEWS_HEADING}\n\n")
+    if not heading:
+        return ""
+    return rest.removesuffix(YOUR_ANSWER)
+
+
+def new_terms(contract: Contract) -> str:
+    """The answers, and the other changes to the terms, that have come since the last briefing."""
+    parts = []
+    seen = contract.briefed_terms
+    for answer in contract.answers:
+        if answer.at > contract.briefings[-1].at:
+            parts.append(ANSWERED.format(answer=fenced(answer.text).rstrip()))
+            seen = with_answer(seen, answer.question, answer.text)
+    old = seen.rstrip().splitlines()
+    new = contract.terms.public.rstrip().splitlines()
+    changed = list(difflib.unified_diff(old, new, n=1, lineterm=""))[2:MOST_CHANGED_LINES]
+    if changed or not parts:
+        parts.append(NEW_TERMS)
+    if changed:
+        parts.append(fenced("\n".join(changed), "diff").rstrip())
+    return "\n\n".join(parts)
+
+
+def conflict(contract: Contract, paths: tuple[str, ...], other_side: Sequence[str]) -> str:
+    parts = [CONFLICT.format(target=contract.target, paths=first_few(paths, 40))]
+    if other_side:
+        parts.append("\n- ".join(["The other side is these commits:", *other_side]))
+    return "\n\n".join(parts)
 
 
 def setback(contract: Contract, found: Setback) -> str:
@@ -223,8 +277,6 @@ def setback(contract: Contract, found: Setback) -> str:
         parts.append(RESTORE_OR_DEFEND_TESTS)
     if any(result.hidden for result in failed):
         parts.append("A hidden check tests the same terms on other examples. Meet them in general.")
-    if found.cause == "conflict":
-        parts.append(CONFLICT.format(target=contract.target, paths=first_few(found.paths, 40)))
     if found.cause == "out-of-scope":
         parts.append("Undo your changes to those paths. If the work needs them, say so and stop.")
     return "\n\n".join(parts)
@@ -265,8 +317,11 @@ def handover(contract: Contract) -> str:
     return "\n\n".join(parts)
 
 
-def objection(summary: str) -> str:
-    return (
-        f"The reviewer is not satisfied:\n\n{summary or '(no reason was given)'}\n\n"
-        "Mend that. Where you think the reviewer is wrong, say why in your answer."
-    )
+def objection(judged: Judged) -> str:
+    parts = ["The reviewer is not satisfied:"]
+    if judged.summary or not judged.comments:
+        parts.append(judged.summary or "(no reason was given)")
+    if judged.comments:
+        parts.append("\n- ".join(["On these lines of your change:", *map(str, judged.comments)]))
+    parts.append("Mend that. Where you think the reviewer is wrong, say why in your answer.")
+    return "\n\n".join(parts)

@@ -8,11 +8,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from keiyaku.api.akuma_handles import Akuma, Akumas, Result, Status
 from keiyaku.api.operation import Session
+from keiyaku.run.watchdog import OVERTIME, Limits, Watchdog
 
 USAGE_LIMIT_CHECK_SECONDS = 1
 SMALLEST_BUDGET_USD = 1e-6
+MOST_CRASHES = 3  # Of one turn.
+
+AFTER_A_CRASH = """\
+Your last turn was cut short by a crash that was not your doing. Your files are as you left them. \
+Go on from there. This is what you were asked:"""
 
 
 class Halted(Exception):
@@ -23,6 +31,7 @@ class RunWorkers:
     def __init__(self, session: Session, budget: float | None = None) -> None:
         self._akumas = Akumas(session)
         self._budget = budget
+        self._limits: Limits | None = None
         # The copies that `reporting_to` makes share these, so each is changed in place.
         self._lock = threading.RLock()
         self._halt_reasons: list[str] = []
@@ -38,6 +47,12 @@ class RunWorkers:
         other._akumas = Akumas(session)
         return other
 
+    def held_to(self, limits: Limits) -> Self:
+        """The same workers and budget, with limits on each turn."""
+        other = copy.copy(self)
+        other._limits = limits
+        return other
+
     def call(self, archetype: str, workdir: Path, contract: str, key: str) -> str:
         """The id of a new worker, or of the one that was called with this key before."""
         session = self._akumas.session
@@ -50,7 +65,20 @@ class RunWorkers:
         return worker.id
 
     def ask(self, worker: str, prompt: str, key: str, schema: Any = None) -> Result:
-        """Send a prompt, unless one with this key was sent before, and wait for its answer."""
+        """Send a prompt, unless one with this key was sent before, and wait for its answer.
+
+        A turn whose supervisor dies is taken up again, a few times.
+        """
+        result = self._ask_once(worker, prompt, key, schema)
+        for crash in range(1, MOST_CRASHES + 1):
+            if result.failure != "crashed":
+                break
+            self._akumas.session.progress(f"the turn of {worker} crashed, and is taken up again")
+            again = f"{AFTER_A_CRASH}\n\n{prompt}"
+            result = self._ask_once(worker, again, f"{key} after crash {crash}", schema)
+        return result
+
+    def _ask_once(self, worker: str, prompt: str, key: str, schema: Any) -> Result:
         handle = Akuma(self._akumas, worker)
         # Without the lock, a prompt could go out just after `halt` had stopped the other workers.
         with self._lock:
@@ -61,9 +89,12 @@ class RunWorkers:
             self._fund(worker)
             handle.ask(prompt, key=key, schema=schema, timeout=0)
 
-        result = _wait_for_answer(handle, prompt, key, schema)
-        # A process that the worker left running could still be writing to the worktree.
-        handle.idle()
+        with Watchdog(self._akumas, worker, self._limits) as watchdog:
+            result = _wait_for_answer(handle, prompt, key, schema)
+            # A process that the worker left running could still be writing to the worktree.
+            handle.idle()
+        if watchdog.overtime and result.failure == "killed":
+            result = replace(result, failure=OVERTIME, error=watchdog.overtime)
         halt_reason = self.halt_reason()
         with self._lock:
             self._busy.discard(worker)

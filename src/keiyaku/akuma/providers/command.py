@@ -6,16 +6,18 @@ import shlex
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from keiyaku.akuma.model.events import Acknowledged, Command, Outcome
+from keiyaku.akuma.model.events import Acknowledged, Command, Outcome, Usage
 from keiyaku.akuma.model.records import Archetype
 from keiyaku.akuma.providers.base import Capabilities, Emit, Footprint, Launcher, Prompt, Setup
 from keiyaku.akuma.providers.programs import find_command
 
 MAX_OUTPUT = 64 << 20
+SIGN_OF_LIFE_SECONDS = 5
 TAIL = 4000
 
 
@@ -50,6 +52,7 @@ class CommandAgent:
 
     def send(self, prompt: Prompt) -> None:
         self._interrupted = False
+        self._last_sign = time.monotonic()
         # A file, because writing to a pipe would block if the program never read it.
         with tempfile.TemporaryFile() as stdin:
             stdin.write(prompt.text.encode())
@@ -88,9 +91,15 @@ class CommandAgent:
         if self._process:
             self._process.terminate()
 
+    def _show_life(self) -> None:
+        """Output is all that tells a program at work from one that hangs."""
+        if time.monotonic() - self._last_sign >= SIGN_OF_LIFE_SECONDS:
+            self._last_sign = time.monotonic()
+            self._emit(Usage(0, 0))
+
     def _watch(self, process: subprocess.Popen[bytes]) -> None:
         command = shlex.join(self._argv)
-        output = _output(process)
+        output = _output(process, self._show_life)
         if output is None:
             words = f"{command} wrote more than the limit of {MAX_OUTPUT >> 20} MiB"
             self._emit(Outcome("failed", words, "agent"))
@@ -109,7 +118,9 @@ class CommandAgent:
             self._emit(Outcome("answered", answer.removesuffix("\n")))
 
 
-def _output(process: subprocess.Popen[bytes]) -> tuple[bytearray, bytearray] | None:
+def _output(
+    process: subprocess.Popen[bytes], on_output: Callable[[], None]
+) -> tuple[bytearray, bytearray] | None:
     """Stdout and stderr up to the program's exit, or None if they pass the limit.
 
     End of file is no sign of that exit: a process that got away would keep the pipes open.
@@ -139,6 +150,7 @@ def _output(process: subprocess.Popen[bytes]) -> tuple[bytearray, bytearray] | N
                 chunk = os.read(key.fd, 1 << 16)
                 if chunk:
                     key.data.extend(chunk)
+                    on_output()
                 else:
                     pipes.unregister(key.fd)
             if len(out) + len(err) > MAX_OUTPUT:

@@ -123,6 +123,18 @@ class Journal:
         sql = "SELECT landed_as FROM contracts WHERE landed_as IN (SELECT value FROM json_each(?))"
         return {row[0] for row in self.db.query(sql, msgspec.json.encode(list(commits)).decode())}
 
+    def landed_as(self, commits: Iterable[str]) -> dict[str, str]:
+        """The contract of each of these commits that is a landing."""
+        sql = "SELECT landed_as, id FROM contracts WHERE landed_as IN"
+        sql += " (SELECT value FROM json_each(?))"
+        return dict(self.db.query(sql, msgspec.json.encode(list(commits)).decode()))
+
+    def of_tasks(self, tasks: Iterable[str]) -> list[Contract]:
+        first_entries = "SELECT min(number) FROM entries GROUP BY contract"
+        ids = f"SELECT contract FROM entries WHERE number IN ({first_entries})"
+        ids += " AND json_extract(entry, '$.task.id') IN (SELECT value FROM json_each(?))"
+        return self._select(ids, msgspec.json.encode(list(tasks)).decode())
+
     def _select(self, ids: str, *values: Any) -> list[Contract]:
         sql = f"SELECT contract, number, entry FROM entries WHERE contract IN ({ids}) ORDER BY 1, 2"
         contracts = []

@@ -61,6 +61,7 @@ class Contract(Struct, frozen=True):
     terms_news: int = 0  # The last change to the terms that a worker must see.
     objection_news: int = 0  # The last objection, unless an approval has followed it.
     briefed_news: int = 0  # What the last briefing took in.
+    briefed_terms: str = ""  # The public terms as they stood then.
     # What the worker of the delivery had been told. None if `run`'s worker did not deliver it.
     delivered_news: int | None = None
     question: str = ""  # What a worker or an examiner asked, while nobody has replied.
@@ -172,10 +173,9 @@ def _with_news(c: Contract, entry: e.Entry) -> Contract:
             return replace(c, news=number)
         case e.Amended() | e.Setback() if c.delivered_news is not None:
             return replace(c, news=number)
-        case e.Briefed(heard=int(heard)):
-            return replace(c, briefed_news=heard, question="")
         case e.Briefed():
-            return replace(c, briefed_news=c.news, question="")
+            told = _heard(c, entry)
+            return replace(c, briefed_news=told, briefed_terms=c.terms.public, question="")
         case e.ExaminerBriefed():
             return replace(c, question="")
         case e.Delivered() if is_at_work_on(c, entry.by):
@@ -187,10 +187,14 @@ def _with_news(c: Contract, entry: e.Entry) -> Contract:
     return c
 
 
+def _heard(c: Contract, entry: e.Briefed | e.RunEnded) -> int:
+    if entry.heard is None:  # An older journal does not say.
+        return c.news
+    return entry.heard
+
+
 def _after_run(c: Contract, ended: e.RunEnded) -> Contract:
-    heard = ended.heard
-    if heard is None:
-        heard = c.news
+    heard = _heard(c, ended)
     c = replace(c, last_run=replace(ended, heard=heard))
     is_overtaken = max(c.terms_news, c.objection_news) > heard
     if ended.outcome == "blocked" and not is_overtaken:

@@ -63,7 +63,7 @@ def take(repo: Repository, contract: Contract, *, store_large: bool = True) -> S
         dirty = list(submodules.unsaved(store, worktree.path, captured.tree, commits=False))
         if dirty:
             message = f"there is uncommitted work inside submodules: {first_few(dirty)}"
-            raise Refused("dirty-submodule", message, "commit and push it there, or undo it")
+            raise BadDelivery("dirty-submodule", message, "commit and push it there, or undo it")
     uncommitted: tuple[str, ...] = ()
     tree = leftovers.taken_out_of(captured.tree)
     committed = tree_of(repo.git, head)
