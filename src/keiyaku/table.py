@@ -12,6 +12,7 @@ from keiyaku.errors import Usage
 # The modules that declare operations, by the word before the dot in the operations' names.
 MODULES = {
     "akuma": "keiyaku.api.akuma_operations",
+    "answer": "keiyaku.run.answers",
     "board": "keiyaku.api.board",
     "campaign": "keiyaku.campaign.operations",
     "contract": "keiyaku.api.contracts",

@@ -185,7 +185,7 @@ def test_a_task_that_was_dropped_meanwhile_is_not_taken_up(project, signals):
     stopped_run(project, signals)
     note = project.run("task", "drop", "a").stderr
     assert project.json(*RUN, "--worker", "cheap")["rows"] == []
-    follow(project, note, "api/tasks: keiyaku abandon {}")
+    follow(project, note, "api/task_contracts: keiyaku abandon {}")
     assert project.json("status", "kei/a")["state"] == "abandoned"
 
 

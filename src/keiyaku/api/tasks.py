@@ -127,6 +127,8 @@ class Tasks(Operations):
                 task = edit.get(name)
                 edit.put(replace(task, **fields, needs=_new_needs(edit, task, needs, drop_needs)))
             self._refuse_workers_waiver(edit.tasks.values())
+            self._refuse_workers_amendment(edit.tasks.values())
+        self._tell_contracts(edit.tasks.values())
         return _changed(edit)
 
     @operation("task.move", needs=None)
@@ -146,8 +148,7 @@ class Tasks(Operations):
                     hint = f"`{verb}` is for a task that is {' or '.join(move.sources)}"
                     raise Refused("wrong-state", f"{task.id} is {task.state}", hint)
             moved = [edit.get(task.id) for task in found]
-        if verb in ("drop", "hold", "done"):
-            self._mention_contracts(moved)
+        self._tell_contracts(moved, is_set_aside=verb in ("drop", "hold", "done"))
         return Listing(moved, len(moved))
 
     @operation("task.claim", needs="task.claim")
@@ -174,6 +175,8 @@ class Tasks(Operations):
         with self._store.editing(hints=False) as edit:
             parsed.apply(edit, self._template(), namespace)
             self._refuse_workers_waiver(edit.tasks.values())
+            self._refuse_workers_amendment(edit.tasks.values())
+        self._tell_contracts(edit.tasks.values())
         return _changed(edit)
 
     @operation("task.show", needs=None, reads=True)
@@ -259,18 +262,21 @@ class Tasks(Operations):
             return "task/"
         return self._store.prefix
 
-    def _mention_contracts(self, tasks: Sequence[Task]) -> None:
+    def _tell_contracts(self, tasks: Iterable[Task], *, is_set_aside: bool = False) -> None:
         """Closing or holding a task does not end its contract, so tell the user of any."""
         if not (self.session.repo.state / "contracts").exists():
             return
-        from keiyaku import task_link  # It loads all that contracts need.
+        from keiyaku.api import task_contracts  # It loads all that contracts need.
 
-        ids = {task.id for task in tasks}
-        for contract in task_link.repository(self.session.repo).journal.live():
-            linked = contract.bound.task
-            if linked and linked.id in ids and not contract.closed:
-                words = f"{linked.id} has an open contract, which can still land"
-                self.session.progress(f"{words}; end it with: keiyaku abandon {contract.id}")
+        task_contracts.tell(self.session, {task.id for task in tasks}, is_set_aside)
+
+    def _refuse_workers_amendment(self, tasks: Iterable[Task]) -> None:
+        """To edit the task of a contract that a run works on is to amend that contract."""
+        if not self.session.worker or not (self.session.repo.state / "contracts").exists():
+            return
+        from keiyaku.api import task_contracts  # It loads all that contracts need.
+
+        task_contracts.require_right_to_amend(self.session, tasks)
 
     def _refuse_workers_waiver(self, tasks: Iterable[Task]) -> None:
         """A task's body becomes a contract's terms, and those can waive proof."""

@@ -19,7 +19,9 @@ SILENT_SECONDS = 10 * 60
 FAILURE_SHOWN_SECONDS = 24 * 3600
 FAILED_LIVES = ("stranded", "untidy")  # What a worker's `life` is after a turn that failed.
 
-ConcernKind = Literal["paused", "failed", "silent", "conflicted", "overtaken", "review"]
+ConcernKind = Literal[
+    "question", "paused", "failed", "silent", "conflicted", "overtaken", "held", "review"
+]
 MOST_URGENT_FIRST: tuple[ConcernKind, ...] = get_args(ConcernKind)
 
 

@@ -31,13 +31,18 @@ FLAKE_SHOWN_SECONDS = 30 * 24 * 3600
 def read(world: World) -> ContractFacts:
     repo = task_link.repository(world)
     heal(repo)
-    contracts = [contract for contract in repo.journal.live() if not contract.closed]
+    live = [task_link.follow(repo, contract) for contract in repo.journal.live()]
+    contracts = [contract for contract in live if not contract.closed]
     open_ids = {contract.id for contract in contracts}
 
     lines = []
     failed_rounds = {}
     for contract, view in zip(contracts, views(repo, contracts), strict=True):
-        concern = _setback(view) or _endless_wait(view, open_ids)
+        concern = (
+            _question_or_hold(repo, contract, view)
+            or _setback(view)
+            or _endless_wait(view, open_ids)
+        )
         failed_run = _failed_run(contract)
         if concern is None and failed_run:
             what = f"its run {failed_run.outcome}: {failed_run.reason}"
@@ -73,6 +78,14 @@ def without_settled_failures(world: World, workers: list[WorkerLine]) -> list[Wo
     closed = {id for id, state in states.items() if state in ("landed", "abandoned")}
     settled = {worker.id for worker in failed if worker.contract in closed}
     return [worker for worker in workers if worker.id not in settled]
+
+
+def _question_or_hold(repo: Repository, contract: Contract, view: ContractView) -> Concern | None:
+    if view.question and not contract.task_stop:
+        return Concern(view.id, "question", view.question, view.next)
+    if not view.held or is_held(repo.locks.run(contract.race).path) or _failed_run(contract):
+        return None
+    return Concern(view.id, "held", view.held, view.next)
 
 
 def _setback(view: ContractView) -> Concern | None:
@@ -114,7 +127,7 @@ def _moving_target(contract: Contract, view: ContractView) -> Concern | None:
 def _failed_run(contract: Contract) -> RunEnded | None:
     """The end of its last run, if that went badly and nothing has happened since."""
     ended = contract.last_run
-    if ended and ended.outcome in ("blocked", "failed") and ended.at == contract.updated:
+    if ended and ended.outcome == "failed" and ended.at == contract.updated:
         return ended
     return None
 
@@ -128,7 +141,7 @@ def _last_round_began(contract: Contract) -> float:
 
 
 def _awaited_judgment(view: ContractView) -> Concern | None:
-    if view.state != "delivered" or view.queued:
+    if view.state != "delivered" or view.queued or view.held:
         return None
     if view.proposed:
         what = f"{view.pull_request} is open"

@@ -70,11 +70,22 @@ def call(
 def tell(
     face: Face, aku: str, prompt: str, wait: str | None, schema: str | None, **options: Any
 ) -> None:
-    """Send a worker a message, and return at once."""
+    """Send a worker, or a contract's worker, a message. It answers a contract's question."""
     if wait is not None or schema is not None:
         hint = f"for an answer: keiyaku ask {shlex.quote(aku)} PROMPT, which takes both"
         raise Refused("use-ask", "tell returns a receipt, and takes no --wait or --schema", hint)
-    receipt = AkumaVerbs(face.session).send(aku, read_words(prompt, PROMPT_LIMIT), **options)
+    words = read_words(prompt, PROMPT_LIMIT)
+    if aku.startswith("kei/"):
+        # These load all that contracts and runs need.
+        from keiyaku.cli.answer import show_reply
+        from keiyaku.run import answers
+
+        receipt = answers.tell(face.session, aku, words, **options)
+        if isinstance(receipt, answers.Reply):
+            show_reply(face, receipt)
+            return
+    else:
+        receipt = AkumaVerbs(face.session).send(aku, words, **options)
     state = f"{receipt.life}, {receipt.confinement}"
     face.emit(receipt, f"message {receipt.message} to {receipt.id} ({state}): {receipt.delivery}")
 

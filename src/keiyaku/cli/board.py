@@ -8,7 +8,7 @@ import msgspec
 
 from keiyaku.api.board import Boards
 from keiyaku.api.operation import failure_of
-from keiyaku.board.model import Board, ContractLine, FlakyLine, TaskLine, WorkerLine
+from keiyaku.board.model import Board, Concern, ContractLine, FlakyLine, TaskLine, WorkerLine
 from keiyaku.cli.common import Face, command, print_json, table
 from keiyaku.system.text import first_few, one_line
 from keiyaku.system.units import format_cost, format_time
@@ -67,8 +67,10 @@ def _wait_for_change(face: Face, cursor: str) -> str:
 
 
 def render(board: Board) -> list[str]:
+    questions = [concern for concern in board.attention if concern.kind == "question"]
+    others = [concern for concern in board.attention if concern.kind != "question"]
     concerns = []
-    for concern in board.attention[:MOST_CONCERNS]:
+    for concern in others[:MOST_CONCERNS]:
         concerns.append(f"{concern.kind}  {concern.id}  {one_line(concern.what, 200)}")
         concerns.append(f"  {one_line(concern.next, 300)}")
     contracts = table([_contract_row(line) for line in board.contracts[:MOST_CONTRACTS]])
@@ -77,7 +79,10 @@ def render(board: Board) -> list[str]:
 
     totals = board.totals
     faults = board.unreadable
-    lines = _section("needs attention", concerns, totals["attention"], MOST_CONCERNS)
+    lines = _questions(questions)
+    rest = totals["attention"] - len(questions)
+    if rest or not questions:
+        lines += _section("needs attention", concerns, rest, MOST_CONCERNS)
     for cycle in board.cycles[:MOST_CYCLES]:
         lines.append(f"a cycle of waits: {one_line(' -> '.join(cycle), 400)}")
     lines += _section(
@@ -97,6 +102,18 @@ def render(board: Board) -> list[str]:
     for bypass in board.bypasses:
         lines.append(f"without a contract: {one_line(bypass)}")
     return lines
+
+
+def _questions(questions: Sequence[Concern]) -> list[str]:
+    """A question is shown whole, since nobody can answer half of one."""
+    if not questions:
+        return []
+    rows = []
+    for question in questions[:MOST_CONCERNS]:
+        rows.append(f"{question.id}{_holds_up(question.holds_up)}")
+        rows += [f"  | {line}" for line in question.what.splitlines()]
+        rows.append(f"  {question.next}")
+    return _section("questions", rows, len(questions), MOST_CONCERNS)
 
 
 def _flaky_test(line: FlakyLine) -> str:

@@ -14,6 +14,7 @@ from keiyaku.system.crashes import as_ours
 MODULES = {
     "plan": "plan",
     "run": "run",
+    "answer": "answer",
     "tasks": "task",
     "evidence": "evidence goal",
     "campaigns": "campaign",

@@ -24,6 +24,10 @@ def receipt(view: ContractView, *, with_next: bool = True) -> list[str]:
 
 
 def _details(view: ContractView) -> Iterator[str]:
+    if view.question:
+        yield from f"question: {view.question}".splitlines()
+    if view.next:
+        yield f"next: {view.next}"
     if view.setback:
         yield from remarks(view.checks, view.target)
         yield from setback_lines(view.setback)
@@ -72,7 +76,7 @@ def _gates(view: ContractView) -> Iterator[str]:
         elif not gate.detail:
             yield f"{gate.name}: {gate.status}"
         awaited = gate.name != VERIFIED and gate.status in ("missing", "stale")
-        if awaited and view.state == "delivered":
+        if awaited and view.state == "delivered" and not view.next:
             yield f"next: {gate.command(view.id)}"
 
 

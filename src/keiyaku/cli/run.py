@@ -102,13 +102,14 @@ def _one_contract(report: ContractReport, options: dict[str, Any]) -> list[str]:
         for role in ("worker", "reviewer", "examiner"):
             if options[role]:
                 again += f" --{role} {options[role]}"
-        details.append(f"  go on with: {again}")
+        if not view.next:
+            details.append(f"  go on with: {again}")
     return [headline, *details, f"  {counted(report.rounds, 'round')}, {_cost([report])}"]
 
 
 def _awaited(view: ContractView) -> str | None:
     """What a verified delivery waits for. None if it has moved on, or somebody has objected."""
-    if view.state != "delivered" or view.setback or view.queued:
+    if view.state != "delivered" or view.setback or view.queued or view.held:
         return None
     if view.proposed:
         return f"{view.pull_request} to be merged"

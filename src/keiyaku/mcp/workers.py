@@ -14,6 +14,7 @@ from keiyaku.api.akuma_verbs import AkumaVerbs, NamedWorkers
 from keiyaku.api.operation import DEFAULT_ROWS, Session
 from keiyaku.errors import Usage
 from keiyaku.mcp.calls import ToolCall
+from keiyaku.run import answers
 from keiyaku.world import World
 
 CALL_WAIT_MS = 5 * 60 * 1000
@@ -98,8 +99,11 @@ class WorkerTools:
         repo: str | None = None,
     ) -> object:
         """Send a worker a message, and return a receipt. It joins the turn in progress. The same
-        `key` again sends nothing."""
-        return self._verbs(repo, detach=detach).send(akuma, body, interrupt=interrupt, key=key)
+        `key` again sends nothing. `kei/NAME` means that contract's worker, or its question."""
+        verbs = self._verbs(repo, detach=detach)
+        if akuma.startswith("kei/"):
+            return answers.tell(verbs.session, akuma, body, interrupt=interrupt, key=key)
+        return verbs.send(akuma, body, interrupt=interrupt, key=key)
 
     @spells("akuma.tell")
     def ask(

@@ -128,11 +128,11 @@ class ContractLoop:
         contract = self._repo.journal.get(self._case.id)
         # A run that is merely paused has not ended: the next one takes up its turn.
         has_ended = outcome != "paused"
-        if contract.task_seen and contract.task_stop and not contract.closed:
+        if contract.task_stop and not contract.closed:
             has_ended = True
             if outcome != "blocked":
                 outcome = "paused"
-                reason = f"{contract.task_stop}\nto go on: {contract.task_seen.hint}"
+                reason = contract.task_stop
         if outcome in ("failed", "blocked"):
             reason = "\n".join([reason, *self._turns.walls])
         if contract.closed:  # The queue may still be removing its worktree.

@@ -18,6 +18,7 @@ from keiyaku.api.board import Boards
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
 from keiyaku.errors import KeiyakuError, Refused
+from keiyaku.run.answers import Answers
 from keiyaku.system.text import printable
 from keiyaku.tui.details import Details, details_of
 from keiyaku.tui.rows import BoardRow, Subject, rows_of, subject_of
@@ -30,6 +31,7 @@ SUBJECT_OF_ACTION: dict[str, Subject] = {
     "decide": "worker",
     "kill": "worker",
     "review": "contract",
+    "answer": "contract",
 }
 
 
@@ -58,6 +60,7 @@ class BoardApp(App[None]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("t", "tell", "Tell"),
+        Binding("w", "answer", "Answer"),
         Binding("a", "decide(True)", "Approve"),
         Binding("d", "decide(False)", "Deny"),
         Binding("r", "review(True)", "Accept"),
@@ -110,6 +113,15 @@ class BoardApp(App[None]):
     def action_tell(self) -> None:
         id = self._chosen_id()
         self._ask(f"Tell {id}:", lambda text: Akumas(self._session).send(id, text))
+
+    def action_answer(self) -> None:
+        id = self._chosen_id()
+
+        def answer(text: str) -> None:
+            reply = Answers(self._session).answer(id, text)
+            self.notify(printable(reply.note), markup=False)
+
+        self._ask(f"Answer {id}:", answer)
 
     def action_kill(self) -> None:
         id = self._chosen_id()

@@ -76,6 +76,10 @@ def _contract(contracts: Contracts, id: str) -> Details:
     view = contracts.status(id)
     text = _titled(id)
     _add_line(text, situation(view), "yellow")
+    if view.question:
+        _add_line(text, view.question, "magenta")
+    if view.next:
+        _add_line(text, view.next)
     for result in view.checks:
         _add_line(text, str(result), "green" if result.passed else "red")
         for line in result.tail:

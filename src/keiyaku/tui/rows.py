@@ -9,6 +9,8 @@ from keiyaku.board.model import Board, ConcernKind
 Subject = Literal["contract", "worker", "task"]
 
 COLOURS: dict[ConcernKind, str] = {
+    "question": "magenta",
+    "held": "yellow",
     "paused": "yellow",
     "failed": "red",
     "silent": "yellow",
@@ -42,8 +44,13 @@ def rows_of(board: Board) -> list[BoardRow]:
     for pillar, faults in board.unreadable.items():
         rows.append(BoardRow(None, f"{pillar} could not be read: {faults[0]}", "red"))
 
-    add_heading("Needs attention", board.totals["attention"])
-    for concern in board.attention:
+    questions = [concern for concern in board.attention if concern.kind == "question"]
+    add_heading("Questions", len(questions))
+    for concern in questions:
+        rows.append(BoardRow(concern.id, f" {concern.id}", COLOURS[concern.kind]))
+
+    add_heading("Needs attention", board.totals["attention"] - len(questions))
+    for concern in board.attention[len(questions) :]:  # Questions are the most urgent.
         rows.append(BoardRow(concern.id, f" {concern.kind} {concern.id}", COLOURS[concern.kind]))
 
     add_heading("Contracts", board.totals["contracts"])

@@ -52,6 +52,9 @@ class ContractView(Struct, frozen=True):
     document: str | None = None
     concerns: tuple[Concern, ...] = ()
     proof: Proof = Proof("unproven")
+    question: str = ""  # What its worker or examiner asked, while nobody has answered.
+    held: str = ""  # Why its work can neither go on nor land as it is.
+    next: str = ""  # The command that ends that question or that hold.
     # What its workers have cost. Only `status`, `show` and `ls` look that up.
     cost_usd: float | None = None
     cost_estimated: bool = False
@@ -125,7 +128,33 @@ def _view(
         updated=contract.updated,
         notes=_notes(contract, standing, states),
         concerns=contract.concerns,
+        question=_question(contract),
+        held=_held(contract, standing),
+        next=_next(contract, standing),
     )
+
+
+def _question(contract: Contract) -> str:
+    if contract.closed:
+        return ""
+    return contract.question
+
+
+def _held(contract: Contract, standing: Standing) -> str:
+    if contract.closed or (contract.state == "delivered" and contract.delivered_news is None):
+        return ""
+    return contract.task_stop or standing.held
+
+
+def _next(contract: Contract, standing: Standing) -> str:
+    held = _held(contract, standing)
+    if held and contract.task_seen and contract.task_stop:
+        return contract.task_seen.hint
+    if _question(contract):
+        return f"keiyaku answer {contract.id} TEXT"
+    if held:
+        return f"keiyaku run {contract.id}"
+    return ""
 
 
 def _notes(contract: Contract, standing: Standing, states: dict[str, State]) -> tuple[str, ...]:
@@ -172,6 +201,10 @@ def _ignored_work(contract: Contract) -> list[str]:
 
 
 def situation(view: ContractView) -> str:
+    if view.question:
+        return f"{view.state}, and waits for an answer"
+    if view.held and not any(gate.status == "unsatisfied" for gate in view.gates):
+        return f"{view.state}, but {view.held}"
     if view.setback:
         return view.setback.reason
     if view.state != "delivered":

@@ -71,7 +71,7 @@ tests, their files, their inputs or their expected values. An answer that quotes
 
 GIVING_UP = """\
 If the contract cannot be examined, because it is too vague, is met already, or asks for nothing \
-that these checks could test, make the very last line of your answer `BLOCKED: <reason>`. The run \
+that these checks could test, end your answer with `BLOCKED: <reason or question>`. The run \
 then stops, and a person reads your reason. That is better than an exam that proves nothing."""
 
 LOOK_AGAIN = """\
