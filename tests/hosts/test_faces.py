@@ -180,6 +180,7 @@ JOBS_AND_UPKEEP = [
     Case("job.ls", "job ls", unsettled=("exit_code",)),
     Case("run.run", "run --objective Make --check 'test -e made' --gates verified --worker maker", {"objective": "Make", "checks": ["test -e made"], "gates": ["verified"], "worker": "maker"}),
     Case("run.run", "run --objective Examine --check 'for t in tests/*.sh; do sh $t; done' --gates verified --worker filler --examiner examiner", {"objective": "Examine", "checks": ["for t in tests/*.sh; do sh $t; done"], "gates": ["verified"], "worker": "filler", "examiner": "examiner"}, before=lambda project: project.commit({"tests/test_old.sh": "true\n"})),
+    Case("answer.answer", "answer asks Yes", {"contract": "asks", "text": "Yes"}, fails="no-question", before=lambda project: Contracts.of(world(project)).bind(document("Asks"))),
     Case("upkeep.reconcile", "reconcile"),
     Case("upkeep.doctor", "doctor"),
     Case("upkeep.clean", "clean --dry-run", {"dry_run": True}),
@@ -270,9 +271,7 @@ def through_cli(project, case, exit_code):
 def tool_for(case):
     if case.mcp:
         return case.mcp
-    return case.operation.replace("run.run", "run").replace("plan.plan", "plan").replace(
-        ".", "_"
-    ), case.arguments
+    return "_".join(dict.fromkeys(case.operation.split("."))), case.arguments
 
 
 def what_a_user_sees(project):

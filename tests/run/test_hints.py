@@ -15,7 +15,7 @@ def worker(project, script):
 
 
 def test_a_run_that_ended_badly_goes_on(project):
-    worker(project, "echo >> tries; test $(wc -l < tries) = 3 && touch answer || echo BLOCKED: no")
+    worker(project, "echo >> tries; test $(wc -l < tries) = 3 && touch answer || exit 1")
     closing = said(project, "run", *JOB, "--worker", "mine")
     follow(project, closing, "cli/run: keiyaku run {}", exit=1)
     follow(project, said(project, "status"), "board/read_contracts: keiyaku run {}")
