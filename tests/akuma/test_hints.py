@@ -56,7 +56,7 @@ def test_a_request_is_approved_from_the_refusal_and_from_the_board(project, akum
 def test_a_run_whose_worker_is_paused_points_to_the_request(project):
     project.archetype("asking", provider="full", model="ask rm")
     closing = said(project, "run", "--objective", "A", "--check", "true", "--worker", "asking")
-    assert "keiyaku approve" in follow(project, closing, "run/loop: keiyaku status {}")
+    assert "keiyaku approve" in follow(project, closing, "run/turn: keiyaku status {}")
 
 
 def test_a_run_whose_examiner_is_paused_points_to_the_request(project):
