@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from keiyaku.api.akuma_handles import Akuma, Akumas, Mapped, Result, Status
     from keiyaku.api.contracts import Contracts
     from keiyaku.api.owner import Host
+    from keiyaku.api.report import Reports
     from keiyaku.api.tasks import Tasks
     from keiyaku.errors import KeiyakuError
     from keiyaku.plan.operations import Plans
@@ -20,6 +21,7 @@ __all__ = [
     "KeiyakuError",
     "Mapped",
     "Plans",
+    "Reports",
     "Result",
     "Status",
     "Tasks",
@@ -35,6 +37,7 @@ _HOMES = {
     "KeiyakuError": "errors",
     "Mapped": "api.akuma_handles",
     "Plans": "plan.operations",
+    "Reports": "api.report",
     "Result": "api.akuma_handles",
     "Status": "api.akuma_handles",
     "Tasks": "api.tasks",

@@ -21,6 +21,7 @@ MODULES = {
     "host": "keiyaku.api.install",
     "job": "keiyaku.api.jobs",
     "plan": "keiyaku.plan.operations",
+    "report": "keiyaku.api.report",
     "run": "keiyaku.run.operations",
     "task": "keiyaku.api.tasks",
     "upkeep": "keiyaku.api.upkeep",

@@ -3,10 +3,12 @@
 A contract that `run` works on also follows its task: an edit amends it, and a hold stops it.
 """
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from keiyaku.contract.landing import task_files
 from keiyaku.contract.record.entries import Amended, TaskLink, TaskSeen
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
@@ -20,7 +22,9 @@ if TYPE_CHECKING:
 
 
 def repository(world: World) -> Repository:
-    return Repository(world, on_close=_settle, before_landing=follow)
+    return Repository(
+        world, on_close=_settle, before_landing=follow, task_after_landing=_committed_after_landing
+    )
 
 
 def link(repo: Repository, world: World, name: str, *, beside_others: bool) -> TaskLink:
@@ -121,13 +125,54 @@ def _amendment(contract: Contract, before: TaskSeen, task: "Task") -> Amended:
 
 
 def _settle(repo: Repository, contract: Contract) -> None:
-    task = contract.bound.task
-    if not task:
+    task = contract.moves_task
+    if not task or contract.reverted:
         return
-    if contract.landed:
+    if contract.bound.reverts:
+        _reopen(repo, contract, task)
+    elif contract.landed:
         store_of(repo, task).move(task.id, "done", only_from=("open", "in_progress", "on_hold"))
     elif not working_on(repo, task):
         store_of(repo, task).move(task.id, "open", only_from=["in_progress"])
+    path = task_files.path_of(task)
+    if path:
+        in_git = repo.git.attempt("cat-file", "blob", f"HEAD:{path}")
+        if in_git.code == 0:
+            store_of(repo, task).match_committed(task.id, in_git.stdout)
+
+
+def _reopen(repo: Repository, revert: Contract, link: TaskLink) -> None:
+    """One edit opens the task and says why, since a watching run may take it at once."""
+    if not revert.landed:
+        return
+    with store_of(repo, link).editing() as edit:
+        task = edit.get(link.id)
+        after = _after_landing(revert, task)
+        if after != task:
+            edit.put(after)
+
+
+def _after_landing(contract: Contract, task: "Task") -> "Task":
+    undone = contract.bound.reverts
+    if not undone:
+        return replace(task, state="done")
+    told = f"{undone.contract} landed as {undone.commit[:12]}, and {contract.id} reverted it."
+    if told in task.body:
+        return task
+    note = f"## Reverted\n{told} Read that commit, and do not simply repeat it."
+    if undone.reason:
+        note += f"\nWhy: {undone.reason}"
+    task = replace(task, body=f"{task.body}\n\n{note}".lstrip("\n"))
+    if task.state == "done":
+        return replace(task, state="open")
+    return task
+
+
+def _committed_after_landing(contract: Contract, text: str) -> str:
+    from keiyaku.task import committed
+
+    assert contract.moves_task
+    return committed.edited(text, contract.moves_task.id, partial(_after_landing, contract))
 
 
 def store_of(repo: Repository, task: TaskLink) -> "TaskStore":

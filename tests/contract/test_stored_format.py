@@ -13,7 +13,7 @@ from keiyaku.git.remote import RemoteBranch
 
 ENTRIES = {
     "bound": "terms target base worktree worktree_name gates after copied fork_of race task unattended"
-    " waives_proof",
+    " reverts waives_proof",
     "amended": "terms gates after pull_request waives_proof must_be_seen",
     "answered": "question text terms",
     "task-seen": "title body stop hint",
@@ -38,6 +38,7 @@ ENTRIES = {
     "pushing": "commit",
     "proposed": "url commit",
     "landed": "commit note",
+    "reverted": "contract commit",
     "abandoned": "note rescued left_open",
     "repaired": "summary worktree worktree_name",
     "cleaned": "rescued kept note ignored private private_directory",
@@ -47,6 +48,7 @@ PARTS = {
     e.Exam: "files answer subject archetype run_by tests corrected downloads",
     e.RunOptions: "worker reviewer examiner rounds budget turn_seconds silence_seconds",
     e.TaskLink: "id world",
+    e.Reversal: "contract commit task reason",
     e.Comment: "path line text",
     e.Concern: "kind path line text holds silences",
     e.CheckRun: "exit_code seconds report tail number base after_failure flaky known false_start",

@@ -1,7 +1,9 @@
 """What the operations that move a contract return. Each result knows whether it is a failure.
 
-They have the fields of the view that they are made from, and no more.
+They have the fields of the view that they are made from.
 """
+
+from msgspec import Struct
 
 from keiyaku.contract.commands.audit import Audit
 from keiyaku.contract.record.entries import Setback
@@ -19,6 +21,21 @@ class HandedIn(ContractView, frozen=True):
             hint = f"see how it ends with: keiyaku status {self.id}"
             return TimedOut("timeout", headline(self), hint)
         return None
+
+
+class Dependent(Struct, frozen=True):
+    """A contract or a task that was built on a landing."""
+
+    id: str
+    state: str
+    why: str
+
+
+class Undone(HandedIn, frozen=True):
+    """The contract that reverts a landing, with what that landing leaves behind."""
+
+    reopens: str | None = None  # The task, once this has landed.
+    built_on: tuple[Dependent, ...] = ()
 
 
 class GivenUp(ContractView, frozen=True):
@@ -46,6 +63,8 @@ class Rehearsal(Audit, frozen=True):
 
 def headline(view: ContractView) -> str:
     """What has become of a contract, in one sentence."""
+    if view.commit and view.reverted_by:
+        return f"{view.id} landed as {view.commit[:12]}, and was reverted by {view.reverted_by}"
     if view.commit:
         return f"{view.id} landed on {view.target} as {view.commit[:12]}"
     if view.setback:

@@ -9,7 +9,7 @@ from msgspec import ValidationError, convert
 from msgspec.structs import asdict, replace
 
 from keiyaku import task_link
-from keiyaku.api.contract_results import GivenUp, HandedIn, Rehearsal
+from keiyaku.api.contract_results import GivenUp, HandedIn, Rehearsal, Undone
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, Session, operation
 from keiyaku.contract.commands import bind, deliver, waiver
 from keiyaku.contract.commands.abandon import abandon
@@ -267,6 +267,38 @@ class Contracts(Operations):
         self._stop_work_on(found, apart_from=by.worker)
         abandoned = abandon(self._repository, found, note, by, self.session.progress)
         return GivenUp(**asdict(self._view(abandoned)))
+
+    @operation("contract.revert", needs=None)
+    def revert(
+        self,
+        contract: str,
+        *,
+        reason: str = "",
+        wait: float | None = None,
+        actor: str | None = None,
+    ) -> Undone:
+        """Undo a landing through the queue, with the project's checks and no further review.
+
+        Its task is opened again, and the next worker is told the `reason`. The result is the
+        contract that does the undoing, and names what was built on the landing.
+        """
+        from keiyaku.api.built_on import built_on
+        from keiyaku.contract.commands.revert import revert  # It loads markdown-it.
+
+        worker = self.session.worker
+        if worker:  # That would change the target with no review.
+            raise Refused("not-allowed", f"{worker.id} cannot revert", "ask whoever called it")
+        repo = self._repository
+        original = self._find(contract)
+        if original.landed:  # Its task must be closed before it can be opened again.
+            original = watch.outcome(repo, original, None, self.session.progress, 0)
+        found = revert(repo, original.id, reason, self._actor(actor), self.session.progress)
+        since = watch.progress_so_far(repo, found.id)
+        view = self._outcome(found, since, f"delivered {found.id}; the queue goes on", wait)
+        reopens = None
+        if original.bound.task:
+            reopens = original.bound.task.id
+        return Undone(**asdict(view), reopens=reopens, built_on=built_on(repo, original))
 
     @operation("contract.show", needs=None, reads=True)
     def show(self, contract: str | None = None) -> ContractView:

@@ -230,6 +230,24 @@ def abandon(face: Face, contract: str | None, note: str, actor: str | None) -> N
     _report(face, view)
 
 
+@command(example='keiyaku revert kei/parse-durations --reason "It breaks the importer"')
+@click.argument("contract", metavar="KEI")
+@click.option("--reason", default="", metavar="TEXT|-", help="Why. The next worker is told.")
+@click.option("--wait", type=duration, metavar="DURATION", help="Stop watching after this long.")
+@actor_option
+def revert(face: Face, contract: str, reason: str, **options: Any) -> None:
+    """Undo a landing, and open its task again."""
+    view = Contracts(face.session).revert(contract, reason=read_words(reason), **options)
+    details = []
+    if view.commit and not view.gates:
+        details.append("no check ran: the project has none")
+    if view.commit and view.reopens:
+        details.append(f"{view.reopens} is open again, and its body tells of the revert")
+    for each in view.built_on:
+        details.append(f"built on it: {each.id} ({each.state}) {each.why}")
+    face.emit(view, [*receipts.receipt(view), *receipts.indented(details)])
+
+
 @command(example="keiyaku show kei/parse-durations")
 @contract_argument
 def show(face: Face, contract: str | None) -> None:

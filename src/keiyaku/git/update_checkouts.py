@@ -34,6 +34,7 @@ class Follower:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.index_only: set[str] = set()  # Paths whose files on disk stay as they are.
         self._admin = git_dir_of(path).resolve()
         self._lock = self._admin / "index.lock"
         self._draft = self._admin / "index.keiyaku"
@@ -80,7 +81,7 @@ class Follower:
         for marker in ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-apply"):
             if (self._admin / marker).exists():
                 raise InTheWay(self.path, "is in the middle of a merge, cherry-pick or revert")
-        written = changes(self._git, old, new)
+        written = self._to_write(old, new)
         among = []
         if len(written) <= MOST_ARGUMENTS:  # Then git need not look at every file again.
             among = [change.path for change in written]
@@ -98,6 +99,14 @@ class Follower:
         if code:
             raise InTheWay(self.path, f"cannot follow: {stderr.strip()}")
 
+    def _to_write(self, old: str, new: str) -> list[Change]:
+        """Git leaves a file alone whose new content is staged, so `index_only` is staged here."""
+        changed = changes(self._git, old, new)
+        spared = [change for change in changed if change.path in self.index_only]
+        if spared:
+            self._stage(f"{c.new_mode} {c.new}\t{c.path}" for c in spared)
+        return [change for change in changed if change.path not in self.index_only]
+
     def follow(self, old: str, new: str) -> None:
         self._git("read-tree", "-m", "-u", "--no-recurse-submodules", old, new)
         self._draft.replace(self._admin / "index")
@@ -114,7 +123,7 @@ class Follower:
 
     def resume(self, old: str, new: str) -> None:
         """Follow after a crash, when some files may be new already and others newly edited."""
-        written = changes(self._git, old, new)
+        written = self._to_write(old, new)
         self._stage(f"{c.new_mode} {c.new}\t{c.path}" for c in written)
         differing = set(self._git.fields("diff-files", "-z", "--name-only"))
         behind = [

@@ -14,7 +14,7 @@ from keiyaku.errors import Refused, Usage, did_you_mean
 from keiyaku.system.files import write_atomically
 from keiyaku.system.text import DOCUMENT_LIMIT, check_size, first_few, read_file, slugify
 from keiyaku.system.units import format_time
-from keiyaku.task import files
+from keiyaku.task import committed, files
 from keiyaku.task.index import Index
 from keiyaku.task.model import Row, State, Task, TaskChange, Which, id_of
 from keiyaku.world import World
@@ -118,6 +118,13 @@ class TaskStore:
                 return False
             edit.put(replace(task, state=to))
         return True
+
+    def match_committed(self, id: str, text: str) -> None:
+        """Give the file this committed text if only its times differ, so git sees no change."""
+        path = self.path(id)
+        with self._index.exclusively():
+            if not path.is_symlink() and committed.differ_only_in_times(read_file(path), text):
+                write_atomically(path, text.encode())
 
     @contextmanager
     def editing(self, *, hints: bool = True) -> Iterator["TaskEdit"]:

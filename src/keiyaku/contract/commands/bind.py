@@ -14,17 +14,19 @@ from keiyaku.checks import setup
 from keiyaku.checks.base import Base
 from keiyaku.checks.workspaces import moving, tender
 from keiyaku.contract.commands import waiver
+from keiyaku.contract.landing import task_files
 from keiyaku.contract.record import gates
-from keiyaku.contract.record.entries import Actor, Bound, TaskLink
+from keiyaku.contract.record.entries import Actor, Bound, Reversal, TaskLink
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Terms
 from keiyaku.contract.worktree import ignored_work, leftovers, snapshot
 from keiyaku.errors import Refused
-from keiyaku.git.commits import refs
+from keiyaku.git.commits import private_commit, refs, tree_of
 from keiyaku.git.discover import linked_worktrees
 from keiyaku.git.run import Git
+from keiyaku.git.trees import Tree
 from keiyaku.git.worktree import Worktree, branch_of
 from keiyaku.sandbox.places import held_by
 from keiyaku.system.files import remove_tree
@@ -47,6 +49,7 @@ def bind(
     waives_proof: bool,
     by: Actor,
     progress: Progress,
+    reverts: Reversal | None = None,
 ) -> Contract:
     settings = repo.settings()
     gates.refuse_verified_without_checks(chosen_gates, terms, settings)
@@ -61,6 +64,10 @@ def bind(
         original_id = fork_of.id
         if rival:
             race = fork_of.race
+    start = base  # What the worktree holds at first.
+    if reverts:
+        base = reverts.commit
+        start = _undoing(repo, reverts)
     claim = _claim_slug(repo, slugify(terms.title, "contract"))
     slug = claim.path.name
     parent = repo.worktrees
@@ -71,20 +78,20 @@ def bind(
         if terms.hidden_files and not repo.hidden_files(terms.hidden_files).exists():
             message = "the files of its hidden checks have been cleaned away"
             raise Refused("no-directory", message, "name them again with --hidden-dir")
-        repo.git("update-ref", branch_of(slug), base, "")
+        repo.git("update-ref", branch_of(slug), start, "")
         with repo.locks.worktrees():  # Git fails on a worktree that another git has half made.
             worktree = Worktree.add(repo.git_dir, _require_vacant(parent / slug), branch_of(slug))
         # A fork may start from another target's commit, but never from a worker's branch.
         runs_target = not target.is_a_workers and not (fork_of and fork_of.destination.is_a_workers)
         hooks = settings.worktree.create
         tools = snapshot.tools()
-        with moving.shipping(repo.world, hooks, tools, base, worktree.path) as shipment:
-            worktree.fill(base)
+        with moving.shipping(repo.world, hooks, tools, start, worktree.path) as shipment:
+            worktree.fill(start)
             copied = setup.copy_included(repo.world, worktree.path)
             if shipment.is_all_of_setup():
                 shipment.unpack()
             else:
-                with leftovers.noting_setup(repo, slug, worktree, base, copied):
+                with leftovers.noting_setup(repo, slug, worktree, start, copied):
                     left = shipment.unpack()
                     setup.run_hooks(
                         repo.world, left, worktree.path, progress, runs_target=runs_target
@@ -92,7 +99,7 @@ def bind(
         if shipment.is_cold and runs_target:
             tender.start(repo.world, Base(tip, target.branch, target.remote), tools)
         if hooks or copied:
-            ignored_work.note_setup(repo, slug, worktree.path, base)
+            ignored_work.note_setup(repo, slug, worktree.path, start)
         entry = Bound(
             terms=terms,
             target=target,
@@ -107,12 +114,23 @@ def bind(
             task=task,
             unattended=unattended,
             waives_proof=waives_proof,
+            reverts=reverts,
             by=by,
         )
         return _record(repo, f"kei/{slug}", entry)
     finally:
         claim.release()
         settle_claims(repo)
+
+
+def _undoing(repo: Repository, reverts: Reversal) -> str:
+    """A commit on top of the landing that takes it back. The queue merges it like any other."""
+    tree = tree_of(repo.git, f"{reverts.commit}^")
+    task_file = task_files.path_of(reverts.task)
+    if task_file:  # The revert's own landing opens the task again.
+        landed = Tree(repo.git, reverts.commit).entries.get(task_file)
+        tree = Tree(repo.git, tree).edited({task_file: landed})
+    return private_commit(repo.git, tree, [reverts.commit], f"Undo {reverts.contract}")
 
 
 def _record(repo: Repository, id: str, entry: Bound) -> Contract:

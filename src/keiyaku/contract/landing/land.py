@@ -6,11 +6,19 @@ Only the holder of the target's driver lock moves the target or finishes an inte
 from collections.abc import Sequence
 
 from keiyaku.contract.exam import gate as exam
-from keiyaku.contract.landing import commit_message, intents, local_swap, pull_requests, push
+from keiyaku.contract.landing import (
+    commit_message,
+    intents,
+    local_swap,
+    pull_requests,
+    push,
+    task_files,
+)
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.verify.candidate import Candidate
 from keiyaku.git.commits import public_commit
+from keiyaku.git.trees import Entry, Tree
 
 
 def land(repo: Repository, stack: Sequence[Candidate]) -> bool:
@@ -49,7 +57,11 @@ def _make_commits(repo: Repository, stack: Sequence[Candidate]) -> list[str]:
     commits = []
     parent = stack[0].parent
     settings = repo.settings()
+    tasks: dict[str, Entry] = {}
     for member, tree in zip(stack, exam.trees_to_land(repo, stack), strict=True):
+        tasks |= task_files.edits(repo, member.contract, tree)
+        if tasks:
+            tree = Tree(repo.git, tree).edited(tasks)
         message = commit_message.compose(repo.journal.get(member.contract.id), settings)
         parent = public_commit(repo.git, tree, parent, message)
         commits.append(parent)

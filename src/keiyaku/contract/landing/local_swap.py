@@ -6,7 +6,7 @@ The work has landed from the moment of the swap, whatever happens to the checkou
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from keiyaku.contract.landing import intents
+from keiyaku.contract.landing import intents, task_files
 from keiyaku.contract.landing.late_landings import holds
 from keiyaku.contract.record.entries import IntentDropped, Setback
 from keiyaku.contract.record.state import Contract
@@ -33,6 +33,7 @@ def swap(
     try:
         with repo.locks.worktrees():
             checkouts = followers(repo.git, ref, repo.worktrees)
+        _spare_task_files(repo, checkouts, members)
         for checkout in checkouts:
             checkout.hold()
             checkout.rehearse(old, new)
@@ -56,11 +57,21 @@ def resume(repo: Repository, members: Sequence[Contract], old: str, new: str) ->
     landed = tip is not None and holds(repo, tip, new)
     with repo.locks.worktrees():
         checkouts = left_held(repo.git, ref, repo.worktrees)
+    _spare_task_files(repo, checkouts, members)
     note = ""
     if tip and landed:
         note = _update(checkouts, old, tip, resuming=True)
     _release(checkouts)
     intents.conclude(repo, members, landed=landed, note=note)
+
+
+def _spare_task_files(
+    repo: Repository, checkouts: Sequence[Follower], members: Sequence[Contract]
+) -> None:
+    """A task's file says `in_progress` by now, and may hold the user's edits as well."""
+    for checkout in checkouts:
+        if checkout.path.resolve() == repo.world.root.resolve():
+            checkout.index_only = task_files.moved_by(repo, members)
 
 
 def _update(checkouts: Sequence[Follower], old: str, new: str, *, resuming: bool) -> str:

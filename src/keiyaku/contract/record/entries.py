@@ -121,6 +121,15 @@ class TaskLink(Struct, frozen=True):
     world: str | None  # Its World's root, where that is not the contract's own.
 
 
+class Reversal(Struct, frozen=True):
+    """The landing that a contract undoes."""
+
+    contract: str
+    commit: str
+    task: TaskLink | None  # It is opened again.
+    reason: str
+
+
 class Bound(Stamped, frozen=True, tag="bound"):
     terms: Terms
     target: Target
@@ -135,6 +144,7 @@ class Bound(Stamped, frozen=True, tag="bound"):
     task: TaskLink | None = None
     unattended: bool = False  # `run` bound it, and a later run may take it up.
     waives_proof: bool = False  # By `--proof none`. The terms may waive it too.
+    reverts: Reversal | None = None
 
 
 class Amended(Stamped, frozen=True, tag="amended"):
@@ -349,6 +359,13 @@ class Landed(Stamped, frozen=True, tag="landed"):
     note: str = ""
 
 
+class Reverted(Stamped, frozen=True, tag="reverted"):
+    """Another `contract` has landed as `commit`, and that undid this one."""
+
+    contract: str
+    commit: str
+
+
 class Abandoned(Stamped, frozen=True, tag="abandoned"):
     note: str
     rescued: str | None
@@ -364,7 +381,7 @@ class Repaired(Stamped, frozen=True, tag="repaired"):
 
 
 class Cleaned(Stamped, frozen=True, tag="cleaned"):
-    """The last entry. The worktree is gone, unless `kept` says why it is not."""
+    """The last entry but for a revert. The worktree is gone, unless `kept` says why it is not."""
 
     rescued: str | None = None
     kept: str = ""
@@ -400,6 +417,7 @@ Entry = (
     | Pushing
     | Proposed
     | Landed
+    | Reverted
     | Abandoned
     | Repaired
     | Cleaned

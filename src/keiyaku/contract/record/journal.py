@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from keiyaku.contract.record.check_runs import CheckRuns
-from keiyaku.contract.record.entries import Entry
+from keiyaku.contract.record.entries import Entry, Landed, Reverted
 from keiyaku.contract.record.flaky_tests import FlakyTests
 from keiyaku.contract.record.state import Contract, State, fold
 from keiyaku.errors import Refused, did_you_mean
@@ -69,6 +69,9 @@ class Journal:
             tx.execute("INSERT INTO entries (contract, entry) VALUES (?, ?)", (id, encoded))
             contract = self.get(id)
             _update_index(tx, contract)
+            undone = contract.bound.reverts
+            if undone and isinstance(entry, Landed):  # However it landed, both learn it at once.
+                self.append(undone.contract, Reverted(id, entry.commit, by=contract.bound.by))
         return contract
 
     def entries(self, id: str) -> list[tuple[int, Entry]]:
@@ -99,6 +102,9 @@ class Journal:
 
     def all(self) -> list[Contract]:
         return self._select("SELECT id FROM contracts")
+
+    def updated_since(self, moment: float) -> list[Contract]:
+        return self._select("SELECT id FROM contracts WHERE updated >= ?", moment)
 
     def count(self) -> int:
         return int(self.db.query("SELECT count(*) FROM contracts")[0][0])

@@ -2,7 +2,7 @@
 
 A process that holds a lock may wait only for one that comes later in this list:
 
-1. `choosing_task`
+1. `choosing_task` or `reverting`
 2. `run`
 3. `driver`
 4. `claim`
@@ -40,6 +40,10 @@ class Locks:
     def choosing_task(self) -> Lock:
         """Held while `run` picks a ready task and binds it, so that two runs pick two tasks."""
         return Lock(self._locks / "taking-tasks")
+
+    def reverting(self) -> Lock:
+        """Held while a revert is bound and delivered, so that a landing gets only one."""
+        return Lock(self._locks / "reverting")
 
     def run(self, race: str) -> Lock:
         """Held by the one `run` that works on a contract and its rivals."""

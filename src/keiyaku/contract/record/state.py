@@ -52,6 +52,7 @@ class Contract(Struct, frozen=True):
     proposed: bool = False  # The pull request holds the delivery as it now stands.
     amended_by_worker: bool = False
     landed: e.Landed | None = None
+    reverted: e.Reverted | None = None
     rescued: str | None = None
     cleaned: e.Cleaned | None = None
     review_was_added: bool = False  # For a concern. Nobody chose that gate.
@@ -85,6 +86,13 @@ class Contract(Struct, frozen=True):
     def may_dispute(self) -> bool:
         """A contract's workers are heard once, and an exam is corrected once."""
         return self.exam is not None and not self.exam.corrected and not self.has_disputed
+
+    @property
+    def moves_task(self) -> e.TaskLink | None:
+        """The task that its landing closes or, if it is a revert, opens again."""
+        if self.bound.reverts:
+            return self.bound.reverts.task
+        return self.bound.task
 
     @property
     def slug(self) -> str:
@@ -305,6 +313,8 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
             return replace(c, lost_tries=c.lost_tries + 1)
         case e.Landed():
             return replace(c, state="landed", landed=entry, intent=None, setback=None)
+        case e.Reverted():
+            return replace(c, reverted=entry)
         case e.Abandoned():
             c = replace(c, left_open=entry.left_open)
             return replace(c, state="abandoned", rescued=entry.rescued, setback=None)

@@ -20,6 +20,7 @@ from keiyaku.world import World
 
 OnClose = Callable[["Repository", Contract], None]
 BeforeLanding = Callable[["Repository", Contract], object]
+TaskEdit = Callable[[Contract, str], str]
 
 
 def id_of(name: str) -> str:
@@ -32,6 +33,7 @@ class Repository:
         world: World,
         on_close: OnClose | None = None,
         before_landing: BeforeLanding | None = None,
+        task_after_landing: TaskEdit = lambda _, text: text,
     ) -> None:
         self.world = world
         self.git_dir = world.require_git()
@@ -41,6 +43,7 @@ class Repository:
         self.locks = Locks(self.directory)
         self.watchers = Watchers(self.directory)
         self.worktrees = world.worktrees
+        self.task_after_landing = task_after_landing  # From the text of its task's file.
         self._on_close = on_close
         self._before_landing = before_landing
 

@@ -104,6 +104,8 @@ def summary(entry: e.Entry) -> str:
             return entry.url
         case e.Pushing() | e.Landed():
             return entry.commit
+        case e.Reverted():
+            return f"by {entry.contract}, as {entry.commit[:12]}"
         case e.Abandoned():
             return "; ".join(filter(None, (one_line(entry.note, 400), entry.rescued)))
         case e.Repaired():

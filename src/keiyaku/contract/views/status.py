@@ -55,6 +55,8 @@ class ContractView(Struct, frozen=True):
     question: str = ""  # What its worker or examiner asked, while nobody has answered.
     held: str = ""  # Why its work can neither go on nor land as it is.
     next: str = ""  # The command that ends that question or that hold.
+    reverts: str | None = None  # The contract whose landing it undoes.
+    reverted_by: str | None = None
     # What its workers have cost. Only `status`, `show` and `ls` look that up.
     cost_usd: float | None = None
     cost_estimated: bool = False
@@ -106,6 +108,12 @@ def _view(
     worktree = None
     if not contract.cleaned or contract.cleaned.kept:
         worktree = str(repo.worktree(contract).path)
+    reverts = None
+    if contract.bound.reverts:
+        reverts = contract.bound.reverts.contract
+    reverted_by = None
+    if contract.reverted:
+        reverted_by = contract.reverted.contract
     return ContractView(
         id=contract.id,
         state=contract.state,
@@ -131,6 +139,8 @@ def _view(
         question=_question(contract),
         held=_held(contract, standing),
         next=_next(contract, standing),
+        reverts=reverts,
+        reverted_by=reverted_by,
     )
 
 
@@ -207,6 +217,8 @@ def situation(view: ContractView) -> str:
         return f"{view.state}, but {view.held}"
     if view.setback:
         return view.setback.reason
+    if view.reverted_by:
+        return f"landed, and reverted by {view.reverted_by}"
     if view.state != "delivered":
         return view.state
     if view.queued:

@@ -1,0 +1,1 @@
+"""The report of a stretch of time, such as a night."""
