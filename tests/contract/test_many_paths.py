@@ -57,7 +57,7 @@ def test_region_and_protected_try_few_patterns_for_each_path(shape):
     for number in range(990, 1190):
         files.append(shape.format(number).replace("**", "x").replace("*", "y").rstrip("/"))
     terms = Terms("", "", "", "", region=listed, protected=listed)
-    with mock.patch.object(paths, "_covers", wraps=paths._covers) as tried:
+    with mock.patch.object(paths, "glob_covers", wraps=paths.glob_covers) as tried:
         assert paths.outside_region(terms, files) == files[10:]
         assert paths.protected(terms, files) == files[:10]
     assert tried.call_count <= 3 * len(files)
