@@ -201,11 +201,12 @@ def test_one_member_s_new_test_does_not_get_it_past_another_s_exam(queue):
 
 def test_each_try_on_a_moving_target_costs_one_run_and_is_shown(queue):
     project = queue.project
+    project.commit({"README.md": ""})
     contract = queue.deliver(MENDED)
     queue.verify(contract)
-    project.commit({"other.py": "0"})
+    project.commit({"README.md": "0"})
     for number in (1, 2, 3):
-        moves = [{"other.py": str(number)}]
+        moves = [{"README.md": str(number)}]
         queue.suites()
         queue.land(contract, meanwhile=lambda moves=moves: move_once(project, moves))
         assert number == 1 or queue.suites() == 1
@@ -232,6 +233,7 @@ FOR_EACH_NAME = """import pytest, limit, names
 def test_each(name): pass
 """
 UNLESS_OFF = "import limit\nif limit.MOST:\n    def test_on(): pass\n"
+IF_NAMED = "import limit, names\nif names.ALL and limit.MOST:\n    def test_on(): pass\n"
 
 
 @pytest.mark.parametrize(
@@ -239,8 +241,9 @@ UNLESS_OFF = "import limit\nif limit.MOST:\n    def test_on(): pass\n"
     [
         ({"names.py": "ALL = 'a'", "tests/test_n.py": FOR_EACH_NAME}, {"names.py": "ALL = 'ab'"}),
         ({"names.py": ""}, {"tests/test_n.py": UNLESS_OFF}),
+        ({"names.py": "ALL = ''", "tests/test_n.py": IF_NAMED}, {"names.py": "ALL = 'a'"}),
     ],
-    ids=["generated", "written"],
+    ids=["generated", "written", "switched on by the product"],
 )
 def test_a_test_that_the_target_has_gained_meanwhile_is_missed(queue, before, moved):
     queue.project.commit(before)

@@ -7,10 +7,9 @@ from fnmatch import fnmatchcase
 
 from keiyaku.evidence.runners.names import path_within
 from keiyaku.evidence.runners.protocol import WrittenFile
-from keiyaku.evidence.tests.reports import Test
+from keiyaku.evidence.tests.reports import MOST_LOADED, Test
 from keiyaku.system.patterns import lazy_pattern
 
-MOST_LOADED = 5000  # The list is stored with every run.
 _NOT_THE_PROJECTS = {".git", ".pytest_cache", "__pycache__", "node_modules", "site-packages"}
 _BYTECODE = lazy_pattern(r"__pycache__/([^/.]+)\.[^/]*\.pyc$")
 

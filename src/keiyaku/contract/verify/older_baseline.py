@@ -6,18 +6,13 @@ from keiyaku.contract.record.entries import CheckRun
 from keiyaku.contract.verify.failures import passes
 from keiyaku.contract.verify.overlays import TreePair
 from keiyaku.contract.verify.run_cache import CachedCheck
-from keiyaku.evidence.tests.file_roles import is_build_manifest
-from keiyaku.evidence.tests.reports import RunnerReport
+from keiyaku.evidence.tests.reports import MOST_LOADED, RunnerReport
 from keiyaku.git.commits import Change, changes
 from keiyaku.git.run import Git
 from keiyaku.system.patterns import lazy_pattern
 
 MOST_COMMITS = 200
 _PROSE = lazy_pattern(r".*\.(md|rst)|(.*/)?(README|CHANGE|NEWS|LICEN[CS]E|NOTES)[A-Z]*(\.txt)?")
-_WRITTEN_OUT = lazy_pattern(r"[\w.:]+")
-_MAY_HOLD_TESTS = lazy_pattern(
-    r">>>|#\[\w*(::)?test|cfg\(|```|go:build|def test|func Test|@Test|\b(it|test)\("
-)
 
 
 def find(git: Git, runs: CachedCheck, trees: TreePair) -> CheckRun | None:
@@ -36,20 +31,18 @@ def find(git: Git, runs: CachedCheck, trees: TreePair) -> CheckRun | None:
 
 
 def _tells_the_same(report: RunnerReport, moved: Sequence[Change], trees: TreePair) -> bool:
+    """Any code or data may decide which tests there are, even plainly named ones, and so may the
+    names of files. That leaves an edit to prose which the runners are known not to have read."""
+    loaded = set(report.loaded)
+    if len(loaded) >= MOST_LOADED or any(test.file not in loaded for test in report.tests):
+        return False
     machinery = trees.machinery
-    judging = {test.file for test in report.tests}
-    judging |= machinery.scripts | machinery.named | machinery.inspected | machinery.executed
-    is_fixed = not report.skipped and all(
-        _WRITTEN_OUT.fullmatch(test.id.removeprefix(test.file)) for test in report.tests
-    )
+    judging = loaded | machinery.scripts | machinery.named
+    judging |= machinery.inspected | machinery.executed
     for change in moved:
         path = change.path
-        if path in judging or trees.role(path) or is_build_manifest(path):
+        if change.status != "M" or not _PROSE.fullmatch(path):
             return False
-        # Where tests are skipped or generated, the product's code may decide which of them run.
-        is_unread_prose = _PROSE.fullmatch(path) and path not in report.loaded
-        if not is_fixed and not is_unread_prose:
-            return False
-        if _MAY_HOLD_TESTS.search(trees.target.read(path) or "") and not is_unread_prose:
+        if path in judging or trees.role(path):
             return False
     return True

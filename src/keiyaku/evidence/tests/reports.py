@@ -8,6 +8,8 @@ from msgspec import Struct
 
 Outcome = Literal["passed", "failed", "skipped"]
 
+MOST_LOADED = 5000  # The list of loaded files is stored with every run.
+
 
 class Test(Struct, frozen=True):
     """A test, or a file or package that could not be loaded. An expected failure is a skip."""
