@@ -1,6 +1,10 @@
+from unittest import mock
+
 import pytest
 
+from keiyaku.contract.verify import keys
 from keiyaku.contract.verify.keys import Key, is_a_dummy_in_an_example, keys_in
+from keiyaku.world import World
 from support.contracts import ungated, verified
 from support.project import write
 
@@ -32,6 +36,17 @@ def test_an_example_may_hold_a_dummy_and_anything_may_hold_what_the_target_has(
 
     contract.write({".env.example": "SECRET_KEY=not-a-real-dev-key\n", "new": "h3Kd9sLq2PzX7vBn"})
     assert contract.deliver("--include-dirty")["state"] == "landed"
+
+
+def test_an_included_file_with_no_key_is_searched_again_only_once_it_changes(project, monkeypatch):
+    monkeypatch.setattr("keiyaku.checks.included.SETTLED_NS", -1)
+    write(project.root, {".worktreeinclude": "data\n", "data": "rows\n"})
+    world = World.at(project.root)
+    with mock.patch.object(keys, "keys_in", wraps=keys_in) as searched:
+        assert keys.redact(world, KEY) == keys.redact(world, KEY) == KEY
+    assert searched.call_count == 1
+    write(project.root, {"data": f"API_KEY={KEY}\n"})
+    assert keys.redact(world, KEY) == keys.redact(world, KEY) == "[API_KEY (from data)]"
 
 
 def test_a_check_s_output_is_stored_without_the_key(project):

@@ -38,6 +38,13 @@ def sizes(world: World) -> list[int]:
     return found
 
 
+def settled_stamp(status: os.stat_result) -> str:
+    """A text that changes whenever the file does. Empty if it changed too lately for that."""
+    if time.time_ns() - status.st_ctime_ns <= SETTLED_NS:
+        return ""
+    return f"{status.st_dev} {status.st_ino} {status.st_ctime_ns} {status.st_size}"
+
+
 def fingerprints(world: World) -> dict[str, str]:
     """For each file, a text that changes whenever its copy would. A file is read only once."""
     listed = names(world)
@@ -59,10 +66,9 @@ def fingerprints(world: World) -> dict[str, str]:
                 status = os.stat(path)
             if not stat.S_ISREG(status.st_mode):
                 continue
-            stamp = f"{status.st_dev} {status.st_ino} {status.st_ctime_ns} {status.st_size}"
-            is_settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
+            stamp = settled_stamp(status)
             content = known.get(stamp) or sha256_of(Path(path))
-            if is_settled:
+            if stamp:
                 settled[stamp] = content
             found[name] = f"{status.st_mode}\0{content}"
     if settled != known:

@@ -3,15 +3,17 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
 
-from keiyaku.checks.included import INCLUDE
+from keiyaku.checks.included import INCLUDE, settled_stamp
 from keiyaku.git.checkout import untracked
 from keiyaku.git.ignored import is_env_file, unbuilt_files
 from keiyaku.git.run import Git
+from keiyaku.system import notes
 from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.secrets import SHORTEST, Secrets
 from keiyaku.system.text import MIB
@@ -57,10 +59,34 @@ def known_keys(world: World) -> list[Key]:
     for value, name in Secrets(os.environ).names.items():
         for part in _parts(value):
             found[part] = f"${name}"
-    for file in _files_of_keys(world.root):
-        for key in keys_in(file, _text_of(world.root / file)):
-            found.setdefault(key.value, key.name)
+    for key in _keys_in_files(world):
+        found.setdefault(key.value, key.name)
     return [Key(value, found[value]) for value in sorted(found, key=len, reverse=True)]
+
+
+def _keys_in_files(world: World) -> list[Key]:
+    """A data set takes long to search, so we note which files hold no key. No key is stored."""
+    files = _files_of_keys(world.root)
+    if not files:
+        return []
+    note = world.state / "keyless"
+    known = notes.read(note, dict[str, str]) or {}
+    keyless = {}
+    found = []
+    for file in files:
+        stamp = ""
+        with suppress(OSError):
+            stamp = settled_stamp(os.stat(world.root / file))
+        keys = []
+        if not stamp or known.get(file) != stamp:
+            keys = list(keys_in(file, _text_of(world.root / file)))
+        if stamp and not keys:
+            keyless[file] = stamp
+        found += keys
+    if keyless != known:
+        with suppress(OSError):
+            notes.write(note, keyless)
+    return found
 
 
 def keys_in(file: str, text: str) -> Iterator[Key]:
