@@ -15,12 +15,13 @@ from keiyaku.world import World
 
 WORKSPACE = "workspaces"
 CACHE = "package caches"
+WORKERS_CACHE = "worktrees' package caches"
 REPOSITORY = "runners' repositories"
 _BLOCK = 512
 
 
 class Holding(Struct, frozen=True):
-    """Something that only saves time, and so can be evicted."""
+    """Something that only saves time, and so can be evicted once nothing uses it."""
 
     kind: str
     path: Path
@@ -59,6 +60,8 @@ def _places(home: Path) -> Iterator[tuple[str, Path, Path]]:
         yield WORKSPACE, path, path.with_suffix(".lock")
     for path in home.glob("caches/*/shared"):
         yield CACHE, path, caches.lock_of(path)
+    for path in home.glob("caches/*/worktrees/*/"):
+        yield WORKERS_CACHE, path, path
     for path in home.glob("runner/*/"):
         yield REPOSITORY, path, path.with_suffix(".lock")
 
@@ -83,6 +86,8 @@ def _has_worktrees(home: Path, cache: Holding) -> bool:
 
 def evict(home: Path, holding: Holding, *, dry_run: bool = False) -> bool:
     """Remove it, unless it is in use. Returns whether it went, or would go."""
+    if holding.kind == WORKERS_CACHE:  # It goes with its worktree, which may link into it.
+        return False
     if holding.kind == CACHE and _has_worktrees(home, holding):
         return False
     lock = Lock(holding.lock)

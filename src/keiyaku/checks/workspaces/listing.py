@@ -1,7 +1,8 @@
 """What a tree held when we last wrote it, and how to find all that has happened to it since.
 
 The kernel stamps a file whenever its content, mode, links, attributes or times change, and no
-process can set that stamp back. So a file with its old inode and stamp is as we left it.
+process can set that stamp back. So a file with its old inode and stamp is as we left it. The
+exception is a file system in memory, which does not stamp a write through `mmap`.
 """
 
 import os
@@ -10,11 +11,13 @@ import sys
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
 
 from keiyaku.checks.workspaces.paths import above
+from keiyaku.system.files import sha256_of
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -49,8 +52,7 @@ def relisted(root: Path, old: Folder, written: Collection[str]) -> Folder:
 def _list(directory: str, prefix: str, old: Folder, stale: set[str]) -> Folder:
     own = os.lstat(directory)
     new = Folder(stamp_of(own), stat.S_IMODE(own.st_mode), {}, {})
-    for name, status in _statuses(directory):
-        stamp = stamp_of(status)
+    for name, status, stamp in _entries(directory, own):
         if not stat.S_ISDIR(status.st_mode):
             new.files[name] = stamp
             continue
@@ -59,6 +61,28 @@ def _list(directory: str, prefix: str, old: Folder, stale: set[str]) -> Folder:
             known = _list(f"{directory}/{name}", f"{prefix}{name}/", known, stale)
         new.folders[name] = known
     return new
+
+
+def _entries(directory: str, own: os.stat_result) -> Iterator[tuple[str, os.stat_result, int]]:
+    """Each with its stamp. Where the kernel's does not tell of every write, content is added."""
+    is_in_memory = own.st_dev in _devices_in_memory()
+    for name, status in _statuses(directory):
+        stamp = stamp_of(status)
+        if is_in_memory and stat.S_ISREG(status.st_mode):
+            with suppress(PermissionError):
+                stamp ^= int(sha256_of(Path(directory, name)), 16)
+        yield name, status, stamp
+
+
+@cache
+def _devices_in_memory() -> set[int]:
+    devices = set()
+    with suppress(OSError):
+        for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
+            if b" - tmpfs " in line:
+                major, minor = line.split()[2].split(b":")
+                devices.add(os.makedev(int(major), int(minor)))
+    return devices
 
 
 def _statuses(directory: str) -> list[tuple[str, os.stat_result]]:
@@ -84,8 +108,8 @@ class Sweep:
             _wipe_attributes(directory)
         files = folder.files
         kept = set()
-        for name, status in _statuses(directory):
-            if files.get(name) == stamp_of(status):
+        for name, status, stamp in _entries(directory, own):
+            if files.get(name) == stamp:
                 kept.add(name)
             elif name in folder.folders and stat.S_ISDIR(status.st_mode):
                 kept.add(name)

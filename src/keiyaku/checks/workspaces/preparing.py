@@ -124,7 +124,7 @@ def _keep(
         steps=len(steps),
         began_ns=began_ns,
         globs=globs,
-        inputs=_inputs(tree, git.fields("ls-files", "-z"), globs, now),
+        inputs=_inputs(tree, git.fields("ls-files", "-z"), steps, now),
         included=workspace.included,
         made=made,
         displaced=paths.outermost(displaced),
@@ -141,8 +141,11 @@ def _seen_by(git: Git, made: Sequence[str]) -> bool:
     return bool(paths.meeting(untracked, made))
 
 
-def _inputs(tree: Path, tracked: Sequence[str], globs: Sequence[str], now: Folder) -> list[str]:
-    found = covered(globs, tracked)
+def _inputs(tree: Path, tracked: Sequence[str], steps: Sequence[Hook], now: Folder) -> list[str]:
+    globs = [glob for step in steps for glob in step.globs]
+    # A step surely reads its own script, and a file that it is given.
+    words = {os.path.normpath(word.rpartition("=")[2]) for step in steps for word in step.argv}
+    found = sorted(words.intersection(tracked).union(covered(globs, tracked)))
     # A step reads an input through whatever links lead to it.
     for name in [*found, *globs]:
         with suppress(ValueError):

@@ -38,7 +38,7 @@ class Product(Struct, frozen=True, kw_only=True):
     steps: int
     began_ns: int
     globs: list[str]
-    inputs: list[str]  # The files that the globs named, and those that they link to.
+    inputs: list[str]  # The files that the globs or the commands name, and what they link to.
     included: list[str]  # A delivered file by one of these names would take its place.
     made: list[str]  # The outermost paths that it added or changed.
     displaced: list[str]  # The checkout's own paths that it changed or removed.
@@ -99,7 +99,7 @@ def keys(
         sandbox,
         settings.openings(world),
         caches.generation(world),
-        _boot(),
+        boot(),
         included.digest_of(files),
         ascii(sorted(tools.items())),
         [_program(name, path) for name in _INTERPRETERS],
@@ -112,7 +112,7 @@ def keys(
 
 
 def _program(name: str, path: str | None) -> tuple[int, int] | None:
-    """Changes when it is upgraded in place. One that is in the checkout is for `inputs` to name."""
+    """Changes when it is upgraded in place. One that is in the checkout counts as an input."""
     found = shutil.which(name, path=path)
     if not found or not os.path.isabs(found):
         return None
@@ -120,8 +120,8 @@ def _program(name: str, path: str | None) -> tuple[int, int] | None:
     return status.st_size, status.st_mtime_ns
 
 
-def _boot() -> str:
-    """Products are not flushed to the disk, so one may not have come through a power cut."""
+def boot() -> str:
+    """Nothing in a workspace is flushed to the disk, so it may not come through a power cut."""
     with suppress(OSError):
         return Path("/proc/sys/kernel/random/boot_id").read_text()
     return ""

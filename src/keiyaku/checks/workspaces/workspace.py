@@ -39,6 +39,7 @@ class Contents(Struct, kw_only=True):
 
     conditions: str
     commit: str = ""
+    written_ns: int = 0  # No tracked file was written before this.
     included: dict[str, str] = {}  # The fingerprints of those that were copied.
     product: str = ""  # Its id.
     by_product: list[str] = []  # The paths that it made or removed.
@@ -158,7 +159,7 @@ class Workspace:
         files += [Path(value).expanduser() for key, value in shaping if key == _ATTRIBUTES]
         rules = [file.read_bytes() for file in files if file.is_file()]
         mode = (self.place / "tmp").stat().st_mode  # This shows the umask.
-        return digest(ascii([shaping, self.tree, self._git_dir]), rules, mode)
+        return digest(ascii([shaping, self.tree, self._git_dir]), rules, mode, products.boot())
 
     def _update(
         self,
@@ -170,11 +171,13 @@ class Workspace:
     ) -> Contents | None:
         """None if it is better begun again."""
         changed = []
+        deleted = []
         if old.commit:
             found = products.changes_between(Git(self._git_dir), old.commit, commit)
             if found is None:
                 return None
             changed = [change.path for change in found]
+            deleted = [change.path for change in found if change.status == "D"]
         self.trash.take(self.tree / ".git")
         sweep = Sweep(self.tree, old.listing, self.trash.take)
         gone = {*sweep.missing, ".git"}
@@ -187,6 +190,15 @@ class Workspace:
         outdated += paths.meeting(old.included, changed)
         if new.product != old.product:
             outdated += old.by_product
+        # Git would leave the directories above a file whose own directory has gone.
+        outdated += paths.meeting(deleted, sweep.missing)
+        new.written_ns = old.written_ns
+        if not old.commit or self._would_copy_a_newer_file(old, files, gone.union(outdated)):
+            new.written_ns = (self.place / "tmp").stat().st_mtime_ns
+            # Setup may have put a link in the place of a directory, and none must be followed.
+            by_product = set(old.by_product)
+            tracked = self._git().fields("ls-files", "-z")
+            outdated += [name for name in tracked if not paths.is_within(name, by_product)]
         modules = self._damaged_submodules(gone.union(outdated), old)
         for name in paths.outermost([*outdated, *modules]):
             self._remove(name)
@@ -211,22 +223,35 @@ class Workspace:
         new.listing = listing.relisted(self.tree, old.listing, written)
         return new
 
+    def _git(self) -> Git:
+        return plumbing.on_tree(self._git_dir, self.tree, self.directory / "index")
+
+    def _would_copy_a_newer_file(
+        self, old: Contents, files: Mapping[str, str], gone: set[str]
+    ) -> bool:
+        """An included file keeps its time. If it were newer than the sources, as it never is in a
+        clean checkout, make would take it for their product."""
+        for name in files:
+            if name not in old.included or paths.is_within(name, gone):
+                with suppress(FileNotFoundError):
+                    if (self._world.root / name).stat().st_mtime_ns >= old.written_ns:
+                        return True
+        return False
+
     def _date_inputs(self, product: Product, old: Contents, written: list[str]) -> list[str]:
         inputs = [name for name in product.inputs if not paths.is_within(name, product.displaced)]
         if product.id == old.product:
             inputs = paths.meeting(inputs, written)
         if inputs:
             products.date_inputs(product, self.tree, inputs)
-            git = plumbing.on_tree(self._git_dir, self.tree, self.directory / "index")
-            git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
+            self._git().attempt("update-index", "-q", "--ignore-submodules", "--refresh")
         return inputs
 
     def _damaged_submodules(self, gone: set[str], old: Contents) -> list[str]:
         """Git does not put back a submodule's files, so such a one is checked out again."""
         if not listing.holds(old.listing, ".gitmodules"):
             return []
-        git = plumbing.on_tree(self._git_dir, self.tree, self.directory / "index")
-        entries = git.fields("ls-files", "-z", "--stage")
+        entries = self._git().fields("ls-files", "-z", "--stage")
         modules = [entry.partition("\t")[2] for entry in entries if entry.startswith(GITLINK)]
         return paths.meeting(modules, gone)
 
@@ -235,7 +260,8 @@ class Workspace:
         self.trash.take(self.tree / name)
         with suppress(OSError):
             for directory in paths.above(name):
-                (self.tree / directory).rmdir()
+                with suppress(FileNotFoundError):
+                    (self.tree / directory).rmdir()
 
     def _include(self, new: Contents, files: Mapping[str, str]) -> Sequence[str]:
         wanted = [name for name in files if name not in new.included]
