@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from keiyaku.api.tasks import Tasks
     from keiyaku.errors import KeiyakuError
     from keiyaku.plan.operations import Plans
+    from keiyaku.run.operations import Runs
     from keiyaku.world import World
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Plans",
     "Reports",
     "Result",
+    "Runs",
     "Status",
     "Tasks",
     "World",
@@ -39,6 +41,7 @@ _HOMES = {
     "Plans": "plan.operations",
     "Reports": "api.report",
     "Result": "api.akuma_handles",
+    "Runs": "run.operations",
     "Status": "api.akuma_handles",
     "Tasks": "api.tasks",
     "World": "world",

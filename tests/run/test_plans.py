@@ -84,11 +84,11 @@ def test_thirty_tasks_are_worked_off_across_a_kill_with_nothing_done_twice(proje
 
 def test_a_failure_stops_only_what_depends_on_it(project):
     plan(project, {"bad": [], "after-bad": ["bad"], "good": [], "after-good": ["good"]})
-    project.run("task", "add", "malformed", "--body", "## Verification\npytest")
+    project.run("task", "add", "malformed", "--body", "## Verification\n```python\npass\n```")
     worker(project, "touch $slug; test $slug != bad || touch broken")
     closing = project.run(*RUN, "-j", "2", "--rounds", "1", exit=1).stdout
     assert "2 failed" in closing
-    assert "no ```bash fence" in closing
+    assert "must name one of bash" in closing
     expected = {"bad": "in_progress", "after-bad": "open", "good": "done", "after-good": "done"}
     assert states(project) == expected | {"malformed": "open"}
 
@@ -206,4 +206,5 @@ def test_a_parent_comes_after_its_parts_and_other_namespaces_are_left(project):
     project.run("task", "compose", "-", stdin=outline)
     worker(project, "touch $slug")
     project.run(*RUN, "-j", "2")
-    assert landings(project) == ["kei/one", "kei/two", "kei/whole", "kei/leaf", "kei/last"]
+    assert landings(project) == ["kei/one", "kei/two", "kei/whole", "kei/leaf"]
+    assert states(project)["here/last"] == "done"  # It only groups.

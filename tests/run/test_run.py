@@ -111,7 +111,7 @@ def test_a_stopped_run_picks_up_where_it_was(project, signals, how, turns):
     said = first.communicate()[1]
     if how == signal.SIGINT:
         assert first.returncode == 130
-        assert "keiyaku run kei/add-a-feature --worker worker --rounds=3" in said
+        assert "keiyaku run kei/add-a-feature --attempts=1" in said
     signals.release("working")
     report = project.json(*arguments)
     assert (report["id"], report["outcome"], report["rounds"]) == ("kei/add-a-feature", "landed", 1)

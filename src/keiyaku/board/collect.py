@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from keiyaku.board import model
-from keiyaku.board.model import Board, ContractFacts, TaskFacts, WorkerLine
+from keiyaku.board.model import Board, ContractFacts, RunLine, TaskFacts, WorkerLine
 from keiyaku.errors import KeiyakuError
 from keiyaku.world import World
 
@@ -54,7 +54,15 @@ def collect(world: World, repo: World, limit: int, *, hide_workers_words: bool) 
             if tasks.faults:
                 unreadable["tasks"] = list(tasks.faults)
 
+    runs: list[RunLine] = []
+    if (world.state / "runs.sqlite").exists():
+        from keiyaku.board import read_runs
+
+        with reading("runs"):
+            runs = read_runs.read(world)
+
     board = model.compose(contracts, workers, tasks, unreadable, time.time(), limit)
+    board = replace(board, runs=runs[:limit])
     if world.git_dir or world.project.exists():
         return replace(board, world=str(world.root))
     return board

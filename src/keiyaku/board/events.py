@@ -1,7 +1,7 @@
 """Every change in a World, as one stream.
 
-Contracts, workers and tasks each number their own changes. A cursor is three numbers, in that
-order, and each says how far that record has been read.
+Contracts, workers, tasks and runs each number their own changes. A cursor is four numbers, in that
+order, and each says how far that record has been read. The last is left out while it is 0.
 """
 
 import heapq
@@ -15,6 +15,7 @@ from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.views import history
 from keiyaku.errors import Usage
+from keiyaku.run_store import RunStore
 from keiyaku.system.bell import Listener
 from keiyaku.system.units import Deadline, format_time
 from keiyaku.task.store import TaskStore
@@ -28,6 +29,7 @@ HAND_EDIT_SECONDS = 2  # An editor wakes no listener, so task files are looked a
 CONTRACTS = 0
 WORKERS = 1
 TASKS = 2
+RUNS = 3
 
 
 class WorldEvent(Struct, frozen=True):
@@ -50,18 +52,19 @@ class _Change(Struct, frozen=True, order=True):
 
 
 def after(repo: World, world: World, cursor: str, limit: int = PAGE) -> list[WorldEvent]:
-    if not re.fullmatch(r"\d{1,18}\.\d{1,18}\.\d{1,18}", cursor):
+    if not re.fullmatch(r"\d{1,18}(\.\d{1,18}){2,3}", cursor):
         raise Usage("usage", f"{cursor!r} is not a cursor", "give the `cursor` of an event")
-    place = [int(number) for number in cursor.split(".")]
+    place = [int(number) for number in f"{cursor}.0".split(".")][: RUNS + 1]
     changes = heapq.merge(
         _of_contracts(repo, place[CONTRACTS], limit),
         _of_workers(world, place[WORKERS], limit),
         _of_tasks(world, place[TASKS], limit),
+        _of_runs(world, place[RUNS], limit),
     )
     events = []
     for change in islice(changes, limit):
         place[change.record] = change.number
-        cursor = ".".join(str(number) for number in place)
+        cursor = ".".join(str(number) for number in place).removesuffix(".0")
         events.append(
             WorldEvent(cursor, format_time(change.at), change.id, change.kind, change.detail)
         )
@@ -103,3 +106,9 @@ def _of_tasks(world: World, last_read: int, limit: int) -> Iterator[_Change]:
     for change in store.changes(after=last_read, limit=limit):
         kind = f"task.{change.kind}"
         yield _Change(change.at, TASKS, change.number, change.id, kind, change.state or "")
+
+
+def _of_runs(world: World, last_read: int, limit: int) -> Iterator[_Change]:
+    for change in RunStore(world).changes(last_read, limit):
+        kind = f"run.{change.kind}"
+        yield _Change(change.at, RUNS, change.number, change.run, kind, change.detail)

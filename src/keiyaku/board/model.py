@@ -76,6 +76,15 @@ class FlakyLine(Struct, frozen=True):
     last_at: float
 
 
+class RunLine(Struct, frozen=True):
+    id: str
+    state: str
+    subject: str
+    summary: str
+    cost_usd: float | None
+    budget_usd: float | None
+
+
 class FailedRound(Struct, frozen=True):
     """The last round of a run that failed."""
 
@@ -113,10 +122,11 @@ class Board(Struct, frozen=True):
     totals: dict[str, int]
     world: str | None = None  # The World's root, or None in a directory that is no World yet.
     flaky: Sequence[FlakyLine] = ()  # Tests that have flaked of late, the worst first.
+    runs: Sequence[RunLine] = ()  # The live ones, or else the last to have ended of late.
 
     def failure(self) -> KeiyakuError | None:
         """A task file that cannot be read is shown, but only a broken database is a failure."""
-        for pillar in ("contracts", "workers"):
+        for pillar in ("contracts", "workers", "runs"):
             if self.unreadable.get(pillar):
                 return Fault("unreadable", self.unreadable[pillar][0])
         return None

@@ -21,6 +21,7 @@ MOST_TASKS = 8
 MOST_FAULTS = 2
 MOST_CYCLES = 2
 MOST_FLAKY = 5
+MOST_RUNS = 3
 
 REDRAW_SECONDS = 30  # A worker that falls silent belongs on the board, but causes no event.
 CLEAR_SCREEN = "\x1b[H\x1b[2J"
@@ -96,6 +97,12 @@ def render(board: Board) -> list[str]:
         "other running workers", workers, totals["workers"], MOST_WORKERS, faults.get("workers", ())
     )
     lines += _section("ready tasks", tasks, totals["ready"], MOST_TASKS, faults.get("tasks", ()))
+    for run in board.runs[:MOST_RUNS]:
+        lines.append(one_line(f"{run.id} {run.state}, {run.subject}: {run.summary}", 200))
+    if len(board.runs) > MOST_RUNS:
+        lines[-1] += f" ({len(board.runs) - MOST_RUNS} more runs)"
+    for fault in faults.get("runs", ()):
+        lines.append(f"runs could not be read: {one_line(fault, 300)}")
     if board.flaky:
         named = [_flaky_test(line) for line in board.flaky]
         lines.append(f"flaky tests: {first_few(named, MOST_FLAKY)}")
@@ -176,7 +183,7 @@ def _holds_up(count: int) -> str:
     "--cursor", "--since", default=FIRST_CURSOR, metavar="C", help="Begin after this event."
 )
 def events(face: Face, follow: bool, cursor: str) -> None:
-    """Print every change of tasks, contracts and workers, as JSON lines."""
+    """Print every change of tasks, contracts, workers and runs, as JSON lines."""
     from keiyaku.api.events import Events
 
     stream = Events(face.session)

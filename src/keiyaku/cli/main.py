@@ -15,6 +15,7 @@ MODULES = {
     "plan": "plan",
     "run": "run",
     "answer": "answer",
+    "run_views": "stop",
     "tasks": "task",
     "evidence": "evidence goal",
     "campaigns": "campaign",

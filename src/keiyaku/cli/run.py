@@ -21,6 +21,7 @@ from keiyaku.cli.live import live
 from keiyaku.contract.views.status import ContractView, awaited, situation
 from keiyaku.run.operations import Runs
 from keiyaku.run.report import ContractReport, RunResult, total_cost
+from keiyaku.run.task_order import Step
 from keiyaku.system.text import counted, one_line
 
 MOST_ROWS = 100
@@ -45,6 +46,8 @@ LONGEST_REMARK = 160
 @click.option("--budget", type=float, metavar="USD", help="The most that the whole run spends.")
 @click.option("--turn-timeout", type=duration, metavar="D", help="The longest turn (2h).")
 @click.option("--silence-timeout", type=duration, metavar="D", help="The longest silence (30m).")
+@click.option("--watch", is_flag=True, help="Stay, and go on after reviews, answers and new tasks.")
+@click.option("--dry-run", is_flag=True, help="Only show what would start, and in which order.")
 @click.option("--detach", is_flag=True, help="Go on without this terminal.")
 def run(face: Face, names: tuple[str, ...], objective: str | None, **options: Any) -> None:
     """Brief a worker, check its work, and go back to it until that lands."""
@@ -69,8 +72,11 @@ def run(face: Face, names: tuple[str, ...], objective: str | None, **options: An
             **options,
         )
 
-    if result.log:
-        text = [f"the run goes on by itself; its log is {result.log}"]
+    if options["dry_run"]:
+        text = table([_step_row(step) for step in result.steps]) or ["nothing would start"]
+    elif result.log:
+        text = [f"{result.run} goes on by itself; its log is {result.log}"]
+        text.append(f"  wait for it with: keiyaku wait {result.run}")
     elif result.total == 1 and not options["ready"]:
         text = _one_contract(result.rows[0], options)
     else:
@@ -80,6 +86,13 @@ def run(face: Face, names: tuple[str, ...], objective: str | None, **options: An
         # One contract's keys also stand at the top, where `bind` and `deliver` have theirs.
         keys = asdict(result.rows[0]) | keys
     face.emit(keys, text, failure_of(result))
+
+
+def _step_row(step: Step) -> list[str]:
+    when = "now"
+    if step.after:
+        when = f"after {', '.join(step.after)}"
+    return [step.action, step.id, when, one_line(step.note, LONGEST_REMARK)]
 
 
 def _is_document(name: str) -> bool:

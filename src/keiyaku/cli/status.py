@@ -30,16 +30,20 @@ def _is_worker(face: Face, name: str) -> bool:
 
 
 @command(example="keiyaku status\nkeiyaku status kei/parse-durations")
-@click.argument("name", metavar="[KEI|AKU]", required=False)
+@click.argument("name", metavar="[KEI|AKU|RUN]", required=False)
 @click.option("--watch", is_flag=True, help="Keep the board current.")
 def status(face: Face, name: str | None, watch: bool) -> None:
-    """Show the board, or the state of one contract or worker."""
+    """Show the board, or the state of one contract, worker or run."""
     if not name:
         from keiyaku.cli.board import show_board
 
         show_board(face, watch)
     elif watch:
         raise Usage("usage", "--watch is for the whole board")
+    elif name.startswith("run/"):
+        from keiyaku.cli.run_views import show_status as show_run
+
+        show_run(face, name)
     elif _is_worker(face, name):
         from keiyaku.cli.akuma_views import show_status
 
@@ -51,10 +55,10 @@ def status(face: Face, name: str | None, watch: bool) -> None:
 
 
 @command(example='keiyaku ls kei/\nkeiyaku ls "aku/claude/*"')
-@click.argument("pattern", metavar="kei/|aku/")
+@click.argument("pattern", metavar="kei/|aku/|run/")
 @limit_option
 def ls(face: Face, pattern: str, limit: int | None) -> None:
-    """List contracts or workers."""
+    """List contracts, workers or runs."""
     limit = limit or DEFAULT_ROWS
     if pattern == "aku":
         pattern = "aku/"
@@ -66,8 +70,12 @@ def ls(face: Face, pattern: str, limit: int | None) -> None:
         from keiyaku.cli.contract_views import show_list as show_contracts
 
         show_contracts(face, limit)
+    elif pattern in ("run", "run/", "run/*"):
+        from keiyaku.cli.run_views import show_list as show_runs
+
+        show_runs(face, limit)
     else:
-        raise Usage("usage", f"cannot list {pattern!r}", "list kei/ or aku/")
+        raise Usage("usage", f"cannot list {pattern!r}", "list kei/, aku/ or run/")
 
 
 @command(example="keiyaku history kei/parse-durations\nkeiyaku history @scout --last")

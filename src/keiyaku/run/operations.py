@@ -1,16 +1,17 @@
 """The operation that runs the whole loop."""
 
-import os
 import shlex
 from collections.abc import Iterable, Sequence
 from itertools import chain, repeat
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from keiyaku import task_link
 from keiyaku.api.akuma_handles import Akumas
 from keiyaku.api.contracts import Contracts
-from keiyaku.api.operation import Operations, Session, operation
+from keiyaku.api.operation import Session, operation
+from keiyaku.api.runs import StoredRuns
 from keiyaku.contract.commands import waiver
 from keiyaku.contract.record import project_settings
 from keiyaku.contract.record.proof import waived_by
@@ -20,20 +21,25 @@ from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms import parse
 from keiyaku.contract.terms.markdown import Outline
 from keiyaku.errors import Refused, Usage
+from keiyaku.git.run import Git
+from keiyaku.run import preflight
+from keiyaku.run.dry_run import foresee, to_take_up
 from keiyaku.run.exam import marking
+from keiyaku.run.lifetime import Lifetime
 from keiyaku.run.options import ARCHETYPE, Choices, archetypes, of_settings
-from keiyaku.run.report import ContractReport, RunResult
-from keiyaku.run.scheduler import RunScheduler
-from keiyaku.run.work_source import BindOptions, WorkSource
-from keiyaku.run.workers import RunWorkers
+from keiyaku.run.report import DetachedRun, RunResult
+from keiyaku.run.work_source import WorkSource
+from keiyaku.run_store import QUEUED, BindOptions, Run, RunRequest, RunRow, RunStore
 from keiyaku.sandbox import modes
 from keiyaku.settings import RunDefaults
-from keiyaku.system.background import spawn_detached
+from keiyaku.system.background import hand_on
 from keiyaku.system.text import first_few
 from keiyaku.task.store import TaskStore
 
+PROCESS = "keiyaku.processes.run"
 
-class Runs(Operations):
+
+class Runs(StoredRuns):
     @operation("run.run", needs="contract.bind")
     def run(
         self,
@@ -57,7 +63,9 @@ class Runs(Operations):
         budget: float | None = None,
         turn_timeout: float | None = None,
         silence_timeout: float | None = None,
+        watch: bool = False,
         detach: bool = False,
+        dry_run: bool = False,
     ) -> RunResult:
         """Have workers fulfil contracts or ready tasks, going back to them with each failure.
 
@@ -65,9 +73,11 @@ class Runs(Operations):
         An option that is left out is as the contract last had it, or else as the settings say.
         Work that nobody reviews needs proof, unless `proof` is `none`.
         An `examiner` first writes hidden tests from the terms, which the work must pass.
+        With `watch` it stays, and goes on after each review, answer or new task. Give that
+        `detach` too, which returns the run's id at once. `dry_run` only says what would start.
         """
         session = self.session
-        bind_options = BindOptions(checks, gates, target, pull_request, proof)
+        bind_options = BindOptions(tuple(checks), _tupled(gates), target, pull_request, proof)
         kinds_of_work = [objective is not None, ready, bool(contracts or documents)]
         if kinds_of_work.count(True) != 1:
             raise Usage("usage", "run takes one of: contracts, --objective, --ready")
@@ -81,6 +91,10 @@ class Runs(Operations):
 
         if waived_by(proof) and session.worker:
             raise waiver.refusal()
+        if detach and session.worker:
+            raise Refused(
+                "not-allowed", "a worker's run cannot outlive its rights", "leave out --detach"
+            )
 
         repo = task_link.repository(session.repo)
         project_settings.require_runnable_checks(repo.world)
@@ -89,78 +103,72 @@ class Runs(Operations):
         ids = [Contracts(session).status(name).id for name in contracts]
         if objective is not None:
             documents = [parse.compose(objective)]
-        defaults = repo.settings().run
-        if not contracts:
-            bind_options = _over_defaults(bind_options, defaults)
-        attempts = attempts or defaults.attempts
-        jobs = jobs or defaults.jobs
         typed = RunOptions(
             worker, reviewer, examiner, rounds, budget, turn_timeout, silence_timeout
         )
-        choices = Choices(typed, of_settings(defaults))
-        work = WorkSource(
-            session, repo, bind_options, choices=choices, ready=ready, attempts=attempts
+        defaults = repo.settings().run
+        bind = replace(bind_options, checks=preflight.where_typed(session, checks))
+        if not contracts:
+            bind = _over_defaults(bind, defaults)
+        request = RunRequest(
+            contracts=tuple(ids),
+            watch=watch,
+            bind=bind,
+            typed=typed,
+            defaults=of_settings(defaults),
+            attempts=attempts or defaults.attempts,
+            jobs=jobs or defaults.jobs,
         )
-        if ready and worker is None and defaults.worker is None:
-            last = _last_archetype(work.left_unfinished())
-            choices = Choices(typed, replace(choices.defaults, worker=last))
-            work = WorkSource(
-                session, repo, bind_options, choices=choices, ready=ready, attempts=attempts
-            )
-        bound = _already_bound(repo, work, ids, documents)
-        in_use = [choices.for_contract(contract) for contract in bound]
-        if ready or len(bound) < len(ids) + len(documents):
-            in_use.append(choices.for_new_contract())
-        budget = min((each.budget for each in in_use if each.budget is not None), default=None)
-        for options in dict.fromkeys(in_use):
-            self._require_rights_and_archetypes(options, budget)
-        if choices.for_new_contract().examiner and choices.for_new_contract() in in_use:
-            _require_checks_for_exams(session, repo, ids, documents, checks)
-        if modes.mode(session.repo) != "confined":
-            session.progress(
-                "unconfined: your settings turn the sandbox off for workers and checks"
-            )
+        if ready:
+            request = _for_ready_tasks(session, repo, request)
+        elif watch:
+            request = replace(request, inherited=_left_by_killed_watches(session))
+        options = self._require_sound(repo, request, documents, dry_run=dry_run)
+        if dry_run:
+            return RunResult([], 0, steps=foresee(session, repo, request, documents))
 
+        work = WorkSource(session, repo, request)
         for text, source in zip(documents, chain(sources, repeat(None)), strict=False):
             ids.append(work.bind_or_resume(text, source))
         ids = _one_of_each_race(repo, ids)
         for id in ids:  # Whatever would be refused is refused now, before any work starts.
             work.take(id).lock.release()
 
-        # These arguments of `keiyaku run` would go on with the same work.
-        arguments = list(ids)
-        if ready:
-            arguments = ["--ready", *_bind_flags(bind_options)]
-        flags = {
-            "worker": worker,
-            "reviewer": reviewer,
-            "examiner": examiner,
-            "proof": proof,
-            "rounds": rounds,
-            "attempts": attempts,
-            "jobs": jobs,
-            "budget": typed.budget,
-        }
-        arguments += [f"--{name}={value}" for name, value in flags.items() if value is not None]
-        for name, limit in (("turn", turn_timeout), ("silence", silence_timeout)):
-            if limit is not None:
-                arguments.append(f"--{name}-timeout={limit:f}s")
+        wanted = Run(
+            request=replace(request, contracts=tuple(ids)),
+            options=options,
+            repository=str(session.repo.root),
+            workdir=str(session.cwd),
+            contracts=dict.fromkeys(ids, RunRow(QUEUED)),
+        )
+        if session.worker:
+            wanted = replace(wanted, owner=session.worker.id)
         if detach:
-            return self._detach(arguments)
+            return self._detach(wanted)
+        return self._carry_out(wanted, bind_options)
 
-        workers = RunWorkers(session, budget)
-        # A worker that runs rivals need not have the right to abandon, so this session has no
-        # worker. It is used only to abandon the rivals that lose.
-        as_user = Contracts(Session(session.world, repo=session.repo))
-        scheduler = RunScheduler(repo, workers, session.progress, as_user)
-        try:
-            if ready:
-                return _run_ready_tasks(scheduler, work, workers, jobs)
-            return _run_contracts(scheduler, work, workers, jobs, ids)
-        except BaseException:
-            workers.halt("the run was stopped")
-            self._note_how_to_go_on(scheduler.reports, arguments)
-            raise
+    def _require_sound(
+        self, repo: Repository, request: RunRequest, documents: Sequence[str], *, dry_run: bool
+    ) -> RunOptions:
+        """Refuse what could not succeed. Returns the options to store with the run."""
+        session = self.session
+        ids = request.contracts
+        choices = Choices(request.typed, request.defaults)
+        bound = _already_bound(repo, WorkSource(session, repo, request), ids, documents)
+        in_use = [choices.for_contract(contract) for contract in bound]
+        if request.tasks is not None or len(bound) < len(ids) + len(documents):
+            in_use.append(choices.for_new_contract())
+        budget = min((each.budget for each in in_use if each.budget is not None), default=None)
+        for options in dict.fromkeys(in_use):
+            self._require_rights_and_archetypes(options, budget)
+        if all(options.examiner for options in in_use):
+            _require_checks_for_exams(session, repo, ids, documents, request.bind.checks)
+        if modes.mode(session.repo) != "confined":
+            session.progress(
+                "unconfined: your settings turn the sandbox off for workers and checks"
+            )
+        preflight.look_at_checks(session, repo, request, documents, may_run_setup=not dry_run)
+        return replace(in_use[0], budget=budget)
 
     def _require_rights_and_archetypes(self, options: RunOptions, budget: float | None) -> None:
         self.session.require("contract.deliver")
@@ -172,51 +180,82 @@ class Runs(Operations):
             names.append(options.examiner)
         Akumas(self.session).require_archetypes(names, budget)
 
-    def _detach(self, arguments: list[str]) -> RunResult:
-        session = self.session
-        if session.worker:
-            raise Refused(
-                "not-allowed", "a worker's run cannot outlive its rights", "leave out --detach"
-            )
-        where = ["-C", str(session.cwd)]
-        if session.repo != session.world:
-            where.append(f"--repo={session.repo.root}")
-        log = session.world.state / "runs" / f"{os.urandom(4).hex()}.log"
-        spawn_detached("keiyaku", [*where, "run", *arguments], log)
-        return RunResult([], 0, log=str(log))
+    def _detach(self, wanted: Run) -> DetachedRun:
+        world = self.session.world
+        run, lock = RunStore(world).begin(wanted)
+        try:
+            hand_on(lock, PROCESS, [run.id, *world.arguments], Path(run.log))
+        finally:
+            lock.release()
+        return DetachedRun([], 0, log=run.log, run=run.id, id=run.id)
 
-    def _note_how_to_go_on(self, reports: Sequence[ContractReport], arguments: list[str]) -> None:
-        """After Ctrl-C the user is shown these lines, in place of one for each bind and call."""
-        effects = self.session.effects
-        effects[:] = [f"{report.id}: {report.outcome}" for report in reports]
-        effects.append(f"all work is kept; go on with: keiyaku run {shlex.join(arguments)}")
-
-
-def _run_ready_tasks(
-    scheduler: RunScheduler, work: WorkSource, workers: RunWorkers, at_once: int
-) -> RunResult:
-    scheduler.run(work.take_next_task, at_once, only_race=False)
-    halted = None
-    if work.has_ready_tasks():  # A budget that ran out just as the work did has stopped nothing.
-        halted = workers.halt_reason()
-    reports = scheduler.reports
-    red = work.red_target.current()
-    if red and not halted:
-        halted = f"{red[0]}, so only a task that names it or its failing tests was taken"
-    unfinished = work.count_unfinished_tasks()
-    return RunResult(reports, len(reports), halted, unfinished, red_checks=[c.name for c in red])
+    def _carry_out(self, wanted: Run, as_typed: BindOptions) -> RunResult:
+        lifetime = Lifetime(self.session, *RunStore(self.session.world).begin(wanted))
+        try:
+            return lifetime.carry_out()
+        except BaseException:
+            # After Ctrl-C the user is shown these lines, in place of one for each bind and call.
+            effects = self.session.effects
+            effects[:] = [f"{report.id}: {report.outcome}" for report in lifetime.reports]
+            arguments = _arguments(wanted.request, as_typed)
+            effects.append(f"all work is kept; go on with: keiyaku run {shlex.join(arguments)}")
+            raise
 
 
-def _run_contracts(
-    scheduler: RunScheduler, work: WorkSource, workers: RunWorkers, at_once: int, ids: list[str]
-) -> RunResult:
-    races = (work.take(id) for id in ids)  # Each is locked only when its turn comes.
-    scheduler.run(lambda: next(races, None), at_once, only_race=len(ids) == 1)
-    reports = scheduler.reports
-    halted = None
-    if len(reports) < len(ids):
-        halted = workers.halt_reason()
-    return RunResult(reports, len(reports), halted)
+def _for_ready_tasks(session: Session, repo: Repository, request: RunRequest) -> RunRequest:
+    """The namespace and the target stay as they are now, whatever the user switches to later."""
+    request = replace(request, tasks=TaskStore(session.world).prefix)
+    if request.watch and request.bind.target is None and session.repo == session.world:
+        branch = Git(session.cwd).ask("symbolic-ref", "--quiet", "HEAD")
+        if branch and not branch.startswith("refs/heads/kei/"):
+            target = branch.removeprefix("refs/heads/")
+            request = replace(request, bind=replace(request.bind, target=target))
+    if request.typed.worker is None and request.defaults.worker is None:
+        last = _last_archetype(to_take_up(session, repo, request))
+        request = replace(request, defaults=replace(request.defaults, worker=last))
+    return request
+
+
+def _left_by_killed_watches(session: Session) -> tuple[str, ...]:
+    """The contracts whose latest run is a watch that was killed."""
+    is_left: dict[str, bool] = {}
+    for run in RunStore(session.world).all():
+        if run.repository == str(session.repo.root):
+            for id in run.contracts:
+                is_left.setdefault(id, run.state == "lost" and run.request.watch)
+    return tuple(id for id, left in is_left.items() if left)
+
+
+def _tupled(gates: Sequence[str] | None) -> tuple[str, ...] | None:
+    if gates is None:
+        return None
+    return tuple(gates)
+
+
+def _arguments(request: RunRequest, as_typed: BindOptions) -> list[str]:
+    """Those of a `run` that would go on with the same work."""
+    typed = request.typed
+    arguments = list(request.contracts)
+    if request.tasks is not None:
+        arguments = ["--ready", *_bind_flags(as_typed)]
+    if typed.worker:
+        arguments += ["--worker", typed.worker]
+    flags = {
+        "reviewer": typed.reviewer,
+        "examiner": typed.examiner,
+        "proof": as_typed.proof,
+        "rounds": typed.rounds,
+        "attempts": request.attempts,
+        "jobs": request.jobs,
+        "budget": typed.budget,
+    }
+    arguments += [f"--{name}={value}" for name, value in flags.items() if value is not None]
+    for name, limit in (("turn", typed.turn_seconds), ("silence", typed.silence_seconds)):
+        if limit is not None:
+            arguments.append(f"--{name}-timeout={limit:f}s")
+    if request.watch:
+        arguments.append("--watch")
+    return arguments
 
 
 def _over_defaults(options: BindOptions, defaults: RunDefaults) -> BindOptions:

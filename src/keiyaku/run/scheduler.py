@@ -1,39 +1,38 @@
 """Running the loops of many contracts at once, each on a thread of its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from keiyaku.api.contracts import Contracts
+from keiyaku.api.operation import Session
+from keiyaku.contract.landing import watch
 from keiyaku.contract.record.store import Repository
 from keiyaku.errors import KeiyakuError, Refused
+from keiyaku.run.agenda import Agenda
+from keiyaku.run.bookkeeping import Books
 from keiyaku.run.exam.examiner import SharedExam
-from keiyaku.run.loop import ContractLoop, LoopOptions
-from keiyaku.run.report import ContractReport, total_cost
+from keiyaku.run.loop import ContractLoop
+from keiyaku.run.report import ContractReport, report_from_journal, total_cost
+from keiyaku.run.work_source import Race
 from keiyaku.run.workers import RunWorkers
-from keiyaku.system.locks import Lock
-from keiyaku.system.progress import Progress
+from keiyaku.run_store import Run, RunRequest
+from keiyaku.system.bell import Listener, ring
+from keiyaku.system.progress import silent
 from keiyaku.system.threads import in_background
+from keiyaku.system.units import Deadline
 
 BUDGET_CHECK_SECONDS = 0.2
+SPACING_SECONDS = 0.2
+POLL_SECONDS = 2  # For what rings no bell: a hand edit of a task, or a commit to a red target.
+CATCH_UP_SECONDS = 60
+LAST_WAIT_SECONDS = 3
+STOPPED = "the run was stopped"
 BEST_STATE_FIRST = {"landed": 0, "delivered": 1, "open": 1, "abandoned": 2}
-
-
-class Race(Struct, frozen=True):
-    """One contract, or several rivals for the same work, of which only one may land."""
-
-    ids: Sequence[str]
-    lock: Lock  # Held from the moment that a run takes the race, so no other run takes it too.
-    options: LoopOptions
-
-
-# Gives the next race, or a report on work that could not be started, or None if nothing is ready.
-NextRace = Callable[[], Race | ContractReport | None]
 
 
 class RunScheduler:
@@ -41,34 +40,139 @@ class RunScheduler:
         self,
         repo: Repository,
         workers: RunWorkers,
-        progress: Progress,
-        contracts: Contracts,
+        request: RunRequest,
+        books: Books,
+        session: Session,
     ) -> None:
-        """The rivals that lose are abandoned through `contracts`."""
         self._repo = repo
         self._workers = workers
-        self._progress = progress
-        self._contracts = contracts
-        self.reports: list[ContractReport] = []
+        self._request = request
+        self._books = books
+        self._progress = session.progress
+        self._bell = session.world.bell
+        # A worker that runs rivals need not have the right to abandon, so this session has no
+        # worker. It is used only to abandon the rivals that lose.
+        self._contracts = Contracts(Session(session.world, repo=session.repo))
+        self._ended: SimpleQueue[Future[ContractReport]] = SimpleQueue()
+        self._running: dict[Future[ContractReport], Race] = {}
+        self._killed = ""
+        self._last_wait: Deadline | None = None  # Set once the run is told to stop now.
+        self._catch_up = Deadline(0)
+        self.reports: dict[str, ContractReport] = {}  # The latest on each piece of work.
 
-    def run(self, next_race: NextRace, at_once: int, *, only_race: bool) -> None:
-        """Go on until nothing runs and nothing is left. Each race adds one to `reports`."""
-        ended: SimpleQueue[Future[ContractReport]] = SimpleQueue()
-        running = 0
-        while True:
-            while running < at_once and not self._workers.halt_reason():
-                race = next_race()
-                if race is None:
-                    break
-                if isinstance(race, ContractReport):
-                    self.reports.append(race)
-                    continue
-                in_background(partial(self._run_race, race, only_race)).add_done_callback(ended.put)
-                running += 1
-            if running == 0:
+    def run(self, agenda: Agenda) -> None:
+        """Go on until nothing runs and nothing is left. A watch waits for more."""
+        with Listener(self._bell) as bell:
+            while True:
+                self._obey(self._books.look())
+                self._follow_closed()
+                self._fill_slots(agenda)
+                if self._is_over(agenda):
+                    self._follow_closed()
+                    return
+                self._wait(agenda, bell)
+
+    def halt_reason(self) -> str | None:
+        """Why nothing more is taken, if so."""
+        return self._workers.halt_reason() or self._killed or None
+
+    def _obey(self, run: Run) -> None:
+        if run.stop_now and not self._last_wait:
+            self._progress("stopping now; all work is kept")
+            self._last_wait = Deadline(LAST_WAIT_SECONDS)
+            self._workers.halt(STOPPED)
+        elif run.state == "stopping" and not self._workers.halt_reason():
+            self._progress("stopping: the turns under way finish, and nothing new starts")
+            self._workers.drain(STOPPED)
+
+    def _fill_slots(self, agenda: Agenda) -> None:
+        while len(self._running) < self._request.jobs and not self.halt_reason():
+            race = agenda.take_next()
+            if race is None:
                 return
-            self.reports.append(self._wait_for_one(ended))
-            running -= 1
+            if isinstance(race, ContractReport):
+                self._note(race)
+                continue
+            try:
+                self._books.begin(race.ids)
+            except BaseException:
+                race.lock.release()
+                raise
+            future = in_background(partial(self._run_race, race))
+            self._running[future] = race
+            future.add_done_callback(self._wake)
+            self._obey(self._books.look())
+
+    def _wake(self, future: Future[ContractReport]) -> None:
+        self._ended.put(future)
+        ring(self._bell)
+
+    def _is_over(self, agenda: Agenda) -> bool:
+        if self._running:
+            if not self._last_wait or not self._last_wait.passed:
+                return False
+            # What is left waits for the landing queue, which goes on without this run.
+            for race in self._running.values():
+                contract = self._repo.journal.get(race.ids[0])
+                workers = self._workers.working_on(contract.id)
+                report = report_from_journal(self._repo, contract, workers, STOPPED)
+                self._note(replace(report, outcome="paused"), race.ids)
+            return True
+        return bool(self.halt_reason()) or not self._request.watch or agenda.is_finished()
+
+    def _wait(self, agenda: Agenda, bell: Listener) -> None:
+        """Return once a race has ended, or something else may have changed."""
+        # Each line from a worker rings the bell, so looks are spaced by this first wait.
+        if self._collect(SPACING_SECONDS):
+            return
+        is_red = self._request.watch and agenda.waits_for_target()
+        while not bell.wait(POLL_SECONDS):
+            agenda.notice_edits()
+            if self._request.watch and self._catch_up.passed:
+                self._catch_up = Deadline(CATCH_UP_SECONDS)
+                agenda.catch_up()
+                break
+            if self._running or is_red:
+                break
+        self._collect(0)
+
+    def _collect(self, timeout: float) -> bool:
+        try:
+            future = self._ended.get(timeout=timeout)
+        except Empty:
+            return False
+        race = self._running.pop(future)
+        report = future.result()
+        was_killed = report.outcome == "failed" and self._workers.were_killed(report.workers)
+        # To hold or drop one task stops its worker too, and says nothing of the others.
+        if was_killed and not self._repo.journal.get(report.id).task_stop:
+            self._killed = f"a worker of {report.id} was killed, so nothing more was taken"
+        self._note(report, race.ids)
+        return True
+
+    def _follow_closed(self) -> None:
+        """What waited may since have been landed or abandoned by somebody else."""
+        busy = {id for race in self._running.values() for id in race.ids}
+        left = [
+            report
+            for report in self.reports.values()
+            if report.state in ("open", "delivered") and report.id not in busy
+        ]
+        states = self._repo.journal.states([report.id for report in left])
+        for report in left:
+            if states[report.id] in ("landed", "abandoned"):
+                contract = self._repo.journal.get(report.id)
+                contract = watch.outcome(self._repo, contract, None, silent, 0)
+                closed = report_from_journal(self._repo, contract, ())
+                spent = {name: getattr(report, name) for name in ("cost_usd", "tokens", "workers")}
+                self._note(replace(closed, **spent))
+
+    def _note(self, report: ContractReport, ids: Sequence[str] = ()) -> None:
+        for earlier in (*ids, report.task or ""):
+            self.reports.pop(earlier, None)
+        self.reports[report.id] = report
+        self._books.end(ids, report)
+        self._progress(report.headline())
 
     def _wait_for_one(self, ended: SimpleQueue[Future[ContractReport]]) -> ContractReport:
         while True:
@@ -77,11 +181,12 @@ class RunScheduler:
             except Empty:
                 self._workers.halt_reason()  # This stops the workers once the budget is spent.
 
-    def _run_race(self, race: Race, only_race: bool) -> ContractReport:
+    def _run_race(self, race: Race) -> ContractReport:
         """The first rival to land, or to be proven and waiting, wins."""
         ended: SimpleQueue[Future[ContractReport]] = SimpleQueue()
         reports: list[ContractReport] = []
         has_winner = False
+        only_race = len(self._request.contracts) == 1
         exam = SharedExam()
         try:
             for id in race.ids:

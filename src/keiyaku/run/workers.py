@@ -36,6 +36,7 @@ class RunWorkers:
         self._lock = threading.RLock()
         self._halt_reasons: list[str] = []
         self._busy: set[str] = set()
+        self._killed: set[str] = set()  # Those whose last turn somebody stopped.
         self._spent_before_run: dict[str, float] = {}
         self._spent_in_run: dict[str, float] = {}
 
@@ -98,6 +99,9 @@ class RunWorkers:
         halt_reason = self.halt_reason()
         with self._lock:
             self._busy.discard(worker)
+            self._killed.discard(worker)
+            if result.failure == "killed":
+                self._killed.add(worker)
         if halt_reason and result.reason != "answered":
             raise Halted(halt_reason)
         return result
@@ -111,6 +115,15 @@ class RunWorkers:
             self._halt_reasons.append(reason)
             for worker in self._busy:
                 self.stop(worker)
+
+    def drain(self, reason: str) -> None:
+        """Send no more prompts, and let the turns under way finish."""
+        with self._lock:
+            self._halt_reasons.append(reason)
+
+    def were_killed(self, workers: list[str]) -> bool:
+        with self._lock:
+            return not self._killed.isdisjoint(workers)
 
     def halt_reason(self) -> str | None:
         """Why the run has halted, if it has. This also halts it if the budget is spent by now."""

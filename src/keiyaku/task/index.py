@@ -141,6 +141,9 @@ class Index:
     def parents(self) -> dict[str, str]:
         return dict(self._query("SELECT id, parent FROM tasks WHERE parent IS NOT NULL"))
 
+    def parts(self, id: str) -> list[Row]:
+        return self._rows("parent = ?", id)
+
     def wanted_parts(self, id: str) -> list[str]:
         """The tasks directly under `id` that are open or in progress."""
         sql = f"SELECT id FROM tasks WHERE {WANTED} AND parent = ?"

@@ -99,16 +99,28 @@ class TaskStore:
 
     def waits_for_parts(self, id: str) -> bool:
         """Whether a task under this one is still to be done, and can be done before it."""
+        return bool(self.parts_before(id))
+
+    def parts(self, id: str) -> list[Row]:
+        """The tasks directly under this one, in any state."""
+        return self._index.parts(id)
+
+    def parents(self) -> set[str]:
+        """The tasks that have any under them."""
+        return set(self._index.parents().values())
+
+    def parts_before(self, id: str) -> list[str]:
+        """The tasks under this one that are still to be done, and can be done before it."""
         parts = self._index.wanted_parts(id)
         if not parts:
-            return False
+            return []
         # A task waits for its needs, and a parent waits for its parts.
         waiters = graph.reverse(self.unfinished_needs())
         for part, parent in self._index.parents_of_wanted().items():
             if part != id:
                 waiters.setdefault(part, []).append(parent)
         held_up = graph.reachable(waiters, [id])
-        return not held_up.issuperset(parts)
+        return [part for part in parts if part not in held_up]
 
     def move(self, id: str, to: State, *, only_from: Collection[State]) -> bool:
         """Returns whether the task was in one of the states `only_from`, and so has moved."""

@@ -17,6 +17,7 @@ from keiyaku.api.akuma_handles import Akumas
 from keiyaku.api.board import Boards
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
+from keiyaku.api.runs import StoredRuns
 from keiyaku.errors import KeiyakuError, Refused
 from keiyaku.run.answers import Answers
 from keiyaku.system.text import printable
@@ -30,6 +31,7 @@ SUBJECT_OF_ACTION: dict[str, Subject] = {
     "tell": "worker",
     "decide": "worker",
     "kill": "worker",
+    "stop": "run",
     "review": "contract",
     "answer": "contract",
 }
@@ -66,6 +68,7 @@ class BoardApp(App[None]):
         Binding("r", "review(True)", "Accept"),
         Binding("o", "review(False)", "Object"),
         Binding("k", "kill", "Kill"),
+        Binding("s", "stop", "Stop"),
         Binding("q", "quit", "Quit"),
     ]
 
@@ -126,6 +129,10 @@ class BoardApp(App[None]):
     def action_kill(self) -> None:
         id = self._chosen_id()
         self._ask(f"Kill {id}?", lambda _: Akumas(self._session).kill([id]))
+
+    def action_stop(self) -> None:
+        id = self._chosen_id()
+        self._ask(f"Stop {id} after its turns?", lambda _: StoredRuns(self._session).stop(id))
 
     def action_decide(self, allowed: bool) -> None:
         id = self._chosen_id()

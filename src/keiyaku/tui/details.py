@@ -7,6 +7,7 @@ from keiyaku.akuma.views import describe
 from keiyaku.api.akuma_handles import Akumas
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
+from keiyaku.api.runs import StoredRuns
 from keiyaku.api.tasks import Tasks
 from keiyaku.contract.views.status import situation
 from keiyaku.errors import KeiyakuError
@@ -34,6 +35,8 @@ def details_of(session: Session, id: str | None) -> Details:
         match subject_of(id):
             case "task":
                 return _task(Tasks(session), id)
+            case "run":
+                return _run(StoredRuns(session), id)
             case "worker":
                 return _worker(Akumas(session), id)
             case "contract":
@@ -46,6 +49,16 @@ def _task(tasks: Tasks, id: str) -> Details:
     task = tasks.show(id)
     text = _titled(id)
     _add_line(text, f"{task.title}\n\n{task.body}")
+    return Details(id, text)
+
+
+def _run(runs: StoredRuns, id: str) -> Details:
+    run = runs.status(id)
+    text = _titled(id)
+    _add_line(text, f"{run.state}: {run.subject}", "yellow")
+    _add_line(text, f"{run.summary}\nlog: {run.log}\n")
+    for contract, row in run.contracts.items():
+        _add_line(text, f"{contract} {row.outcome} {row.reason}")
     return Details(id, text)
 
 

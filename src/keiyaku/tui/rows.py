@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from keiyaku.board.model import Board, ConcernKind
 
-Subject = Literal["contract", "worker", "task"]
+Subject = Literal["contract", "worker", "task", "run"]
 
 COLOURS: dict[ConcernKind, str] = {
     "question": "magenta",
@@ -31,6 +31,8 @@ def subject_of(id: str) -> Subject:
         return "task"
     if id.startswith("aku/"):
         return "worker"
+    if id.startswith("run/"):
+        return "run"
     return "contract"
 
 
@@ -62,6 +64,10 @@ def rows_of(board: Board) -> list[BoardRow]:
     add_heading("Other workers", board.totals["workers"])
     for worker in board.workers:
         rows.append(BoardRow(worker.id, f" {worker.alias or worker.id}"))
+
+    add_heading("Runs", len(board.runs))
+    for run in board.runs:
+        rows.append(BoardRow(run.id, f" {run.state} {run.id} {run.summary}"))
 
     add_heading("Ready tasks", board.totals["ready"])
     for task in board.ready:

@@ -10,7 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from keiyaku import settings
+from keiyaku import run_store, settings
 from keiyaku.akuma.create import archetypes
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.store import schema
@@ -32,6 +32,7 @@ from keiyaku.world import Address, World
 OLDEST_GIT = (2, 39)
 CURRENT_FORMATS = {
     "contracts.sqlite": len(journal.MIGRATIONS),
+    run_store.FILE: len(run_store.MIGRATIONS),
     "akuma.sqlite": len(schema.MIGRATIONS),
 }
 

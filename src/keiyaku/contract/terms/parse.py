@@ -116,6 +116,7 @@ def compose(objective: str, title: str | None = None) -> str:
 
 def of_task(title: str, body: str) -> str:
     """A task's body as terms. It may have a contract's sections, and need not."""
+    body = _prose_verification_as_criteria(body)
     outline = Outline(body)
     heading = f"# {one_line(title, 200)}\n\n"
     if outline.find("objective"):
@@ -130,6 +131,23 @@ def of_task(title: str, body: str) -> str:
             prose[top.start : top.body] = [f"### {top.text}"]
     objective = "\n".join(prose).strip() or title
     return f"{heading}## Objective\n{objective}\n\n{outline.text(first, len(outline.lines))}"
+
+
+def _prose_verification_as_criteria(body: str) -> str:
+    """With no fence it names no command, and only says what should be true."""
+    outline = Outline(body)
+    section = outline.find("verification")
+    if not section or outline.fences_in(section) or not _uncommented(outline.body(section)).strip():
+        return body
+    lines = list(outline.lines)
+    prose = outline.body(section)
+    criteria = outline.find("criteria")
+    if criteria:
+        lines[criteria.end - 1] = f"{lines[criteria.end - 1]}\n{prose}\n"
+        del lines[section.heading.start : section.end]
+    else:
+        lines[section.heading.start : section.heading.body] = ["## Criteria"]
+    return "\n".join(lines) + "\n"
 
 
 def with_checks(text: str, checks: Sequence[str]) -> str:
