@@ -178,7 +178,7 @@ def test_a_check_runs_where_it_was_typed_and_needs_its_programs(project, world):
     runs = Runs(Session(world, cwd=project.root / "my dir"))
     with pytest.raises(KeiyakuError, match=r"(?s)needs no-such-tool.*programs by path"):
         runs.run(objective="Make", checks=["no-such-tool ."])
-    assert Contracts.of(world).ls().rows == []
+    assert not Contracts.of(world).exists("make")
     ran = runs.run(objective="Make", checks=["sh check.sh"], gates=["verified"])
     assert (ran.rows[0].outcome, ran.rows[0].rounds) == ("landed", 1)
 

@@ -113,7 +113,12 @@ def ask(
 @click.option("--all/--any", "every", help="Wait for all of them, or for one.  [default: any]")
 @click.option("--timeout", type=duration, metavar="D", help="Stop waiting after this long.")
 def wait(face: Face, aku: tuple[str, ...], every: bool, timeout: float | None) -> None:
-    """Wait for workers, named by id, alias, glob or contract."""
+    """Wait for a run, or for workers, named by id, alias, glob or contract."""
+    if any(name.startswith("run/") for name in aku):
+        from keiyaku.cli.run_views import wait_for  # Only this case needs the code of contracts.
+
+        wait_for(face, aku, timeout)
+        return
     until: Literal["any", "all"] = "all" if every else "any"
     waited = AkumaVerbs(face.session).wait_for(aku, until, timeout)
     lines = lives(waited.found.rows)

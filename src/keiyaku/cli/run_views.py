@@ -1,10 +1,13 @@
 """Stored runs, as `status`, `ls`, `wait` and `stop` print them."""
 
+from collections.abc import Sequence
+
 import click
 from msgspec import to_builtins
 
 from keiyaku.api.runs import StoredRuns
 from keiyaku.cli.common import Face, command, table
+from keiyaku.errors import Usage
 from keiyaku.run_store import Run
 from keiyaku.system.text import one_line
 from keiyaku.system.units import format_time
@@ -26,8 +29,10 @@ def show_list(face: Face, limit: int) -> None:
     face.emit(found, table(rows, found.total) or "there are no runs")
 
 
-def wait_for(face: Face, name: str, timeout: float | None) -> None:
-    run = StoredRuns(face.session).wait(name, timeout=timeout)
+def wait_for(face: Face, names: Sequence[str], timeout: float | None) -> None:
+    if len(names) > 1:
+        raise Usage("usage", "wait takes one run, and nothing beside it")
+    run = StoredRuns(face.session).wait(names[0], timeout=timeout)
     face.emit(run, _described(run))
 
 

@@ -78,7 +78,10 @@ class Agenda:
             return has_news(self._repo, contract)
         if contract.race not in self._taken:
             return True
-        # This run's loop paused, as for a permission.
+        # This run's loop paused, for a permission or because its task allows no work.
+        contract = task_link.follow(self._repo, contract)
+        if contract.task_stop:
+            return False
         workers = self._workers.working_on(contract.id)
         if contract.closed or any(worker.life == "paused" for worker in workers):
             return False

@@ -50,7 +50,7 @@ class Answers(Operations):
             return Reply(found.id, given.question, given.text, False, note)
         note = "a live run goes on with it"
         if started:
-            note = f"the work goes on by itself; its log is {started.log}"
+            note = f"the work goes on by itself in {started.run}; its log is {started.log}"
         return Reply(found.id, given.question, given.text, True, note)
 
     def _refuse_own_question(self, contracts: list[Contract]) -> None:

@@ -94,6 +94,9 @@ class RunScheduler:
                 self._note(race)
                 continue
             try:
+                # A race frees its lock just before it reports, and may have news at once.
+                while self._busy().intersection(race.ids):
+                    self._collect(SPACING_SECONDS)
                 self._books.begin(race.ids)
             except BaseException:
                 race.lock.release()
@@ -102,6 +105,9 @@ class RunScheduler:
             self._running[future] = race
             future.add_done_callback(self._wake)
             self._obey(self._books.look())
+
+    def _busy(self) -> set[str]:
+        return {id for race in self._running.values() for id in race.ids}
 
     def _wake(self, future: Future[ContractReport]) -> None:
         self._ended.put(future)
@@ -152,7 +158,7 @@ class RunScheduler:
 
     def _follow_closed(self) -> None:
         """What waited may since have been landed or abandoned by somebody else."""
-        busy = {id for race in self._running.values() for id in race.ids}
+        busy = self._busy()
         left = [
             report
             for report in self.reports.values()
