@@ -17,7 +17,7 @@ from keiyaku.system.units import parse_duration
 from keiyaku.world import World
 
 # A repository that was just cloned must not be able to set these.
-USER_ONLY = ("sandbox", "temporal", "cacheGigabytes")
+USER_ONLY = ("sandbox", "temporal", "cacheGigabytes", "notify")
 PROJECT_FILE = ".keiyaku/settings.json"
 # A check that is simply left out would let work land unchecked, so this takes its place.
 UNTRUSTED_CHECK = (
@@ -120,6 +120,13 @@ class Openings(Section, frozen=True):
             names.network_hosts(self.network)
 
 
+class Notify(Section, frozen=True):
+    """Where notifications go: to a command's stdin, and to Apprise's URLs."""
+
+    command: tuple[Annotated[str, Meta(pattern=r"^[^\x00]*$")], ...] = ()
+    urls: tuple[Annotated[str, Meta(pattern=r"^\w+://")], ...] = ()
+
+
 class Temporal(Section, frozen=True):
     """Where runners take trials and checks from. Content goes through the git `remote`."""
 
@@ -171,6 +178,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     run: RunDefaults = RunDefaults()
     stack_size: Annotated[int, Meta(ge=1)] = 64
     temporal: Temporal | None = None
+    notify: Notify | None = None
     sandbox: Literal["on", "off", "ask"] | Openings = "on"
     # For the workspaces and the shared caches of all projects together.
     cache_gigabytes: Annotated[float, Meta(ge=0, le=1e9)] = 20
@@ -266,6 +274,10 @@ def sandbox(world: World) -> Literal["on", "off", "ask"] | Openings:
 
 def temporal(world: World) -> Temporal | None:
     return msgspec.convert(users_keys(world), Settings).temporal
+
+
+def notify(world: World) -> Notify | None:
+    return msgspec.convert(users_keys(world), Settings).notify
 
 
 def cache_bytes(world: World) -> int:

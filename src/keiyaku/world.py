@@ -17,6 +17,7 @@ from keiyaku.system.locks import Lock
 
 OBSERVERS = "keiyaku.observers"
 OBSERVER_PROCESS = "keiyaku.processes.observer"
+NOTIFIER_PROCESS = "keiyaku.processes.notifier"
 
 
 class Address(Struct, frozen=True):
@@ -84,6 +85,14 @@ class World(Struct, frozen=True):
         return self.state / "observers" / "lock"
 
     @property
+    def notifier_lock(self) -> Path:
+        return self.state / "notifier" / "lock"
+
+    @property
+    def notifier_ledger(self) -> Path:
+        return self.state / "notifier" / "ledger.json"
+
+    @property
     def project(self) -> Path:
         """Plain files that are fit to commit: tasks, settings and archetypes."""
         return self.root / ".keiyaku"
@@ -101,13 +110,24 @@ class World(Struct, frozen=True):
         return self.state / "bell"
 
     def announce(self) -> None:
-        """Tell waiters and observers that something has been stored."""
+        """Tell waiters, observers and the notifier that something has been stored."""
         with suppress(OSError):  # The change is stored, even if nobody can be told.
             ring(self.bell)
             if is_offered(OBSERVERS):
                 lock = Lock(self.observers_lock)
                 log = self.observers_lock.with_name("log")
                 background.start_unless_alive(lock, OBSERVER_PROCESS, self.arguments, log)
+            if self._may_notify():
+                lock = Lock(self.notifier_lock)
+                log = self.notifier_lock.with_name("log")
+                background.start_unless_alive(lock, NOTIFIER_PROCESS, self.arguments, log)
+
+    def _may_notify(self) -> bool:
+        """A cheap guess, which the notifier corrects. It must also learn of being turned off."""
+        if self.notifier_ledger.exists():
+            return True
+        users = self.home / "settings.json"
+        return users.exists() and b'"notify"' in users.read_bytes()
 
     @property
     def concealed(self) -> Path:

@@ -105,7 +105,8 @@ class Upkeep(Operations):
                 rows.append(Setting(name, value, str(project_file)))
             elif name not in from_user:
                 rows.append(Setting(name, value, "default"))
-            elif self.session.worker:  # Its sandbox hides the user's file from it.
+            elif self.session.worker or name == "notify.urls":
+                # A sandbox hides the user's file from a worker, and those URLs hold tokens.
                 rows.append(Setting(name, "(withheld)", str(user_file)))
             else:
                 rows.append(Setting(name, value, str(user_file)))

@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 from msgspec import Struct
 
@@ -34,6 +35,7 @@ def run_bounded(
     timeout: float,
     cancelled: Callable[[], bool] = lambda: False,
     on_output: Callable[[bytes], None] = lambda _: None,
+    stdin: IO[bytes] | int = subprocess.DEVNULL,
 ) -> Finished:
     """`on_output` gets all the output as it comes, the part that is not stored included."""
     started = time.monotonic()
@@ -44,7 +46,7 @@ def run_bounded(
         kept(argv),
         cwd=cwd,
         env=env,
-        stdin=subprocess.DEVNULL,
+        stdin=stdin,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,

@@ -27,6 +27,7 @@ from keiyaku.sandbox import modes
 from keiyaku.sandbox.backends import registry as backends
 from keiyaku.system import bell, db
 from keiyaku.system.text import counted
+from keiyaku.upkeep import notifications
 from keiyaku.world import Address, World
 
 OLDEST_GIT = (2, 39)
@@ -58,6 +59,7 @@ def examine(world: World) -> Iterator[Diagnosis]:
         "named pipes": _named_pipes,
         "sandbox": _sandbox,
         "settings": _settings,
+        "notify": _notifications,
         "agents": _agents,
         "databases": _databases,
         "worktrees": _worktrees,
@@ -159,6 +161,12 @@ def _settings(world: World) -> Iterator[Diagnosis]:
         message = 'your `network` is "host", so sandboxes reach all of this machine\'s services'
         fix = "remove it, and open single services with `keiyaku allow --port N`"
         yield Diagnosis("settings", "note", message, fix)
+
+
+def _notifications(world: World) -> Iterator[Diagnosis]:
+    fix = f"see to `notify` in {world.home / 'settings.json'}; what is kept is tried again"
+    for trouble in notifications.troubles(world):
+        yield Diagnosis("notify", "fault", trouble, fix)
 
 
 def _agents(world: World) -> Iterator[Diagnosis]:

@@ -1,0 +1,1 @@
+"""Sending notifications, and keeping those that have not got through."""
