@@ -30,6 +30,7 @@ FRESH_STARTS = frozenset(
         "akuma.resumed",
         "akuma.turn-began",
         "contract.abandoned",
+        "contract.answered",
         "contract.briefed",
         "contract.delivered",
         "contract.judged",
@@ -44,6 +45,7 @@ WORDS = {
     "silent": "has gone silent",
     "conflicted": "conflicts with its target",
     "overtaken": "keeps being overtaken",
+    "held": "is held",
     "review": "waits for review",
     "question": "has a question",
 }

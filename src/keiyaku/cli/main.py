@@ -12,6 +12,7 @@ from keiyaku.system.crashes import as_ours
 
 # A verb's module is imported only when that verb runs.
 MODULES = {
+    "init": "init",
     "plan": "plan",
     "run": "run",
     "answer": "answer",

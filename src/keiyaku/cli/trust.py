@@ -18,7 +18,7 @@ from keiyaku.world import World
 @click.option("--revoke", is_flag=True, help="Take back all trust in this project's files.")
 def trust(face: Face, revoke: bool) -> None:
     """Accept what this project's settings and archetypes ask for, as they now stand."""
-    world = _persons_world(face, "trust")
+    world = persons_world(face, "trust")
     if revoke:
         revoked = project_trust.revoke(world)
         face.emit({"revoked": revoked}, f"nothing in {world.root} is trusted now")
@@ -63,7 +63,7 @@ def allow(
     revoke: bool,
 ) -> None:
     """Open something to this project's sandboxes. With no option, list what is open."""
-    world = _persons_world(face, "allow")
+    world = persons_world(face, "allow")
     typed = Allowances(
         ports=ports, hosts=hosts, readable=readable, writable=writable, variables=variables
     )
@@ -84,7 +84,7 @@ def allow(
         face.emit(now, f"`keiyaku allow` has opened nothing in {world.root}")
 
 
-def _persons_world(face: Face, verb: str) -> World:
+def persons_world(face: Face, verb: str) -> World:
     if face.session.mailbox:
         message = f"a worker cannot run `keiyaku {verb}`: only a person can"
         raise Refused("not-allowed", message, "say in your answer what you need, and why")

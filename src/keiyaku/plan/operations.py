@@ -74,7 +74,9 @@ class Plans(Operations):
         return done
 
     def _usual_worker(self) -> str:
-        return "worker"
+        """Of workers that take over from one another, the last is the strongest."""
+        named = settings.load(self.session.repo).run.worker or "worker"
+        return named.rpartition(",")[2].strip()
 
     def _sound_answer(self, planner: Akuma, first_prompt: str, store: TaskStore) -> Answer:
         prompt = first_prompt
