@@ -105,7 +105,16 @@ def test_a_run_tells_of_its_end_and_not_of_a_setback_that_it_mends(project, worl
     settle(world)
     (only,) = heard(log)
     assert only["kind"] == "run-ended"
-    follow(project, only["next"], "board/notices: keiyaku status")
+    follow(project, only["next"], "board/notices: keiyaku report")
+
+
+def test_a_question_is_told_with_its_text_and_without_a_password(project, world):
+    scripted(project, "worker", "echo 'BLOCKED: Is postgres://me:made-up-word@db right?'")
+    project.run("run", "--objective", "Ask", exit=1)
+    told = notices.look(world, events.START, {}).notices
+    (message,) = [notice.message for notice in told if notice.kind == "question"]
+    assert message.startswith("kei/ask (Ask) has a question: Is postgres://me:")
+    assert "made-up-word" not in message
 
 
 def test_a_failure_is_left_to_a_live_run_and_told_once_that_is_gone(project, world):

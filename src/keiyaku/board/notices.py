@@ -117,7 +117,7 @@ def _is_tended(world: World, contract: Contract) -> bool:
 
 
 def _is_left_to_a_run(concern: Concern, board: Board, tended: set[str]) -> bool:
-    if concern.kind in ("paused", "silent", "overtaken"):  # A run cannot mend these.
+    if concern.kind in ("question", "paused", "silent", "overtaken"):  # A run cannot mend these.
         return False
     for line in board.contracts:
         ids = [line.id, *(worker.id for worker in line.workers)]
@@ -144,14 +144,17 @@ def _of_concern(world: World, concern: Concern, contract: Contract | None) -> No
         words.append(f"({one_line(contract.terms.title)})")
     words.append(WORDS.get(kind, "needs attention"))
     message = " ".join(words)
-    if kind == "question":  # Its worker has seen nothing hidden.
+    # A worker has seen nothing hidden, but an examiner may ask about its own tests.
+    if kind == "question" and contract and not contract.examiner:
         message += f": {concern.what}"
     return _notice(world, concern.id, kind, message, f"keiyaku status {concern.id}")
 
 
 def _of_run(world: World, event: WorldEvent) -> Notice:
-    message = f"{event.id} has ended: {event.detail}".removesuffix(": ")
-    return _notice(world, event.id, "run-ended", message, "keiyaku status")
+    """Only its tally and its spending are told. Why it halted may quote a check."""
+    tally_and_spending = event.detail.split("; ")[:2]
+    message = f"{event.id} has ended: {'; '.join(tally_and_spending)}"
+    return _notice(world, event.id, "run-ended", message, "keiyaku report")
 
 
 def _notice(world: World, id: str, kind: str, message: str, next_step: str) -> Notice:

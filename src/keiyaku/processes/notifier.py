@@ -13,12 +13,13 @@ from keiyaku.notify.channels import Channel
 from keiyaku.notify.ledger import Ledger
 from keiyaku.notify.outbox import Outbox
 from keiyaku.system import background
+from keiyaku.system.bell import Listener
 from keiyaku.system.units import format_time
 from keiyaku.world import World
 
 # Reading the board is not free, so events that come close together share one look.
 TICK_SECONDS = 0.5
-LIVE_LOOK_SECONDS = 5
+LIVE_LOOK_SECONDS = 10
 
 
 class Notifier:
@@ -29,7 +30,8 @@ class Notifier:
     def work(self) -> None:
         self._cursor = None
         if self._channels():
-            self._watch()
+            with Listener(self._world.bell) as bell:
+                self._watch(bell)
         if not self._channels():
             # What happens from now on will be history, if they are turned on again.
             ledger.forget(self._world)
@@ -40,7 +42,7 @@ class Notifier:
             return bool(self._channels())
         return bool(events.after(self._world, self._world, self._cursor, limit=1))
 
-    def _watch(self) -> None:
+    def _watch(self, bell: Listener) -> None:
         world = self._world
         kept = ledger.read(world)
         if kept is None:
@@ -52,11 +54,11 @@ class Notifier:
         try:
             outbox.use(self._channels())
             outbox.post(last.notices, last.cursor, last.told)
-            self._keep_up(outbox, last)
+            self._keep_up(outbox, last, bell)
         finally:
             outbox.close()
 
-    def _keep_up(self, outbox: Outbox, last: notices.Look) -> None:
+    def _keep_up(self, outbox: Outbox, last: notices.Look, bell: Listener) -> None:
         looked_at = time.monotonic()
         self._cursor = last.cursor
         while True:
@@ -67,7 +69,7 @@ class Notifier:
                 return
             outbox.use(now_set)
             is_due = last.is_live and time.monotonic() - looked_at > LIVE_LOOK_SECONDS
-            if last.is_unsettled or is_due or self.is_behind():
+            if last.is_unsettled or is_due or (bell.wait(0) and self.is_behind()):
                 before = last
                 last = notices.look(self._world, last.cursor, last.told)
                 looked_at = time.monotonic()
