@@ -7,10 +7,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import psutil
 import pytest
 
-from keiyaku import Contracts, Tasks, World
+from keiyaku import Contracts, KeiyakuError, Tasks, World, notices
 from keiyaku.api.upkeep import Upkeep
-from keiyaku.board import events, notices
+from keiyaku.board import events
+from keiyaku.contract.record.store import Repository
 from keiyaku.notify import channels, ledger
+from keiyaku.run_store import RunStore
 from keiyaku.system.locks import is_held
 from support.contracts import document
 from support.exams import if_told, scripted
@@ -74,7 +76,7 @@ def test_each_need_is_told_once_and_history_and_hidden_checks_are_not(project, w
     (first,) = heard(log)
     assert (first["id"], first["kind"]) == ("kei/new", "review")
     assert first["message"] == "kei/new (New) waits for review"
-    assert "review" in follow(project, first["next"], "board/notices: keiyaku status {}")
+    assert "review" in follow(project, first["next"], "notices: keiyaku status {}")
 
     write(new.worktree, {"more": "Work.\n"})
     Contracts.of(world).deliver(new.id, include_dirty=True)
@@ -105,7 +107,23 @@ def test_a_run_tells_of_its_end_and_not_of_a_setback_that_it_mends(project, worl
     settle(world)
     (only,) = heard(log)
     assert only["kind"] == "run-ended"
-    follow(project, only["next"], "board/notices: keiyaku report")
+    assert only["message"].endswith("has ended: 1 landed; no cost reported")
+    follow(project, only["next"], "notices: keiyaku report")
+
+
+def test_a_killed_watch_is_told_with_nobody_typing_anything(project, world, tmp_path):
+    log = tmp_path / "heard"
+    project.user_settings(notify={"command": ["sh", "-c", f"cat >> {log}"]})
+    scripted(project, "worker", "true")
+    with project.start("run", "--ready", "--watch") as watch:
+        try:
+            wait_until(lambda: RunStore(world).alive() and ledger.read(world))
+        finally:
+            watch.kill()
+    wait_until(lambda: heard(log))
+    settle(world)
+    (only,) = heard(log)
+    assert "was killed" in only["message"]
 
 
 def test_a_question_is_told_with_its_text_and_without_a_password(project, world):
@@ -119,7 +137,7 @@ def test_a_question_is_told_with_its_text_and_without_a_password(project, world)
 
 def test_a_failure_is_left_to_a_live_run_and_told_once_that_is_gone(project, world):
     bound = deliver(world, "Red", document("Red", check="false"), gates=["verified"])
-    with notices.Repository(world).locks.run(bound.id):
+    with Repository(world).locks.run(bound.id):
         during = notices.look(world, events.START, {})
     assert (during.notices, during.is_unsettled) == ([], True)
     after = notices.look(world, during.cursor, during.told)
@@ -161,5 +179,5 @@ def test_each_channel_is_tried_again_by_itself_even_after_a_kill(project, world,
 
 def test_a_command_that_hangs_is_ended_and_counts_as_failed(tmp_path, monkeypatch):
     monkeypatch.setattr(channels, "SEND_SECONDS", 0.1)
-    with pytest.raises(channels.Refused, match="did not end within"):
+    with pytest.raises(KeiyakuError, match="did not end within"):
         channels.Command(("sleep", "600"), tmp_path).send(ledger.Notice(*"abcdefg"))

@@ -6,8 +6,8 @@ It lives while there are new events, letters to send, or runs and workers that c
 import sys
 import time
 
-from keiyaku import settings
-from keiyaku.board import events, notices
+from keiyaku import notices, settings
+from keiyaku.board import events
 from keiyaku.notify import channels, ledger
 from keiyaku.notify.channels import Channel
 from keiyaku.notify.ledger import Ledger

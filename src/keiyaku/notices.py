@@ -11,6 +11,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from keiyaku import task_link
 from keiyaku.board import events
 from keiyaku.board.collect import collect
 from keiyaku.board.events import WorldEvent
@@ -18,6 +19,8 @@ from keiyaku.board.model import Board, Concern
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.notify.ledger import Notice
+from keiyaku.run.news import has_news
+from keiyaku.run_store import Run, RunStore
 from keiyaku.system.locks import is_held
 from keiyaku.system.secrets import Secrets, passwords_in
 from keiyaku.system.text import one_line, printable
@@ -70,7 +73,8 @@ def look(world: World, cursor: str, told: Mapping[str, list[str]], since: str = 
 
     board = collect(world, world, sys.maxsize, hide_workers_words=True)
     contracts = _open_contracts(world, board)
-    tended = {id for id, contract in contracts.items() if _is_tended(world, contract)}
+    runs = RunStore(world).alive()
+    tended = {id for id, contract in contracts.items() if _is_tended(world, contract, runs)}
     # The board may be ahead of the events that were read, and these are left for the next look.
     moving = {event.id for event in _all_after(world, cursor)}
     stirred = {event.id for event in happened}
@@ -88,7 +92,7 @@ def look(world: World, cursor: str, told: Mapping[str, list[str]], since: str = 
         if not since or concern.id in stirred:
             notices.append(_of_concern(world, concern, contracts.get(concern.id)))
     notices += [_of_run(world, event) for event in happened if event.kind == RUN_ENDED]
-    is_live = bool(tended or board.totals["running"])
+    is_live = bool(runs or tended or board.totals["running"])
     return Look(notices, cursor, now_told, is_unsettled, is_live)
 
 
@@ -108,12 +112,13 @@ def _open_contracts(world: World, board: Board) -> dict[str, Contract]:
     return {each.id: each for each in Repository(world).journal.live() if not each.closed}
 
 
-def _is_tended(world: World, contract: Contract) -> bool:
-    """Whether a live run has it in hand. One that only watches it has said how it ended."""
-    ended = contract.last_run
-    if ended and ended.at == contract.updated:
-        return False
-    return is_held(Repository(world).locks.run(contract.race).path)
+def _is_tended(world: World, contract: Contract, runs: list[Run]) -> bool:
+    """Whether a live run has it in hand, or will take it up again."""
+    repo = task_link.repository(world)
+    if is_held(repo.locks.run(contract.race).path):
+        return True
+    is_watched = any(run.request.watch and contract.id in run.contracts for run in runs)
+    return is_watched and has_news(repo, contract)
 
 
 def _is_left_to_a_run(concern: Concern, board: Board, tended: set[str]) -> bool:
@@ -152,8 +157,11 @@ def _of_concern(world: World, concern: Concern, contract: Contract | None) -> No
 
 def _of_run(world: World, event: WorldEvent) -> Notice:
     """Only its tally and its spending are told. Why it halted may quote a check."""
-    tally_and_spending = event.detail.split("; ")[:2]
-    message = f"{event.id} has ended: {'; '.join(tally_and_spending)}"
+    run = RunStore(world).find(event.id)
+    ending = {"lost": "was killed", "stopped": "was stopped"}.get(run.state, "has ended")
+    if run.error_code:
+        ending += f" ({run.error_code})"
+    message = f"{run.id} {ending}: {run.tally}; {run.spending}"
     return _notice(world, event.id, "run-ended", message, "keiyaku report")
 
 
