@@ -3,12 +3,11 @@
 A contract that `run` works on also follows its task: an edit amends it, and a hold stops it.
 """
 
-from functools import partial
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from keiyaku.contract.landing import task_files
 from keiyaku.contract.record.entries import Amended, TaskLink, TaskSeen
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 def repository(world: World) -> Repository:
     return Repository(
-        world, on_close=_settle, before_landing=follow, task_after_landing=_committed_after_landing
+        world, on_close=_settle, before_landing=follow, tasks_after_landing=_committed_tasks
     )
 
 
@@ -128,51 +127,25 @@ def _settle(repo: Repository, contract: Contract) -> None:
     task = contract.moves_task
     if not task or contract.reverted:
         return
-    if contract.bound.reverts:
-        _reopen(repo, contract, task)
-    elif contract.landed:
-        store_of(repo, task).move(task.id, "done", only_from=("open", "in_progress", "on_hold"))
-    elif not working_on(repo, task):
-        store_of(repo, task).move(task.id, "open", only_from=["in_progress"])
-    path = task_files.path_of(task)
-    if path:
-        in_git = repo.git.attempt("cat-file", "blob", f"HEAD:{path}")
-        if in_git.code == 0:
-            store_of(repo, task).match_committed(task.id, in_git.stdout)
+    from keiyaku import task_landing
+
+    store = store_of(repo, task)
+    if contract.landed:
+        task_landing.move_files(repo, store, contract)
+    elif not contract.bound.reverts and not working_on(repo, task):
+        store.move(task.id, "open", only_from=["in_progress"])
+    task_landing.match_git(repo, store, task)
 
 
-def _reopen(repo: Repository, revert: Contract, link: TaskLink) -> None:
-    """One edit opens the task and says why, since a watching run may take it at once."""
-    if not revert.landed:
-        return
-    with store_of(repo, link).editing() as edit:
-        task = edit.get(link.id)
-        after = _after_landing(revert, task)
-        if after != task:
-            edit.put(after)
+def _committed_tasks(
+    repo: Repository, contract: Contract, read: Callable[[str], str | None]
+) -> dict[str, str]:
+    task = contract.moves_task
+    if not task or read(task.id) is None:
+        return {}
+    from keiyaku import task_landing
 
-
-def _after_landing(contract: Contract, task: "Task") -> "Task":
-    undone = contract.bound.reverts
-    if not undone:
-        return replace(task, state="done")
-    told = f"{undone.contract} landed as {undone.commit[:12]}, and {contract.id} reverted it."
-    if told in task.body:
-        return task
-    note = f"## Reverted\n{told} Read that commit, and do not simply repeat it."
-    if undone.reason:
-        note += f"\nWhy: {undone.reason}"
-    task = replace(task, body=f"{task.body}\n\n{note}".lstrip("\n"))
-    if task.state == "done":
-        return replace(task, state="open")
-    return task
-
-
-def _committed_after_landing(contract: Contract, text: str) -> str:
-    from keiyaku.task import committed
-
-    assert contract.moves_task
-    return committed.edited(text, contract.moves_task.id, partial(_after_landing, contract))
+    return task_landing.committed_texts(store_of(repo, task), contract, read)
 
 
 def store_of(repo: Repository, task: TaskLink) -> "TaskStore":

@@ -31,7 +31,8 @@ def refusal(operation, *arguments):
 def test_a_revert_takes_the_work_and_its_exam_out_and_the_next_worker_is_told(project):
     project.settings(checks={"tests": {"run": exams.CHECK}})
     tasks = Tasks.of(World.at(project.root))
-    tasks.add("Compound", body=exams.OBJECTIVE)
+    tasks.add("Group")
+    tasks.add("Compound", body=exams.OBJECTIVE, parent="group")
     tasks.add("Later", needs=["compound"])
     project.commit(exams.PROJECT)
     project.git("add", ".keiyaku")
@@ -46,7 +47,7 @@ def test_a_revert_takes_the_work_and_its_exam_out_and_the_next_worker_is_told(pr
     project.run("run", "--ready", "--gates", "verified", "--examiner", "examiner")
     # The landing closed the task in the same commit, so nothing is left to commit.
     assert project.git("status", "--short") == ""
-    assert "+state: done" in project.git("show", "main")
+    assert project.git("show", "main").count("+state: done") == 2
     assert (project.root / exams.EXAM_PATH).exists()
 
     contracts = land(project, "After", {"notes": "x"}, after=["compound"])
@@ -57,6 +58,7 @@ def test_a_revert_takes_the_work_and_its_exam_out_and_the_next_worker_is_told(pr
     assert (project.root / "duration.py").read_text() == exams.PROJECT["duration.py"]
     assert project.git("status", "--short") == ""
     assert contracts.status("compound").reverted_by == "kei/revert-compound"
+    assert tasks.show("group").state == "open"
     assert refusal(contracts.revert, "compound") == "reverted"
 
     again = project.run("run", "--ready", "--gates", "verified", exit=None)

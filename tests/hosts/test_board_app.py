@@ -1,5 +1,7 @@
 import asyncio
 
+from textual.app import active_app
+
 from keiyaku import World
 from keiyaku.api.operation import Session
 from keiyaku.tui.app import BoardApp
@@ -34,8 +36,14 @@ def test_a_contract_shows_its_diff_and_can_be_reviewed(project):
         await sees("check 1 passed")
         await press("o", *"no", "enter")
         await sees("unsatisfied")
+        await press("n")
+        await sees("only what is new since the last review")
         await press("r", "enter")
         await until(lambda: landings(project))
+        await press("m")
+        await until(lambda: "1 landed" in getattr(active_app.get().screen, "text", ""))
+        await press("escape", "v", *"add-a-feature", "enter")
+        await until(lambda: len(landings(project)) == 2)
 
     drive(project, scene)
 

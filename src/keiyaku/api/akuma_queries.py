@@ -1,6 +1,6 @@
 """The operations that watch and read workers. A worker reads only its own tree's conversations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -16,6 +16,7 @@ from keiyaku.akuma.supervisor.waiting import Result
 from keiyaku.akuma.views import MessageView, Status, TurnView
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
 from keiyaku.errors import KeiyakuError, Refused, TimedOut, Usage
+from keiyaku.system.text import storable
 
 DEFAULT_TURNS = 10
 
@@ -24,6 +25,7 @@ class Waited(Struct, frozen=True):
     rows: list[Status]
     total: int
     timed_out: bool
+    contracts: dict[str, str] = {}  # How each contract that was named now stands.
 
     def failure(self) -> KeiyakuError | None:
         if self.timed_out:
@@ -103,8 +105,17 @@ class AkumaQueries(Operations):
         until: Literal["any", "all"] = "any",
         timeout: float | None = None,
     ) -> Waited:
-        """Wait until any of the workers, or all of them, are no longer running."""
+        """Wait until any of the workers, or all of them, are no longer running.
+
+        A contract counts as one, and runs until its workers, its checks and its run have stopped.
+        """
         enough = any if until == "any" else all
+        if isinstance(workers, str):
+            workers = [workers]
+        contracts = self._contracts_among(workers)
+        if contracts:
+            others = [name for name in workers if name not in contracts]
+            return self._wait_with_contracts([*contracts.values()], others, enough, timeout)
         for current in waiting.watch(self._store, self._several(workers), timeout):
             done = enough(worker.life != "running" for worker in current)
             if done:
@@ -210,6 +221,42 @@ class AkumaQueries(Operations):
 
     def _find(self, name: str) -> Worker:
         return lifecycle.observe(self._store, names.one(self._store, name))
+
+    def _contracts_among(self, typed: Sequence[str]) -> dict[str, str]:
+        """The ids of the contracts that some of these names mean."""
+        unknown = [name for name in typed if not names.lookup(self._store, name)]
+        if not unknown or not (self.session.repo.state / "contracts").exists():
+            return {}
+        from keiyaku.api.contract_waits import ContractWaits  # Workers alone need none of that.
+
+        waits = ContractWaits(self.session)
+        ids = {name: names.contract_id(storable(name)) for name in unknown}
+        return {name: id for name, id in ids.items() if waits.exists(id)}
+
+    def _wait_with_contracts(
+        self,
+        contracts: Sequence[str],
+        others: Sequence[str],
+        enough: Callable[[Iterable[bool]], bool],
+        timeout: float | None,
+    ) -> Waited:
+        from keiyaku.api.contract_waits import ContractWaits
+
+        store = self._store
+        waits = ContractWaits(self.session)
+        named = names.several(store, list(others), self.session.repo)
+        for current in waiting.watch(store, named, timeout):
+            at_rest = [worker.life != "running" for worker in current]
+            for id in contracts:  # It may have new workers by now, such as a reviewer.
+                stored = names.matching(store, id, self.session.repo)
+                own = [lifecycle.observe(store, worker) for worker in stored]
+                at_rest.append(waits.is_at_rest(id, own))
+                current += [worker for worker in own if worker.id not in named]
+            done = enough(at_rest)
+            if done:
+                break
+        rows = [self._status(worker) for worker in current]
+        return Waited(rows, len(rows), not done, {id: waits.situation(id) for id in contracts})
 
     def _several(self, workers: Sequence[str]) -> list[str]:
         if not workers:

@@ -57,4 +57,4 @@ def _paths(repo: Repository, contract: Contract) -> set[str]:
         return set()
     commit = contract.landed.commit
     paths = {change.path for change in changes(repo.git, f"{commit}^", commit)}
-    return paths - {task_files.path_of(contract.bound.task)}
+    return paths - task_files.moved_by_landing(repo, contract)

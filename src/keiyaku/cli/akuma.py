@@ -8,7 +8,7 @@ import msgspec
 
 from keiyaku.akuma.store.names import turn_number
 from keiyaku.api.akuma_operations import Decision, Receipt
-from keiyaku.api.akuma_queries import Answer
+from keiyaku.api.akuma_queries import Answer, Waited
 from keiyaku.api.akuma_verbs import AkumaVerbs
 from keiyaku.cli.akuma_views import lives, name_of
 from keiyaku.cli.common import Face, command, duration, read_document, read_words
@@ -122,6 +122,8 @@ def wait(face: Face, aku: tuple[str, ...], every: bool, timeout: float | None) -
     until: Literal["any", "all"] = "all" if every else "any"
     waited = AkumaVerbs(face.session).wait_for(aku, until, timeout)
     lines = lives(waited.found.rows)
+    if isinstance(waited.found, Waited):
+        lines += [f"{id}: {situation}" for id, situation in waited.found.contracts.items()]
     failure = waited.failure()
     if failure:
         lines.append(failure.message)

@@ -6,12 +6,12 @@ from typing import Literal
 from msgspec import Struct
 
 from keiyaku.contract.terms import parse
-from keiyaku.contract.terms.markdown import Outline
 from keiyaku.contract.terms.model import Terms
 from keiyaku.contract.terms.paths import overlap
 from keiyaku.errors import Refused
 from keiyaku.task.model import CLOSED, Row, Task
 from keiyaku.task.store import TaskStore
+from keiyaku.task_landing import has_work_of_its_own
 
 Region = Sequence[str]
 
@@ -38,14 +38,7 @@ def region_of(store: TaskStore, id: str) -> Region:
 
 def only_groups(store: TaskStore, task: Task) -> bool:
     """Whether it has subtasks, and no criteria or checks of its own."""
-    if not store.parts(task.id):
-        return False
-    outline = Outline(task.body)
-    for section in outline.sections():
-        is_own = section.heading.key.endswith(("criteria", "verification"))
-        if is_own and outline.body(section):
-            return False
-    return True
+    return bool(store.parts(task.id)) and not has_work_of_its_own(task.body)
 
 
 def is_group_done(parts: Sequence[Row]) -> bool:

@@ -15,9 +15,12 @@ from textual.widgets.option_list import Option
 
 from keiyaku.api.akuma_handles import Akumas
 from keiyaku.api.board import Boards
+from keiyaku.api.contract_results import headline
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
+from keiyaku.api.report import Reports
 from keiyaku.api.runs import StoredRuns
+from keiyaku.board.report.formats import as_text
 from keiyaku.errors import KeiyakuError, Refused
 from keiyaku.run.answers import Answers
 from keiyaku.system.text import printable
@@ -33,6 +36,7 @@ SUBJECT_OF_ACTION: dict[str, Subject] = {
     "kill": "worker",
     "stop": "run",
     "review": "contract",
+    "since_review": "contract",
     "answer": "contract",
 }
 
@@ -52,11 +56,25 @@ class Question(ModalScreen[str | None]):
         self.dismiss(event.value)
 
 
+class Page(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", "Back")]
+
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self.text = text
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll():
+            yield Static(Text(self.text))
+        yield Footer()
+
+
 class BoardApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
     CSS = """
     #rows { width: 2fr; max-width: 52; height: 1fr; text-wrap: nowrap; text-overflow: ellipsis; }
     #pane { width: 3fr; padding: 0 1; }
+    Page { background: $background; }
     Question { align: center middle; }
     Question Label, Question Input { width: 70; background: $panel; padding: 0 1; }
     """
@@ -67,6 +85,9 @@ class BoardApp(App[None]):
         Binding("d", "decide(False)", "Deny"),
         Binding("r", "review(True)", "Accept"),
         Binding("o", "review(False)", "Object"),
+        Binding("n", "since_review", "New"),
+        Binding("m", "report", "Report"),
+        Binding("v", "revert", "Revert"),
         Binding("k", "kill", "Kill"),
         Binding("s", "stop", "Stop"),
         Binding("q", "quit", "Quit"),
@@ -79,6 +100,7 @@ class BoardApp(App[None]):
         self._rows: list[BoardRow] = []
         self._chosen: str | None = None
         self._shown: Details | None = None
+        self._since_review = False
         self._refresh_wanted = threading.Event()
         self._ended = threading.Event()
 
@@ -157,6 +179,33 @@ class BoardApp(App[None]):
         else:
             self._ask(f"Object to {id}. Why:", review)
 
+    def action_since_review(self) -> None:
+        self._since_review = not self._since_review
+        self._refresh_wanted.set()
+
+    def action_report(self) -> None:
+        def open_page(text: str) -> None:
+            self.push_screen(Page(text))
+
+        def show() -> None:
+            text = as_text(Reports(self._session).report())
+            self.call_from_thread(open_page, text)
+
+        self._in_background(show)
+
+    def action_revert(self) -> None:
+        """What has landed is no longer a row, so the user names it."""
+
+        def revert(typed: str) -> None:
+            id, _, reason = typed.strip().partition(" ")
+            if not id:
+                return
+            view = Contracts(self._session).revert(id, reason=reason)
+            built_on = [f"built on it: {each.id}" for each in view.built_on]
+            self.notify(printable("\n".join([headline(view), *built_on])), markup=False)
+
+        self._ask("Revert which landed contract? Its id, and then why:", revert)
+
     def _chosen_id(self) -> str:
         assert self._chosen is not None  # `check_action` has seen to that.
         return self._chosen
@@ -185,7 +234,7 @@ class BoardApp(App[None]):
         while not self._ended.is_set():
             self._refresh_wanted.clear()
             rows = rows_of(Boards(self._session).status(limit=MOST_ROWS))
-            details = details_of(self._session, self._chosen)
+            details = details_of(self._session, self._chosen, since_review=self._since_review)
             with suppress(RuntimeError):  # The application has ended.
                 self.call_from_thread(self._show, rows, details)
             self._refresh_wanted.wait(REFRESH_SECONDS)

@@ -28,7 +28,7 @@ class Details(Struct, frozen=True):
     change_digest: str | None = None  # For a contract: the digest of the diff in `text`.
 
 
-def details_of(session: Session, id: str | None) -> Details:
+def details_of(session: Session, id: str | None, *, since_review: bool = False) -> Details:
     if id is None:
         return Details(None, Text("Nothing is going on."))
     try:
@@ -40,7 +40,7 @@ def details_of(session: Session, id: str | None) -> Details:
             case "worker":
                 return _worker(Akumas(session), id)
             case "contract":
-                return _contract(Contracts(session), id)
+                return _contract(Contracts(session), id, since_review)
     except (KeiyakuError, OSError) as error:
         return Details(id, Text(printable(str(error)), "red"))
 
@@ -85,7 +85,7 @@ def _worker(akumas: Akumas, id: str) -> Details:
     return Details(id, text)
 
 
-def _contract(contracts: Contracts, id: str) -> Details:
+def _contract(contracts: Contracts, id: str, since_review: bool = False) -> Details:
     view = contracts.status(id)
     text = _titled(id)
     _add_line(text, situation(view), "yellow")
@@ -105,7 +105,11 @@ def _contract(contracts: Contracts, id: str) -> Details:
     if not view.worktree and not view.commit:
         return Details(id, text)
 
-    change = contracts.diff(id)
+    change = contracts.diff(id, since_review=since_review)
+    if change.since_review:
+        _add_line(text, "only what is new since the last review", "yellow")
+    for note in change.notes:
+        _add_line(text, note, "yellow")
     for words in change.accounts[-1:]:
         _add_line(text, f"< {words.text[-LONGEST_ANSWER:]}\n", "dim")
     lines = visible(change.diff.replace("\r\n", "\n")).split("\n")

@@ -1,6 +1,7 @@
 """Removing what is old and no longer needed. Unlanded work and journals always stay."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from keiyaku.checks.scratch import Scratch
 from keiyaku.checks.workspaces import disk
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
-from keiyaku.errors import Refused
+from keiyaku.errors import Fault, Refused
 from keiyaku.git.commits import is_ancestor, refs, resolve
 from keiyaku.jobs.store import JobStore
 from keiyaku.sandbox import main_checkout, places
@@ -23,6 +24,8 @@ from keiyaku.system.files import remove_set_aside, remove_tree, set_aside
 from keiyaku.system.locks import Lock, is_held
 from keiyaku.upkeep import saved_work
 from keiyaku.world import World
+
+LEAST_ROOM = 1 << 20  # Bytes. With less, a disk counts as full.
 
 
 class Removal(Struct, frozen=True):
@@ -44,19 +47,37 @@ class Cleaner:
         self._removals: dict[str, Removal] = {}
 
     def clean(self) -> list[Removal]:
+        """Even to read a database takes some room, so what needs none goes first."""
+        self._remove_set_aside()
         if self._world.state.is_dir():
-            for worker in self._store.idle_since(self._cutoff):
-                self._clean_worker(worker)
-            self._clean_workspaces()
-            self._clean_caches()
-            self._clean_saved_work()
             if self._world.git_dir:
-                self._clean_repository(Repository(self._world))
+                self._clean_scratch()
+            self._clean_workspaces()
+            try:
+                self._clean_what_databases_know()
+            except (Fault, OSError) as error:
+                if not _is_full(self._world.state):
+                    raise
+                freed = sum(removal.bytes for removal in self._removals.values())
+                message = f"the disk of {self._world.state} is full, after freeing {freed} bytes"
+                hint = "free a few megabytes there yourself, and clean again"
+                raise Fault("disk-full", message, hint) from error
+        self._remove_set_aside()
+        return list(self._removals.values())
+
+    def _clean_what_databases_know(self) -> None:
+        for worker in self._store.idle_since(self._cutoff):
+            self._clean_worker(worker)
+        self._clean_caches()
+        self._clean_saved_work()
+        if self._world.git_dir:
+            self._clean_repository(Repository(self._world))
+
+    def _remove_set_aside(self) -> None:
         if not self._dry_run:
             remove_set_aside(self._world.caches)
             remove_set_aside(self._world.caches / "worktrees")
             remove_set_aside(self._world.worktrees)
-        return list(self._removals.values())
 
     def _clean_worker(self, worker: Worker) -> None:
         if worker.life in ("running", "paused", "hung"):
@@ -106,7 +127,6 @@ class Cleaner:
         self._clean_hidden_files(repo)
         self._clean_review_checkouts(repo)
         self._clean_queue_logs(repo)
-        self._clean_scratch()
 
     def _is_long_over(self, contract: Contract) -> bool:
         """Whether it closed and lost its worktree before the cutoff."""
@@ -115,9 +135,18 @@ class Cleaner:
 
     def _clean_contract(self, repo: Repository, contract: Contract) -> None:
         self._clean_delivery_refs(repo, contract)
+        if contract.judgments:
+            self._clean_judged_refs(repo, contract)
         self._remove("progress files", [repo.watchers.progress_file(contract.id)])
         locks = [repo.locks.contract(contract.id), repo.locks.run(contract.id)]
         self._remove("lock files", [lock.path for lock in locks if not is_held(lock.path)])
+
+    def _clean_judged_refs(self, repo: Repository, contract: Contract) -> None:
+        """They serve only to compare an open contract with what was reviewed."""
+        for ref, commit in refs(repo.git, f"refs/keiyaku/judged/{contract.slug}/").items():
+            self._count("refs of reviewed work", 1, 0)
+            if not self._dry_run:
+                repo.git("update-ref", "-d", ref, commit)
 
     def _clean_delivery_refs(self, repo: Repository, contract: Contract) -> None:
         """A ref goes only if the landed delivery holds it, and the target still holds that."""
@@ -203,7 +232,10 @@ class Cleaner:
             if is_due and disk.evict(home, workspace, dry_run=self._dry_run):
                 self._count(workspace.kind, 1, workspace.bytes)
         if not self._dry_run:
-            for evicted in disk.keep_within(home, settings.cache_bytes(self._world)):
+            limit = settings.cache_bytes(self._world)
+            if _is_full(home):  # All of it can be made again.
+                limit = 0
+            for evicted in disk.keep_within(home, limit):
                 self._count(evicted.kind, 1, evicted.bytes)
 
     def _clean_caches(self) -> None:
@@ -248,6 +280,10 @@ class Cleaner:
     def _count(self, kind: str, count: int, size: int) -> None:
         so_far = self._removals.get(kind, Removal(kind, 0, 0))
         self._removals[kind] = Removal(kind, so_far.count + count, so_far.bytes + size)
+
+
+def _is_full(place: Path) -> bool:
+    return place.exists() and shutil.disk_usage(place).free < LEAST_ROOM
 
 
 def _any_lock_held_in(directory: Path) -> bool:

@@ -27,7 +27,7 @@ from keiyaku.sandbox import modes
 from keiyaku.sandbox.backends import registry as backends
 from keiyaku.system import bell, db
 from keiyaku.system.text import counted
-from keiyaku.upkeep import notifications
+from keiyaku.upkeep import notifications, orphans
 from keiyaku.world import Address, World
 
 OLDEST_GIT = (2, 39)
@@ -244,7 +244,14 @@ def _worktrees(world: World) -> Iterator[Diagnosis]:
     repo = Repository(world)
     path = repo.journal.db.path
     # A damaged journal has its own diagnosis, and to read an older one would be to migrate it.
-    if path.exists() and _health_of(path) != DatabaseHealth(format=len(journal.MIGRATIONS)):
+    is_empty = not path.exists() or _health_of(path) == DatabaseHealth(format=0)
+    if not is_empty and _health_of(path) != DatabaseHealth(format=len(journal.MIGRATIONS)):
+        return
+    for place in orphans.find(repo, journal_is_empty=is_empty):
+        message = f"{path} has no record of the worktree {place}; it was lost or replaced"
+        fix = "restore that file from a backup, or take the worktree back with: keiyaku reconcile"
+        yield Diagnosis(f"kei/{place.name}", "fault", message, fix)
+    if is_empty:
         return
     for contract in repo.journal.live():
         if not contract.closed and not _is_intact(repo, contract):

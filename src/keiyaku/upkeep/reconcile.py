@@ -23,6 +23,7 @@ from keiyaku.sandbox import main_checkout
 from keiyaku.sandbox.places import place_of, state_of
 from keiyaku.system.locks import Lock
 from keiyaku.system.progress import Progress
+from keiyaku.upkeep import orphans
 from keiyaku.world import Address, World
 
 
@@ -112,6 +113,8 @@ def contracts(
 ) -> Iterator[RepairNote]:
     """Repair one contract or all, and wait for the landings that this sets going."""
     bind.settle_claims(repo)
+    if not only:
+        yield from _adopt_orphans(repo, by)
     chosen = [only] if only else repo.journal.all()
     delivered = []
     for contract in chosen:
@@ -137,6 +140,17 @@ def contracts(
         note = _what_became_of(repo, each)
         if note:
             yield note
+
+
+def _adopt_orphans(repo: Repository, by: Actor) -> Iterator[RepairNote]:
+    for path, name in orphans.find(repo).items():
+        try:
+            contract = orphans.adopt(repo, path, name, by)
+        except KeiyakuError as error:
+            yield RepairNote(f"kei/{path.name}", error.message, error.hint, ok=False)
+        else:
+            message = f"the journal had lost it; it is open again on {contract.target}"
+            yield RepairNote(contract.id, f"{message}, with its work and without its terms")
 
 
 def _clean_up(repo: Repository, contract: Contract, progress: Progress) -> RepairNote:

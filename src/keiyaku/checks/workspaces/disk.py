@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from keiyaku.git.private_place import HELD
 from keiyaku.sandbox import caches, places
+from keiyaku.system.files import remove_tree
 from keiyaku.system.locks import Lock, is_held
 from keiyaku.system.trash import Trash
 from keiyaku.world import World
@@ -97,7 +98,10 @@ def evict(home: Path, holding: Holding, *, dry_run: bool = False) -> bool:
     try:
         if dry_run:
             return True
-        trash.take(holding.path)
+        try:
+            trash.take(holding.path)
+        except OSError:  # A full disk may have no room for the trash's own directory.
+            remove_tree(holding.path)
     finally:
         lock.release()
     trash.empty()

@@ -14,7 +14,6 @@ from keiyaku.checks import setup
 from keiyaku.checks.base import Base
 from keiyaku.checks.workspaces import moving, tender
 from keiyaku.contract.commands import waiver
-from keiyaku.contract.landing import task_files
 from keiyaku.contract.record import gates
 from keiyaku.contract.record.entries import Actor, Bound, Reversal, TaskLink
 from keiyaku.contract.record.state import Contract
@@ -23,10 +22,9 @@ from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Terms
 from keiyaku.contract.worktree import ignored_work, leftovers, snapshot
 from keiyaku.errors import Refused
-from keiyaku.git.commits import private_commit, refs, tree_of
+from keiyaku.git.commits import refs
 from keiyaku.git.discover import linked_worktrees
 from keiyaku.git.run import Git
-from keiyaku.git.trees import Tree
 from keiyaku.git.worktree import Worktree, branch_of
 from keiyaku.sandbox.places import held_by
 from keiyaku.system.files import remove_tree
@@ -50,7 +48,9 @@ def bind(
     by: Actor,
     progress: Progress,
     reverts: Reversal | None = None,
+    start: str | None = None,
 ) -> Contract:
+    """`start` is what the worktree holds at first, where some work is done already."""
     settings = repo.settings()
     gates.refuse_verified_without_checks(chosen_gates, terms, settings)
     prerequisites = check_prerequisites(repo, None, after)
@@ -64,10 +64,9 @@ def bind(
         original_id = fork_of.id
         if rival:
             race = fork_of.race
-    start = base  # What the worktree holds at first.
     if reverts:
         base = reverts.commit
-        start = _undoing(repo, reverts)
+    start = start or base
     claim = _claim_slug(repo, slugify(terms.title, "contract"))
     slug = claim.path.name
     parent = repo.worktrees
@@ -121,16 +120,6 @@ def bind(
     finally:
         claim.release()
         settle_claims(repo)
-
-
-def _undoing(repo: Repository, reverts: Reversal) -> str:
-    """A commit on top of the landing that takes it back. The queue merges it like any other."""
-    tree = tree_of(repo.git, f"{reverts.commit}^")
-    task_file = task_files.path_of(reverts.task)
-    if task_file:  # The revert's own landing opens the task again.
-        landed = Tree(repo.git, reverts.commit).entries.get(task_file)
-        tree = Tree(repo.git, tree).edited({task_file: landed})
-    return private_commit(repo.git, tree, [reverts.commit], f"Undo {reverts.contract}")
 
 
 def _record(repo: Repository, id: str, entry: Bound) -> Contract:

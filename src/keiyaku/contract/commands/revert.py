@@ -11,7 +11,8 @@ from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.parse import parse
 from keiyaku.contract.terms.paths import OWN_FILES, covers
 from keiyaku.errors import Refused
-from keiyaku.git.commits import changes, is_ancestor, resolve
+from keiyaku.git.commits import changes, is_ancestor, private_commit, resolve
+from keiyaku.git.trees import Tree
 from keiyaku.system.progress import Progress
 from keiyaku.system.text import one_line
 
@@ -57,8 +58,12 @@ def _bind(
     if not resolve(repo.git, commit) or not is_ancestor(repo.git, commit, tip):
         message = f"{original.target} no longer holds {commit[:12]}, the landing of {original.id}"
         raise Refused("not-landed", message, "its history was rewritten, so undo the work by hand")
-    paths = [change.path for change in changes(repo.git, f"{commit}^", commit)]
-    paths = [path for path in paths if path != task_files.path_of(reversal.task)]
+    tasks = task_files.moved_by_landing(repo, original)  # Our own landing moves these back.
+    paths = [c.path for c in changes(repo.git, f"{commit}^", commit) if c.path not in tasks]
+    landed = Tree(repo.git, commit).entries
+    before = Tree(repo.git, f"{commit}^").edited({path: landed.get(path) for path in tasks})
+    # It lies on top of the landing, so the queue merges it onto the target like any other work.
+    undoing = private_commit(repo.git, before, [commit], f"Undo {original.id}")
     chosen: tuple[str, ...] = ()
     if repo.settings().checks:
         chosen = (gates.VERIFIED,)
@@ -76,6 +81,7 @@ def _bind(
         by=by,
         progress=progress,
         reverts=reversal,
+        start=undoing,
     )
 
 

@@ -59,13 +59,18 @@ def _make_commits(repo: Repository, stack: Sequence[Candidate]) -> list[str]:
     settings = repo.settings()
     tasks: dict[str, Entry] = {}
     for member, tree in zip(stack, exam.trees_to_land(repo, stack), strict=True):
-        tasks |= task_files.edits(repo, member.contract, tree)
-        if tasks:
-            tree = Tree(repo.git, tree).edited(tasks)
+        tasks |= task_files.edits(repo, member.contract, _edited(repo, tree, tasks))
+        tree = _edited(repo, tree, tasks)
         message = commit_message.compose(repo.journal.get(member.contract.id), settings)
         parent = public_commit(repo.git, tree, parent, message)
         commits.append(parent)
     return commits
+
+
+def _edited(repo: Repository, tree: str, edits: dict[str, Entry]) -> str:
+    if not edits:
+        return tree
+    return Tree(repo.git, tree).edited(edits)
 
 
 def _propose(repo: Repository, member: Candidate) -> None:

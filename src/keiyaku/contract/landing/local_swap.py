@@ -33,7 +33,7 @@ def swap(
     try:
         with repo.locks.worktrees():
             checkouts = followers(repo.git, ref, repo.worktrees)
-        _spare_task_files(repo, checkouts, members)
+        _spare_task_files(repo, checkouts, task_files.moved(repo, members, old, new))
         for checkout in checkouts:
             checkout.hold()
             checkout.rehearse(old, new)
@@ -57,21 +57,19 @@ def resume(repo: Repository, members: Sequence[Contract], old: str, new: str) ->
     landed = tip is not None and holds(repo, tip, new)
     with repo.locks.worktrees():
         checkouts = left_held(repo.git, ref, repo.worktrees)
-    _spare_task_files(repo, checkouts, members)
     note = ""
     if tip and landed:
+        _spare_task_files(repo, checkouts, task_files.moved(repo, members, old, new))
         note = _update(checkouts, old, tip, resuming=True)
     _release(checkouts)
     intents.conclude(repo, members, landed=landed, note=note)
 
 
-def _spare_task_files(
-    repo: Repository, checkouts: Sequence[Follower], members: Sequence[Contract]
-) -> None:
+def _spare_task_files(repo: Repository, checkouts: Sequence[Follower], paths: set[str]) -> None:
     """A task's file says `in_progress` by now, and may hold the user's edits as well."""
     for checkout in checkouts:
         if checkout.path.resolve() == repo.world.root.resolve():
-            checkout.index_only = task_files.moved_by(repo, members)
+            checkout.index_only = paths
 
 
 def _update(checkouts: Sequence[Follower], old: str, new: str, *, resuming: bool) -> str:

@@ -2,41 +2,59 @@
 
 from collections.abc import Sequence
 
-from keiyaku.contract.record.entries import TaskLink
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
-from keiyaku.git.commits import changes
+from keiyaku.git.commits import changes, resolve
 from keiyaku.git.trees import Entry, Tree
 
+FOLDER = ".keiyaku/tasks/"
 
-def path_of(task: TaskLink | None) -> str | None:
-    """Its file, from the repository's root. None for a task of another World."""
-    if not task or task.world:
-        return None
-    return f".keiyaku/tasks/{task.id.removeprefix('task/')}.md"
+
+def path_of(task: str) -> str:
+    return f"{FOLDER}{task.removeprefix('task/')}.md"
 
 
 def edits(repo: Repository, contract: Contract, tree: str) -> dict[str, Entry]:
-    """What to change in `tree`, so that it has the contract's task as the landing leaves it."""
-    path = _moved_by(repo, contract)
-    files = Tree(repo.git, tree)
-    if not path or path not in files.entries or not files.entries[path][0].startswith("100"):
-        return {}
-    text = repo.task_after_landing(contract, files.read(path) or "")
-    return {path: files.entry_for(text, files.entries[path][0])}
-
-
-def moved_by(repo: Repository, contracts: Sequence[Contract]) -> set[str]:
-    """The files that `edits` may change. In the main checkout, the tasks' own code writes them."""
-    return set(filter(None, (_moved_by(repo, contract) for contract in contracts)))
-
-
-def _moved_by(repo: Repository, contract: Contract) -> str | None:
-    path = path_of(contract.moves_task)
-    delivery = contract.delivery
+    """What to change in `tree`, so that it has the tasks as the contract's landing leaves them."""
+    task = contract.moves_task
     # The user's checkout does not follow a shared branch, and the next pull would meet the edit.
-    if not path or not delivery or contract.destination.shared:
-        return None
-    if any(change.path == path for change in changes(repo.git, delivery.base, delivery.head)):
-        return None  # It is a part of the work.
-    return path
+    if not task or task.world or contract.destination.shared:
+        return {}
+    files = Tree(repo.git, tree)
+
+    def read(id: str) -> str | None:
+        entry = files.entries.get(path_of(id))
+        if not entry or not entry[0].startswith("100"):
+            return None
+        return files.read(path_of(id))
+
+    found = {}
+    for id, text in repo.tasks_after_landing(repo, contract, read).items():
+        path = path_of(id)
+        if path not in _delivered(repo, [contract]):
+            found[path] = files.entry_for(text, files.entries[path][0])
+    return found
+
+
+def moved(repo: Repository, contracts: Sequence[Contract], old: str, new: str) -> set[str]:
+    """The files that `edits` changed when these contracts took the target from `old` to `new`."""
+    if not any(contract.moves_task for contract in contracts):
+        return set()
+    paths = {c.path for c in changes(repo.git, old, new) if c.path.startswith(FOLDER)}
+    if not paths:
+        return set()
+    return paths - _delivered(repo, contracts)
+
+
+def moved_by_landing(repo: Repository, contract: Contract) -> set[str]:
+    assert contract.landed
+    return moved(repo, [contract], f"{contract.landed.commit}^", contract.landed.commit)
+
+
+def _delivered(repo: Repository, contracts: Sequence[Contract]) -> set[str]:
+    """A task's file may be a part of the work, and is then left as it was delivered."""
+    paths: set[str] = set()
+    for delivery in (contract.delivery for contract in contracts):
+        if delivery and resolve(repo.git, delivery.head):
+            paths.update(c.path for c in changes(repo.git, delivery.base, delivery.head))
+    return paths

@@ -20,7 +20,8 @@ from keiyaku.world import World
 
 OnClose = Callable[["Repository", Contract], None]
 BeforeLanding = Callable[["Repository", Contract], object]
-TaskEdit = Callable[[Contract, str], str]
+# Given a way to read a committed task by its id, the new texts of those that a landing moves.
+TaskEdits = Callable[["Repository", Contract, Callable[[str], str | None]], dict[str, str]]
 
 
 def id_of(name: str) -> str:
@@ -33,7 +34,7 @@ class Repository:
         world: World,
         on_close: OnClose | None = None,
         before_landing: BeforeLanding | None = None,
-        task_after_landing: TaskEdit = lambda _, text: text,
+        tasks_after_landing: TaskEdits = lambda *_: {},
     ) -> None:
         self.world = world
         self.git_dir = world.require_git()
@@ -43,7 +44,7 @@ class Repository:
         self.locks = Locks(self.directory)
         self.watchers = Watchers(self.directory)
         self.worktrees = world.worktrees
-        self.task_after_landing = task_after_landing  # From the text of its task's file.
+        self.tasks_after_landing = tasks_after_landing
         self._on_close = on_close
         self._before_landing = before_landing
 

@@ -1,0 +1,39 @@
+"""Whether anything is still going on for a contract that somebody waits for."""
+
+from collections.abc import Sequence
+
+from keiyaku import task_link
+from keiyaku.akuma.model.records import Worker
+from keiyaku.api.operation import Session
+from keiyaku.contract.landing import watch
+from keiyaku.contract.views.status import situation, views
+from keiyaku.system.locks import is_held
+
+
+class ContractWaits:
+    def __init__(self, session: Session) -> None:
+        self._repo = task_link.repository(session.repo)
+        self._caller = None
+        if session.worker:
+            self._caller = session.worker.id
+
+    def exists(self, id: str) -> bool:
+        return bool(self._repo.journal.states([id]))
+
+    def is_at_rest(self, id: str, workers: Sequence[Worker]) -> bool:
+        """Its workers, its checks and its run have all stopped, or one of them needs somebody."""
+        others = [worker for worker in workers if worker.id != self._caller]
+        if any(worker.life == "running" for worker in others):
+            return False
+        contract = self._repo.journal.get(id)
+        if watch.is_queued(self._repo, contract):
+            watch.start_driver(self._repo, contract.target)
+            return False
+        # A run waits for a worker that is paused, and for one that is itself waiting here.
+        if len(others) < len(workers) or any(worker.life == "paused" for worker in others):
+            return True
+        has_ended = contract.closed or (contract.last_run and not contract.this_run)
+        return bool(has_ended) or not is_held(self._repo.locks.run(contract.race).path)
+
+    def situation(self, id: str) -> str:
+        return situation(views(self._repo, [self._repo.journal.get(id)])[0])
