@@ -107,7 +107,7 @@ class AkumaQueries(Operations):
     ) -> Waited:
         """Wait until any of the workers, or all of them, are no longer running.
 
-        A contract counts as one, and runs until its workers, its checks and its run have stopped.
+        A contract stands for its workers, and the wait then outlasts its checks and its run too.
         """
         enough = any if until == "any" else all
         if isinstance(workers, str):
@@ -250,7 +250,7 @@ class AkumaQueries(Operations):
             for id in contracts:  # It may have new workers by now, such as a reviewer.
                 stored = names.matching(store, id, self.session.repo)
                 own = [lifecycle.observe(store, worker) for worker in stored]
-                at_rest.append(waits.is_at_rest(id, own))
+                at_rest.append(waits.is_at_rest(id, own, enough))
                 current += [worker for worker in own if worker.id not in named]
             done = enough(at_rest)
             if done:

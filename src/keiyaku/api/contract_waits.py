@@ -1,6 +1,6 @@
 """Whether anything is still going on for a contract that somebody waits for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from keiyaku import task_link
 from keiyaku.akuma.model.records import Worker
@@ -8,6 +8,8 @@ from keiyaku.api.operation import Session
 from keiyaku.contract.landing import watch
 from keiyaku.contract.views.status import situation, views
 from keiyaku.system.locks import is_held
+
+Enough = Callable[[Iterable[bool]], bool]  # `any` or `all`.
 
 
 class ContractWaits:
@@ -20,10 +22,10 @@ class ContractWaits:
     def exists(self, id: str) -> bool:
         return bool(self._repo.journal.states([id]))
 
-    def is_at_rest(self, id: str, workers: Sequence[Worker]) -> bool:
-        """Its workers, its checks and its run have all stopped, or one of them needs somebody."""
+    def is_at_rest(self, id: str, workers: Sequence[Worker], enough: Enough) -> bool:
+        """Enough of its workers have stopped, and so have its checks and its run."""
         others = [worker for worker in workers if worker.id != self._caller]
-        if any(worker.life == "running" for worker in others):
+        if others and not enough(worker.life != "running" for worker in others):
             return False
         contract = self._repo.journal.get(id)
         if watch.is_queued(self._repo, contract):
