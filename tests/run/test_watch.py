@@ -244,3 +244,29 @@ def test_a_prose_verification_is_read_as_criteria(body):
 def test_a_projects_defaults_need_trust_to_loosen_anything(name, value, needs_trust):
     risk = risks.of(risks.ProjectEntry("run", name, value), {"run": {"budget": 10}})
     assert bool(risk) == needs_trust
+
+
+def test_a_watch_hears_an_answer_a_resumed_task_and_a_mended_target(project, world, signals):
+    tasks = Tasks.of(world)
+    project.commit({"broken": ""})
+    project.settings(checks={"health": {"run": CHECK}})
+    tasks.add("a")
+    worker(
+        project,
+        f"""{signals.command("$slug")}; touch $slug
+        [[ $prompt = *Purple* ]] || echo 'QUESTION: Which colour?'""",
+    )
+    runs = Runs.of(world)
+    id = runs.run(ready=True, watch=True, detach=True, gates=["verified"], proof="none").id
+    wait_until(lambda: outcomes(world) == {"a": "blocked"})
+    tasks.move("hold", ["a"])
+    project.run("answer", "kei/a", "Purple")
+    tasks.move("resume", ["a"])
+    wait_until(lambda: outcomes(world) == {"a": "failed"})
+    turns = len(signals.seen)
+
+    project.git("rm", "-q", "broken")
+    project.git("commit", "-qm", "Mend")
+    wait_until(lambda: outcomes(world) == {"a": "landed"})
+    assert len(signals.seen) == turns
+    assert [run.id for run in runs.ls().rows] == [id]
