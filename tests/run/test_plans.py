@@ -145,6 +145,8 @@ def test_one_budget_caps_the_whole_run(project):
         ran = project.json(*RUN, "-j", "2", "--worker", "claude", "--budget", "0.01", exit=1)
     assert [row["outcome"] for row in ran["rows"]] == ["paused", "paused"]
     assert "budget" in ran["halted"]
+    (on_board,) = project.json("status")["runs"]
+    assert on_board["cost_usd"] == pytest.approx(sum(row["cost_usd"] for row in ran["rows"]))
     assert len(model.requests) < 100
     assert states(project)["c"] == "open"
 

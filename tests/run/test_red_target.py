@@ -26,7 +26,7 @@ def test_it_spends_one_more_round_and_ends_with_the_reason(project):
 
 def test_it_takes_the_task_that_names_the_check_and_then_goes_on(project):
     plan(project, "a", "b", "mend lint")
-    result = project.json(*RUN, exit=1)
-    assert [row["task"] for row in result["rows"]] == ["task/a", "task/mend-lint", "task/b"]
-    assert landings(project) == ["kei/mend-lint", "kei/b"]
+    result = project.json(*RUN)
+    assert landings(project) == ["kei/mend-lint", "kei/a", "kei/b"]
+    assert [row["rounds"] for row in result["rows"]] == [1, 2, 1]  # No new turn for `a`.
     assert result["halted"] is None

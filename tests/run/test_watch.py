@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from keiyaku import Contracts, KeiyakuError, Runs, Tasks, World
+from keiyaku import Contracts, KeiyakuError, Runs, Tasks, World, run_store
 from keiyaku.api.board import Boards
 from keiyaku.api.events import Events
 from keiyaku.api.operation import Session
@@ -265,8 +265,33 @@ def test_a_watch_hears_an_answer_a_resumed_task_and_a_mended_target(project, wor
     wait_until(lambda: outcomes(world) == {"a": "failed"})
     turns = len(signals.seen)
 
+    runs.stop(id)
+    runs.wait(id)
+    tasks.add("b")  # The next watch knows that the target is red, and pays no turn to learn it.
+    id = runs.run(ready=True, watch=True, detach=True, gates=["verified"], proof="none").id
+    wait_until(lambda: "watching" in Path(runs.status(id).log).read_text())
+    tasks.add("health", body="## Verification\n```sh\nno-such-tool\n```")
+    wait_until(lambda: outcomes(world) == {"task/health": "failed"})
+    tasks.move("drop", ["b"])
     project.git("rm", "-q", "broken")
     project.git("commit", "-qm", "Mend")
-    wait_until(lambda: outcomes(world) == {"a": "landed"})
+    wait_until(lambda: outcomes(world) == {"a": "landed", "task/health": "failed"})
     assert len(signals.seen) == turns
-    assert [run.id for run in runs.ls().rows] == [id]
+    assert runs.ls().total == 2
+
+
+@pytest.mark.parametrize(
+    ("record", "names"),
+    [
+        (
+            run_store.Run,
+            "id state request options repository workdir owner log started_at ended_at stop_now"
+            " cost_usd tokens contracts halted error_code error_message",
+        ),
+        (run_store.RunRequest, "contracts tasks watch bind typed defaults attempts jobs inherited"),
+        (run_store.BindOptions, "checks gates target pull_request proof"),
+        (run_store.RunRow, "outcome reason"),
+    ],
+)
+def test_stored_runs_keep_their_keys(record, names):
+    assert set(record.__struct_encode_fields__) == set(names.split())

@@ -11,12 +11,14 @@ from keiyaku.contract.commands.heal import heal
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.errors import KeiyakuError, Refused
+from keiyaku.git.commits import resolve
 from keiyaku.run import preflight, task_order
 from keiyaku.run.news import has_news
 from keiyaku.run.report import ContractReport, report_from_journal
 from keiyaku.run.work_source import Race, WorkSource
 from keiyaku.run.workers import RunWorkers
 from keiyaku.run_store import RunRequest
+from keiyaku.settings import PROJECT_FILE
 from keiyaku.system.locks import is_held
 from keiyaku.task.model import Task
 from keiyaku.task.store import TaskStore
@@ -169,6 +171,11 @@ class ReadyTasks(Agenda):
         # tried again only once it has been edited, or has been closed or held and has come back.
         self._tried: dict[str, tuple[str, str]] = {}
         self._last_change = time.time_ns() // 1000
+        # For each task that could not be bound, how the settings and the target stood.
+        self._refused: dict[str, tuple[object, ...]] = {}
+        if request.watch:
+            for contract in self._ended_on_red():
+                self.work.red_target.recall(contract)
 
     def take_next(self) -> Next:
         """First what is unfinished or has news, and then the best ready task."""
@@ -187,6 +194,9 @@ class ReadyTasks(Agenda):
 
     def has_more(self) -> bool:
         return next(self._candidates(), None) is not None
+
+    def waits_for_target(self) -> bool:
+        return bool(self._refused) or super().waits_for_target()
 
     def to_take_up(self) -> Iterator[Contract]:
         """The contracts that a run has had and a loop can help, whose tasks are still wanted."""
@@ -227,11 +237,13 @@ class ReadyTasks(Agenda):
             except Refused as refusal:
                 self._note_tried(id)
                 if refusal.code not in ("claimed", "task-bound"):  # Somebody else was first.
+                    self._refused[id] = self._surroundings()
                     return ContractReport(id=id, task=id, outcome="failed", reason=str(refusal))
         return None
 
     def _start(self, task: Task) -> Race:
         self._tried[task.id] = task.title, task.body
+        self._refused.pop(task.id, None)
         terms = task_order.terms_of(task)
         if terms.checks:
             preflight.require_programs(self._repo, self._request.bind, terms)
@@ -241,6 +253,7 @@ class ReadyTasks(Agenda):
         store = self._tasks
         store.refresh()
         self._forget_those_that_left()
+        self._forget_outdated_refusals()
         bound = self.bound_tasks()
         for row in store.rows("ready", prefix=self._prefix):
             if row.id in bound or store.waits_for_parts(row.id) or self._is_group(row.id):
@@ -253,6 +266,22 @@ class ReadyTasks(Agenda):
             self._last_change = change.number
             if change.state not in ("open", "in_progress"):
                 self._tried.pop(change.id, None)
+
+    def _forget_outdated_refusals(self) -> None:
+        if not self._refused or not self._request.watch:
+            return
+        now = self._surroundings()
+        for id, then in list(self._refused.items()):
+            if id not in self._tried or then != now:
+                del self._refused[id]
+                self._tried.pop(id, None)
+
+    def _surroundings(self) -> tuple[object, ...]:
+        """What a mended setup or setting changes."""
+        world = self._repo.world
+        files = (world.root / PROJECT_FILE, world.home / "settings.json")
+        stamps = [path.stat().st_mtime_ns for path in files if path.exists()]
+        return resolve(self._repo.git, self._request.bind.target or "HEAD"), *stamps
 
     def _note_tried(self, id: str) -> None:
         self._tried[id] = self._text_of(id)

@@ -66,6 +66,12 @@ class RedTarget:
             self._had_a_round.update(red.name for red in found)
         return None
 
+    def recall(self, contract: Contract) -> None:
+        """Take note of what an earlier run found, if the target has not moved since."""
+        ended = contract.last_run
+        if ended and contract.setback and ended.red_tip == self._repo.tip(contract.destination):
+            self.reason_to_stop(contract, contract.setback)
+
     def current(self) -> list[RedCheck]:
         """The checks that are known to be red. Once the target moves, that is no longer known."""
         with self._lock:

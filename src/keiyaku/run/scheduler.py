@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
+from keiyaku.contract.commands.heal import heal
 from keiyaku.contract.landing import watch
 from keiyaku.contract.record.store import Repository
 from keiyaku.errors import KeiyakuError, Refused
@@ -62,6 +63,7 @@ class RunScheduler:
 
     def run(self, agenda: Agenda) -> None:
         """Go on until nothing runs and nothing is left. A watch waits for more."""
+        heal(self._repo)
         with Listener(self._bell) as bell:
             while True:
                 self._obey(self._books.look())
