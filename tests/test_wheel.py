@@ -27,5 +27,6 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     demo = [python, ROOT / "examples/demo.py"]
     shown = subprocess.run(demo, cwd=tmp_path, capture_output=True, text=True)
     assert shown.returncode == 0, shown.stdout + shown.stderr
-    assert "did not land" in shown.stdout
-    assert "Keiyaku-Contract: kei/fix-the-lint" in shown.stdout
+    assert "these checks passed before the work too" in shown.stdout
+    assert "- proven by test_durations.py::Durations::test_compound" in shown.stdout
+    assert "Keiyaku-Contract: kei/parse-1h30m" in shown.stdout

@@ -53,7 +53,7 @@ def test_with_no_back_end_nothing_is_run_and_the_message_gives_the_choices(proje
 def test_an_unconfined_run_says_so_before_it_starts_and_in_the_commit(project, tmp_path, setting):
     project.user_settings(sandbox=setting)
     project.archetype("it", provider="command", command=["touch", "a", f"{tmp_path}/outside"])
-    options = ("--worker", "it", "--check", "true", "--gates", "verified")
+    options = ("--worker", "it", "--check", "test -e a", "--gates", "verified")
     said = project.run("run", "--objective", "Work", *options).stderr
     assert said.startswith("unconfined")
     assert (tmp_path / "outside").exists()
