@@ -3,7 +3,7 @@
 import os
 import time
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, json
 from msgspec.structs import replace
@@ -16,6 +16,9 @@ from keiyaku.system.locks import Lock, is_held
 from keiyaku.system.text import first_few
 from keiyaku.system.units import Deadline
 from keiyaku.world import World
+
+if TYPE_CHECKING:  # `status` reads runs where there may be no contracts to load the code for.
+    from keiyaku.contract.record.state import Contract
 
 FILE = "runs.sqlite"
 KILL_CHECK_SECONDS = 1  # A run that is killed rings no bell.
@@ -185,6 +188,22 @@ class RunStore:
 
     def alive(self) -> list[Run]:
         return [run for run in self._select("ended ISNULL") if run.is_alive]
+
+    def taker_of(self, repo: World, contract: "Contract") -> str | None:
+        """The live run that is sure to hear of news for this contract."""
+        task = contract.bound.task
+        for run in self.alive():
+            request = run.request
+            if run.state != "running" or run.repository != str(repo.root):
+                continue
+            row = run.contracts.get(contract.id)
+            if row and (request.watch or row.outcome == QUEUED):
+                return run.id
+            is_among_its_tasks = task and request.tasks and task.id.startswith(request.tasks)
+            was_run = contract.bound.unattended or contract.run_options
+            if request.watch and is_among_its_tasks and was_run:
+                return run.id
+        return None
 
     def since(self, moment: float) -> list[Run]:
         """Those that are alive, or have ended since then."""

@@ -136,13 +136,9 @@ def test_a_whole_day_wastes_no_turn(project, signals):
         approve("port", "port conflict")
 
         ended("origin", "origin start")
-        project.run(
-            "review",
-            "origin",
-            "--unsatisfied",
-            "--comment",
-            "mdurl/origin.py:1",
-            "Say what it returns",
+        comment = ("--comment", "mdurl/origin.py:1", "Say what it returns")
+        assert (
+            "keiyaku run" not in project.run("review", "origin", "--unsatisfied", *comment).stdout
         )
         approve("origin", "origin objection")
 

@@ -446,10 +446,26 @@ class Contracts(Operations):
         self.session.effects.append(effect)
         progress = self.session.progress
         contract = watch.outcome(self._repository, contract, wait, progress, since)
-        view = self._view(contract)
+        view = self._left_to_its_run(self._view(contract), contract)
         if not view.checks:
             return view
         return replace(view, confinement=self._confinement())
+
+    def _left_to_its_run(self, view: ContractView, contract: Contract) -> ContractView:
+        """Nobody is told to do by hand what a watching run is about to have its worker do."""
+        conflict = view.setback and view.setback.cause == "conflict"
+        needs_a_turn = view.held and not view.question and not contract.task_stop
+        if not contract.run_options or not (conflict or needs_a_turn):
+            return view
+        from keiyaku.run_store import RunStore  # Most commands start faster without it.
+
+        run = RunStore(self.session.world).taker_of(self.session.repo, contract)
+        if not run:
+            return view
+        words = f"{run} goes back to its worker"
+        if conflict and view.setback:
+            return replace(view, setback=replace(view.setback, hint=words), next="")
+        return replace(view, next=words)
 
     def _view(self, contract: Contract) -> ContractView:
         return views(self._repository, [contract])[0]

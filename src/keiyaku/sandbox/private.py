@@ -48,7 +48,9 @@ def opened(root: Path, names: Sequence[str]) -> Iterator[int]:
     try:
         for name in names:
             if not _is_directory(current, name):
-                with suppress(FileNotFoundError):
+                # A sandbox that starts beside this one may have made the directory just now.
+                # macOS refuses to unlink one with the error for permissions.
+                with suppress(FileNotFoundError, IsADirectoryError, PermissionError):
                     os.unlink(name, dir_fd=current)
                 with suppress(FileExistsError):
                     os.mkdir(name, 0o700, dir_fd=current)
