@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from keiyaku.api.tasks import Tasks
     from keiyaku.errors import KeiyakuError
     from keiyaku.plan.operations import Plans
+    from keiyaku.run.answers import Answers
     from keiyaku.run.operations import Runs
     from keiyaku.world import World
 
 __all__ = [
     "Akuma",
     "Akumas",
+    "Answers",
     "Contracts",
     "Host",
     "KeiyakuError",
@@ -34,6 +36,7 @@ __all__ = [
 _HOMES = {
     "Akuma": "api.akuma_handles",
     "Akumas": "api.akuma_handles",
+    "Answers": "run.answers",
     "Contracts": "api.contracts",
     "Host": "api.owner",
     "KeiyakuError": "errors",

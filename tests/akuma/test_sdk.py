@@ -30,7 +30,10 @@ def test_the_sdk_offers_its_public_names():
         return " ".join(sorted(name for name in vars(kind) if not name.startswith("_")))
 
     names = " ".join(getattr(keiyaku, name).__name__ for name in keiyaku.__all__)
-    assert names == "Akuma Akumas Contracts Host KeiyakuError Mapped Result Status Tasks World"
+    assert names == (
+        "Akuma Akumas Answers Contracts Host KeiyakuError Mapped Plans Reports Result Runs Status"
+        " Tasks World"
+    )
     assert public(Akumas) == "call map require_archetypes select stop_turn"
     assert public(Akuma) == "approve ask deny fork fund history idle kill select status tell"
 

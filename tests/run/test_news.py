@@ -6,12 +6,12 @@ import signal
 
 import pytest
 
-from keiyaku import Akumas, Contracts, KeiyakuError, Tasks, World, task_link
+from keiyaku import Akumas, Answers, Contracts, KeiyakuError, Tasks, World, task_link
 from keiyaku.akuma.model.answers import blocked_reason
+from keiyaku.akuma.providers.classify_failure import is_overfull
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.api.operation import Caller, Session
 from keiyaku.contract.terms import parse, revise
-from keiyaku.run.answers import Answers
 from keiyaku.run.news import has_news
 from keiyaku.run.operations import Runs
 from keiyaku.run.watchdog import Clock, Limits
@@ -60,10 +60,42 @@ def last_brief(project, id):
         ("`BLOCKED: no network`", "no network"),
         ("The log said:\n```\nBLOCKED: by a lock\n```\nI mended that.", None),
         ("Done, so no `BLOCKED:` line.", None),
+        ("Done.\nBLOCKED: nothing\nChanged:\n- a\n- b", None),
+        ("Done.\n**BLOCKED:**\n- None.\n\nCAVEAT: slow", None),
+        ("Done.\nQUESTION: none", None),
+        ("BLOCKED: by a lock, at first\nI mended that, and all passes.", None),
+        ("You wrote:\n`BLOCKED: <reason>`. Why? I have none.\nDone.", None),
+        ("> QUESTION: Which?\nI chose 42.", None),
+        ("BLOCKED: nothing\nThen it broke.\nBLOCKED: no", "no"),
+        ("BLOCKED: no network\nCAVEAT: half done", "no network"),
+        (
+            "BLOCKED: It is unclear.\n\nA or B?\nI lean to A.",
+            "It is unclear.\n\nA or B?\nI lean to A.",
+        ),
+        ("BLOCKED: Choose.\n1. a\n2. b", "Choose.\n1. a\n2. b"),
     ],
 )
 def test_a_question_is_all_that_follows_its_mark(answer, question):
     assert blocked_reason(answer) == question
+
+
+def test_an_overfull_conversation_is_known_by_each_vendors_words():
+    overfull = [
+        "Prompt is too long",
+        "input length and `max_tokens` exceed context limit: 199000 + 8192 > 200000",
+        '413 {"error":{"type":"request_too_large"}}',
+        "Codex ran out of room in the model's context window.",
+        "Your input exceeds the context window of this model",
+        "Input tokens exceed the configured limit of 272000 tokens",
+        "The input token count (9) exceeds the maximum number of tokens allowed (8)",
+        "This model's maximum prompt length is 8 but the request contains 9 tokens",
+        "prompt token count of 9 exceeds the limit of 8",
+        "the request exceeds the available context size",
+        "tokens to keep from the initial prompt is greater than the context length",
+    ]
+    assert [words for words in overfull if not is_overfull(words)] == []
+    assert not is_overfull("429 Request too large for the model on tokens per min")
+    assert not is_overfull("context deadline exceeded")
 
 
 def test_only_what_asks_more_of_a_worker_must_be_seen():

@@ -30,6 +30,19 @@ _WAIT = lazy_pattern(
     r"(?i)(?:(?:again|retry|resets?) (?:in|after)|requested) ~?((?:[\d.]+ ?[a-z]+,? ?)+)"
 )
 _SPAN = lazy_pattern(r"(?i)(\d+(?:\.\d+)?) ?(ms|[smhd])")
+# Vendors share no code for a conversation that no longer fits, so their words are all there is.
+_OVERFULL = lazy_pattern(
+    r"(?i)(prompt|input) (is )?too long|request.(entity )?too.large"
+    r"|(exceed|out of room|(longer|greater) than).{0,40}context.(window|length|size|limit)"
+    r"|context.?(window|length).?exceed|(maximum|configured) (context|prompt) (length|size)"
+    r"|(input|prompt) (token count|tokens|length).{0,40}exceed|exceeded model token limit"
+    r"|reduce the length of the messages|range of input length|prompt exceeds max"
+)
+
+
+def is_overfull(words: str) -> bool:
+    """A rate limit may speak of too many tokens as well, and a fresh start would not lift it."""
+    return bool(_OVERFULL.search(words)) and kind(words) == "model"
 
 
 def kind(words: str, status: int | None = None) -> Failure:
