@@ -200,8 +200,7 @@ class RunStore:
             if row and (request.watch or row.outcome == QUEUED):
                 return run.id
             is_among_its_tasks = task and request.tasks and task.id.startswith(request.tasks)
-            was_run = contract.bound.unattended or contract.run_options
-            if request.watch and is_among_its_tasks and was_run:
+            if request.watch and is_among_its_tasks and contract.was_run:
                 return run.id
         return None
 

@@ -264,8 +264,13 @@ class Contracts(Operations):
         """Give a contract up. All its work is saved on a ref, and its worktree is removed."""
         found = require_open(self._find(contract))
         by = self._actor(actor)
-        self._stop_work_on(found, apart_from=by.worker)
-        abandoned = abandon(self._repository, found, note, by, self.session.progress)
+        lock = self._repository.locks.abandoning()
+        lock.share()
+        try:
+            self._stop_work_on(found, apart_from=by.worker)
+            abandoned = abandon(self._repository, found, note, by, self.session.progress)
+        finally:
+            lock.release()
         return GivenUp(**asdict(self._view(abandoned)))
 
     @operation("contract.revert", needs=None)

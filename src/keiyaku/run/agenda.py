@@ -87,11 +87,15 @@ class Agenda:
         workers = self._workers.working_on(contract.id)
         if contract.closed or any(worker.life == "paused" for worker in workers):
             return False
+        killed = {worker.id for worker in workers if worker.life == "killed"}
+        is_killed = bool(contract.this_run) and contract.this_run[-1].worker in killed
+        if is_killed and contract.news == contract.briefed_news:
+            return False  # Somebody stopped it in place of allowing what it asked for.
         return self._marks(contract) != self._taken[contract.race]
 
     def _marks(self, contract: Contract) -> tuple[float, float]:
         workers = self._workers.working_on(contract.id)
-        return contract.updated, sum(worker.turns for worker in workers)
+        return contract.updated, max((worker.active_at for worker in workers), default=0)
 
     def _take(self, id: str) -> Race:
         race = self.work.take(id)
@@ -205,9 +209,8 @@ class ReadyTasks(Agenda):
             task = contract.bound.task
             if not task or not task.id.startswith(self._prefix):
                 continue
-            was_run = contract.bound.unattended or contract.run_options
             is_wanted = contract.closed or self._tasks.is_wanted(task.id)
-            if was_run and is_wanted and self._can_go_on(contract):
+            if contract.was_run and is_wanted and self._can_go_on(contract):
                 yield contract
 
     def bound_tasks(self) -> set[str]:

@@ -41,6 +41,10 @@ class Briefer:
         if news and news.cost != "round" and shortfall.cost == "round":
             shortfall = replace(shortfall, cost=news.cost)
         archetype = self._archetype_after(shortfall, contract)
+        # A briefing that is stored and not sent may be out of date by the next run. A conflict's
+        # is stored all the same, since its markers are in the worktree already.
+        if shortfall.cause != "conflict":
+            self._workers.require_not_halted()
         round_number = rounds_so_far(contract)
         if shortfall.cost != "free" or not round_number:
             round_number += 1

@@ -14,7 +14,7 @@ from keiyaku.git.sides import Logged, commits_touching, only_added_to
 from keiyaku.run import prompts
 from keiyaku.run.case import Case, author
 from keiyaku.run.shortfall import Cost, Shortfall
-from keiyaku.run.workers import Halted, RunWorkers
+from keiyaku.run.workers import RunWorkers
 from keiyaku.system.digests import digest
 from keiyaku.system.locks import Lock
 from keiyaku.system.text import first_few, storable
@@ -86,9 +86,7 @@ class Conflicts:
 
     def _pause(self) -> None:
         self._case.open()
-        reason = self._workers.halt_reason()
-        if reason:
-            raise Halted(reason)
+        self._workers.require_not_halted()
         time.sleep(LOOK_SECONDS)
 
     def _other_side(self, contract: Contract) -> list[str]:

@@ -7,6 +7,7 @@ turn and does not pay for it twice.
 """
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keiyaku.akuma.model.answers import blocked_reason
 from keiyaku.contract.landing import watch
@@ -15,6 +16,7 @@ from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.views.status import views
 from keiyaku.errors import KeiyakuError
+from keiyaku.run import prompts
 from keiyaku.run.briefing import Briefer
 from keiyaku.run.case import (
     Case,
@@ -30,7 +32,7 @@ from keiyaku.run.exam.examiner import Examiner, SharedExam
 from keiyaku.run.handing_in import HandingIn
 from keiyaku.run.red_target import RedTarget
 from keiyaku.run.report import ContractReport, Outcome, total_cost
-from keiyaku.run.shortfall import INTERRUPTED, Shortfall
+from keiyaku.run.shortfall import Shortfall
 from keiyaku.run.turn import Turns
 from keiyaku.run.watchdog import Limits
 from keiyaku.run.workers import Halted, RunWorkers
@@ -101,9 +103,6 @@ class ContractLoop:
         except Halted as halt:
             return self._finish("paused", str(halt))
         except KeiyakuError as error:
-            state = self._repo.journal.get(self._case.id).state
-            if state in ("landed", "abandoned"):  # Somebody else closed it just now.
-                return self._finish(state, "")
             return self._finish("failed", str(error))
         finally:
             self._conflicts.release()
@@ -120,11 +119,22 @@ class ContractLoop:
             return shortfall or self._handing_in.try_to_land()
         if is_delivered_since_briefing(contract) or _has_work_to_hand_in(contract):
             return self._handing_in.try_to_land()
-        if contract.briefings:
-            return unheard(contract, self._reviewer) or INTERRUPTED
-        return None
+        if not contract.briefings:
+            return None
+        news = unheard(contract, self._reviewer)
+        if has_answered(contract):
+            return news or Shortfall("", prompts.CARRY_ON)
+        # Its last turn failed, perhaps before the model had read a word.
+        words = prompts.unfinished_business(contract.briefings[-1].prompt)
+        return replace(news or Shortfall("", ""), for_worker=words)
 
     def _finish(self, outcome: Outcome, reason: str) -> ContractReport:
+        self._repo.settings()  # A slip in them ends nothing: the same turn is taken up later.
+        if outcome == "failed":
+            with self._repo.locks.abandoning():  # Its worker may have been stopped for that.
+                state = self._repo.journal.get(self._case.id).state
+            if state in ("landed", "abandoned"):  # Somebody else closed it just now.
+                return self._finish(state, "")
         contract = self._repo.journal.get(self._case.id)
         # A run that is merely paused has not ended: the next one takes up its turn.
         has_ended = outcome != "paused"
@@ -145,8 +155,8 @@ class ContractLoop:
 
     def _report(self, contract: Contract, outcome: Outcome, reason: str) -> ContractReport:
         claim = ""
-        if outcome == "failed":
-            claim = one_line(self._turns.claim, 300)
+        if outcome == "failed" and contract.accounts:
+            claim = one_line(contract.accounts[-1].text, 300)
         workers = sorted(self._workers.working_on(contract.id), key=lambda worker: worker.born_at)
         (view,) = views(self._repo, [contract])
         return ContractReport(

@@ -84,8 +84,8 @@ that begins `CAVEAT:`, and each piece of work that should follow, and that this 
 ask for, on a line that begins `FOLLOW-UP:`. If there is none, write no such line.
 
 If you need a decision that the contract and the code cannot give you, or cannot meet the terms, \
-explain, and end your answer with a line that begins `BLOCKED: <reason>`. The reason may be a \
-question, and may run over several lines; give the choices that you see. Nothing is handed in, \
+explain, and end your answer with a line that begins `BLOCKED: <reason>`. If it is a question, \
+it may run over several lines; list the choices that you see. Nothing is handed in, \
 your files are kept, and a person's answer comes back to you. That is a good outcome; a \
 claim of success that is not true is the worst one."""
 
@@ -240,6 +240,12 @@ def news_in(prompt: str) -> str:
     if not heading:
         return ""
     return rest.removesuffix(YOUR_ANSWER)
+
+
+def unfinished_business(prompt: str) -> str:
+    """Whoever goes on with a turn that was cut short must know what that turn was for."""
+    news = news_in(prompt).removeprefix(CARRY_ON)
+    return f"{CARRY_ON}\n\n{news.strip()}".strip()
 
 
 def new_terms(contract: Contract) -> str:

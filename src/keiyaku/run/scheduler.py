@@ -1,6 +1,6 @@
 """Running the loops of many contracts at once, each on a thread of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -14,6 +14,7 @@ from keiyaku.contract.commands.heal import heal
 from keiyaku.contract.landing import watch
 from keiyaku.contract.record.store import Repository
 from keiyaku.errors import KeiyakuError, Refused
+from keiyaku.run import slips
 from keiyaku.run.agenda import Agenda
 from keiyaku.run.bookkeeping import Books
 from keiyaku.run.exam.examiner import SharedExam
@@ -66,17 +67,28 @@ class RunScheduler:
         heal(self._repo)
         with Listener(self._bell) as bell:
             while True:
-                self._obey(self._books.look())
-                self._follow_closed()
-                self._fill_slots(agenda)
-                if self._is_over(agenda):
+                try:
+                    self._obey(self._books.look())
                     self._follow_closed()
-                    return
-                self._wait(agenda, bell)
+                    self._fill_slots(agenda)
+                    if self._is_over(agenda):
+                        self._follow_closed()
+                        return
+                    self._wait(agenda, bell)
+                except KeiyakuError:
+                    if not self._outlasts_slip(self._halt_reason_now):
+                        raise
 
     def halt_reason(self) -> str | None:
         """Why nothing more is taken, if so."""
         return self._workers.halt_reason() or self._killed or None
+
+    def _halt_reason_now(self) -> str | None:
+        self._obey(self._books.look())
+        return self.halt_reason()
+
+    def _outlasts_slip(self, halt_reason: Callable[[], str | None]) -> bool:
+        return self._request.watch and slips.wait_out(self._repo, self._progress, halt_reason)
 
     def _obey(self, run: Run) -> None:
         if run.stop_now and not self._last_wait:
@@ -151,9 +163,7 @@ class RunScheduler:
             return False
         race = self._running.pop(future)
         report = future.result()
-        was_killed = report.outcome == "failed" and self._workers.were_killed(report.workers)
-        # To hold or drop one task stops its worker too, and says nothing of the others.
-        if was_killed and not self._repo.journal.get(report.id).task_stop:
+        if report.outcome == "failed" and self._workers.were_killed(report.workers):
             self._killed = f"a worker of {report.id} was killed, so nothing more was taken"
         self._note(report, race.ids)
         return True
@@ -201,7 +211,7 @@ class RunScheduler:
                 loop = self._loop_for(
                     id, race, exam, only_contract=only_race and len(race.ids) == 1
                 )
-                in_background(loop.run).add_done_callback(ended.put)
+                in_background(partial(self._run_loop, loop)).add_done_callback(ended.put)
             for _ in race.ids:
                 report = self._wait_for_one(ended)
                 reports.append(report)
@@ -211,6 +221,14 @@ class RunScheduler:
         finally:
             race.lock.release()
         return self._combine(reports)
+
+    def _run_loop(self, loop: ContractLoop) -> ContractReport:
+        while True:
+            try:
+                return loop.run()
+            except KeiyakuError:
+                if not self._outlasts_slip(self.halt_reason):
+                    raise
 
     def _loop_for(
         self, id: str, race: Race, exam: SharedExam, *, only_contract: bool

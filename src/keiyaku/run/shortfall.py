@@ -4,13 +4,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from keiyaku.run import prompts
-
 # Besides the causes of setbacks, a briefing may have one of these.
 UNPROVEN = "unproven"
 AMENDED = "amended"
 OBJECTED = "objected"
 OVERFULL = "overfull"
+INTERRUPTED = "interrupted"
 
 # `round`: one of the archetype's rounds. `extra`: a new round, even if it has none left.
 # `free`: the same round goes on. `hand-over`: this archetype gets no more rounds.
@@ -24,7 +23,3 @@ class Shortfall(Struct, frozen=True):
     for_worker: str
     cause: str = ""
     cost: Cost = "round"
-
-
-# The last worker was interrupted, and nothing is known against its work.
-INTERRUPTED = Shortfall(reason="", for_worker=prompts.CARRY_ON)

@@ -62,6 +62,7 @@ class Watchdog:
         self._limits = limits
         self._ended = threading.Event()
         self.overtime = ""  # Why it stopped the turn, if a limit was the cause.
+        self.was_unwanted = False
 
     def __enter__(self) -> Self:
         self._watching = in_background(self._watch)
@@ -85,5 +86,6 @@ class Watchdog:
                 passed = clock.tick(now - last_look, status.life, status.active_at)
                 last_look = now
                 self.overtime = self.overtime or passed
-                if self.overtime or limits.is_unwanted():
+                self.was_unwanted = self.was_unwanted or limits.is_unwanted()
+                if self.overtime or self.was_unwanted:
                     self._akumas.stop_turn(self._worker)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from keiyaku import task_link
 from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
 from keiyaku.contract.commands.amend import amend
-from keiyaku.contract.record.entries import Actor, OptionsChosen
+from keiyaku.contract.record.entries import Actor, OptionsChosen, TaskSeen
 from keiyaku.contract.record.gates import PROVEN, REVIEWED, VERIFIED, choose, required
 from keiyaku.contract.record.proof import waived_by
 from keiyaku.contract.record.run_options import RunOptions
@@ -44,7 +45,11 @@ class WorkSource:
         self.red_target = RedTarget(repo)
 
     def bind_task(self, task: Task) -> str:
-        return self._bind(parse.of_task(task.title, task.body), task=task.id)
+        id = self._bind(parse.of_task(task.title, task.body), task=task.id)
+        # Setup can take minutes, and an edit in that time must count as one.
+        contract = self._repo.journal.append(id, TaskSeen(task.title, task.body))
+        task_link.follow(self._repo, contract)
+        return id
 
     def bind_or_resume(self, text: str, source: str | None) -> str:
         """The id of the contract for a document. It is bound now, unless a run did so before."""

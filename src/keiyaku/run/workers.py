@@ -83,9 +83,7 @@ class RunWorkers:
         handle = Akuma(self._akumas, worker)
         # Without the lock, a prompt could go out just after `halt` had stopped the other workers.
         with self._lock:
-            halt_reason = self.halt_reason()
-            if halt_reason:
-                raise Halted(halt_reason)
+            self.require_not_halted()
             self._busy.add(worker)
             self._fund(worker)
             handle.ask(prompt, key=key, schema=schema, timeout=0)
@@ -96,6 +94,9 @@ class RunWorkers:
             handle.idle()
         if watchdog.overtime and result.failure == "killed":
             result = replace(result, failure=OVERTIME, error=watchdog.overtime)
+        elif watchdog.was_unwanted and result.failure == "killed":
+            # To hold one task says nothing of the others, and it may be resumed at once.
+            result = replace(result, failure="interrupted")
         halt_reason = self.halt_reason()
         with self._lock:
             self._busy.discard(worker)
@@ -105,6 +106,9 @@ class RunWorkers:
         if halt_reason and result.reason != "answered":
             raise Halted(halt_reason)
         return result
+
+    def is_at_work(self, worker: str) -> bool:
+        return self._akumas.status(worker).life == "running"
 
     def stop(self, worker: str) -> None:
         self._akumas.stop_turn(worker)
@@ -133,6 +137,11 @@ class RunWorkers:
             if self._halt_reasons:
                 return self._halt_reasons[0]
             return None
+
+    def require_not_halted(self) -> None:
+        reason = self.halt_reason()
+        if reason:
+            raise Halted(reason)
 
     def working_on(self, contract: str) -> list[Status]:
         return self._akumas.ls(contract, limit=sys.maxsize).rows

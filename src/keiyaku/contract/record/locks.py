@@ -45,6 +45,10 @@ class Locks:
         """Held while a revert is bound and delivered, so that a landing gets only one."""
         return Lock(self._locks / "reverting")
 
+    def abandoning(self) -> Lock:
+        """Shared from when a contract's worker is stopped until the journal says why it was."""
+        return Lock(self._locks / "abandoning")
+
     def run(self, race: str) -> Lock:
         """Held by the one `run` that works on a contract and its rivals."""
         return Lock(self.runs_directory / race.removeprefix("kei/"))

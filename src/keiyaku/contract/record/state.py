@@ -77,6 +77,11 @@ class Contract(Struct, frozen=True):
         return self.task_seen.stop
 
     @property
+    def was_run(self) -> bool:
+        """Whether a run has bound it or worked on it."""
+        return self.bound.unattended or self.run_options is not None
+
+    @property
     def exam(self) -> e.Exam | None:
         if not self.exam_set:
             return None
