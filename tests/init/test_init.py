@@ -112,6 +112,46 @@ def test_only_a_step_that_installs_dependencies_has_inputs(
         assert " ".join(step.argv).endswith(ending)
 
 
+def test_an_install_is_reused_only_while_all_that_it_reads_is_the_same(project):
+    def inputs_of_install(files):
+        (found,) = registry.find(Tree(Git(project.root), project.commit(files)))
+        return found.setup[-1].inputs
+
+    def needing(where):
+        manifest = {"main": "./a.js", "scripts": {"test": "jest"}}
+        return {"package.json": json.dumps(manifest | {"dependencies": {"a": where}})}
+
+    for line in (".", "libs/a", "a-1-py3-none-any.whl", "a @ file:a", "-e a[b]", "-f wheels"):
+        files = {"requirements.txt": "-r deps/a.txt\n", "deps/a.txt": f"six\n{line}\n"}
+        files["test_a.py"] = ""
+        assert not inputs_of_install(files), line
+    remote = "# see a/b\n-c pins.txt\nsix  # a/b\n-e git+https://example.com/a\nb @ https://example.com/b.whl\n"
+    inputs = inputs_of_install({"deps/a.txt": remote, "deps/pins.txt": "six==1\n"})
+    assert {"deps/a.txt", "deps/pins.txt"} <= set(inputs)
+
+    project.git("rm", "-q", "requirements.txt", "test_a.py")
+    project.git("commit", "-qm", "Leave Python")
+    for where in ("file:libs/a", "./libs/a", "portal:libs/a", "vendor/a.tgz"):
+        assert not inputs_of_install(needing(where)), where
+    assert "**/*.prisma" in inputs_of_install(needing("^1") | {"db/schema.prisma": ""})
+
+
+def test_it_names_what_a_worktree_would_deliver_by_mistake(project):
+    def notes(files):
+        found = registry.find(Tree(Git(project.root), project.commit(files)))
+        return sorted(note.split()[1] for toolchain in found for note in toolchain.notes)
+
+    files = {
+        ".gitignore": "",
+        "Cargo.toml": "",
+        "setup.py": "",
+        "test_a.py": "",
+        "package.json": package(),
+    }
+    assert notes(files) == ["*.egg-info", "/target", "Cargo.lock", "node_modules"]
+    assert notes({".gitignore": "*.egg-info/\ntarget\nCargo.lock\nnode_modules/\n"}) == []
+
+
 def test_it_shows_red_as_red_adds_to_the_settings_and_trusts_only_its_own(project):
     tests = "def test_good():\n    pass\n\n\ndef test_bad():\n    assert False\n"
     project.commit(

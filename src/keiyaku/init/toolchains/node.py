@@ -9,23 +9,35 @@ from msgspec import Struct
 from keiyaku.errors import Refused
 from keiyaku.evidence.tests.file_roles import role
 from keiyaku.git.trees import Tree
+from keiyaku.init.toolchains import leavings
 from keiyaku.init.toolchains.model import TESTS, Toolchain
 from keiyaku.settings import Hook
 
-RUN_BY_INSTALL = ("preinstall", "install", "postinstall", "prepublish", "prepare")
+RUN_BY_INSTALL = (
+    *("preinstall", "install", "postinstall", "prepublish", "pnpm:devPreinstall"),
+    *("preprepare", "prepare", "postprepare"),
+)
 CHECKS = {TESTS: ["test"], "lint": ["lint"], "types": ["typecheck", "type-check", "test:types"]}
 _BUILDS_NOTHING = r"(husky( install)?|simple-git-hooks|lefthook install|npx only-allow \w+)"
+
+_LOCAL = """: *["']?(file|link|portal):|"injected" *: *true|inject-?workspace-?packages"""
 
 
 class Package(Struct, frozen=True, rename="camel"):
     scripts: dict[str, object] = {}
     dependencies: object = None
     dev_dependencies: object = None
+    optional_dependencies: object = None
     workspaces: object = None
     package_manager: str = ""
 
     def script(self, name: str) -> str:
         return str(self.scripts.get(name, ""))
+
+    def wanted(self) -> list[str]:
+        """The version, address or path of each dependency."""
+        tables = (self.dependencies, self.dev_dependencies, self.optional_dependencies)
+        return [str(it) for table in tables if isinstance(table, dict) for it in table.values()]
 
 
 def package(tree: Tree, path: str = "package.json") -> Package:
@@ -51,15 +63,19 @@ def toolchain(tree: Tree, install: Sequence[str], inputs: Sequence[str]) -> Tool
     has_workspaces = bool(root.workspaces) or "pnpm-workspace.yaml" in tree.entries
     setup = []
     notes = []
-    if root.dependencies or root.dev_dependencies or has_workspaces:
+    if root.wanted() or has_workspaces:
         if _install_builds(tree, has_workspaces=has_workspaces):
             setup.append(Hook(tuple(install)))
             notes.append(f"`{program}` runs the project's own scripts, so its work is not reused")
+        elif _install_copies(tree, has_workspaces=has_workspaces):
+            setup.append(Hook(tuple(install)))
+            notes.append(f"`{program}` installs the project's own files, so its work is not reused")
         else:
             every_input = (*inputs, "**/package.json", ".npmrc", "patches")
+            if any(path.endswith(".prisma") for path in tree.entries):
+                every_input += ("**/*.prisma",)  # Its client is generated as it is installed.
             setup.append(Hook(tuple(install), inputs=every_input))
-        if "node_modules" not in (tree.read(".gitignore") or ""):
-            notes.append("add node_modules to .gitignore, or it will be delivered with the work")
+        notes += leavings.notes(tree, "node_modules")
     if root.script("build") and _tests_need_a_build(tree, root):
         setup.append(Hook((program, "run", "build")))
     return Toolchain(program, program, setup, _checks(root, program), notes)
@@ -73,6 +89,16 @@ def _install_builds(tree: Tree, *, has_workspaces: bool) -> bool:
     if has_workspaces and members:
         return bool(tree.mentioning(f'"({"|".join(RUN_BY_INSTALL)})" *:', members))
     return "binding.gyp" in tree.entries
+
+
+def _install_copies(tree: Tree, *, has_workspaces: bool) -> bool:
+    """Whether a dependency is a path, whose files the install may copy or build."""
+    if any(re.match(r"\.\.?(/|$)|[^:]*\.(tgz|tar\.gz)$", it) for it in package(tree).wanted()):
+        return True
+    manifests = ["package.json", "pnpm-workspace.yaml", ".npmrc"]
+    if has_workspaces:
+        manifests += [path for path in tree.entries if path.endswith("/package.json")]
+    return bool(tree.mentioning(_LOCAL, manifests))
 
 
 def _tests_need_a_build(tree: Tree, root: Package) -> bool:

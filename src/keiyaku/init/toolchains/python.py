@@ -7,6 +7,7 @@ from typing import Any
 
 from keiyaku.errors import Refused
 from keiyaku.git.trees import Tree
+from keiyaku.init.toolchains import leavings
 from keiyaku.init.toolchains.model import TESTS
 
 
@@ -73,6 +74,16 @@ def names_in(requirements: Iterable[str]) -> set[str]:
     if any(name.startswith(("pytest-", "pytest_")) for name in names):
         names.add("pytest")  # A plugin brings it.
     return names
+
+
+def notes(tree: Tree) -> list[str]:
+    """An editable install by setuptools, the default backend, writes beside the source."""
+    pyproject = Pyproject(tree)
+    is_package = "setup.py" in tree.entries or pyproject.has("build-system")
+    backend = pyproject.get("build-system", "build-backend") or "setuptools"
+    if is_package and str(backend).startswith("setuptools"):
+        return leavings.notes(tree, "*.egg-info")
+    return []
 
 
 def has_tests(tree: Tree) -> bool:

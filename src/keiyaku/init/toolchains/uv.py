@@ -40,4 +40,4 @@ def find(tree: Tree) -> Toolchain | None:
         only_others = "--no-install-local"
     setup = [Hook((*sync, only_others), inputs=INPUTS), Hook(tuple(sync))]
     checks = python.checks(tree, python.names_in(wanted), "uv run --no-sync ")
-    return Toolchain("uv", "uv", setup, checks)
+    return Toolchain("uv", "uv", setup, checks, python.notes(tree))
