@@ -56,7 +56,8 @@ def test_a_faulty_plan_goes_back_and_the_printed_command_writes_the_sound_one(pr
         fields("parser", needs=["lexer", "task/old"], region=["src/**"]), fields("lexer")
     )
     knows = '[[ $prompt = *"test -s lexer"*"task/old (done)"*"Build a parser."* && $prompt != *secret* ]] || exit 1\n'
-    scripted(project, "planner", knows + "touch planted\n" + if_told("a cycle: ", sound, cyclic))
+    meddles = "touch planted; keiyaku task add Planted 2>&1 | grep -q task.add || exit 1\n"
+    scripted(project, "planner", knows + meddles + if_told("a cycle: ", sound, cyclic))
 
     shown = project.run("plan", "spec.md", "--worker", "planner")
     assert "its plan goes back, with 1 fault" in shown.stderr

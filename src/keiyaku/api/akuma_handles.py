@@ -50,13 +50,15 @@ class Akumas(AkumaOperations):
         writable: Sequence[Directory] = (),
         readonly: bool = False,
         bare: bool = False,
+        powerless: bool = False,
         budget: float | None = None,
         key: str | None = None,
         host: Host | None = None,
     ) -> "Akuma":
         """A new worker, or the one that was first called with `key`. Returns after its birth.
 
-        `host` owns the run of `prompt`, and of each prompt sent through the handle.
+        `host` owns the run of `prompt`, and of each prompt sent through the handle. A
+        `powerless` worker has no actions, whatever its archetype allows.
         """
         with _owned(self, host) as owner:
             receipt = self.create(
@@ -69,6 +71,7 @@ class Akumas(AkumaOperations):
                 writable=[os.fspath(path) for path in writable],
                 readonly=readonly,
                 bare=bare,
+                powerless=powerless,
                 budget=budget,
                 key=key,
                 host=owner,

@@ -96,6 +96,7 @@ class AkumaOperations(AkumaQueries):
         writable: Sequence[str] = (),
         readonly: bool = False,
         bare: bool = False,
+        powerless: bool = False,
         budget: float | None = None,
         key: str | None = None,
         host: str | None = None,
@@ -116,6 +117,7 @@ class AkumaOperations(AkumaQueries):
                 writable=writable,
                 readonly=readonly,
                 bare=bare,
+                powerless=powerless,
                 budget=budget,
             )
             birth = configure(store, archetype, options, self.session.cwd, caller)

@@ -36,7 +36,7 @@ class Plans(Operations):
             worker = self._usual_worker()
 
         akumas = Akumas(session)
-        planner = akumas.call(worker, workdir=session.repo.root, readonly=True)
+        planner = akumas.call(worker, workdir=session.repo.root, readonly=True, powerless=True)
         session.progress(f"{planner.id} is reading the project")
         try:
             answer = self._sound_answer(planner, prompt, store)

@@ -35,6 +35,7 @@ class CallOptions(Struct, frozen=True, kw_only=True):
     writable: Sequence[str] = ()
     readonly: bool = False
     bare: bool = False
+    powerless: bool = False
     budget: float | None = None
     only_asking: bool = False  # No worker will be made, so it does not matter where it would work.
     repo: World | None = None  # Where the contract is, if not in the worker's own World.
@@ -55,11 +56,14 @@ def configure(
     if contract:
         contract = names.contract_id(contract)
         contract_repository = store.repository_name(options.repo or store.world)
+    actions = preflight.actions(archetype, options.allowed)
+    if options.powerless:
+        actions = ()
     new = Birth(
         archetype=archetype,
         mode=modes.mode(store.world),
         workdir=preflight.directory(options.workdir or ".", cwd),
-        actions=preflight.actions(archetype, options.allowed),
+        actions=actions,
         writable=tuple(dict.fromkeys(by_default + asked_for)),
         readonly=options.readonly or archetype.readonly,
         bare=options.bare,
