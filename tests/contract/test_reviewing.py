@@ -98,6 +98,16 @@ def test_since_the_last_review_leaves_out_what_was_seen_and_what_the_target_gain
     )
 
 
+def test_the_report_says_why_when_an_objection_has_only_comments(project):
+    contracts, worktree = bind(project)
+    commit(worktree, {"a b:1": "work\n"})
+    contracts.deliver("it")
+    contracts.review("it", satisfied=False)
+    assert "reviewed: unsatisfied" in project.run("report").stdout
+    contracts.review("it", satisfied=False, comments=[Comment("a b:1", 1, "It drops the sign")])
+    assert "reviewed: a b:1:1: It drops the sign" in project.run("report").stdout
+
+
 def test_a_large_stray_file_enters_git_only_when_it_is_delivered(project):
     contracts, worktree = bind(project)
     commit(worktree, {"a": "work\n"})

@@ -150,7 +150,7 @@ def _awaited_judgment(view: ContractView) -> Concern | None:
         if gate.name == VERIFIED or gate.status == "satisfied":
             continue
         if gate.status == "unsatisfied":
-            what = f"{gate.name}: {gate.detail}"
+            what = f"{gate.name}: {gate.detail or gate.status}"
             return Concern(view.id, "failed", what, f"keiyaku show {view.id}")
         what = gate.name
         if gate.name in (REVIEWED, PROVEN):

@@ -141,7 +141,7 @@ def _judged(contract: Contract, name: str) -> Gate:
         return Gate(name, "missing", f"{judged.by} delivered this, so their verdict does not count")
     if judged.satisfied:
         return Gate(name, "satisfied", judged.summary)
-    return Gate(name, "unsatisfied", judged.summary)
+    return Gate(name, "unsatisfied", judged.summary or "; ".join(map(str, judged.comments)))
 
 
 def _outlasts_amendment(contract: Contract, name: str) -> bool:
