@@ -49,6 +49,19 @@ def test_a_test_that_reads_a_comment_or_the_readme_proves_nothing(project):
     assert "only comments and prose" in found.why_none
 
 
+def test_a_test_that_hangs_on_the_target_is_not_waited_for_as_long_as_the_check(
+    project, monkeypatch
+):
+    monkeypatch.setattr("keiyaku.contract.proof.inquiry.LEAST_PATIENCE_SECONDS", 0)
+    target = ProvingTarget(
+        project,
+        PYTHON
+        | {"m.py": "import signal\ndef size(n):\n    return n if n > 0 else signal.pause()\n"},
+    )
+    found = target.finding(PYTEST, {"m.py": MENDED, "test_m.py": ONE + MINUS})
+    assert "only times out" in found.why_none
+
+
 def test_code_alone_on_a_green_target_is_unproven_at_no_cost(project):
     target = ProvingTarget(project, PYTHON)
     assert target.finding(PYTEST, {"m.py": MENDED}).why_none == PASSED_BEFORE

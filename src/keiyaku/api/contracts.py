@@ -188,7 +188,8 @@ class Contracts(Operations):
         found = deliver.notice_merge(repo, found)
         if not found.landed:
             try:
-                found = deliver.deliver(repo, found, include_dirty or materialize_conflict, by)
+                with watch.readying_driver(repo, found.target):
+                    found = deliver.deliver(repo, found, include_dirty or materialize_conflict, by)
             except Refused:
                 # The queue may have landed an earlier delivery of it since we looked.
                 found = repo.journal.get(found.id)

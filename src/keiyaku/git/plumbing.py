@@ -52,7 +52,15 @@ def check_out_borrowing(git_dir: Path, directory: Path, commit: str, packed_refs
 def init_borrowing(git_dir: Path, directory: Path, commit: str, packed_refs: bytes) -> None:
     """Make that repository, with no files and no index."""
     own = directory / ".git"
-    init(directory, commit)
+    # Every check comes here, and all but the configuration would be written over a `git init`.
+    for name in ("objects/info", "objects/pack", "refs/heads", "refs/tags"):
+        (own / name).mkdir(parents=True, exist_ok=True)
+    settings = "[core]\n\tbare = false\n\tlogAllRefUpdates = true\n"
+    if len(commit) == _SHA256_LENGTH:
+        settings += "\trepositoryFormatVersion = 1\n[extensions]\n\tobjectFormat = sha256\n"
+    else:
+        settings += "\trepositoryFormatVersion = 0\n"
+    (own / "config").write_text(settings)
     borrow_objects(own, git_dir)
     (own / "HEAD").write_text(f"{commit}\n")
     (own / "packed-refs").write_bytes(packed_refs)

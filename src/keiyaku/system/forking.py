@@ -8,7 +8,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
@@ -22,6 +23,20 @@ def allow() -> None:
     """Called by our own command line. A program that uses the SDK is not ours to copy."""
     global _allowed
     _allowed = sys.platform == "linux"
+
+
+@contextmanager
+def importing_meanwhile(modules: Sequence[str]) -> Iterator[None]:
+    """Import what a child is about to need, while the caller mostly waits for other programs."""
+    if not _allowed:
+        yield
+        return
+    thread = threading.Thread(target=lambda: [import_module(name) for name in modules])
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()  # A process with a second thread cannot be forked.
 
 
 def fork_detached(module: str, arguments: Sequence[str], log: Path, keep: int) -> bool:

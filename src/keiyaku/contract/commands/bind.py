@@ -12,7 +12,6 @@ from pathlib import Path
 
 from keiyaku.checks import setup
 from keiyaku.checks.base import Base
-from keiyaku.checks.workspaces import moving, tender
 from keiyaku.contract.commands import waiver
 from keiyaku.contract.record import gates
 from keiyaku.contract.record.entries import Actor, Bound, Reversal, TaskLink
@@ -51,6 +50,8 @@ def bind(
     start: str | None = None,
 ) -> Contract:
     """`start` is what the worktree holds at first, where some work is done already."""
+    from keiyaku.checks.workspaces import moving, tender  # No other verb should wait for these.
+
     settings = repo.settings()
     gates.refuse_verified_without_checks(chosen_gates, terms, settings)
     prerequisites = check_prerequisites(repo, None, after)

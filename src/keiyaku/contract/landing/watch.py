@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from keiyaku.contract.record import queue_plan
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.errors import Fault
-from keiyaku.system import background
+from keiyaku.system import background, forking
 from keiyaku.system.bell import ring
+from keiyaku.system.locks import is_held
 from keiyaku.system.progress import Progress
 from keiyaku.system.text import last_lines
 from keiyaku.system.units import Deadline
@@ -36,6 +38,13 @@ def start_driver(repo: Repository, target: str) -> bool:
         driver_log(repo, target),
         may_fork=True,
     )
+
+
+def readying_driver(repo: Repository, target: str) -> AbstractContextManager[None]:
+    """For the block in which a delivery is read. A driver that is forked after it starts warm."""
+    if is_held(repo.locks.driver(target).path):
+        return nullcontext()
+    return forking.importing_meanwhile([DRIVER, "keiyaku.checks.execute", "tree_sitter_bash"])
 
 
 def is_queued(repo: Repository, contract: Contract) -> bool:

@@ -13,11 +13,15 @@ from keiyaku.evidence.tests.reports import Test
 if TYPE_CHECKING:
     from keiyaku.contract.proof.sources import Sources
 
+LEAST_PATIENCE_SECONDS = 60.0
+
 
 class Inquiry:
     def __init__(self, judge: CheckJudge, own: CheckRun, *, is_contracts: bool) -> None:
         self.check = judge.check
         self.runs = judge.runs
+        # A test of a mended hang does hang on the target, and a timeout proves nothing anyway.
+        self.runs.trial_seconds = max(LEAST_PATIENCE_SECONDS, 10 * own.seconds)
         self.merged = judge.merged
         self.own = own  # The run that passed on the delivery.
         self.is_contracts = is_contracts  # Otherwise it is one of the project's.

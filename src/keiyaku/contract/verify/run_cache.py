@@ -64,6 +64,7 @@ class CachedCheck:
         self._context = context
         self._check = check
         self._parent = parent
+        self.targets_tree = tree_of(repo.git, parent)
         self._earlier = earlier
         self.base = Base(parent, context.branch, context.remote)
         self.has_run = False  # It stays false while only stored runs are used.
@@ -81,12 +82,9 @@ class CachedCheck:
             dict(context.tools),
             context.settings.known_failures,
         )
+        self.trial_seconds = check.timeout  # How long a `trial` may take.
         self.fences = [self]  # Those that share its checkout, in the order in which they run.
         self._on_target: dict[int, CheckRun | None] = {}
-
-    @property
-    def targets_tree(self) -> str:
-        return tree_of(self._repo.git, self._parent)
 
     @property
     def compares_with_base(self) -> bool:
@@ -250,7 +248,8 @@ class CachedCheck:
         With `only`, the run is lenient, and if that names any tests it is of just those.
         """
         lenient = only is not None
-        wanted = FenceRun(self._check, lenient, tuple(only or ()))
+        check = replace(self._check, timeout=min(self._check.timeout, self.trial_seconds))
+        wanted = FenceRun(check, lenient, tuple(only or ()))
         key = self._trial_key(tree, purpose, only)
         return self._unless_setup_fails(key, tree, doing, lambda _: True, wanted)
 
