@@ -62,6 +62,16 @@ def test_a_test_that_hangs_on_the_target_is_not_waited_for_as_long_as_the_check(
     assert "only times out" in found.why_none
 
 
+@pytest.mark.parametrize(("name", "proves"), [("answer.json", True), ("expected.json", False)])
+def test_a_file_that_the_targets_test_asks_for_is_the_work_unless_it_is_a_golden_one(
+    project, name, proves
+):
+    target = ProvingTarget(
+        project, {"test_m.py": f"def test_it():\n    assert open('{name}').read() == '42'\n"}
+    )
+    assert bool(target.finding(PYTEST, {name: "42"}).witnesses) == proves
+
+
 def test_code_alone_on_a_green_target_is_unproven_at_no_cost(project):
     target = ProvingTarget(project, PYTHON)
     assert target.finding(PYTEST, {"m.py": MENDED}).why_none == PASSED_BEFORE

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 from keiyaku.contract.verify import misnamed
+from keiyaku.evidence.concerns.paths import is_data_of_tests
 from keiyaku.evidence.tests import inline
 from keiyaku.evidence.tests.check_scripts import SCRIPT_ENDINGS, Machinery
 from keiyaku.evidence.tests.file_contents import (
@@ -120,8 +121,16 @@ class Judges:
         other.ran = self.ran
         other._loaded = self._loaded
         found.update(other._helpers([path for path in paths if path.endswith(CODE_ENDINGS)]))
-        found.update(other._data([path for path in paths if not path.endswith(CODE_ENDINGS)]))
+        data = other._data([path for path in paths if not path.endswith(CODE_ENDINGS)])
+        found.update(set(data) - self._awaited(data))
         return found - self._machinery.executed
+
+    def _awaited(self, data: Sequence[str]) -> set[str]:
+        """New files that the target's tests name already. To write one is the work itself."""
+        new = [path for path in data if path not in self._target.entries]
+        new = [path for path in new if not is_data_of_tests(path)]
+        lines = self._lines_with(posixpath.basename(path) for path in new)
+        return {path for path in new if self.ran & _naming(posixpath.basename(path), lines)}
 
     def _is_misnamed(self, path: str) -> bool:
         """Whether this is the product's despite its name. Without a report, the name decides."""
