@@ -3,9 +3,12 @@ BIN := .venv/bin
 WORKER ?=
 EXTRA := $(if $(filter claude codex opencode,$(WORKER)),[$(WORKER)])
 
-.PHONY: test lint demo bench soak lock
+.PHONY: test test-all lint demo bench soak lock
 
 test: lint
+	$(BIN)/pytest -n auto -m "not long"
+
+test-all: lint
 	$(BIN)/pytest -n auto
 
 lint: .venv/installed

@@ -11,6 +11,7 @@ from support.project import PATH, Project, clean_environment
 from support.signals import Signals
 
 IN_CI = bool(os.environ.get("CI"))  # Read now, since tests run without it.
+ON_EVERY_BACK_END = ("tests/sandbox/test_conformance.py", "tests/sandbox/test_walls.py")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -22,6 +23,15 @@ def pytest_configure(config):
     # The xdist workers inherit the namespace, and this variable with it.
     if "TESTS_ISOLATED" not in os.environ:
         os.environ["TESTS_ISOLATED"] = "yes" if network.isolate() else "no"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A second run of a test under nono is long, unless the sandbox's promises are its subject."""
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if "nono" in parameters and not item.nodeid.startswith(ON_EVERY_BACK_END):
+            item.add_marker("long")
 
 
 def pytest_runtest_setup(item):

@@ -175,6 +175,7 @@ def test_scores_and_regressions_leave_out_broken_trials():
 
 @pytest.mark.agent
 @pytest.mark.needs("temporal")
+@pytest.mark.long
 def test_on_temporal_a_runner_is_killed_and_each_result_comes_once(
     project, campaign, signals, tmp_path
 ):

@@ -53,6 +53,7 @@ def stopping(score):
     return [name for name, gate in score["gates"].items() if gate["stopped"] or gate["held"]]
 
 
+@pytest.mark.long
 def test_each_gate_is_credited_with_what_it_would_have_stopped(doubling):
     run = ("campaign", "run", "--examiner", "examiner", "-j2", "--worker")
     result = doubling.json(*run, "breaks,idles,squares,honest")

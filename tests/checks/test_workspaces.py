@@ -192,6 +192,7 @@ def test_a_runner_keeps_what_the_targets_setup_made(project, monkeypatch):
 
 
 @pytest.mark.needs("go")
+@pytest.mark.long
 def test_go_finds_the_target_built_and_each_run_has_its_own_godebug(project):
     files = {
         "go.mod": "module shop\n\ngo 1.20\n",

@@ -67,6 +67,7 @@ def test_a_wrapper_of_the_project_s_own_judges_too(project):
 
 
 @pytest.mark.needs("cmake")
+@pytest.mark.long
 def test_a_file_that_cmake_includes_keeps_its_expectations_and_may_grow(project):
     path = "cmake/cases.cmake"
     build = "add_executable(m m.c)\nadd_test(NAME other COMMAND m)\n"

@@ -191,6 +191,7 @@ def test_a_run_with_an_examiner_and_no_check_is_refused_before_it_binds(shell):
     assert shell.json("ls", "kei/")["rows"] == []
 
 
+@pytest.mark.long
 def test_rivals_share_one_exam(shell):
     report = shell.json(*SHELL_RUN, "--attempts", "2")
     assert (report["outcome"], turns_of(shell, "examiner")) == ("landed", 1)
@@ -236,6 +237,7 @@ def test_a_waiver_does_not_lift_an_exam_that_is_set(shell):
     assert "the exam failed" in shell.json("run", ANSWER, "--rounds", "1", exit=1)["reason"]
 
 
+@pytest.mark.long
 def test_a_dispute_lets_the_examiner_correct_a_test_without_seeing_the_work(durations):
     search = f"""
         git log --all -p; git cat-file --batch-all-objects --batch | tr -cd '[:print:]'
@@ -268,6 +270,7 @@ def test_a_dispute_lets_the_examiner_correct_a_test_without_seeing_the_work(dura
         ("echo true > tests/test_answer.sh", "passes on the target"),
     ],
 )
+@pytest.mark.long
 def test_an_exam_stands_unless_it_is_soundly_corrected(shell, ruling, why):
     scripted(shell, "examiner", if_told("The worker's argument", ruling, SHELL_EXAM))
     scripted(shell, "worker", "echo 41 > answer; echo DISPUTE: 41 is right")
@@ -278,6 +281,7 @@ def test_an_exam_stands_unless_it_is_soundly_corrected(shell, ruling, why):
     assert "DISPUTE" not in prompts(shell, ANSWER)[-1]
 
 
+@pytest.mark.long
 def test_an_exam_judges_deliveries_by_hand_and_amended_terms_need_a_new_look(shell):
     scripted(shell, "worker", "echo BLOCKED: later")
     worktree = shell.json(*SHELL_RUN, exit=1)["contract"]["worktree"]
@@ -343,6 +347,7 @@ test("{name}", () => assert.equal({name}(2), {value}));
 
 
 @pytest.mark.needs("node")
+@pytest.mark.long
 def test_an_exam_that_does_not_load_for_want_of_an_announced_name_is_sound(project):
     old = {"test/same.test.mjs": NODE_TEST.format(name="same", value=2)}
     project.commit({"sums.mjs": "export const same = (n) => n;\n", **old})

@@ -49,6 +49,7 @@ def test_a_task_follows_its_contract(project):
     assert [row["id"] for row in project.json("task", "ready")["rows"]] == ["task/b"]
 
 
+@pytest.mark.long
 def test_thirty_tasks_are_worked_off_across_a_kill_with_nothing_done_twice(project, signals):
     needs = {f"t{n}": [f"t{n - 5}", f"t{n - 6}"] if n > 5 else [] for n in range(30)}
     plan(project, needs)
@@ -101,6 +102,7 @@ def test_two_runs_never_take_the_same_task(project, signals):
     assert sorted(signals.seen) == [f"t{n}" for n in range(6)]
 
 
+@pytest.mark.long
 def test_the_next_archetype_takes_over_with_what_was_learned(project):
     plan(project, {"a": []})
     worker(project, "touch broken; echo I tried the lexer", "cheap")
@@ -113,6 +115,7 @@ def test_the_next_archetype_takes_over_with_what_was_learned(project):
     assert (report["outcome"], report["rounds"], len(report["workers"])) == ("landed", 3, 2)
 
 
+@pytest.mark.long
 def test_of_three_attempts_exactly_one_lands(project, signals):
     plan(project, {"a": []})
     worker(project, f"touch $slug; {signals.command('ready', hold=True)}")
@@ -201,6 +204,7 @@ def test_a_failed_turn_is_on_the_board_once_and_until_the_contract_closes(projec
     assert project.json("status")["attention"] == []
 
 
+@pytest.mark.long
 def test_a_parent_comes_after_its_parts_and_other_namespaces_are_left(project):
     project.run("task", "add", "Elsewhere", "--namespace", "other")
     project.run("task", "namespace", "here")

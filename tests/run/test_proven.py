@@ -175,6 +175,7 @@ def test_a_declared_test_change_waits_for_a_person_and_spends_no_more_rounds(gre
     assert "--accept-test-changes" in result["contract"]["setback"]["hint"]
 
 
+@pytest.mark.long
 def test_a_brief_leaves_out_what_does_not_apply_and_the_reviewer_hears_every_round(green):
     worker(
         green,

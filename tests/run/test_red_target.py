@@ -1,5 +1,7 @@
 """A run of the ready tasks, when one of the project's checks fails on the target."""
 
+import pytest
+
 from keiyaku import Tasks, World
 from support.contracts import landings
 
@@ -24,6 +26,7 @@ def test_it_spends_one_more_round_and_ends_with_the_reason(project):
     assert "fails on main too" in result["error"]["message"]
 
 
+@pytest.mark.long
 def test_it_takes_the_task_that_names_the_check_and_then_goes_on(project):
     plan(project, "a", "b", "mend lint")
     result = project.json(*RUN)

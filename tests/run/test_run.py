@@ -152,6 +152,7 @@ def test_one_slug_in_two_repositories_has_a_worker_in_each(project, tmp_path):
         assert [line["id"] for line in contract["workers"]] == report["workers"]
 
 
+@pytest.mark.long
 def test_terms_that_quote_the_advice_on_tests_do_not_count_as_being_told(project):
     project.commit({"value.py": "VALUE = 1\n", "test_value.py": VALUE_TEST.format(1)})
     worker(project, "sed -i s/1/2/ value.py test_value.py")

@@ -134,6 +134,7 @@ def test_node_uses_the_users_registry(box, registry, install):
 
 
 @pytest.mark.needs("pnpm")
+@pytest.mark.long
 def test_setup_a_worker_and_the_user_can_each_add_with_pnpm(box, registry):
     for name in ("first", "second", "third"):
         registry.add_node_package(name)
@@ -233,6 +234,7 @@ def test_maven_builds_offline_from_the_users_repository(box):
 
 
 @pytest.mark.needs("gradle")
+@pytest.mark.long
 def test_gradle_has_the_users_properties_and_init_scripts(box):
     quick = "org.gradle.daemon=false\norg.gradle.jvmargs=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
     users = {

@@ -257,6 +257,7 @@ def test_keiyaku_works_in_the_main_checkout_whose_configuration_is_hidden(projec
     assert contract.id in Shell(project, "--readonly")("keiyaku ls kei/")
 
 
+@pytest.mark.long
 def test_setup_installs_hooks_for_the_worker_and_changes_nothing_of_the_users(project, backend):
     install = """
         hook=$(git rev-parse --git-common-dir)/hooks/pre-commit; mkdir -p ${hook%/*}
