@@ -1,5 +1,6 @@
 """`run --examiner`, from end to end. The rules of a sound exam are in test_exam_rules.py."""
 
+import re
 import signal
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -179,8 +180,13 @@ def test_no_worker_is_paid_without_an_exam(shell):
     scripted(shell, "examiner", "echo BLOCKED: which answer?")
     done = shell.run(*SHELL_RUN, "--attempts", "2", exit=1)
     assert "the examiner is BLOCKED: which answer?" in done.stdout
-    assert "--examiner examiner" in done.stdout
+    asked = done.stdout.split()[0]  # Either rival may be the one that reaches the examiner.
+    assert f"next: keiyaku answer {asked} TEXT" in done.stdout
     assert (turns_of(shell, "examiner"), turns_of(shell, "worker")) == (3, 0)
+
+    answered = shell.run("answer", asked, "The answer is 42.")
+    shell.run("wait", re.search(r"run/\w+", answered.stdout)[0], exit=1)
+    assert (turns_of(shell, "examiner"), turns_of(shell, "worker")) == (4, 0)
 
 
 def test_a_run_with_an_examiner_and_no_check_is_refused_before_it_binds(shell):
