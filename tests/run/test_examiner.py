@@ -181,7 +181,7 @@ def test_no_worker_is_paid_without_an_exam(shell):
     done = shell.run(*SHELL_RUN, "--attempts", "2", exit=1)
     assert "the examiner is BLOCKED: which answer?" in done.stdout
     asked = done.stdout.split()[0]  # Either rival may be the one that reaches the examiner.
-    assert f"next: keiyaku answer {asked} TEXT" in done.stdout
+    assert f"  next: keiyaku answer {asked} TEXT" in done.stdout.splitlines()
     assert (turns_of(shell, "examiner"), turns_of(shell, "worker")) == (3, 0)
 
     answered = shell.run("answer", asked, "The answer is 42.")
