@@ -466,6 +466,20 @@ def test_javascript_runners_run_chosen_tests_and_list_what_they_load(check, scri
     }
 
 
+@needs("vitest")
+@pytest.mark.parametrize(("name", "status"), [("a.test.js::a", 1), ("b.test-d.ts::b", 0)])
+def test_vitest_checks_types_only_if_a_chosen_test_is_of_types(check, name, status):
+    files = {
+        "a.test.js": "test('a', () => {});",
+        "b.test-d.ts": "test('b', () => {});",
+        "tsconfig.json": "{}",
+        "checker": "#!/bin/sh\ntouch checked\n",
+    }
+    vitest = "vitest run --globals --typecheck --typecheck.checker=./checker"
+    script = f"chmod +x checker; {vitest}; test -e checked"
+    assert outcomes(check(script, files, only=[name], status=status)) == {name: "passed"}
+
+
 @needs("node")
 def test_only_nodes_warning_about_the_proxy_is_dropped(check):
     script = """

@@ -31,7 +31,9 @@ function choose(vitest, projects) {
     project.globTestFiles = async (...args) => {
       const found = await glob(...args);
       if (Array.isArray(found)) return chosenOf(found); // As it is before version 2.1.
-      return { ...found, testFiles: chosenOf(found.testFiles) };
+      // Any file of type tests would have the compiler check the whole project.
+      const typecheckTestFiles = chosenOf(found.typecheckTestFiles ?? []);
+      return { ...found, testFiles: chosenOf(found.testFiles), typecheckTestFiles };
     };
   }
 }
