@@ -52,6 +52,13 @@ def test_a_check_has_the_commit_and_a_temporary_directory_of_its_own(project, ei
     assert run(project, "false | cat; echo ok", shell="sh").exit_code == 1
 
 
+def test_cargo_is_not_incremental_unless_the_user_says_so(project, monkeypatch):
+    monkeypatch.delenv("CARGO_INCREMENTAL", raising=False)
+    passes(run(project, 'test "$CARGO_INCREMENTAL" = 0'))
+    monkeypatch.setenv("CARGO_INCREMENTAL", "1")
+    passes(run(project, 'test "$CARGO_INCREMENTAL" = 1'))
+
+
 def test_a_timeout_ends_everything(project, either):
     seconds = f"600.{os.getpid()}"
     assert run(project, f"setsid sleep {seconds} & wait", timeout=0.3).exit_code is None

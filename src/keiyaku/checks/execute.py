@@ -93,6 +93,8 @@ def execute_in_order(
         if not context.is_passing:
             tender.start_if_due(world)
         env["KEIYAKU_PORT"] = str(port)
+        # What a check builds is thrown away, so to prepare for the next build is wasted time.
+        env.setdefault("CARGO_INCREMENTAL", "0")
         env.pop("KEIYAKU_HIDDEN", None)
         env.pop("KEIYAKU_BASE", None)
         if base:
