@@ -28,6 +28,12 @@ def write_files(git_dir: Path, directory: Path, index: Path, commit: str) -> Non
     git("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
 
 
+def write_changes(git_dir: Path, directory: Path, index: Path, old: str, new: str) -> None:
+    """The same, where both are known to hold all of `old`. Git looks at no other file."""
+    git = on_tree(git_dir, directory, index)
+    git("read-tree", "--reset", "-u", "--no-recurse-submodules", old, new)
+
+
 def init(directory: Path, sample_id: str, *options: str) -> None:
     """Make an empty repository whose object ids are as long as `sample_id`."""
     object_format = "sha1"

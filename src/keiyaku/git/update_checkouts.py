@@ -47,7 +47,6 @@ class Follower:
         self._draft.unlink(missing_ok=True)
         if (self._admin / "index").exists():
             shutil.copy2(self._admin / "index", self._draft)
-        self._refresh()
 
     def _take_lock(self) -> None:
         claim = self._admin / "index.claim"
@@ -82,12 +81,10 @@ class Follower:
             if (self._admin / marker).exists():
                 raise InTheWay(self.path, "is in the middle of a merge, cherry-pick or revert")
         written = self._to_write(old, new)
-        among = []
-        if len(written) <= MOST_ARGUMENTS:  # Then git need not look at every file again.
-            among = [change.path for change in written]
-        comparison = ("diff-index", "-z", "--name-only", "--ignore-submodules", old, "--", *among)
-        edited = set(self._git.fields(*comparison))
-        paths = [change.path for change in written if change.path in edited]
+        paths = self._edited(old, written)
+        if paths:  # Some may only have been touched. To find out, git looks at every file.
+            self._refresh()
+            paths = self._edited(old, written)
         # `read-tree` would overwrite an ignored file without a word.
         paths += self._untracked_in_the_way(written)
         paths += self._submodules_in_the_way(written)
@@ -98,6 +95,14 @@ class Follower:
         )
         if code:
             raise InTheWay(self.path, f"cannot follow: {stderr.strip()}")
+
+    def _edited(self, old: str, written: Sequence[Change]) -> list[str]:
+        among = []
+        if len(written) <= MOST_ARGUMENTS:  # Then git need not look at every file.
+            among = [change.path for change in written]
+        comparison = ("diff-index", "-z", "--name-only", "--ignore-submodules", old, "--", *among)
+        edited = set(self._git.fields(*comparison))
+        return [change.path for change in written if change.path in edited]
 
     def _to_write(self, old: str, new: str) -> list[Change]:
         """Git leaves a file alone whose new content is staged, so `index_only` is staged here."""

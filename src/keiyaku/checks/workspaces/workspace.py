@@ -205,7 +205,11 @@ class Workspace:
             gone.add(name)
 
         index = self.directory / "index"
-        plumbing.write_files(self._git_dir, self.tree, index, commit)
+        is_whole = old.commit and gone == {".git"} and not (product and product.displaced)
+        if is_whole and index.exists():  # The sweep has just looked at every file.
+            plumbing.write_changes(self._git_dir, self.tree, index, old.commit, commit)
+        else:
+            plumbing.write_files(self._git_dir, self.tree, index, commit)
         if product:
             changed += self._date_inputs(product, old, [*gone, *changed])
         checkout.give_repository(self._git_dir, self.tree, commit, index)

@@ -10,6 +10,7 @@ from keiyaku.contract.worktree import ignored_work, snapshot
 from keiyaku.errors import BadDelivery
 from keiyaku.git.added_lines import added_lines
 from keiyaku.git.commits import files_holding, merge
+from keiyaku.system.meanwhile import meanwhile
 from keiyaku.system.text import first_few
 
 
@@ -23,8 +24,8 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
             return contract
         if not include_dirty and not again:
             snapshot.require_commits(work, "deliver")
-        ignored = ignored_work.find(repo, contract, work.head).names
         if not work.paths:
+            ignored = ignored_work.find(repo, contract, work.head).names
             message = (
                 f"{contract.id} has nothing to deliver: no file differs from {contract.target}"
             )
@@ -35,11 +36,13 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
             raise BadDelivery(
                 "empty", message, f"the work belongs in {repo.worktree(contract).path}"
             )
-        _require_no_keys(repo, work)
+        with meanwhile(lambda: ignored_work.find(repo, contract, work.head)) as ignored_found:
+            _require_no_keys(repo, work)
+            found = concerns.find(repo.git, work.base, work.head, work.changes)
+            ignored = ignored_found().names
         # The ref comes first: the journal must never name a commit that git may collect.
         ref = f"refs/keiyaku/delivered/{contract.slug}/{work.head[:12]}"
         repo.git("update-ref", ref, work.head)
-    found = concerns.find(repo.git, work.base, work.head, work.changes)
     entry = e.Delivered(work.head, work.base, work.change, snapshot.tools(), ignored, found, by=by)
     return change(repo, contract.id, lambda _: entry)
 

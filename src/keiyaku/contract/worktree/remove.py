@@ -16,6 +16,7 @@ from keiyaku.git.submodule_store import ObjectStore
 from keiyaku.git.worktree import Worktree
 from keiyaku.sandbox import places
 from keiyaku.system.files import remove_set_aside, set_aside
+from keiyaku.system.meanwhile import meanwhile
 from keiyaku.system.progress import Progress
 from keiyaku.system.text import first_few, storable
 
@@ -56,6 +57,18 @@ def _rescue(repo: Repository, contract: Contract) -> str | None:
         parents.append(earlier)
     git("update-ref", ref, private_commit(git, on_disk, parents, f"Work on {contract.id}"))
     return ref
+
+
+def _rescue_and_look(repo: Repository, contract: Contract) -> tuple[str | None, bool]:
+    """`rescue`, and whether the worktree is known to hold nothing at all that needs saving.
+
+    That is the usual case, and `deliver` waits to hear it, so both searches are made at once.
+    """
+    if not repo.worktree(contract).exists:
+        return rescue(repo, contract), False
+    with meanwhile(lambda: ignored_work.find(repo, contract, _safe_commit(contract))) as ignored:
+        rescued = rescue(repo, contract)
+        return rescued, rescued is None and not ignored().paths
 
 
 def _rescue_ignored(repo: Repository, contract: Contract, rescued: str | None) -> Cleaned:
@@ -147,13 +160,14 @@ def clean_up(repo: Repository, id: str, progress: Progress, *, again: bool = Fal
         except (KeiyakuError, OSError) as error:
             unsettled = f"its task did not follow: {error}"
         try:
-            rescued = rescue(repo, contract)
+            rescued, holds_nothing = _rescue_and_look(repo, contract)
             hooks = repo.settings().worktree.destroy
             if hooks and worktree.exists:
                 setup.run_hooks(repo.world, hooks, worktree.path, progress)
-                rescued = rescue(repo, contract)
-            saved = _rescue_ignored(repo, contract, rescued)
-            rescued = saved.rescued
+                rescued, holds_nothing = _rescue_and_look(repo, contract)
+            if not holds_nothing:
+                saved = _rescue_ignored(repo, contract, rescued)
+                rescued = saved.rescued
             with repo.locks.worktrees():
                 worktree.remove()
             ignored_work.forget_setup(repo, contract.slug)
