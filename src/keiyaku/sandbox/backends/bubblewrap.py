@@ -5,13 +5,14 @@ import pwd
 import shutil
 import subprocess
 import sys
+import threading
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keiyaku.sandbox.backends import bubblewrap_mounts, trials
+from keiyaku.sandbox.backends import bubblewrap_mounts, early_flush, trials
 from keiyaku.sandbox.backends.listeners import Listeners
 from keiyaku.sandbox.model import Needs, Policy, Rule
 from keiyaku.system.files import remove_tree
@@ -80,6 +81,7 @@ class BubblewrapCell:
         self._listeners = None
         self._ports: list[int] = []
         self._layers: set[Rule] = set()
+        self._flush: threading.Timer | None = None
         self.proxy_port: int | None = None
         if gateway and gateway.network.reach != "host":
             self.proxy_port = PROXY_PORT
@@ -107,6 +109,8 @@ class BubblewrapCell:
     def wrap(self, policy: Policy, argv: Sequence[str]) -> list[str]:
         self._layers.update(rule for rule in policy.rules if rule.kind == "layer")
         flags = [*ISOLATION, *bubblewrap_mounts.flags(policy.rules, self._own)]
+        if self._layers and not self._flush:
+            self._flush = early_flush.schedule([r.changes for r in self._layers if r.changes])
         if policy.network.reach != "host":
             flags.append("--unshare-net")
         if any(port < FIRST_UNPRIVILEGED_PORT for port in self._ports):
@@ -120,6 +124,8 @@ class BubblewrapCell:
         return [_program() or "bwrap", *flags, "--chdir", str(policy.workdir), "--", *entry, *argv]
 
     def close(self) -> None:
+        if self._flush:
+            self._flush.cancel()
         if self._listeners:
             self._listeners.close()
         for layer in self._layers:
