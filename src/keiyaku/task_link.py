@@ -55,6 +55,10 @@ def body_of(repo: Repository, task: TaskLink) -> str:
     return store_of(repo, task).find(task.id).body
 
 
+def issue_of(repo: Repository, task: TaskLink) -> str:
+    return store_of(repo, task).read(task.id).issue
+
+
 def working_on(repo: Repository, task: TaskLink) -> list[Contract]:
     return [c for c in repo.journal.live() if c.bound.task == task and not c.closed]
 

@@ -13,7 +13,7 @@ from keiyaku.git.remote import RemoteBranch
 
 ENTRIES = {
     "bound": "terms target base worktree worktree_name gates after copied fork_of race task unattended"
-    " reverts waives_proof",
+    " reverts waives_proof issue",
     "amended": "terms gates after pull_request waives_proof must_be_seen",
     "answered": "question text terms",
     "task-seen": "title body stop hint",

@@ -72,6 +72,7 @@ class Contracts(Operations):
         chosen_gates = choose(gates, repo.settings())
         original = None
         link = None
+        issue = ""
         if fork_of:
             original = repo.find(fork_of, self.session.cwd)
             after = after or original.after
@@ -81,11 +82,13 @@ class Contracts(Operations):
                 chosen_gates = original.chosen_gates
             if not original.landed:
                 link = original.bound.task
+                issue = original.bound.issue
         aim = self._target(target, pull_request)
         terms = self._terms(document, original, hidden_dir)
         if task:
             self.session.require("task.start")
             link = task_link.link(repo, self.session.world, task, beside_others=bool(original))
+            issue = task_link.issue_of(repo, link)
         waives_proof = waived_by(proof, original is not None and original.waives_proof)
         if self.session.worker and (proof == "none" or terms.waives_proof):
             self._require_users_waiver(proof, original, link)
@@ -98,6 +101,7 @@ class Contracts(Operations):
             fork_of=original,
             rival=rival,
             task=link,
+            issue=issue,
             unattended=unattended,
             waives_proof=waives_proof,
             by=self._actor(actor),

@@ -84,6 +84,9 @@ class Tasks(Operations):
             draft = replace(draft, body=body)
         template = self._template()
         if self.session.worker:
+            if draft.source:
+                message = "a worker may not give a task a `source`, since a merge closes that issue"
+                raise Refused("not-allowed", message, "leave that key out")
             draft = replace(draft, state=template.state)
         # Parsing made whole ids of the document's needs, but they may have been typed as endings.
         need_names = [need.removeprefix("task/") for need in draft.needs]

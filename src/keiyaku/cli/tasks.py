@@ -67,6 +67,7 @@ def _describe(shown: Task) -> list[str]:
         "needs": first_few(shown.needs, 50),
         "parent": shown.parent,
         "note": shown.note,
+        "source": shown.source,
         "by": shown.created_by,
     }
     lines += [f"  {key}: {value}" for key, value in facts.items() if value]

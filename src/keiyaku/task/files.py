@@ -36,6 +36,8 @@ def parse(text: str, id: str, name: str) -> Task:
     if id and id_of(str(given.get("id", id))) != id:
         problem = f"its id is {given['id']}, but its place says {id}; move it back, or change that"
         raise _fault(name, _line_of("id", text), problem)
+    if not isinstance(given.get("source", ""), str):
+        del given["source"]  # It is a key of the user's own, which only has the same name.
     for key in _LISTS:
         if isinstance(given.get(key), str):
             given[key] = [given[key]]
@@ -51,6 +53,8 @@ def render(task: Task) -> str:
     keys = _keys(task)
     if not task.created_by:
         del keys["createdBy"]
+    if not task.source:
+        del keys["source"]
     front = "".join(_entry(key, value) for key, value in keys.items())
     return f"---\n{front}---\n{_body(task)}"
 

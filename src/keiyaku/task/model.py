@@ -1,5 +1,6 @@
 """A task, and a task as lists show it."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -21,10 +22,18 @@ class Task(Struct, frozen=True, kw_only=True, rename="camel"):
     supersedes: tuple[str, ...] = ()
     relates: tuple[str, ...] = ()
     note: str = ""
+    source: str = ""  # Where it was imported from: an issue's URL, or a name such as `beads:bd-1`.
     created_by: str | None = None
     created_at: str = ""
     updated_at: str = ""
     body: str = ""
+
+    @property
+    def issue(self) -> str:
+        """The URL of the issue that it was imported from, if it was."""
+        if re.fullmatch(r"https?://[^\s?#]+/issues/[0-9]+", self.source):
+            return self.source
+        return ""
 
 
 class Row(Struct, frozen=True):

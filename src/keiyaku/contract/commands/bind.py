@@ -48,6 +48,7 @@ def bind(
     progress: Progress,
     reverts: Reversal | None = None,
     start: str | None = None,
+    issue: str = "",
 ) -> Contract:
     """`start` is what the worktree holds at first, where some work is done already."""
     from keiyaku.checks.workspaces import moving, tender  # No other verb should wait for these.
@@ -115,6 +116,7 @@ def bind(
             unattended=unattended,
             waives_proof=waives_proof,
             reverts=reverts,
+            issue=issue,
             by=by,
         )
         return _record(repo, f"kei/{slug}", entry)

@@ -145,6 +145,7 @@ class Bound(Stamped, frozen=True, tag="bound"):
     unattended: bool = False  # `run` bound it, and a later run may take it up.
     waives_proof: bool = False  # By `--proof none`. The terms may waive it too.
     reverts: Reversal | None = None
+    issue: str = ""  # The URL of the issue that its task was imported from.
 
 
 class Amended(Stamped, frozen=True, tag="amended"):
