@@ -165,6 +165,11 @@ class RunDefaults(Section, frozen=True):
                 raise ValueError("a timeout of `run` must be more than 0")
 
 
+class CommitRules(Section, frozen=True):
+    subject: Literal["title", "worker"] = "title"
+    sign_off: bool = False
+
+
 class Settings(Struct, frozen=True, rename="camel"):
     gates: dict[str, Bundle] = field(default_factory=dict)
     worktree: WorktreeHooks = WorktreeHooks()
@@ -175,6 +180,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     region: Literal["enforce", "advise"] = "enforce"
     proof: Literal["required", "none"] = "required"  # `none` waives it for every contract.
     landing: Literal["push", "pull-request"] = "push"  # For a target on a remote.
+    commit: CommitRules = CommitRules()
     run: RunDefaults = RunDefaults()
     stack_size: Annotated[int, Meta(ge=1)] = 64
     temporal: Temporal | None = None

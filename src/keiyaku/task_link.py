@@ -59,6 +59,10 @@ def issue_of(repo: Repository, task: TaskLink) -> str:
     return store_of(repo, task).read(task.id).issue
 
 
+def is_in_users_words(repo: Repository, task: TaskLink) -> bool:
+    return store_of(repo, task).read(task.id).is_in_users_words
+
+
 def working_on(repo: Repository, task: TaskLink) -> list[Contract]:
     return [c for c in repo.journal.live() if c.bound.task == task and not c.closed]
 
@@ -124,6 +128,7 @@ def _amendment(contract: Contract, before: TaskSeen, task: "Task") -> Amended:
         contract.after,
         waives_proof=contract.waives_proof,
         must_be_seen=revise.must_be_seen(contract.terms, terms),
+        foreign_words=not task.is_in_users_words,
     )
 
 

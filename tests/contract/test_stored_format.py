@@ -13,8 +13,8 @@ from keiyaku.git.remote import RemoteBranch
 
 ENTRIES = {
     "bound": "terms target base worktree worktree_name gates after copied fork_of race task unattended"
-    " reverts waives_proof issue",
-    "amended": "terms gates after pull_request waives_proof must_be_seen",
+    " reverts waives_proof issue users_words",
+    "amended": "terms gates after pull_request waives_proof must_be_seen foreign_words target",
     "answered": "question text terms",
     "task-seen": "title body stop hint",
     "arc": "arc",
@@ -26,8 +26,9 @@ ENTRIES = {
     "exam-upheld": "why",
     "run-options": "options",
     "run-ended": "outcome reason heard red_tip",
-    "delivered": "head base change env ignored concerns",
-    "verified": "tip tree basis checks strayed unconfined proof",
+    "delivered": "head base change env ignored concerns message trailers given_trailers subjects"
+    " signer",
+    "verified": "tip tree basis checks strayed unconfined proof subject",
     "setback": "cause reason hint paths checks before",
     "retried": "",
     "merge": "tip paths",

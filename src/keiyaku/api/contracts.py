@@ -73,8 +73,10 @@ class Contracts(Operations):
         original = None
         link = None
         issue = ""
+        users_words = not self.session.worker
         if fork_of:
             original = repo.find(fork_of, self.session.cwd)
+            users_words = original.is_in_users_words
             after = after or original.after
             target = target or original.target
             pull_request = pull_request or original.destination.pull_request
@@ -89,6 +91,7 @@ class Contracts(Operations):
             self.session.require("task.start")
             link = task_link.link(repo, self.session.world, task, beside_others=bool(original))
             issue = task_link.issue_of(repo, link)
+            users_words = users_words and task_link.is_in_users_words(repo, link)
         waives_proof = waived_by(proof, original is not None and original.waives_proof)
         if self.session.worker and (proof == "none" or terms.waives_proof):
             self._require_users_waiver(proof, original, link)
@@ -102,6 +105,7 @@ class Contracts(Operations):
             rival=rival,
             task=link,
             issue=issue,
+            users_words=users_words,
             unattended=unattended,
             waives_proof=waives_proof,
             by=self._actor(actor),
@@ -179,12 +183,14 @@ class Contracts(Operations):
         *,
         include_dirty: bool = False,
         materialize_conflict: bool = False,
+        message: str | None = None,
         wait: float | None = None,
         actor: str | None = None,
     ) -> HandedIn:
         """Hand in the worktree, and watch until it lands, fails, or waits for somebody.
 
-        After `wait` seconds the watching ends, and the queue goes on.
+        After `wait` seconds the watching ends, and the queue goes on. `message` is the landed
+        commit's, in place of the title and the objective. It stands until another is given.
         """
         repo = self._repository
         by = self._actor(actor)
@@ -193,7 +199,8 @@ class Contracts(Operations):
         if not found.landed:
             try:
                 with watch.readying_driver(repo, found.target):
-                    found = deliver.deliver(repo, found, include_dirty or materialize_conflict, by)
+                    takes_dirty = include_dirty or materialize_conflict
+                    found = deliver.deliver(repo, found, takes_dirty, by, message)
             except Refused:
                 # The queue may have landed an earlier delivery of it since we looked.
                 found = repo.journal.get(found.id)

@@ -131,6 +131,7 @@ class Tasks(Operations):
                 edit.put(replace(task, **fields, needs=_new_needs(edit, task, needs, drop_needs)))
             self._refuse_workers_waiver(edit.tasks.values())
             self._refuse_workers_amendment(edit.tasks.values())
+            self._note_workers_words(edit)
         self._tell_contracts(edit.tasks.values())
         return _changed(edit)
 
@@ -179,6 +180,7 @@ class Tasks(Operations):
             parsed.apply(edit, self._template(), namespace)
             self._refuse_workers_waiver(edit.tasks.values())
             self._refuse_workers_amendment(edit.tasks.values())
+            self._note_workers_words(edit)
         self._tell_contracts(edit.tasks.values())
         return _changed(edit)
 
@@ -295,6 +297,18 @@ class Tasks(Operations):
         for task in filter(waives, tasks):
             if not self._store.exists(task.id) or not waives(self._store.read(task.id)):
                 raise waiver.refusal()
+
+    def _note_workers_words(self, edit: TaskEdit) -> None:
+        """Only the user's own words may close an issue or mention somebody on a forge."""
+        worker = self.session.worker
+        if not worker:
+            return
+        for task in list(edit.tasks.values()):
+            if not self._store.exists(task.id):
+                continue
+            before = self._store.read(task.id)
+            if (before.title, before.body) != (task.title, task.body):
+                edit.put(replace(task, edited_by=worker.id))
 
     def _template(self) -> Task:
         """What a new task starts from. A worker's is on hold, unless the worker could resume it."""

@@ -164,6 +164,7 @@ def audit(face: Face, contract: str | None, diff: bool, include_dirty: bool, act
 @contract_argument
 @dirty_option
 @click.option("--materialize-conflict", is_flag=True, help="Bring a conflict into the worktree.")
+@click.option("--message", metavar="TEXT", help="The landed commit's message.")
 @click.option("--wait", type=duration, metavar="DURATION", help="Stop watching after this long.")
 @actor_option
 def deliver(face: Face, contract: str | None, **options: Any) -> None:

@@ -24,10 +24,13 @@ class RemoteBranch(Struct, frozen=True):
         return f"refs/remotes/{self.remote}/{self.name}"
 
     def fetch(self, git: Git, git_dir: Path) -> None:
+        self._fetch_from(self.remote, git, git_dir)
+
+    def _fetch_from(self, source: str, git: Git, git_dir: Path) -> None:
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
         refspec = f"+refs/heads/{self.name}:{self.tracking}"
         with Lock(git_dir / "keiyaku" / "fetching.lock"):  # Two would race for the one ref.
-            code, _, stderr = _transfer(git, "fetch", *options, "--", self.remote, refspec)
+            code, _, stderr = _transfer(git, "fetch", *options, "--", source, refspec)
         if code and "couldn't find remote ref" in stderr:
             raise Refused("no-target", f"{self.remote} has no branch {self.name}")
         if code:
@@ -49,6 +52,18 @@ class RemoteBranch(Struct, frozen=True):
         if code:
             return stderr.strip()
         return None
+
+
+class BranchAtPushUrl(RemoteBranch, frozen=True):
+    """A branch in the repository that a remote pushes to, where it fetches from another."""
+
+    url: str
+
+    def fetch(self, git: Git, git_dir: Path) -> None:
+        # As an argument, a login in the URL would show in the list of processes.
+        url = self.url.replace("'", "'\\''")
+        git = git.configured({"remote.keiyaku-push-url.url": url})
+        self._fetch_from("keiyaku-push-url", git, git_dir)
 
 
 def _transfer(git: Git, *arguments: str) -> GitResult:

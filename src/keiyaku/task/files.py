@@ -53,6 +53,8 @@ def render(task: Task) -> str:
     keys = _keys(task)
     if not task.created_by:
         del keys["createdBy"]
+    if not task.edited_by:
+        del keys["editedBy"]
     if not task.source:
         del keys["source"]
     front = "".join(_entry(key, value) for key, value in keys.items())

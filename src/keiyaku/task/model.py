@@ -24,9 +24,14 @@ class Task(Struct, frozen=True, kw_only=True, rename="camel"):
     note: str = ""
     source: str = ""  # Where it was imported from: an issue's URL, or a name such as `beads:bd-1`.
     created_by: str | None = None
+    edited_by: str | None = None  # The last worker that changed its title or its body.
     created_at: str = ""
     updated_at: str = ""
     body: str = ""
+
+    @property
+    def is_in_users_words(self) -> bool:
+        return not (self.created_by or self.edited_by or self.source)
 
     @property
     def issue(self) -> str:

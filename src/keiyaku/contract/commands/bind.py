@@ -49,6 +49,7 @@ def bind(
     reverts: Reversal | None = None,
     start: str | None = None,
     issue: str = "",
+    users_words: bool = False,
 ) -> Contract:
     """`start` is what the worktree holds at first, where some work is done already."""
     from keiyaku.checks.workspaces import moving, tender  # No other verb should wait for these.
@@ -117,6 +118,7 @@ def bind(
             waives_proof=waives_proof,
             reverts=reverts,
             issue=issue,
+            users_words=users_words,
             by=by,
         )
         return _record(repo, f"kei/{slug}", entry)

@@ -1,7 +1,12 @@
 """Handing in the work that a contract's worktree holds."""
 
+from functools import partial
+
+from msgspec import Struct, convert
+from msgspec.structs import asdict, replace
+
 from keiyaku.contract.commands.change import change, require_open
-from keiyaku.contract.landing import pull_requests
+from keiyaku.contract.landing import own_commits, pull_requests
 from keiyaku.contract.record import entries as e
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
@@ -14,13 +19,32 @@ from keiyaku.system.meanwhile import meanwhile
 from keiyaku.system.text import first_few
 
 
-def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Actor) -> Contract:
+class _Words(Struct, frozen=True):
+    """The fields of a delivery from which its commit's message is made."""
+
+    message: str
+    trailers: tuple[str, ...]
+    given_trailers: tuple[str, ...]
+    subjects: tuple[str, ...]
+    signer: str
+
+
+def deliver(
+    repo: Repository,
+    contract: Contract,
+    include_dirty: bool,
+    by: e.Actor,
+    commit_message: str | None = None,
+) -> Contract:
     with repo.locks.contract(contract.id):
         contract = require_open(repo.journal.get(contract.id))
         work = snapshot.take(repo, contract, store_large=include_dirty)
         _require_resolved(repo, contract, work)
         again = snapshot.is_delivered(contract, work)
-        if again and contract.proposed:
+        given = own_commits.given(contract, commit_message, by)
+        known = keys.known_keys(repo.world)
+        find_words = partial(_words, repo, contract, work, given, known)
+        if again and contract.proposed and find_words() == _said(contract):
             return contract
         if not include_dirty and not again:
             snapshot.require_commits(work, "deliver")
@@ -36,15 +60,39 @@ def deliver(repo: Repository, contract: Contract, include_dirty: bool, by: e.Act
             raise BadDelivery(
                 "empty", message, f"the work belongs in {repo.worktree(contract).path}"
             )
-        with meanwhile(lambda: ignored_work.find(repo, contract, work.head)) as ignored_found:
-            _require_no_keys(repo, work)
+        with (
+            meanwhile(lambda: ignored_work.find(repo, contract, work.head)) as ignored_found,
+            meanwhile(find_words) as words_found,
+        ):
+            _require_no_keys(repo, work, known, given)
             found = concerns.find(repo.git, work.base, work.head, work.changes)
             ignored = ignored_found().names
+            words = words_found()
         # The ref comes first: the journal must never name a commit that git may collect.
         ref = f"refs/keiyaku/delivered/{contract.slug}/{work.head[:12]}"
         repo.git("update-ref", ref, work.head)
     entry = e.Delivered(work.head, work.base, work.change, snapshot.tools(), ignored, found, by=by)
+    entry = replace(entry, **asdict(words))
     return change(repo, contract.id, lambda _: entry)
+
+
+def _words(
+    repo: Repository,
+    contract: Contract,
+    work: snapshot.Snapshot,
+    given: own_commits.Given,
+    known: list[keys.Key],
+) -> _Words:
+    not_own = [work.base, work.tip, contract.bound.base, *contract.pushed]
+    secrets = [key.value for key in known]
+    found = own_commits.read(repo.git, work.head, not_own, secrets)
+    trailers = own_commits.merged(given.trailers + found.trailers)
+    signer = own_commits.signer(repo.git)
+    return _Words(given.text, trailers, given.trailers, found.subjects, signer)
+
+
+def _said(contract: Contract) -> _Words:
+    return convert(contract.delivery, _Words, from_attributes=True)
 
 
 def _require_resolved(repo: Repository, contract: Contract, work: snapshot.Snapshot) -> None:
@@ -63,14 +111,17 @@ def _require_resolved(repo: Repository, contract: Contract, work: snapshot.Snaps
         )
 
 
-def _require_no_keys(repo: Repository, work: snapshot.Snapshot) -> None:
+def _require_no_keys(
+    repo: Repository, work: snapshot.Snapshot, known: list[keys.Key], given: own_commits.Given
+) -> None:
     """A worker can read its own variables and `.env`, and `env > debug.txt` is soon typed."""
-    known = keys.known_keys(repo.world)
     if not known:
         return
     lines = added_lines(repo.git, work.base, work.head)
     all_added = "\n".join(line.text for line in lines)
     for key in known:
+        if any(key.value in text for text in (given.text, *given.trailers)):
+            raise BadDelivery("holds-key", f"the value of {key.name} is in the message")
         if key.value not in all_added:
             continue
         holders = sorted({line.path for line in lines if key.value in line.text})

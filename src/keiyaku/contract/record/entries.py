@@ -146,6 +146,7 @@ class Bound(Stamped, frozen=True, tag="bound"):
     waives_proof: bool = False  # By `--proof none`. The terms may waive it too.
     reverts: Reversal | None = None
     issue: str = ""  # The URL of the issue that its task was imported from.
+    users_words: bool = False  # Neither a worker nor an imported text gave it its terms.
 
 
 class Amended(Stamped, frozen=True, tag="amended"):
@@ -155,6 +156,8 @@ class Amended(Stamped, frozen=True, tag="amended"):
     pull_request: bool = False  # From now on, the contract lands by a pull request.
     waives_proof: bool = False
     must_be_seen: bool = False  # It asks something new of the worker.
+    foreign_words: bool = False  # It follows a task whose text is not the user's own.
+    target: Target | None = None  # From now on, the contract lands there.
 
 
 class Answered(Stamped, frozen=True, tag="answered"):
@@ -254,6 +257,12 @@ class Delivered(Stamped, frozen=True, tag="delivered"):
     env: dict[str, str]  # The deliverer's choice of tools, such as PATH.
     ignored: tuple[str, ...] = ()  # Work that git ignores, and that is therefore left out.
     concerns: tuple[Concern, ...] = ()  # Whatever the terms: see `Contract.concerns`.
+    # For the landed commit. The first two are defused already, unless the user typed them.
+    message: str = ""  # As given with --message, less its trailers.
+    trailers: tuple[str, ...] = ()  # Those of that message and of the work's own commits.
+    given_trailers: tuple[str, ...] = ()  # Those of the message alone.
+    subjects: tuple[str, ...] = ()  # Of the first and the last of those commits.
+    signer: str = ""  # The user's name and address, as git has them.
 
 
 class Verified(Stamped, frozen=True, tag="verified"):
@@ -266,6 +275,7 @@ class Verified(Stamped, frozen=True, tag="verified"):
     strayed: tuple[str, ...] = ()  # Paths outside a Region that is only advice.
     unconfined: bool = False  # The user's settings had turned the sandbox off.
     proof: Finding | None = None  # None in a journal from before proof was sought.
+    subject: str = ""  # The commit's subject that the repository's `commit-msg` hook accepted.
 
 
 # A change to the work can mend a `Flaw`. No change to the work would remove an `Obstacle`.

@@ -51,6 +51,7 @@ class Contract(Struct, frozen=True):
     pull_request: str | None = None
     proposed: bool = False  # The pull request holds the delivery as it now stands.
     amended_by_worker: bool = False
+    has_foreign_words: bool = False  # An amendment brought in words that are not the user's.
     landed: e.Landed | None = None
     reverted: e.Reverted | None = None
     rescued: str | None = None
@@ -120,6 +121,11 @@ class Contract(Struct, frozen=True):
         """Whether no worker can have written its checks or its target. A worker can add a task."""
         by_worker = self.bound.by.worker or self.amended_by_worker or self.bound.task
         return not by_worker and not self.destination.is_a_workers
+
+    @property
+    def is_in_users_words(self) -> bool:
+        """Whether its title and objective may mention people and close issues."""
+        return self.bound.users_words and not self.has_foreign_words
 
     @property
     def chosen_gates(self) -> tuple[str, ...] | None:
@@ -259,9 +265,11 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
         case e.Amended():
             if entry.by.worker:
                 c = replace(c, amended_by_worker=True)
-            destination = replace(
-                c.destination, pull_request=c.destination.pull_request or entry.pull_request
-            )
+            if entry.foreign_words or (entry.by.worker and entry.terms != c.terms):
+                c = replace(c, has_foreign_words=True)
+            destination = entry.target or c.destination
+            if entry.pull_request:
+                destination = replace(destination, pull_request=True)
             c = replace(c, waives_proof=entry.waives_proof)
             return replace(
                 c, terms=entry.terms, gates=entry.gates, after=entry.after, destination=destination
