@@ -17,7 +17,8 @@ from keiyaku.system.units import parse_duration
 from keiyaku.world import World
 
 # A repository that was just cloned must not be able to set these.
-USER_ONLY = ("sandbox", "temporal", "cacheGigabytes", "notify")
+USER_ONLY = ("sandbox", "temporal", "cacheGigabytes", "notify", "forges")
+FORGES_EXAMPLE = '{"git.example.com:3000": {"kind": "gitea", "tokenEnv": "GITEA_TOKEN"}}'
 PROJECT_FILE = ".keiyaku/settings.json"
 # A check that is simply left out would let work land unchecked, so this takes its place.
 UNTRUSTED_CHECK = (
@@ -139,6 +140,20 @@ class Temporal(Section, frozen=True):
     lost_after_seconds: Annotated[float, Meta(gt=0)] = 30
 
 
+class ForgeEntry(Section, frozen=True):
+    """What runs at a host, and the variable that holds the token for that host alone."""
+
+    kind: Literal["github", "gitlab", "gitea"]
+    token_env: Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")] | None = None
+    poll: str = "60s"
+
+    def __post_init__(self) -> None:
+        if parse_duration(self.poll) <= 0:
+            raise ValueError("a forge's `poll` must be more than 0")
+
+
+# HOST[:PORT], and then the path of a server that is not at its host's root.
+ForgeHost = Annotated[str, Meta(pattern=r"^([\w.-]+|\[[0-9A-Fa-f:]+\])(:\d{1,5})?(/[\w.~-]+)*\Z")]
 Count = Annotated[int, Meta(ge=1)]
 
 
@@ -185,6 +200,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     stack_size: Annotated[int, Meta(ge=1)] = 64
     temporal: Temporal | None = None
     notify: Notify | None = None
+    forges: dict[ForgeHost, ForgeEntry] = field(default_factory=dict)
     sandbox: Literal["on", "off", "ask"] | Openings = "on"
     # For the workspaces and the shared caches of all projects together.
     cache_gigabytes: Annotated[float, Meta(ge=0, le=1e9)] = 20
@@ -286,6 +302,15 @@ def notify(world: World) -> Notify | None:
     return msgspec.convert(users_keys(world), Settings).notify
 
 
+def forges(home: Path) -> dict[str, ForgeEntry]:
+    return msgspec.convert(_read(home / "settings.json"), Settings).forges
+
+
+def forge_tokens(world: World) -> set[str]:
+    """The variables that `forges` names. No worker or check gets one, whatever it is called."""
+    return {entry.token_env for entry in forges(world.home).values() if entry.token_env}
+
+
 def cache_bytes(world: World) -> int:
     return msgspec.convert(users_keys(world), Settings).cache_bytes
 
@@ -334,6 +359,8 @@ def _forms_of(error: str) -> str:
     """A hint for the settings that take several forms, which msgspec's message does not list."""
     if "`$.sandbox.network" in error:
         return '`network` is "web", "disabled", "host" or a list of hosts'
+    if "`$.forges" in error:
+        return f"`forges` is like {FORGES_EXAMPLE}"
     if error.endswith("`$.sandbox`"):
         keys = ", ".join(Openings.__struct_encode_fields__)
         return f'`sandbox` is "on", "off", "ask" or an object with some of {keys}'

@@ -14,7 +14,7 @@ from keiyaku.errors import Fault
 class Address(Struct, frozen=True):
     """A repository on a forge."""
 
-    host: str  # As a browser would name it, with any port.
+    host: str  # As a browser would name it, with any port, and any sub-path of the server.
     path: str  # Such as `team/project`. On GitLab, groups may be nested.
     scheme: str = "https"
 
