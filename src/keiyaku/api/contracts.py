@@ -138,21 +138,25 @@ class Contracts(Operations):
         after: Sequence[str] = (),
         clear_after: bool = False,
         gates: Sequence[str] | None = None,
+        target: str | None = None,
         pull_request: bool = False,
         proof: str | None = None,
         source: str | None = None,
         actor: str | None = None,
     ) -> ContractView:
-        """Change the terms, the prerequisites or the gates. New terms make a review stale."""
-        has_option = after or clear_after or pull_request or proof
+        """Change the terms, prerequisites, gates or target. New terms make a review stale."""
+        has_option = after or clear_after or target or pull_request or proof
         if document is None and gates is None and not has_option:
-            message = "amend needs a document, --after, --clear-after, --gates or --proof"
+            message = "amend needs a document, --after, --clear-after, --gates, --target or --proof"
             raise Usage("usage", message)
         found, since = self._watch(contract)
         by = self._actor(actor)
-        amended = amend(
-            self._repository, found.id, document, after, clear_after, gates, pull_request, proof, by
-        )
+        aim = None
+        if target:
+            self.session.require("contract.bind")  # To choose a target is a part of binding.
+            aim = self._target(target, pull_request or found.destination.pull_request)
+        changes = (document, after, clear_after, gates, pull_request, proof)
+        amended = amend(self._repository, found.id, *changes, by, aim)
         self._conceal(amended, source)
         view = self._outcome(amended, since, f"amended {found.id}")
         return replace(view, overlaps=self._overlaps(amended))

@@ -111,11 +111,12 @@ def bind(face: Face, file: str | None, **options: Any) -> None:
 @after_option
 @click.option("--clear-after", is_flag=True, help="Drop the prerequisites that it has.")
 @gates_option
+@click.option("--target", metavar="BRANCH", help="Where it lands from now on.")
 @pull_request_option
 @proof_option
 @actor_option
 def amend(face: Face, contract: str | None, file: str | None, **options: Any) -> None:
-    """Change a contract's terms, prerequisites or gates."""
+    """Change a contract's terms, prerequisites, gates or target."""
     if contract and not file and _names_document(contract):
         file = contract
         contract = None

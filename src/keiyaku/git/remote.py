@@ -36,6 +36,19 @@ class RemoteBranch(Struct, frozen=True):
         if code:
             raise Fault("remote", f"could not fetch from {self.remote}: {stderr.strip()}")
 
+    def others(self, git: Git) -> tuple[str, dict[str, str]]:
+        """Ask the remote for its default branch, and for the commit of each of its branches."""
+        asking = ("ls-remote", "--symref", "--", self.remote, "HEAD", "refs/heads/*")
+        default = ""
+        heads = {}
+        for line in _transfer(git, *asking).stdout.splitlines():
+            value, _, ref = line.partition("\t")
+            if ref == "HEAD" and value.startswith("ref: "):
+                default = value.removeprefix("ref: refs/heads/")
+            elif ref.startswith("refs/heads/"):
+                heads[ref.removeprefix("refs/heads/")] = value
+        return default, heads
+
     def push(self, git: Git, git_dir: Path, commit: str, *, only_from: str | None) -> str | None:
         """Move the branch, if it is still at `only_from`. Returns the remote's words if it did not.
 

@@ -92,7 +92,7 @@ class HandingIn:
         self._examiner.set_exam()
         since = self._progress_so_far()
         contract = self._case.open()
-        self._tip = self._repo.tip(contract.destination)
+        self._tip = self._repo.tip_for(contract)
         try:
             if not self._is_on_its_way(contract):
                 deliver.deliver(self._repo, contract, True, author(contract))

@@ -37,6 +37,10 @@ not, apart from what git ignores. So remove your scratch files. Do not push or s
 program called Keiyaku then merges the work with `{target}`{and_checks}. If it falls short, you \
 will be told why."""
 
+SUBJECT_IS_USED = """\
+The subject of your first commit becomes that of the commit that lands, so commit your work, with a \
+subject in the style of this project's history."""
+
 CHECKS = """\
 ## Try the checks yourself
 
@@ -153,6 +157,9 @@ def instructions(contract: Contract, settings: Settings) -> str:
         HANDING_IN.format(target=target, and_checks=and_checks),
         *_scope(contract, settings),
     ]
+    has_message = contract.delivery and contract.delivery.message
+    if settings.commit.subject == "worker" and not has_message:
+        parts.append(SUBJECT_IS_USED)
     if checks:
         parts += _checks(contract, settings, checks)
         parts += _proof(contract, settings)

@@ -37,7 +37,7 @@ def audit(
     from keiyaku.contract.verify import verdict
     from keiyaku.contract.verify.candidate import candidate, failure
 
-    repo.tip(contract.destination, fetch=True)
+    repo.tip_for(contract, fetch=True)
     work = snapshot.take(repo, contract, store_large=include_dirty)
     settings = repo.settings()
     if not include_dirty and not snapshot.is_delivered(contract, work):

@@ -42,7 +42,7 @@ class _Pass(Struct, frozen=True):
 
 def verify_alone(repo: Repository, contract: Contract, cancelled: Callable[[], bool]) -> None:
     settings = repo.settings()
-    tip = repo.tip(contract.destination, fetch=True)
+    tip = repo.tip_for(contract, fetch=True)
     if late_landings.settle_doubt(repo, contract, tip):
         return
     gates.refuse_verified_without_checks(contract.gates, contract.terms, settings)

@@ -54,6 +54,8 @@ def fork_hint(repo: Repository, contract: Contract) -> str:
 def _push_remote(git: Git, contract: Contract) -> str:
     target = contract.destination
     chosen = git.ask("config", f"branch.{target.branch}.pushRemote")
+    # A target that was renamed on the forge may still have its old name here.
+    chosen = chosen or git.ask("config", f"branch.{contract.bound.target.branch}.pushRemote")
     chosen = chosen or git.ask("config", "remote.pushDefault")
     if not chosen or chosen == target.remote:
         return target.remote

@@ -22,7 +22,7 @@ def settle_doubt(repo: Repository, contract: Contract, tip: str) -> bool:
 def refresh(repo: Repository, contract: Contract) -> Contract:
     """The contract, once the remote has said what became of a push that is in doubt."""
     if contract.doubt and not contract.closed and not contract.intent:
-        settle_doubt(repo, contract, repo.tip(contract.destination, fetch=True))
+        settle_doubt(repo, contract, repo.tip_for(contract, fetch=True))
     return repo.journal.get(contract.id)
 
 

@@ -61,7 +61,7 @@ def _record_lost_try(repo: Repository, stack: Sequence[Candidate]) -> None:
 
 
 def _require_unmoved(repo: Repository, bottom: Candidate, *, fetch: bool) -> None:
-    if repo.tip(bottom.contract.destination, fetch=fetch) != bottom.parent:
+    if repo.tip_for(bottom.contract, fetch=fetch) != bottom.parent:
         raise _TargetMoved
 
 
@@ -120,7 +120,7 @@ def build_stack(
     repo: Repository, settings: Settings, members: Sequence[Contract]
 ) -> list[Candidate]:
     """Merge the members one on top of another, and leave out those that cannot join."""
-    tip = repo.tip(members[0].destination, fetch=True)
+    tip = repo.tip_for(members[0], fetch=True)
     stack: list[Candidate] = []
     for contract in members:
         if any(member.contract.race == contract.race for member in stack):

@@ -260,6 +260,11 @@ def _with_exam(c: Contract, entry: e.ExamSet) -> Contract:
     return replace(c, dispute=None, has_disputed=False, verified=None, proposed=False)
 
 
+def _objections(c: Contract) -> tuple[e.Judged, ...]:
+    latest = {judged.gate: judged for judged in c.judgments}
+    return tuple(judged for judged in latest.values() if not judged.satisfied)
+
+
 def _apply(c: Contract, entry: e.Entry) -> Contract:
     match entry:
         case e.Amended():
@@ -268,6 +273,9 @@ def _apply(c: Contract, entry: e.Entry) -> Contract:
             if entry.foreign_words or (entry.by.worker and entry.terms != c.terms):
                 c = replace(c, has_foreign_words=True)
             destination = entry.target or c.destination
+            if entry.by.worker and destination.name != c.target:
+                # What was approved for one branch, a worker may not carry to another.
+                c = replace(c, judgments=_objections(c))
             if entry.pull_request:
                 destination = replace(destination, pull_request=True)
             c = replace(c, waives_proof=entry.waives_proof)

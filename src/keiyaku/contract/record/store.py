@@ -1,5 +1,6 @@
 """One repository's contracts: where their journal, locks, worktrees and refs are."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -87,6 +88,27 @@ class Repository:
             return commit
         hint = "make a first commit on it, or bind the contract to another branch"
         raise Refused("no-target", f"the branch {target.name} does not exist", hint)
+
+    def tip_for(self, contract: Contract, *, fetch: bool = False) -> str:
+        """The tip of its target. If that is gone, the refusal says how the contract can go on."""
+        try:
+            return self.tip(contract.destination, fetch=fetch)
+        except Refused as gone:
+            raise Refused(gone.code, gone.message, self.retargeting(contract, fetch)) from gone
+
+    def retargeting(self, contract: Contract, ask_remote: bool = False) -> str:
+        """The hint for a contract whose target is gone."""
+        from keiyaku.git import renamed_branches  # A delivery starts faster without it.
+
+        shared = contract.destination.shared
+        if shared:
+            guess = renamed_branches.shared(self.git, shared, ask_remote=ask_remote)
+        else:
+            guess = renamed_branches.local(self.git, contract.target)
+        if not guess:
+            return f"name the branch to land on with: keiyaku amend {contract.id} --target BRANCH"
+        command = f"keiyaku amend {contract.id} --target {shlex.quote(guess)}"
+        return f"if it is now {guess}, go on with: {command}"
 
     def worktree(self, contract: Contract) -> Worktree:
         bound = contract.bound

@@ -1,5 +1,6 @@
 """Contracts as callers see them."""
 
+import os
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -73,6 +74,13 @@ class Region(Struct, frozen=True):
 def views(repo: Repository, contracts: Sequence[Contract]) -> list[ContractView]:
     settings = repo.settings()
     targets = {c.destination.ref for c in contracts if c.verified and not c.closed}
+    # Most branches are a file, which shows that they exist without a call of git.
+    packed_or_gone = {
+        c.destination.ref
+        for c in contracts
+        if not c.closed and not os.path.isfile(repo.git_dir / c.destination.ref)
+    }
+    targets |= packed_or_gone
     tips = {}
     if targets:
         tips = refs(repo.git, *targets)
@@ -81,11 +89,20 @@ def views(repo: Repository, contracts: Sequence[Contract]) -> list[ContractView]
     for contract in contracts:
         standing = evaluate(contract, settings, states, tips.get(contract.destination.ref))
         view = _view(repo, contract, standing, states)
+        if not contract.closed and contract.destination.ref in packed_or_gone - tips.keys():
+            view = _stranded(repo, contract, view)
         found.append(replace(view, proof=proof.of(contract, settings)))
     if not any(view.queued and view.state == "delivered" for view in found):
         return found
     places = queue_plan.places(repo.line(repo.journal.live(), settings))
     return [_with_place(view, places.get(view.id)) for view in found]
+
+
+def _stranded(repo: Repository, contract: Contract, view: ContractView) -> ContractView:
+    gone = f"the branch {contract.target} does not exist"
+    if view.setback and view.setback.reason == gone:
+        return view
+    return replace(view, notes=(f"{gone}; {repo.retargeting(contract)}", *view.notes))
 
 
 def _with_place(view: ContractView, place: queue_plan.Place | None) -> ContractView:

@@ -36,7 +36,7 @@ class Snapshot(Struct, frozen=True):
 def take(repo: Repository, contract: Contract, *, store_large: bool = True) -> Snapshot:
     """Whoever only looks passes `store_large=False`, so that a stray dump never enters git."""
     worktree = repo.worktree(contract)
-    tip = repo.tip(contract.destination)
+    tip = repo.tip_for(contract)
     if not worktree.exists:
         message = f"the worktree of {contract.id} is gone: {worktree.path}"
         raise Refused("no-worktree", message, "bring it back with: keiyaku reconcile")
