@@ -29,7 +29,7 @@ _QUICK_ACTIONS = lazy_pattern(f"(?m){_QUICK_ACTION}")
 
 
 def inert(text: str) -> str:
-    """It mentions nobody, closes nothing, runs no quick action, loads no image and hides no text.
+    """It mentions nobody, closes nothing, runs no quick action, loads no image and holds no HTML.
 
     Lists, emphasis, tables and code keep their form, and a bare address is still a link.
     """

@@ -38,8 +38,8 @@ program called Keiyaku then merges the work with `{target}`{and_checks}. If it f
 will be told why."""
 
 SUBJECT_IS_USED = """\
-The subject of your first commit becomes that of the commit that lands, so commit your work, with a \
-subject in the style of this project's history."""
+The subject of your first commit becomes that of the commit that lands, so commit your work, with \
+a subject in the style of this project's history."""
 
 CHECKS = """\
 ## Try the checks yourself

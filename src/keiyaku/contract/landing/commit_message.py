@@ -86,7 +86,8 @@ def _body(contract: Contract, subject: str) -> list[str]:
     if not parts:
         return []
     # A keyword at the end of one paragraph must not meet a number at the start of the next.
-    return [_as_prose(_of_the_terms(contract, "\n\n".join(parts)))]
+    whole = _of_the_terms(contract, "\n\n".join([subject, *parts]))
+    return [_as_prose(whole.partition("\n\n")[2])]
 
 
 def _as_prose(text: str) -> str:
