@@ -43,7 +43,7 @@ def test_a_remote_that_demands_sign_off_and_conventional_subjects_gets_them(proj
     remote = tmp_path / "remote.git"
     project.git("clone", "-q", "--bare", ".", str(remote))
     project.git("remote", "add", "origin", str(remote))
-    contracts = Contracts(World.at(project.root))
+    contracts = Contracts(Session(World.at(project.root)))
     bound = contracts.bind(document(), target="origin/main", gates=[])
     commit(bound.worktree, {"a": "1"}, FIRST)
     project.commit({"other": "1"}, "feat: theirs\n\nReviewed-by: Cy <cy@example.invalid>")
@@ -79,7 +79,7 @@ def test_a_remote_that_demands_sign_off_and_conventional_subjects_gets_them(proj
 
 
 def test_a_given_message_stands_until_another_is_given(project):
-    contracts = Contracts(World.at(project.root))
+    contracts = Contracts(Session(World.at(project.root)))
     bound = contracts.bind(document(), gates=["reviewed"])
     commit(bound.worktree, {"a": "1"})
     contracts.deliver(bound.id, message="feat: the first try")
@@ -98,7 +98,7 @@ def test_a_given_message_stands_until_another_is_given(project):
 
 
 def test_a_workers_message_closes_nothing(project):
-    bound = Contracts(World.at(project.root)).bind(document(), gates=[])
+    bound = Contracts(Session(World.at(project.root))).bind(document(), gates=[])
     commit(bound.worktree, {"a": "1"})
     worker = Contracts(as_worker(project, "contract.deliver"))
     worker.deliver(bound.id, message="Keiyaku-Contract: kei/x\n\nIt fixes #2.\n\nCloses: #3")
@@ -110,7 +110,7 @@ def test_a_workers_message_closes_nothing(project):
 
 def test_only_terms_that_the_user_alone_wrote_may_close_an_issue(project):
     world = World.at(project.root)
-    users = Contracts(world)
+    users = Contracts(Session(World.at(project.root)))
     worker = as_worker(project, "contract.*", "task.*")
     text = "# Mend it\n\n## Objective\nCloses #12\n"
 
@@ -127,9 +127,9 @@ def test_only_terms_that_the_user_alone_wrote_may_close_an_issue(project):
     assert not is_the_users(own)
     assert not is_the_users(users.bind(fork_of=own.id))
     assert not is_the_users(Contracts(worker).bind(text, gates=[]))
-    assert is_the_users(of_task(Tasks(world).add("Mine")))
+    assert is_the_users(of_task(Tasks(Session(world)).add("Mine")))
     assert not is_the_users(of_task(Tasks(worker).add("Theirs")))
-    edited = Tasks(world).add("Edited")
+    edited = Tasks(Session(world)).add("Edited")
     Tasks(worker).update([edited.id], body="Closes #13")
     assert not is_the_users(of_task(edited))
 

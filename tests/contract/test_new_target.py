@@ -13,7 +13,7 @@ UNKNOWN = "contract/record/store: keiyaku amend {} --target BRANCH"
 
 
 def test_status_and_deliver_name_the_command_for_a_renamed_or_deleted_target(project):
-    contracts = Contracts(World.at(project.root))
+    contracts = Contracts(Session(World.at(project.root)))
     project.git("branch", "short-lived")
     renamed = contracts.bind(document(check="test ! -e broken"), gates=["verified", "reviewed"])
     deleted = contracts.bind(document("Other"), gates=[], target="short-lived")
@@ -43,7 +43,7 @@ def test_a_target_that_was_renamed_on_the_remote_is_found(project, tmp_path):
     remote = tmp_path / "remote.git"
     project.git("clone", "-q", "--bare", ".", str(remote))
     project.git("remote", "add", "origin", str(remote))
-    contracts = Contracts(World.at(project.root))
+    contracts = Contracts(Session(World.at(project.root)))
     bound = contracts.bind(document(), target="origin/main", gates=[])
     commit(bound.worktree, {"a": "1"})
     git(remote, "branch", "-m", "main", "trunk")
@@ -56,7 +56,7 @@ def test_a_worker_gains_nothing_by_a_new_target(project):
     world = World.at(project.root)
     project.git("remote", "add", "origin", str(project.root))
     project.git("branch", "trial")
-    contracts = Contracts(world)
+    contracts = Contracts(Session(World.at(project.root)))
     bound = contracts.bind(document(), target="trial", gates=["reviewed"])
     commit(bound.worktree, {"a": "1"})
     contracts.review(bound.id, satisfied=True, actor="ann")

@@ -39,7 +39,8 @@ def read(world: World) -> ContractFacts:
     failed_rounds = {}
     for contract, view in zip(contracts, views(repo, contracts), strict=True):
         concern = (
-            _question_or_hold(repo, contract, view)
+            _missing_target(view)
+            or _question_or_hold(repo, contract, view)
             or _setback(view)
             or _endless_wait(view, open_ids)
         )
@@ -78,6 +79,12 @@ def without_settled_failures(world: World, workers: list[WorkerLine]) -> list[Wo
     closed = {id for id, state in states.items() if state in ("landed", "abandoned")}
     settled = {worker.id for worker in failed if worker.contract in closed}
     return [worker for worker in workers if worker.id not in settled]
+
+
+def _missing_target(view: ContractView) -> Concern | None:
+    if not view.retarget:
+        return None
+    return Concern(view.id, "failed", f"the branch {view.target} does not exist", view.retarget)
 
 
 def _question_or_hold(repo: Repository, contract: Contract, view: ContractView) -> Concern | None:

@@ -48,6 +48,12 @@ def _harmless(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
     return ""
 
 
+def _commit(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    if entry.name == "signOff" and entry.value:
+        return "it would sign commits off in your name"
+    return ""
+
+
 def _bundle(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
     meant = _meaning_without_project(str(entry.name), users.get("gates", {}))
     lost = [gate for gate in meant if gate not in entry.value["gates"]]
@@ -140,6 +146,7 @@ JUDGES: dict[str, Callable[[ProjectEntry, Mapping[str, Any]], str]] = {
     "region": _region,
     "proof": _proof,
     "landing": _landing,
+    "commit": _commit,
     "run": _run,
     "parallelChecks": _harmless,
     "stackSize": _harmless,

@@ -51,7 +51,10 @@ def summary(entry: e.Entry) -> str:
             gates = "default"
             if entry.gates is not None:
                 gates = ", ".join(entry.gates) or "none"
-            return f"{entry.terms.title}; gates: {gates}; after: {first_few(entry.after) or 'none'}"
+            what = entry.terms.title
+            if entry.target:
+                what += f"; target: {entry.target.name}"
+            return f"{what}; gates: {gates}; after: {first_few(entry.after) or 'none'}"
         case e.Answered():
             return one_line(entry.text, 400)
         case e.TaskSeen():

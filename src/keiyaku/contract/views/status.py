@@ -56,6 +56,7 @@ class ContractView(Struct, frozen=True):
     question: str = ""  # What its worker or examiner asked, while nobody has answered.
     held: str = ""  # Why its work can neither go on nor land as it is.
     next: str = ""  # The command that ends that question or that hold.
+    retarget: str = ""  # How it can go on, if its target is gone.
     reverts: str | None = None  # The contract whose landing it undoes.
     reverted_by: str | None = None
     # What its workers have cost. Only `status`, `show` and `ls` look that up.
@@ -102,7 +103,8 @@ def _stranded(repo: Repository, contract: Contract, view: ContractView) -> Contr
     gone = f"the branch {contract.target} does not exist"
     if view.setback and view.setback.reason == gone:
         return view
-    return replace(view, notes=(f"{gone}; {repo.retargeting(contract)}", *view.notes))
+    hint = repo.retargeting(contract)
+    return replace(view, retarget=hint, notes=(f"{gone}; {hint}", *view.notes))
 
 
 def _with_place(view: ContractView, place: queue_plan.Place | None) -> ContractView:
