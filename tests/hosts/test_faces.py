@@ -119,6 +119,9 @@ TASKS = [
     Case("task.tree", "task tree", cli_keys=tree_as_pairs),
     Case("task.namespace", "task namespace", cli_keys=rename("namespace", "result")),
     Case("task.doctor", "task doctor"),
+    Case("task.import", "task import tasks.jsonl", {"source": "tasks.jsonl"}, before=files(**{"tasks.jsonl": '{"id": "bd-1", "title": "D"}'})),
+    Case("task.followed", "task followed"),
+    Case("task.unfollow", "task unfollow agent", {"label": "agent"}, fails="not-followed"),
     Case("events.read", "events", cli_keys=lambda lines: {"ok": True, "rows": lines, "total": len(lines)}),
     Case("task.doctor", "task doctor", fails="unsound", before=files(**{".keiyaku/tasks/bad.md": "---\n[\n"})),
 ]

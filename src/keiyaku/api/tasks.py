@@ -1,5 +1,6 @@
 """The operations on tasks."""
 
+import os
 import sys
 from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
@@ -12,7 +13,7 @@ from keiyaku import graph
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
 from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.task import files
-from keiyaku.task.model import Row, State, Task, Which, id_of
+from keiyaku.task.model import FollowedLabel, Imported, Row, State, Task, Which, id_of
 from keiyaku.task.store import TaskEdit, TaskStore
 
 Verb = Literal["start", "stop", "hold", "resume", "done", "drop", "reopen"]
@@ -75,6 +76,9 @@ class Tasks(Operations):
         if (title is None) == (document is None):
             raise Usage("usage", "a task needs a title or a document, and not both")
         if document:
+            from keiyaku.task import foreign  # It loads yaml, which a title does not need.
+
+            foreign.refuse_keys_of_other_tools(document)
             draft = files.parse(document, "", "the document")
         else:
             draft = Task(id="", title=title or "")
@@ -184,6 +188,41 @@ class Tasks(Operations):
         self._tell_contracts(edit.tasks.values())
         return _changed(edit)
 
+    @operation("task.import", needs="task.add")
+    def import_from(self, source: str, *, label: str | None = None) -> Imported:
+        """Add the tasks that are not here yet from an issue's URL, a repository's URL with `label`,
+        a Backlog.md folder, a Beads `issues.jsonl` or a spec-kit `tasks.md`. A label is followed
+        from then on: a watch of the ready tasks takes its new issues."""
+        self._refuse_worker("import tasks, since that uses the user's own tokens and files")
+        # The quick task commands start without the readers and the forges' clients.
+        if "://" in source:
+            from keiyaku.task.importing import issues
+
+            return issues.take(self.session.world, self._store, source, label)
+        from keiyaku.task.importing import adding, formats
+
+        if label is not None:
+            raise Usage("usage", "--label goes with a repository's URL, which begins with https://")
+        path = (self.session.cwd / os.path.expanduser(source)).resolve()
+        return adding.add(self._store, formats.read(path, self.session.world.root))
+
+    @operation("task.followed", needs=None, reads=True)
+    def followed(self) -> Listing[FollowedLabel]:
+        """The labels whose new issues a watch of the ready tasks takes."""
+        from keiyaku.task.importing import followed  # The quick task commands start without it.
+
+        labels = followed.read(self.session.world).labels
+        return Listing(labels, len(labels))
+
+    @operation("task.unfollow", needs="task.update")
+    def unfollow(self, label: str, *, repository: str | None = None) -> Listing[FollowedLabel]:
+        """Stop following a label, in one repository or in all. Its tasks stay."""
+        from keiyaku.task.importing import followed  # The quick task commands start without it.
+
+        self._refuse_worker("choose which labels are followed")
+        gone = followed.give_up(self.session.world, label, repository)
+        return Listing(gone, len(gone))
+
     @operation("task.show", needs=None, reads=True)
     def show(self, task: str) -> Task:
         """One task, with its body."""
@@ -274,6 +313,10 @@ class Tasks(Operations):
         from keiyaku.api import task_contracts  # It loads all that contracts need.
 
         task_contracts.tell(self.session, {task.id for task in tasks}, is_set_aside)
+
+    def _refuse_worker(self, deed: str) -> None:
+        if self.session.worker:
+            raise Refused("not-allowed", f"a worker may not {deed}", "ask the user to do it")
 
     def _refuse_workers_amendment(self, tasks: Iterable[Task]) -> None:
         """To edit the task of a contract that a run works on is to amend that contract."""

@@ -1,5 +1,6 @@
 """The verbs on tasks."""
 
+import shlex
 from typing import Any
 
 import click
@@ -172,6 +173,45 @@ def claim(face: Face, world: bool) -> None:
 def compose(face: Face, file: str, namespace: str | None) -> None:
     """Add and edit many tasks from one outline."""
     _report(face, Tasks(face.session).compose(read_document(file), namespace=namespace))
+
+
+@command("import", group=task, example="keiyaku task import .beads/issues.jsonl")
+@click.argument("source", metavar="PATH|URL")
+@click.option("--label", metavar="L", help="Take a repository's issues with it, and follow it.")
+@actor_option
+def import_from(face: Face, source: str, label: str | None) -> None:
+    """Add tasks from a forge's issues, Backlog.md, Beads or spec-kit."""
+    imported = Tasks(face.session).import_from(source, label=label)
+    rows = [("added", each.id, each.source) for each in imported.added]
+    rows += [("already there", each.id, each.source) for each in imported.already_there]
+    text = table(rows[:DEFAULT_ROWS]) + imported.notes[:DEFAULT_ROWS]
+    if max(len(rows), len(imported.notes)) > DEFAULT_ROWS:
+        text.append("(and more, which --json lists)")
+    text.append(f"{len(imported.added)} added, {len(imported.already_there)} already there")
+    if imported.follows:
+        stop = f"keiyaku task unfollow {shlex.quote(imported.follows.label)}"
+        text.append(f"a watch of the ready tasks takes this label's new issues; to stop: {stop}")
+    face.emit(imported, text)
+
+
+@command(group=task, example="keiyaku task followed")
+def followed(face: Face) -> None:
+    """List the labels whose new issues a watch takes."""
+    found = Tasks(face.session).followed()
+    rows = [(each.label, each.repository, each.namespace) for each in found.rows]
+    face.emit(found, table(rows, found.total) or ["no label is followed"])
+
+
+@command(group=task, example="keiyaku task unfollow agent")
+@click.argument("label", metavar="LABEL")
+@click.argument("repository", metavar="[URL]", required=False)
+@actor_option
+def unfollow(face: Face, label: str, repository: str | None) -> None:
+    """Stop following a label, in one repository or in all."""
+    gone = Tasks(face.session).unfollow(label, repository=repository)
+    face.emit(
+        gone, [f"no longer following {each.label} of {each.repository}" for each in gone.rows]
+    )
 
 
 @command(group=task, example="keiyaku task show parse-hours")

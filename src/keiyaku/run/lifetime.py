@@ -2,6 +2,7 @@
 
 import copy
 import time
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from keiyaku import task_link
@@ -66,7 +67,8 @@ class Lifetime:
         if request.watch:
             session.progress(f"{self._run.id} is {self._run.subject}")
         try:
-            scheduler.run(agenda)
+            with self._following_labels():
+                scheduler.run(agenda)
         except BaseException:
             workers.halt(STOPPED)
             raise
@@ -74,6 +76,14 @@ class Lifetime:
             self.reports = list(scheduler.reports.values())
             books.close()
         return self._result(scheduler, agenda)
+
+    def _following_labels(self) -> AbstractContextManager[None]:
+        request = self._run.request
+        if request.tasks is None or not request.watch:
+            return nullcontext()
+        from keiyaku.run import label_watch  # Other runs start without the forges' clients.
+
+        return label_watch.following(self._session)
 
     def _result(self, scheduler: RunScheduler, agenda: Agenda) -> RunResult:
         request = self._run.request

@@ -78,6 +78,26 @@ class TaskChange(Struct, frozen=True):
         return self.number / 1e6
 
 
+class FollowedLabel(Struct, frozen=True):
+    """A label whose new issues `run --ready --watch` takes."""
+
+    repository: str  # Its URL.
+    label: str
+    namespace: str = ""  # Where its tasks go.
+
+
+class ImportedTask(Struct, frozen=True):
+    id: str
+    source: str
+
+
+class Imported(Struct, frozen=True):
+    added: list[ImportedTask]
+    already_there: list[ImportedTask]
+    notes: list[str]  # What was left out, and why.
+    follows: FollowedLabel | None = None
+
+
 def id_of(name: str) -> str:
     """`a`, `task/a` and `@task/a` all mean `task/a`."""
     return "task/" + name.removeprefix("@").removeprefix("task/")

@@ -63,6 +63,10 @@ class TaskStore:
         """Whether the task has a file, readable or not."""
         return self._index.has(id)
 
+    def ids(self) -> list[str]:
+        """Every task that has a file, readable or not."""
+        return self._index.ids()
+
     def is_wanted(self, id: str) -> bool:
         """Whether the task is open or in progress."""
         row = self.row(id)

@@ -1,0 +1,1 @@
+"""Making tasks of a forge's issues, and of other tools' files."""
