@@ -8,6 +8,7 @@ from hypothesis import settings
 from keiyaku.sandbox.backends import registry
 from support import network
 from support.gitea import gitea, gitea_server  # noqa: F401
+from support.github import github  # noqa: F401
 from support.project import PATH, Project, clean_environment
 from support.signals import Signals
 
