@@ -12,6 +12,7 @@ from support.gitea import PAGE_LIMIT
 from support.project import wait_until
 
 pytestmark = pytest.mark.needs("gitea")
+WORKFLOW = "on: push\njobs:\n  tests:\n    runs-on: here\n    steps:\n      - run: 'false'\n"
 
 
 def refusal(call, *arguments):
@@ -85,6 +86,21 @@ def test_a_pull_request_is_opened_judged_discussed_and_merged(project, gitea):
     wait_until(lambda: not forge.pull_request(from_fork.number).may_conflict)
     gitea.commit({"a.txt": "three\n"}, branch="other")
     wait_until(lambda: forge.pull_request(from_fork.number).may_conflict)
+
+
+def test_the_end_of_an_actions_log_is_read(project, gitea):
+    gitea.connect(project)
+    forge = Gitea(gitea.address, gitea.token)
+    project.git("switch", "-qc", "work")
+    project.commit({".gitea/workflows/ci.yml": WORKFLOW})
+    project.git("push", "-q", "origin", "work")
+    pull = forge.open_pull_request(Head(gitea.address, "work"), "main", "Work", "")
+    gitea.fail_actions_job(["The start", *["." * 1000] * 100, "FAILED test_it"])
+    (job,) = wait_until(lambda: [job for job in forge.jobs(pull) if job.state == "failed"])
+    assert job.url.startswith(f"{gitea.url}/actions/runs/")
+    log = forge.end_of_log(job)
+    assert log.endswith("FAILED test_it\n")
+    assert "The start" not in log
 
 
 def test_issues_are_listed_whole_and_only_by_their_label(gitea):

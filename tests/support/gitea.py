@@ -268,6 +268,25 @@ class Repository:
         said = {"context": context, "description": description, "target_url": url}
         return self.api("POST", f"statuses/{commit}", state=state, **said)
 
+    def fail_actions_job(self, lines):
+        """Act as a runner of Actions: take the job that waits, log these lines, and fail."""
+        service = f"http://{self.server.host}/api/actions/runner.v1.RunnerService"
+        headers = {}
+
+        def call(method, **fields):
+            answer = requests.post(f"{service}/{method}", json=fields, headers=headers, timeout=60)
+            assert answer.ok, answer.text
+            return answer.json()
+
+        token = self.api("POST", "actions/runners/registration-token")["token"]
+        runner = call("Register", name="runner", token=token, labels=["here"])["runner"]
+        headers.update({"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]})
+        task = wait_until(lambda: call("FetchTask").get("task"))
+        when = "2030-01-01T00:00:00Z"
+        rows = [{"time": when, "content": line} for line in lines]
+        call("UpdateLog", taskId=task["id"], rows=rows, noMore=True)
+        call("UpdateTask", state={"id": task["id"], "result": "RESULT_FAILURE", "stoppedAt": when})
+
     def merge(self, number, how="squash"):
         """The commit that it made. Gitea says 405 while it still looks for conflicts."""
 

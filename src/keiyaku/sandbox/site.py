@@ -49,6 +49,8 @@ class Site:
         """`confined` is for a worker or a job, where that was decided when it was made."""
         if confined is None:
             confined = modes.mode(world) == "confined"
+        self._forge_tokens = settings.forge_tokens(world)
+        env = {name: value for name, value in env.items() if name not in self._forge_tokens}
         self.env = {**outside_git(env), **grant.needs.env}
         self.outside_env = self.env  # For an action that a person has approved.
         self.gateway: Gateway | None = None
@@ -112,7 +114,7 @@ class Site:
             for wall in self.walls(output):
                 on_wall(wall)
                 output += f"\nkeiyaku: {wall}"
-        return replace(done, output=Secrets(os.environ).redact(output))
+        return replace(done, output=Secrets(os.environ, *self._forge_tokens).redact(output))
 
     def route(self, url: str, key: str) -> Route:
         """What to tell a process, so that its calls reach `url` with a `key` that it never has."""

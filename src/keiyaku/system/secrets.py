@@ -91,15 +91,15 @@ def names_a_model_key(variable: str) -> bool:
 
 
 class Secrets:
-    """The values of the variables that are named like secrets, and of the one named `also`.
+    """The values of the variables that are named like secrets, and of those in `also`.
 
     The passwords inside other variables, such as a database's URL, are redacted too.
     """
 
-    def __init__(self, env: Mapping[str, str], also: str | None = None) -> None:
+    def __init__(self, env: Mapping[str, str], *also: str | None) -> None:
         found = {}
         for name, value in env.items():
-            if len(value) >= SHORTEST and (name == also or names_a_secret(name)):
+            if len(value) >= SHORTEST and (name in also or names_a_secret(name)):
                 found[value] = name
         self.names = _longest_first(found)
         masks = {}

@@ -27,7 +27,7 @@ from keiyaku.sandbox import modes
 from keiyaku.sandbox.backends import registry as backends
 from keiyaku.system import bell, db
 from keiyaku.system.text import counted
-from keiyaku.upkeep import notifications, orphans
+from keiyaku.upkeep import forges, notifications, orphans
 from keiyaku.world import Address, World
 
 OLDEST_GIT = (2, 39)
@@ -60,6 +60,7 @@ def examine(world: World) -> Iterator[Diagnosis]:
         "sandbox": _sandbox,
         "settings": _settings,
         "notify": _notifications,
+        "forge": _forges,
         "agents": _agents,
         "databases": _databases,
         "worktrees": _worktrees,
@@ -167,6 +168,14 @@ def _notifications(world: World) -> Iterator[Diagnosis]:
     fix = f"see to `notify` in {world.home / 'settings.json'}; what is kept is tried again"
     for trouble in notifications.troubles(world):
         yield Diagnosis("notify", "fault", trouble, fix)
+
+
+def _forges(world: World) -> Iterator[Diagnosis]:
+    for message, fix in forges.describe(world):
+        if fix:  # Nobody needs a forge, so this is no fault.
+            yield Diagnosis("forge", "note", message, fix)
+        else:
+            yield Diagnosis("forge", "ok", message)
 
 
 def _agents(world: World) -> Iterator[Diagnosis]:

@@ -56,7 +56,7 @@ class Launch:
         self._provider = registry.find(archetype.provider)
         self.user_env: Mapping[str, str] = os.environ | archetype.env
         self._footprint = self._provider.footprint(archetype, self.user_env)
-        self.keys = Secrets(self.user_env, archetype.api_key_env)
+        self.keys = Secrets(self.user_env, archetype.api_key_env, *settings.forge_tokens(world))
 
         withheld = self._withheld()
         env = {name: value for name, value in os.environ.items() if name not in withheld}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from keiyaku import settings
 from keiyaku.checks.included import INCLUDE, settled_stamp
 from keiyaku.git.checkout import untracked
 from keiyaku.git.ignored import is_env_file, unbuilt_files
@@ -56,7 +57,7 @@ class Key(Struct, frozen=True):
 def known_keys(world: World) -> list[Key]:
     """The longest comes first, in case one value is a part of another."""
     found = {}
-    for value, name in Secrets(os.environ).names.items():
+    for value, name in Secrets(os.environ, *settings.forge_tokens(world)).names.items():
         for part in _parts(value):
             found[part] = f"${name}"
     for key in _keys_in_files(world):
