@@ -98,7 +98,8 @@ def test_the_end_of_an_actions_log_is_read(project, gitea):
     gitea.fail_actions_job(["The start", *["." * 1000] * 100, "FAILED test_it"])
     (job,) = wait_until(lambda: [job for job in forge.jobs(pull) if job.state == "failed"])
     assert job.url.startswith(f"{gitea.url}/actions/runs/")
-    log = forge.end_of_log(job)
+    assert forge.end_of_log(job) == ""  # Gitea lists runs only for the repository's owner.
+    log = Gitea(gitea.address, gitea.server.tokens["maintainer"]).end_of_log(job)
     assert log.endswith("FAILED test_it\n")
     assert "The start" not in log
 

@@ -77,7 +77,8 @@ class Gitea:
             return ""
         actions = f"{self._repo}/actions"
         commit = job.id.partition(":")[0]
-        with suppress(Refused):  # Forgejo and older servers have no such API, and logs expire.
+        # Only an owner may list runs, older servers have no such API, and logs expire.
+        with suppress(Refused):
             runs = self._api.get(f"{actions}/runs", wire.Runs, head_sha=commit, limit=50)
             for run in runs.workflow_runs:
                 if _actions_page(run.html_url) == run_page:
