@@ -196,6 +196,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     proof: Literal["required", "none"] = "required"  # `none` waives it for every contract.
     landing: Literal["push", "pull-request"] = "push"  # For a target on a remote.
     commit: CommitRules = CommitRules()
+    hooks: bool = True  # Whether the repository's commit hooks judge a delivery.
     run: RunDefaults = RunDefaults()
     stack_size: Annotated[int, Meta(ge=1)] = 64
     temporal: Temporal | None = None

@@ -28,7 +28,7 @@ ENTRIES = {
     "run-ended": "outcome reason heard red_tip",
     "delivered": "head base change env ignored concerns message trailers given_trailers subjects"
     " signer",
-    "verified": "tip tree basis checks strayed unconfined proof subject",
+    "verified": "tip tree basis checks strayed unconfined proof subject hook_trailers",
     "setback": "cause reason hint paths checks before",
     "retried": "",
     "merge": "tip paths",
@@ -89,5 +89,5 @@ def test_a_stored_lapse_is_read_and_written_the_same():
 
 def test_the_causes_of_setbacks_keep_their_names():
     causes = "check-failed tests-changed conflict out-of-scope empty blocked declined lost fault"
-    causes += " exam-outdated"
+    causes += " exam-outdated hook-refused"
     assert set(get_args(e.Cause)) == set(causes.split())

@@ -42,6 +42,14 @@ class Execution(Struct, frozen=True):
     report: RunnerReport
 
 
+class Prepared(Struct, frozen=True):
+    """A checkout whose setup is done. It is the grant's working directory."""
+
+    grant: Grant
+    env: dict[str, str]
+    xml: Sequence[str] | None
+
+
 def execute(
     context: CheckContext,
     check: Check,
@@ -78,9 +86,36 @@ def execute_in_order(
     This waits for a slot first, and is safe to call from many threads. `runs_target` says that no
     worker wrote the commit or the checks.
     """
+    path = {**os.environ, **context.tools}.get("PATH", os.defpath)
+    shells = [_shell(fence.check.shell, path) for fence in fences]
+    checks = [fence.check for fence in fences]
+    with prepared(
+        context, checks, commit, directories=directories, runs_target=runs_target, base=base
+    ) as place:
+        grant = place.grant
+        checkout = SharedCheckout(grant.workdir, grant.place)
+        xml = place.xml
+        executions = []
+        for number, (fence, shell) in enumerate(zip(fences, shells, strict=True), 1):
+            checkout.prepare_for(fence.check, is_last=number == len(fences))
+            executions.append(_run_fence(context, fence, shell, grant, place.env, hidden_dir, xml))
+            xml = None
+        return executions
+
+
+@contextmanager
+def prepared(
+    context: CheckContext,
+    checks: Sequence[Check],
+    commit: str,
+    *,
+    directories: Sequence[Path] = (),
+    runs_target: bool = False,
+    base: Base | None = None,
+) -> Iterator[Prepared]:
+    """Wait for a slot, check the commit out, and run its setup."""
     world = context.world
     env = {**os.environ, **context.tools}
-    shells = [_shell(fence.check.shell, env.get("PATH", os.defpath)) for fence in fences]
     with (
         slots.slot(
             world.home, context.settings.parallel_checks, context.cancelled, context.progress
@@ -99,7 +134,6 @@ def execute_in_order(
         env.pop("KEIYAKU_BASE", None)
         if base:
             env["KEIYAKU_BASE"] = base.commit
-        checks = [fence.check for fence in fences]
         with _checkout(context, checks, commit, directories, base, scratch, env) as ready:
             place = ready.place
             tree = place / "room/tree"
@@ -109,14 +143,7 @@ def execute_in_order(
             setup.run_hooks_with(
                 world, ready.hooks, grant, context.progress, env, context.cancelled
             )
-            checkout = SharedCheckout(tree, place)
-            xml = ready.xml
-            executions = []
-            for number, (fence, shell) in enumerate(zip(fences, shells, strict=True), 1):
-                checkout.prepare_for(fence.check, is_last=number == len(fences))
-                executions.append(_run_fence(context, fence, shell, grant, env, hidden_dir, xml))
-                xml = None
-            return executions
+            yield Prepared(grant, env, ready.xml)
 
 
 @contextmanager
@@ -171,7 +198,7 @@ def _run_fence(
     on_wall = context.progress
     if check.hidden:
         on_wall = silent
-    with _site(world, replace(grant, writable=[room], sealed=check.hidden), env) as site:
+    with site_for(world, replace(grant, writable=[room], sealed=check.hidden), env) as site:
         probe = Probe(
             room, tree, lenient=fence.lenient, only=fence.only, only_failures=fence.only_failures
         )
@@ -189,11 +216,12 @@ def _write_script(check: Check, room: Path) -> Path:
     return script
 
 
-def _site(world: World, grant: Grant, env: dict[str, str]) -> Site:
+def site_for(world: World, grant: Grant, env: dict[str, str]) -> Site:
     """One in which the user's checkouts lead to the tree under test."""
     confined = modes.mode(world) == "confined"
     if confined and modes.working_backend(world).can_remap:
-        grant = replace(grant, needs=Needs(rules=list(redirect.rules(world, grant.workdir, env))))
+        rules = [*grant.needs.rules, *redirect.rules(world, grant.workdir, env)]
+        grant = replace(grant, needs=Needs(rules=rules))
     else:
         env = env | redirect.variables(world, grant.workdir, env)
     if grant.sealed and not confined:

@@ -106,6 +106,14 @@ def _proof(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
     return "it would let work land without proof"
 
 
+def _hooks(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    if not entry.value:
+        return "it would let work land that your git hooks refuse"
+    if users.get("hooks") is False:
+        return "it would run the git hooks that you have left out"
+    return ""
+
+
 def _landing(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
     if entry.value == "push" and users.get("landing") == "pull-request":
         return "it would push where you ask for pull requests"
@@ -145,6 +153,7 @@ JUDGES: dict[str, Callable[[ProjectEntry, Mapping[str, Any]], str]] = {
     "worktree": _command,
     "region": _region,
     "proof": _proof,
+    "hooks": _hooks,
     "landing": _landing,
     "commit": _commit,
     "run": _run,

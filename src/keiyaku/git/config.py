@@ -28,6 +28,7 @@ _LAYOUT = lazy_pattern(
     r"|core\.(bare|worktree|repositoryformatversion|sparsecheckout(cone)?|splitindex)"
 )
 _REPOSITORY_SCOPES = ("local", "worktree")
+COMMIT_HOOKS = ("pre-commit", "commit-msg")
 
 
 class Setting(Struct, frozen=True):
@@ -62,6 +63,20 @@ def read(git: Git, *options: str) -> list[Setting]:
             file = str(git.directory / origin.removeprefix("file:"))
         found.append(Setting(scope, file, key, value))
     return found
+
+
+def hooks_directory(settings: Iterable[tuple[str, str]], root: Path, git_dir: Path) -> Path:
+    named = dict(settings).get("core.hookspath")
+    if named is None:
+        return (git_dir / "hooks").resolve()
+    return (root / os.path.expanduser(named or os.devnull)).resolve()
+
+
+def may_have_commit_hooks(git: Git, git_dir: Path) -> bool:
+    """A cheap look. A directory in the checkout may have hooks on another branch than this."""
+    if git.hook_settings() or (git_dir / "hooks").is_symlink():
+        return True
+    return any(os.path.exists(git_dir / "hooks" / event) for event in COMMIT_HOOKS)
 
 
 def for_another_directory(settings: Iterable[Setting]) -> list[Setting]:

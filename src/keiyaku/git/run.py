@@ -31,7 +31,9 @@ _RUN_NO_PROGRAM = frozenset(
     """commit-tree config diff-tree for-each-ref grep init log ls-tree merge-base mktree
     pack-objects rev-list rev-parse unpack-objects var""".split()
 )
-_PROGRAMS = r"^(hook\..*\.(command|event)|filter\..*\.(clean|smudge|process))$"
+_PROGRAMS = (
+    r"^(core\.hookspath|hook\..*\.(command|event|enabled)|filter\..*\.(clean|smudge|process))$"
+)
 _OBJECT_ID = r"[0-9a-f]{40}([0-9a-f]{24})?(\^\{tree\})?"
 
 
@@ -146,6 +148,18 @@ class Git:
         # Git starts its helpers in the directory that it works on, which may be a worktree.
         return outside_git(os.environ) | loader.safe_values(os.environ) | fixed | self._env
 
+    def hook_settings(self) -> list[tuple[str, str]]:
+        """The user's settings on hooks, in order. Most commands have had them read already."""
+        found = [each for each in self._configured_programs() if not each[0].startswith("filter.")]
+        return found[:-1]  # The last is our own `core.hooksPath`.
+
+    def _configured_programs(self) -> list[tuple[str, str]]:
+        asked = self.directory / self._env.get("GIT_DIR", "")
+        if (asked / ".git").is_dir():  # A checkout and its git directory share one answer.
+            asked /= ".git"
+        entries = [entry.partition("\n") for entry in _programs(asked, int(time.monotonic()))]
+        return [(key, value) for key, _, value in entries]
+
     def _safe_programs(self) -> dict[str, str]:
         """Settings that keep the user's configuration from running what a worker wrote.
 
@@ -153,15 +167,11 @@ class Git:
         so a script that it names, or a file such as `.lfsconfig` that it reads, is the user's.
         """
         git_dir = self.directory / self._env.get("GIT_DIR", "")
-        asked = git_dir
-        if (git_dir / ".git").is_dir():  # A checkout and its git directory share one answer.
-            asked = git_dir / ".git"
         settings = {}
-        for entry in _programs(asked, int(time.monotonic())):
-            key, _, command = entry.partition("\n")
+        for key, command in self._configured_programs():
             if key.startswith("hook."):
                 settings[f"{key.rpartition('.')[0]}.enabled"] = "false"
-            elif command and git_dir != self.directory:
+            elif key.startswith("filter.") and command and git_dir != self.directory:
                 trusted = shlex.quote(str(git_dir).removesuffix("/.git"))
                 if key.endswith(("clean", "smudge")):  # Git expands %f in these.
                     trusted = trusted.replace("%", "%%")

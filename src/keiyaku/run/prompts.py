@@ -290,6 +290,8 @@ def setback(contract: Contract, found: Setback) -> str:
         parts.append(RESTORE_OR_DEFEND_TESTS)
     if any(result.hidden for result in failed):
         parts.append("A hidden check tests the same terms on other examples. Meet them in general.")
+    if found.cause == "hook-refused" and found.hint:
+        parts.append(f"To mend it, {found.hint}")
     if found.cause == "out-of-scope":
         parts.append("Undo your changes to those paths. If the work needs them, say so and stop.")
     return "\n\n".join(parts)

@@ -32,7 +32,9 @@ def audit(
 ) -> Audit:
     # Every verb on contracts imports `Audit`, and only this one runs checks itself.
     from keiyaku.checks.context import CheckContext
+    from keiyaku.contract.commands.deliver import with_words
     from keiyaku.contract.exam import gate as exam
+    from keiyaku.contract.landing.steps import judged_by_hooks
     from keiyaku.contract.proof.seek import seek
     from keiyaku.contract.verify import verdict
     from keiyaku.contract.verify.candidate import candidate, failure
@@ -44,9 +46,11 @@ def audit(
         snapshot.require_commits(work, "audit")
     found = concerns.find(repo.git, work.base, work.head, work.changes)
     delivery = Delivered(work.head, work.base, work.change, snapshot.tools(), concerns=found)
+    delivery = with_words(repo, contract, work, delivery)
     # From here on it is the contract as it would be, had this work been delivered.
     contract = replace(contract, delivery=delivery, verified=None)
     results: list[CheckResult] = []
+    by_hooks: Verified | Setback | None = None
     merged = candidate(repo, settings, contract, work.tip, work.head, work.base)
     if not work.paths:
         setback: Setback | None = Setback("empty", f"no file differs from {contract.target}")
@@ -73,11 +77,14 @@ def audit(
                 finding = exam.with_proof(repo, context, merged, finding)
                 passed = Verified(work.tip, merged.tree, "", tuple(results), proof=finding)
                 contract = replace(contract, verified=passed)
+                by_hooks = judged_by_hooks(repo, context, merged, passed)
         ignored = ignored_work.find(repo, contract, work.head).names
         setback = failure(contract, results, ignored=ignored) or setback
         if setback:
             # The hint points to the journal, which has no entry for an audit.
             setback = replace(setback, hint="")
+        elif isinstance(by_hooks, Setback):
+            setback = by_hooks
     shown = None
     if diff:
         shown = patch(repo.git, work.base, work.head)

@@ -76,6 +76,15 @@ def deliver(
     return change(repo, contract.id, lambda _: entry)
 
 
+def with_words(
+    repo: Repository, contract: Contract, work: snapshot.Snapshot, entry: e.Delivered
+) -> e.Delivered:
+    """The entry with what the work's commits would give to the landed commit's message."""
+    given = own_commits.given(contract, None, entry.by)
+    words = _words(repo, contract, work, given, keys.known_keys(repo.world))
+    return replace(entry, **asdict(words))
+
+
 def _words(
     repo: Repository,
     contract: Contract,

@@ -13,10 +13,11 @@ from keiyaku.contract.landing.steps import (
     ResultsByContract,
     context_for,
     groups_of,
+    judged_by_hooks,
     merge,
-    record_pass,
     run_checks,
     set_back,
+    verified,
 )
 from keiyaku.contract.proof.seek import seek
 from keiyaku.contract.record import gates, kept_objects, queue_plan
@@ -62,10 +63,15 @@ def verify_alone(repo: Repository, contract: Contract, cancelled: Callable[[], b
         ):
             # Somebody will have to judge it, and must see its test changes.
             outcome = _verify(repo, context, merged, stack_follows=False)
-    if isinstance(outcome, Setback):
-        set_back(repo, contract, outcome)
+        if isinstance(outcome, Setback):
+            set_back(repo, contract, outcome)
+            return
+        passed = verified(repo, settings, merged, outcome.results[contract.id], outcome.finding)
+        judged = judged_by_hooks(repo, context, merged, passed)
+    if isinstance(judged, Setback):
+        set_back(repo, contract, judged)
     else:
-        record_pass(repo, settings, [merged], outcome.results, outcome.finding)
+        repo.record(contract, judged)
 
 
 def _verify(

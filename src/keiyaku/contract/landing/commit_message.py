@@ -1,5 +1,7 @@
 """The message of a landed commit: what was asked for, and the evidence that it was done."""
 
+import textwrap
+
 from keiyaku.contract.record import proof
 from keiyaku.contract.record.state import Contract
 from keiyaku.forge.plain_text import defused
@@ -12,6 +14,7 @@ TRAILER = "Keiyaku-Contract"
 UNCONFINED = "unconfined: the sandbox was turned off"
 LONGEST_OBJECTIVE = 2000
 MOST_CONCERNS = 10
+WIDTH = 72
 
 _LIKE_OURS = lazy_pattern(r"(?i)[\W_]*keiyaku[^\w:]*[\w-]+\s*[:=#]|keiyaku-")
 # Git looks for no trailer below either of these.
@@ -42,6 +45,8 @@ def chosen_subject(contract: Contract, settings: Settings) -> str:
 
 
 def compose(contract: Contract, settings: Settings, subject: str | None = None) -> str:
+    """A `subject` is given when the message is offered to the `commit-msg` hook."""
+    meets_a_hook = bool(subject or (contract.verified and contract.verified.subject))
     subject = subject or chosen_subject(contract, settings)
     paragraphs = [subject, *_body(contract, subject)]
     lines = evidence(contract) or ["none: no gate was set"]
@@ -53,6 +58,8 @@ def compose(contract: Contract, settings: Settings, subject: str | None = None) 
     held = [one_line(str(concern), 200) for concern in contract.concerns if concern.holds]
     if held:
         paragraphs.append(defused("\n- ".join(["Concerns:", *held[:MOST_CONCERNS]])))
+    if meets_a_hook:  # Commitlint and gitlint refuse long lines.
+        paragraphs[1:] = [_as_prose(_wrapped(paragraph)) for paragraph in paragraphs[1:]]
     paragraphs.append("\n".join(_trailers(contract, settings)))
     return printable("\n\n".join(paragraphs)) + "\n"
 
@@ -99,12 +106,25 @@ def _as_prose(text: str) -> str:
     return "\n".join(lines)
 
 
+def _wrapped(text: str) -> str:
+    wrapper = textwrap.TextWrapper(WIDTH, break_long_words=False, break_on_hyphens=False)
+    lines = []
+    for line in text.split("\n"):
+        wrapper.subsequent_indent = ""
+        if line.startswith(("- ", " ")):
+            wrapper.subsequent_indent = "  "
+        lines.append(wrapper.fill(line))
+    return "\n".join(lines)
+
+
 def _trailers(contract: Contract, settings: Settings) -> list[str]:
     lines = [f"{TRAILER}: {contract.id}"]
     delivery = contract.delivery
     if not delivery:
         return lines
     lines += delivery.trailers
+    if contract.verified:
+        lines += [line for line in contract.verified.hook_trailers if line not in lines]
     sign_off = f"Signed-off-by: {delivery.signer}"
     if settings.commit.sign_off and delivery.signer:
         lines = [line for line in lines if line.casefold() != sign_off.casefold()]

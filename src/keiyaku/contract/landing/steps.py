@@ -18,6 +18,7 @@ from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.paths import outside_region
 from keiyaku.contract.verify import verdict
 from keiyaku.contract.verify.candidate import Candidate, candidate
+from keiyaku.git.config import may_have_commit_hooks
 from keiyaku.sandbox import modes
 from keiyaku.settings import Settings
 
@@ -114,24 +115,42 @@ def _verifying_runs(members: Sequence[Candidate]) -> list[int]:
     return numbers
 
 
-def record_pass(
+def verified(
     repo: Repository,
     settings: Settings,
-    stack: Sequence[Candidate],
-    results: ResultsByContract,
-    finding: Finding | None = None,
-) -> None:
-    """Without a `finding`, each member keeps the one from when it was verified alone."""
-    tip = stack[0].parent
-    tree = stack[-1].tree
+    member: Candidate,
+    checks: Sequence[CheckResult],
+    finding: Finding | None,
+) -> Verified:
+    contract = member.contract
+    basis = gates.basis(contract, settings)
+    strayed = tuple(outside_region(contract.terms, member.paths))
     unconfined = modes.mode(repo.world) != "confined"
+    return Verified(member.parent, member.tree, basis, tuple(checks), strayed, unconfined, finding)
+
+
+def judged_by_hooks(
+    repo: Repository, context: CheckContext, member: Candidate, passed: Verified
+) -> Verified | Setback:
+    """What the user's commit hooks make of work that has `passed` its checks."""
+    if not context.settings.hooks or not may_have_commit_hooks(repo.git, repo.world.require_git()):
+        return passed
+    from keiyaku.contract.landing import hooks  # A repository with none should not wait for it.
+
+    return hooks.judge(repo, context, member, passed)
+
+
+def record_pass(
+    repo: Repository, settings: Settings, stack: Sequence[Candidate], results: ResultsByContract
+) -> None:
+    """Each member keeps its proof, and its hooks' verdict, from when it was verified alone."""
     for member in stack:
         contract = member.contract
-        basis = gates.basis(contract, settings)
+        new = verified(repo, settings, member, results[contract.id], contract.finding)
+        new = replace(new, tip=stack[0].parent, tree=stack[-1].tree)
         known = contract.verified
-        if known and (known.tip, known.tree, known.basis) == (tip, tree, basis):
+        if known and (known.tip, known.tree, known.basis) == (new.tip, new.tree, new.basis):
             continue
-        strayed = tuple(outside_region(contract.terms, member.paths))
-        checks = tuple(results[contract.id])
-        proof = finding or contract.finding
-        repo.record(contract, Verified(tip, tree, basis, checks, strayed, unconfined, proof))
+        if known:
+            new = replace(new, subject=known.subject, hook_trailers=known.hook_trailers)
+        repo.record(contract, new)

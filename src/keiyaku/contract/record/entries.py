@@ -276,10 +276,11 @@ class Verified(Stamped, frozen=True, tag="verified"):
     unconfined: bool = False  # The user's settings had turned the sandbox off.
     proof: Finding | None = None  # None in a journal from before proof was sought.
     subject: str = ""  # The commit's subject that the repository's `commit-msg` hook accepted.
+    hook_trailers: tuple[str, ...] = ()  # Those that this hook added, such as a `Change-Id`.
 
 
 # A change to the work can mend a `Flaw`. No change to the work would remove an `Obstacle`.
-Flaw = Literal["check-failed", "tests-changed", "conflict", "out-of-scope"]
+Flaw = Literal["check-failed", "tests-changed", "hook-refused", "conflict", "out-of-scope"]
 Obstacle = Literal["exam-outdated", "empty", "blocked", "declined", "lost", "fault"]
 Cause = Literal[Flaw, Obstacle]
 

@@ -212,6 +212,8 @@ def basis(contract: Contract, settings: Settings) -> str:
     # Without these settings the digest is the one that older journals hold.
     if paths or settings.known_failures:
         parts += [paths, sorted(settings.known_failures)]
+    if not settings.hooks:
+        parts.append("without hooks")
     return digest(*parts)
 
 

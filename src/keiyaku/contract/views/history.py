@@ -37,10 +37,15 @@ def events(repo: Repository, id: str, *, show_hidden: bool) -> list[HistoryRow]:
 
 def _output(repo: Repository, setback: e.Setback, show_hidden: bool) -> str:
     return "\n".join(
-        f"{result}\n{repo.journal.check_runs.output(result.run).rstrip()}"
+        f"{result}\n{_printed(repo, result)}"
         for result in setback.checks
         if not result.passed and (show_hidden or not result.hidden)
     )
+
+
+def _printed(repo: Repository, result: e.CheckResult) -> str:
+    """Of a hook, only the end of its output is kept."""
+    return repo.journal.check_runs.output(result.run).rstrip() or "\n".join(result.tail)
 
 
 def summary(entry: e.Entry) -> str:
