@@ -13,7 +13,7 @@ from keiyaku.git.config import may_have_commit_hooks
 from keiyaku.git.run import Git, _programs
 from keiyaku.git.trees import Tree
 from keiyaku.world import World
-from support.contracts import landings, ungated, verified
+from support.contracts import Bound, landings, ungated, verified
 from support.hints import follow, said
 from support.project import TOOLS, git, write
 
@@ -176,3 +176,16 @@ def test_the_hooks_own_files_go_back_and_what_they_judge_stays(project, hook, pi
     assert edits == {path: target.entries[path] for path in pinned}
     assert (judged.pop("scripts") == manifest["scripts"]) == ("npm" in hook)
     assert judged == {"lint-staged": {"*": "scan"}, "dependencies": {"new": "1"}}
+
+
+def test_the_accepted_message_outlasts_a_move_of_the_target(project):
+    contract = Bound(project).commit({"a": ""})
+    hook = """test ! -e b && sed -i '1s/^/T-1 /' "$1" && echo 'Change-Id: I1' >> "$1" """
+    programs(project.root, {".git/hooks/commit-msg": hook})
+    contract.deliver()
+    write(project.root, {"b": "The hook would refuse this, were it run again."})
+    project.git("add", "b")
+    project.git("commit", "-qnm", "Move on")
+    assert contract.approve()["state"] == "landed"
+    message = project.git("log", "-1", "--format=%s %(trailers:key=Change-Id)")
+    assert message == "T-1 Add a feature Change-Id: I1"
