@@ -38,7 +38,7 @@ def test_no_words_make_a_forge_act(text):
             assert not CLOSES.search(seen)
             assert not MENTION.search(seen)
             assert not re.search(r"(?i)(#|GH-)\d", seen)
-        assert not re.search(r"(?m)^/\w|<!--", safe)
+        assert not re.search(r"(?m)^/\w+(\s|$)|<!--", safe)
         kinds = {token.type for token in tokens}
         assert not kinds & {"html_block", "html_inline", "image", "link_open"}
         assert (blocks[-2].content, blocks[-2].level) == ("Ours", 1)
@@ -59,7 +59,7 @@ def test_what_only_refers_is_left_as_it_is_in_a_commit(text):
 
 
 def test_ordinary_markdown_is_left_as_it_is():
-    text = "I **fixed** `a < b`:\n\n- see https://x.test/docs\n\n```\nrun()\n```"
+    text = "I **fixed** `a < b`:\n\n- see https://x.test/docs\n\n```\n/bin/run\n```"
     assert inert(text) == text
 
 

@@ -9,7 +9,7 @@ from keiyaku.forge.plain_text import BREAK, defused
 from keiyaku.system.patterns import lazy_pattern
 
 # A break goes at the end of each match.
-_QUICK_ACTION = r"^[ \t]*(?=/\w)"
+_QUICK_ACTION = r"^[ \t]*(?=/[\w-]+(?![\w/-]))"
 _ACTIVE = (
     _QUICK_ACTION,
     r"[#!](?=[0-9])",  # Any reference, since a server may have closing keywords of its own.

@@ -6,7 +6,7 @@ from msgspec import Struct, convert
 from msgspec.structs import asdict, replace
 
 from keiyaku.contract.commands.change import change, require_open
-from keiyaku.contract.landing import own_commits, pull_requests
+from keiyaku.contract.landing import commit_message, own_commits, pull_requests
 from keiyaku.contract.record import entries as e
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
@@ -34,17 +34,17 @@ def deliver(
     contract: Contract,
     include_dirty: bool,
     by: e.Actor,
-    commit_message: str | None = None,
+    message: str | None = None,
 ) -> Contract:
     with repo.locks.contract(contract.id):
         contract = require_open(repo.journal.get(contract.id))
         work = snapshot.take(repo, contract, store_large=include_dirty)
         _require_resolved(repo, contract, work)
         again = snapshot.is_delivered(contract, work)
-        given = own_commits.given(contract, commit_message, by)
+        given = own_commits.given(contract, message, by)
         known = keys.known_keys(repo.world)
         find_words = partial(_words, repo, contract, work, given, known)
-        if again and contract.proposed and find_words() == _said(contract):
+        if again and contract.proposed and _is_worded_so(repo, contract, find_words()):
             return contract
         if not include_dirty and not again:
             snapshot.require_commits(work, "deliver")
@@ -100,8 +100,13 @@ def _words(
     return _Words(given.text, trailers, given.trailers, found.subjects, signer)
 
 
-def _said(contract: Contract) -> _Words:
-    return convert(contract.delivery, _Words, from_attributes=True)
+def _is_worded_so(repo: Repository, contract: Contract, words: _Words) -> bool:
+    """Whether the pull request's commit has these words, as the settings now want them."""
+    if words != convert(contract.delivery, _Words, from_attributes=True):
+        return False
+    shown = repo.git.attempt("cat-file", "commit", contract.pushed[-1]).stdout
+    message = shown.partition("\n\n")[2]
+    return not message or not commit_message.breaks_the_rules(message, contract, repo.settings())
 
 
 def _require_resolved(repo: Repository, contract: Contract, work: snapshot.Snapshot) -> None:

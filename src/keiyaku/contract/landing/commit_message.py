@@ -64,6 +64,13 @@ def compose(contract: Contract, settings: Settings, subject: str | None = None) 
     return printable("\n\n".join(paragraphs)) + "\n"
 
 
+def breaks_the_rules(message: str, contract: Contract, settings: Settings) -> bool:
+    """Whether a message that was composed earlier lacks what the settings now ask for."""
+    lines = message.split("\n")
+    has_trailers = set(_trailers(contract, settings)) <= set(lines)
+    return lines[0] != chosen_subject(contract, settings) or not has_trailers
+
+
 def is_like_ours(line: str) -> bool:
     """Whether a person or a script could take it for one of Keiyaku's own trailers."""
     return bool(_LIKE_OURS.match(line))

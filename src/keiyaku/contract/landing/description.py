@@ -23,7 +23,7 @@ LONGEST_TEMPLATE = 20_000
 LONGEST_PASSAGE = 8_000
 MOST_CONCERNS = 20
 HEADINGS = {"objective": "Objective", "account": "The worker's account", "evidence": "Evidence"}
-_PART = r"(?s)<!-- keiyaku part: (\w+) -->.*?<!-- keiyaku part ends -->"
+_PART = r"(?s)<!-- keiyaku-part: (\w+) -->.*?<!-- keiyaku-part ends -->"
 
 
 def compose(
@@ -75,7 +75,7 @@ def _filled(form: str, parts: dict[str, str]) -> str:
 
 
 def _marked(name: str, text: str) -> str:
-    return f"<!-- keiyaku part: {name} -->\n\n{text}\n\n<!-- keiyaku part ends -->"
+    return f"<!-- keiyaku-part: {name} -->\n\n{text}\n\n<!-- keiyaku-part ends -->"
 
 
 def _objective(contract: Contract) -> str:
