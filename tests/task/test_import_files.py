@@ -28,7 +28,7 @@ SPEC = """\
 - [ ] T005 [P] [US1] Write the list
   - in two columns
 ## Phase 3: User Story 2 - Sort (Priority: P3)
-- [ ] T006 [US2] Sort (depends on T003-T005)
+- [ ] T006 [US2] Sort (depends\u00a0on T003-T005)
 ## Phase 4: Polish
 - [~] T007 Tidy
 ## Example
@@ -72,7 +72,7 @@ def test_a_backlog_keeps_its_states_priorities_and_order(project, tasks):
     criteria = "## Acceptance Criteria\n<!-- AC:BEGIN -->\n- [ ] #1 It is quick\n<!-- AC:END -->\n"
     waits = "dependencies: [task-1, APP-04]\nparent_task_id: '3'\npriority: high"
     files = {
-        "config.yml": "project_name: App\nstatuses: [Next, In Progress, Review, Shipped]\n",
+        "config.yml": "project_name: App\nhook: a: b\nstatuses: [Next, In Progress, Review, Shipped]\n",
         "tasks/readme.md": "About this folder",
         "completed/a.md": backlog_task("APP-1", "Shipped"),
         "tasks/b.md": backlog_task("APP-3.1", "next", waits, criteria + CHECK),
@@ -80,7 +80,7 @@ def test_a_backlog_keeps_its_states_priorities_and_order(project, tasks):
         "tasks/d.md": backlog_task("APP-4", "Review"),
         "tasks/e.md": backlog_task("APP-5", "Shipped", "dependencies: [APP-99]"),
         "drafts/f.md": backlog_task("DRAFT-1", "Next"),
-        "archive/tasks/g.md": backlog_task("APP-6", "Next", "created_date: 2020-01-01"),
+        "archive/tasks/g.md": backlog_task("APP-6", "Next", "created_date: 2020-01-01 09:00"),
     }
     write(project.root / "backlog", files)
     assert "APP-5 refers to APP-99" in tasks.import_from(".").notes[0]
@@ -96,7 +96,7 @@ def test_a_backlog_keeps_its_states_priorities_and_order(project, tasks):
     assert tasks.show("app-3-1-do-app-3-1").body.endswith("\n## Criteria\n- It is quick")
 
     (project.root / "backlog/tasks/d.md").rename(project.root / "backlog/completed/d.md")
-    reused = backlog_task("APP-6", "Next", "created_date: 2021-01-01")
+    reused = backlog_task("APP-6", "Next", "created_date: 2020-01-01 09:05")
     write(project.root, {"backlog/tasks/h.md": reused})
     again = tasks.import_from("backlog/tasks")
     assert (len(again.added), len(again.already_there)) == (1, 7)

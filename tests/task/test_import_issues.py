@@ -145,10 +145,20 @@ def test_a_watch_stays_away_as_long_as_it_is_asked_and_then_goes_on(project, git
 
     gitea.open_issue("Third", labels=["agent"])
     watch.look(409)
+    gitea.server.stop()
+    try:
+        watch.look(420)
+    finally:
+        gitea.server.start()
+    assert "will try again" in told[-1]
     assert tasks.ls().total == 2
-    tasks.unfollow("agent", repository=f"{gitea.url}.git")
     watch.look(500)
-    assert tasks.ls().total == 2
+    assert tasks.ls().total == 3
+
+    gitea.open_issue("Fourth", labels=["agent"])
+    tasks.unfollow("agent", repository=f"{gitea.url}.git")
+    watch.look(600)
+    assert tasks.ls().total == 3
 
 
 def test_a_worker_can_neither_import_nor_name_a_source(project):

@@ -2,9 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
+import yaml
 from msgspec import Struct
 
 from keiyaku.errors import Refused
@@ -13,8 +14,6 @@ from keiyaku.system.text import read_file
 from keiyaku.task.importing import priorities, quoting
 from keiyaku.task.importing.model import Batch, Incoming, source_of
 from keiyaku.task.model import CLOSED, DEFAULT_PRIORITY, State
-
-Shape = TypeVar("Shape")
 
 # The live ones come first, because the number of an archived task is given out again.
 FOLDERS = ("tasks", "completed", "drafts", "archive/tasks", "archive/drafts")
@@ -32,7 +31,8 @@ STATES: dict[str, State] = {
     "blocked": "on_hold",
     "onhold": "on_hold",
 }
-_CRITERIA = r"(?ims)^## +Acceptance Criteria[^\n]*\n(.*?)(?=^## |\Z)"
+_CRITERIA = r"(?ims)^##\s+Acceptance\sCriteria[^\n]*\n(.*?)(?=^##\s|\Z)"
+_OTHER_KEYS = r"(?m)^(?!(project_name|statuses|default_status):)\w.*(\n[ \t-].*)*"
 _MARKERS = r"(?m)^<!-- [A-Z_:]+:(BEGIN|END) -->\n?"
 
 
@@ -76,8 +76,8 @@ def read(folder: Path) -> Batch:
     for file in _files(folder, batch):
         number = _number(file.keys.id)
         # The date tells a task from an archived one that had its number.
-        day = file.keys.created_date[:10]
-        source = source_of("backlog", config.project_name, day, number)
+        minute = re.sub("[^0-9]", "", file.keys.created_date)[:12]
+        source = source_of("backlog", config.project_name, minute, number)
         first = files.get(sources.get(number, ""))
         if first and file.folder == first.folder == "tasks":
             batch.faults.append(f"{file.path}: {first.path.name} has the id {file.keys.id} too")
@@ -93,16 +93,14 @@ def read(folder: Path) -> Batch:
 
 
 def _config(folder: Path) -> Config:
-    for path in (
-        folder / "config.yml",
-        folder / "config.yaml",
-        folder.parent / "backlog.config.yml",
-    ):
-        if path.is_file():
-            # The line that opens the block takes the place of the file's own, if it has one.
-            text = read_file(path).removeprefix("---\n")
-            keys, _ = front_matter.split(f"---\n{text}\n---\n", str(path))
-            return _convert(keys, Config, path)
+    paths = [folder / "config.yml", folder / "config.yaml", folder.parent / "backlog.config.yml"]
+    for path in filter(Path.is_file, paths):
+        # Backlog.md reads it line by line, so its other keys need not be valid YAML.
+        text = re.sub(_OTHER_KEYS, lambda other: "\n" * other[0].count("\n"), read_file(path))
+        try:
+            return msgspec.convert(yaml.load(text, yaml.BaseLoader) or {}, Config)
+        except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
+            raise Refused("malformed", f"{path}: {error}") from error
     return Config()
 
 
@@ -114,7 +112,7 @@ def _files(folder: Path, batch: Batch) -> list[File]:
                 continue
             try:
                 keys, text = front_matter.split(_without_people(read_file(path)), str(path))
-                found.append(File(path, name, _convert(keys, Keys, path), text))
+                found.append(File(path, name, _keys(keys, path), text))
             except Refused as refusal:
                 batch.faults.append(refusal.message)
     return found
@@ -130,10 +128,10 @@ def _without_people(text: str) -> str:
     return re.sub(r"(?m)^(assignee|reporter):.*@.*", r"\1:", front) + end + rest
 
 
-def _convert(keys: dict[str, Any], kind: type[Shape], path: Path) -> Shape:
+def _keys(keys: dict[str, Any], path: Path) -> Keys:
     given = {key: value for key, value in keys.items() if value is not None}
     try:
-        return msgspec.convert(given, kind)
+        return msgspec.convert(given, Keys)
     except msgspec.ValidationError as error:
         raise Refused("malformed", f"{path}: {error}") from error
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from keiyaku.errors import Refused
-from keiyaku.system.text import MIB, read_file
+from keiyaku.system.text import MIB, printable, read_file
 from keiyaku.task.importing import priorities, quoting
 from keiyaku.task.importing.model import Batch, Incoming, source_of
 from keiyaku.task.model import DEFAULT_PRIORITY, State
@@ -44,7 +44,8 @@ class Phase(Struct):
 
 def read(path: Path, root: Path) -> Batch:
     batch = Batch()
-    lines = list(_lines(read_file(path, FILE_LIMIT), path, batch))
+    text = printable(read_file(path, FILE_LIMIT)).replace("\u00a0", " ")
+    lines = list(_lines(text, path, batch))
     phases = _phases(lines, path, batch)
     items: dict[str, Item] = {}
     for item in (item for phase in phases for step in phase.steps for item in step):
