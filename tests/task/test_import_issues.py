@@ -175,6 +175,9 @@ def test_a_worker_can_neither_import_nor_name_a_source(project):
             deed()
     added = worker.add("B", body=f"---\nsource: {url}\n---")
     assert Tasks.of(world).show(added.id).source == ""
+    worker.add(document='---\ntitle: C\nx: "y\nsource: beads:a "\n---\n')
+    (project.root / "issues.jsonl").write_text('{"id": "a", "title": "A"}')
+    assert len(Tasks.of(world).import_from("issues.jsonl").added) == 1
 
 
 @pytest.mark.parametrize("source", [["a", "b"], {"a": "b"}, "a talk", "https://example.org/post"])

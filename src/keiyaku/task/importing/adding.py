@@ -6,6 +6,7 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 from keiyaku import graph
+from keiyaku.errors import Refused
 from keiyaku.task.importing.model import Batch, Incoming, ancestors
 from keiyaku.task.model import CLOSED, Imported, ImportedTask, Task
 from keiyaku.task.store import TaskEdit, TaskStore
@@ -54,9 +55,19 @@ def _ids_by_source(store: TaskStore) -> dict[str, str]:
         with suppress(OSError):
             front = re.split(_FRONT_MATTER_END, store.path(id).read_bytes().lstrip(), maxsplit=1)[0]
             source = re.search(_SOURCE, front)
-            if source:
+            if source and not _only_seems_to_have_one(store, id, front):
                 found.setdefault(identity(source[1].decode(errors="replace")), id)
     return found
+
+
+def _only_seems_to_have_one(store: TaskStore, id: str, front: bytes) -> bool:
+    """A worker could put the line inside a quoted value, to keep an issue from being taken."""
+    if b"createdBy" not in front:
+        return False
+    try:
+        return not store.read(id).source
+    except Refused:
+        return False
 
 
 def _find_cycles(new: Mapping[str, Incoming], batch: Batch) -> None:
