@@ -9,6 +9,7 @@ from keiyaku.sandbox.backends import registry
 from support import network
 from support.gitea import gitea, gitea_server  # noqa: F401
 from support.github import github  # noqa: F401
+from support.gitlab import gitlab  # noqa: F401
 from support.project import PATH, Project, clean_environment
 from support.signals import Signals
 
