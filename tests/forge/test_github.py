@@ -113,6 +113,8 @@ def test_remarks_come_in_order_without_drafts_and_say_which_are_settled(github, 
     assert (remarks[0].author, remarks[-1].author) == ("", forge.own_account())
     authors = ("maintainer", "stranger", "review[bot]", "nobody", "")
     assert [author for author in authors if forge.can_write(author)] == ["maintainer"]
+    github.writers.remove("bot")
+    assert [author for author in ("maintainer", "team") if forge.can_write(author)] == ["team"]
     github.is_app = True
     assert forge.own_account() == "bot[bot]"
 

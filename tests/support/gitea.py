@@ -146,6 +146,8 @@ class Server:
 
 
 class Repository:
+    kind = "gitea"
+
     def __init__(self, server, monkeypatch):
         self.server = server
         self.name = f"project-{next(server.numbers)}"

@@ -12,7 +12,7 @@ import pytest
 
 from keiyaku.forge.model import Address
 from support.mock_forge import PAGE_LIMIT, Handler, MockForge, Reply
-from support.project import write
+from support.project import git, write
 
 ADDRESS = Address("github.localhost", "team/project", "http")
 URL = ADDRESS.url
@@ -77,7 +77,14 @@ class MockGitHub(MockForge):
             return self.post(number, "review", text, by, state=state)
         review = self.post(number, "review", "", by, state=state)
         where = {"path": path, "line": line, "outdated": False, "reply_to": None}
+        where["hunk"] = self._hunk(self.tickets[number], path)
         return self.post(number, "line", text, by, review=review, **where)
+
+    def _hunk(self, pull, path):
+        if not self.head(pull):
+            return "@@ -0,0 +1 @@\n+a line"
+        diff = git(self._bare[pull.source], "diff", f"{pull.base}...{pull.sha}", "--", path)
+        return diff[diff.find("@@") :]
 
     def job(self, commit, name, outcome, log=None, app="github-actions", **fields):
         """A check run. The outcome is a conclusion, `queued` or `in_progress`."""
@@ -227,7 +234,7 @@ class MockGitHub(MockForge):
                 "path": post.path,
                 "line": None if post.outdated else post.line,
                 "original_line": post.line,
-                "diff_hunk": f"@@ -0,0 +{post.line} @@\n+a line",
+                "diff_hunk": post.hunk,
             }
             if post.reply_to:
                 shown["in_reply_to_id"] = post.reply_to.id
@@ -285,6 +292,9 @@ class MockGitHub(MockForge):
         return stamped.encode("utf-8-sig")
 
     def _permission(self, _, login):
+        if "bot" not in self.writers:
+            said = "Must have push access to view collaborator permission."
+            return Reply(403, {"message": said})
         if login in self.writers:
             return {"permission": "write"}
         if login.endswith("[bot]"):

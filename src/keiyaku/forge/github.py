@@ -77,7 +77,8 @@ class GitHub:
     def open_pull_request(self, head: Head, base: str, title: str, body: str) -> PullRequest:
         source = self._name(head.repository)
         fields = {"head": _label(source, head.branch), "base": base, "title": title, "body": body}
-        if source != self._name(self.address):
+        target = self._name(self.address)
+        if source != target and _owner(source) == _owner(target):
             fields["head_repo"] = source  # An organization may own a fork of its own repository.
         path = f"{self._for_changes()}/pulls"
         return _pull_request(self._api.send("POST", path, wire.Pull, **fields))
@@ -194,6 +195,8 @@ class GitHub:
         path = f"{self._repo}/collaborators/{quote(author, safe='')}/permission"
         with suppress(Refused):
             return self._api.get(path, wire.Permission).permission in WRITING
+        with suppress(Refused):  # Only a writer may ask that. But an owner can always push.
+            return author.lower() == _owner(self._name(self.address)).lower()
         return False
 
     def own_account(self) -> str:
@@ -230,8 +233,12 @@ class GitHub:
         self._change(f"issues/{number}", state="closed", state_reason="completed")
 
 
+def _owner(repository: str) -> str:
+    return repository.partition("/")[0]
+
+
 def _label(repository: str, branch: str) -> str:
-    return f"{repository.partition('/')[0]}:{branch}"
+    return f"{_owner(repository)}:{branch}"
 
 
 def _is_from(head: wire.Branch, repository: str, branch: str) -> bool:

@@ -150,7 +150,8 @@ class Api:
             env.pop("GITHUB_ENTERPRISE_TOKEN", None)
             env.pop("CODESPACES", None)  # With this, GITHUB_TOKEN goes to every host too.
         env["GH_HOST"] = host  # Unlike `--hostname`, this may have a port.
-        if self._token:
+        # Only new versions of gh know that a host under ghe.com is no Enterprise server.
+        if self._token and (host in OWN_HOSTS or host.endswith(".ghe.com")):
             env["GH_TOKEN"] = self._token
         if self._token and host not in OWN_HOSTS:
             env["GH_ENTERPRISE_TOKEN"] = self._token

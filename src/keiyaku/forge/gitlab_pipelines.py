@@ -1,6 +1,7 @@
 """The jobs of a merge request's head commit, wherever GitLab runs them."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 from urllib.parse import quote
 
@@ -18,7 +19,7 @@ def jobs(api: Api, request: wire.MergeRequest, commit: str) -> list[ForgeJob]:
     found = {job.name: job for job in _statuses(api, request, commit)}
     pipeline = request.head_pipeline
     if pipeline:
-        with suppress(Refused):  # It may be in a fork whose pipelines we may not read.
+        with _where_readable():  # It may be in a fork whose pipelines we may not read.
             if _is_of(api, pipeline, commit):
                 found |= {job.name: job for job in _of_pipeline(api, pipeline)}
     return list(found.values())
@@ -27,9 +28,19 @@ def jobs(api: Api, request: wire.MergeRequest, commit: str) -> list[ForgeJob]:
 def end_of_log(api: Api, job: ForgeJob) -> str:
     project, _, number = job.id.partition(":")
     if number.isdecimal():
-        with suppress(Refused):  # Triggers and outside statuses have no log, and logs are erased.
+        with _where_readable():  # Triggers and outside statuses have no log, and logs are erased.
             return job_logs.of_gitlab(api.tail(f"projects/{int(project)}/jobs/{number}/trace"))
     return ""
+
+
+@contextmanager
+def _where_readable() -> Iterator[None]:
+    """An answer that we do not understand is still an error, or it could hide a failed job."""
+    try:
+        yield
+    except Refused as error:
+        if error.code not in ("forge-login", "forge-not-found"):
+            raise
 
 
 def _statuses(api: Api, request: wire.MergeRequest, commit: str) -> list[ForgeJob]:
@@ -37,7 +48,7 @@ def _statuses(api: Api, request: wire.MergeRequest, commit: str) -> list[ForgeJo
     found: dict[int, ForgeJob] = {}
     for project in filter(None, {request.target_project_id, request.source_project_id}):
         path = f"projects/{project}/repository/commits/{quote(commit)}/statuses"
-        with suppress(Refused):  # CI may be turned off there, or the commit may be unknown yet.
+        with _where_readable():  # CI may be turned off there, or the commit may be unknown yet.
             found |= {status.id: _job(project, status) for status in api.listed(path, wire.Job)}
     return [found[number] for number in sorted(found)]
 
@@ -54,9 +65,7 @@ def _is_of(api: Api, pipeline: wire.Pipeline, commit: str) -> bool:
     return commit in api.get(path, wire.Commit).parent_ids
 
 
-def _of_pipeline(
-    api: Api, pipeline: wire.Pipeline, above: tuple[str, ...] = ()
-) -> list[ForgeJob]:
+def _of_pipeline(api: Api, pipeline: wire.Pipeline, above: tuple[str, ...] = ()) -> list[ForgeJob]:
     project = pipeline.project_id
     path = f"projects/{project}/pipelines/{pipeline.id}"
     listed = api.listed(f"{path}/jobs", wire.Job) + api.listed(f"{path}/bridges", wire.Job)
@@ -64,7 +73,7 @@ def _of_pipeline(
     for job in sorted(listed, key=lambda job: job.id):
         found.append(_job(project, job, above))
         if job.downstream_pipeline and _state(job) != "passed" and len(above) < MOST_LEVELS:
-            with suppress(Refused):  # It may be in a project that we may not read.
+            with _where_readable():  # It may be in a project that we may not read.
                 found += _of_pipeline(api, job.downstream_pipeline, (*above, job.name))
     if pipeline.yaml_errors:  # Such a pipeline fails without any job.
         name = " / ".join([*above, "pipeline"])
