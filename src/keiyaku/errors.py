@@ -16,6 +16,11 @@ class KeiyakuError(Exception):
         self.details = details
 
     @property
+    def is_outage(self) -> bool:
+        """Whether a forge or a remote could not be reached, which may pass by itself."""
+        return self.code in ("forge-unavailable", "remote")
+
+    @property
     def as_json(self) -> dict[str, object]:
         said = {"code": self.code, "message": self.message, "hint": self.hint}
         return {**self.details, "ok": False, "error": said}

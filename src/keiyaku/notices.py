@@ -38,6 +38,7 @@ FRESH_STARTS = frozenset(
         "contract.delivered",
         "contract.judged",
         "contract.landed",
+        "contract.remarked",
         "contract.setback",
     }
 )

@@ -1,13 +1,12 @@
 import os
 import re
-import tempfile
 
 import pytest
 
 from keiyaku import Contracts, World
 from support.contracts import Bound, document, landings, result_of, ungated
 from support.exams import scripted, writes
-from support.forge import URL, Forge
+from support.github import URL
 from support.hints import follow, said
 from support.project import PATH, Project, git, write
 
@@ -22,15 +21,9 @@ def remote(project, tmp_path):
 
 
 @pytest.fixture
-def forge(project, remote, monkeypatch):
-    project.git("remote", "set-url", "origin", f"{URL}.git")
-    project.git("config", f"url.{remote.root}.insteadOf", f"{URL}.git")
-    monkeypatch.setenv("GH_TOKEN", "made-up")
-    monkeypatch.setenv("GH_HOST", "github.localhost")
-    with tempfile.TemporaryDirectory() as short, Forge(f"{short}/s") as server:
-        write(project.home.parent, {".config/gh/config.yml": f"http_unix_socket: {short}/s\n"})
-        yield server
-        server.shutdown()
+def forge(project, remote, github):
+    github.connect(project, remote=remote)
+    return github
 
 
 def hook(remote, name, script):
@@ -81,7 +74,7 @@ def test_a_refused_push_points_to_pull_requests(project, remote, forge):
     follow(project, error["hint"], "contract/landing/push: keiyaku amend {} --pull-request")
     assert contract.status()["pull_request"] == f"{URL}/pull/1"
     project.run("abandon", contract.id)
-    assert forge.pulls[0]["state"] == "CLOSED"
+    assert forge.pull(1)["state"] == "closed"
 
 
 @pytest.mark.needs("gh")
@@ -92,16 +85,12 @@ def test_a_pull_request_has_landed_only_once_merged(project, remote, forge, noti
     assert "/pull/1 to be merged" in project.run("deliver", first.commit({"a": "1"}).id).stdout
     assert first.commit({"a": "2"}).deliver()["state"] == "delivered"
     assert second.commit({"b": ""}).deliver()["waits_for"] == [first.id]
-    (pull,) = forge.pulls
+    (pull,) = forge.pulls()
     assert "check 1 passed" in pull["body"]
-    assert remote.git("show", f"{pull['headRefName']}:a") == "2"
+    assert remote.git("show", f"{pull['head']['ref']}:a") == "2"
     assert landings(remote) == []
 
-    squashed = remote.git(
-        "commit-tree", f"{pull['headRefName']}^{{tree}}", "-p", "main", "-m", "Squashed"
-    )
-    remote.git("update-ref", "refs/heads/main", squashed)
-    pull.update(state="MERGED", mergeCommit={"oid": squashed})
+    squashed = forge.merge(1)
     project.run(noticing, first.id)
     assert (first.status()["commit"], first.status()["worktree"]) == (squashed, None)
     assert second.deliver()["state"] == "landed"
@@ -111,7 +100,7 @@ def test_a_pull_request_has_landed_only_once_merged(project, remote, forge, noti
 def test_a_pull_request_that_was_closed_is_a_setback(project, forge):
     contract = Bound(project, "--pull-request", "--gates", "").commit({"a": ""})
     contract.deliver()
-    forge.pulls[0]["state"] = "CLOSED"
+    forge.close(1)
     project.run("reconcile", exit=None)
     assert contract.status()["setback"]["cause"] == "declined"
 
@@ -120,12 +109,6 @@ def proposed(project, check="true"):
     contract = Bound(project, "--pull-request", "--gates", "verified", check=check)
     contract.commit({"a": "1"}).deliver()
     return contract
-
-
-def squash(remote, pull, onto="main"):
-    made = remote.git("commit-tree", f"{pull['headRefName']}^{{tree}}", "-p", "main", "-m", "One")
-    remote.git("update-ref", f"refs/heads/{onto}", made)
-    pull.update(state="MERGED", mergeCommit={"oid": made})
 
 
 def test_a_missing_branch_is_refused(project, remote):
@@ -159,7 +142,7 @@ def test_a_transfer_has_nowhere_to_prompt(project, tmp_path):
 @pytest.mark.needs("gh")
 def test_an_update_keeps_what_somebody_else_pushed(project, remote, forge):
     contract = proposed(project)
-    head = forge.pulls[0]["headRefName"]
+    head = forge.pull(1)["head"]["ref"]
     theirs = remote.git("commit-tree", f"{head}^{{tree}}", "-p", head, "-m", "Theirs")
     remote.git("update-ref", f"refs/heads/{head}", theirs)
     hint = contract.commit({"b": "2"}).deliver(exit=1)["error"]["hint"]
@@ -173,14 +156,16 @@ def test_an_update_keeps_what_somebody_else_pushed(project, remote, forge):
 def test_a_delivery_that_the_merge_lacks_is_saved(project, remote, forge):
     contract = proposed(project, check="test ! -e b")
     contract.commit({"b": "later"}).deliver(exit=1)
-    squash(remote, forge.pulls[0])
+    forge.merge(1)
     assert project.git("show", f"{contract.deliver()['rescued']}:b") == "later"
 
 
 @pytest.mark.needs("gh")
 def test_a_merge_into_another_branch_is_no_landing(project, remote, forge):
     contract = proposed(project)
-    squash(remote, forge.pulls[0], onto="other")
+    remote.git("branch", "other", "main")
+    forge.tickets[1].base = "other"
+    forge.merge(1)
     project.run("reconcile", exit=None)
     assert contract.status()["setback"]["cause"] == "declined"
     follow(project, said(project, "status"), "contract/landing/pull_requests: keiyaku deliver {}")
@@ -190,26 +175,25 @@ def test_a_merge_into_another_branch_is_no_landing(project, remote, forge):
 @pytest.mark.needs("gh")
 def test_a_fork_with_the_same_branch_name_is_not_ours(project, forge):
     contract = proposed(project)
-    fork = {"url": f"{URL}/pull/2", "isCrossRepository": True}
-    forge.pulls.append(forge.pulls[0] | fork)
+    forge.open_pull(forge.pull(1)["head"]["ref"], forge.fork("stranger").path)
     project.run("abandon", contract.id)
-    assert [pull["state"] for pull in forge.pulls] == ["CLOSED", "OPEN"]
+    assert [pull["state"] for pull in forge.pulls()] == ["closed", "open"]
 
 
 @pytest.mark.needs("gh")
-@pytest.mark.parametrize(("verb", "state"), [("deliver", "OPEN"), ("abandon", "CLOSED")])
+@pytest.mark.parametrize(("verb", "state"), [("deliver", "open"), ("abandon", "closed")])
 def test_a_pull_request_whose_reply_was_lost_is_found(project, forge, verb, state):
     contract = Bound(project, "--pull-request", "--gates", "").commit({"a": ""})
-    forge.failing = ["createPullRequest"]
+    forge.losing = "POST .*/pulls$"
     contract.deliver(exit=3)
     project.run(verb, contract.id)
-    assert [pull["state"] for pull in forge.pulls] == [state]
+    assert [pull["state"] for pull in forge.pulls()] == [state]
 
 
 @pytest.mark.needs("gh")
 def test_abandon_says_when_a_pull_request_stays_open(project, forge):
     contract = proposed(project)
-    forge.failing = ["pullRequests"]
+    forge.outage = "/pulls"
     assert f"{URL}/pull/1 stays open" in project.run("abandon", contract.id).stdout
     assert contract.status()["state"] == "abandoned"
 
@@ -266,7 +250,7 @@ def test_the_board_s_commands_close_a_beaten_rival_and_a_merged_pull_request(
     follow(project, receipt, "contract/landing/steps: keiyaku abandon {}")
     assert project.json("status", rival.id)["state"] == "abandoned"
     board = said(project, "status")
-    squash(remote, forge.pulls[0])
+    forge.merge(1)
     follow(project, board, "board/read_contracts: keiyaku reconcile")
     assert first.status()["state"] == "landed"
 
@@ -278,7 +262,7 @@ def test_a_pull_request_holds_the_exam_that_its_work_passed(project, remote, for
     check = "for test in $(find . -name 'test_*.sh'); do sh $test; done"
     task = ("--objective", "Add a", "--check", check, "--gates", "verified", "--pull-request")
     assert project.json("run", *task, "--examiner", "examiner")["outcome"] == "waiting"
-    (pull,) = forge.pulls
-    proposed = remote.git("show", "--name-only", "--format=", pull["headRefName"])
+    (pull,) = forge.pulls()
+    proposed = remote.git("show", "--name-only", "--format=", pull["head"]["ref"])
     assert proposed.split() == ["a", "tests/test_a.sh"]
     assert "proven by the exam" in pull["body"]

@@ -20,6 +20,12 @@ class Crash:
         return len(self.log.read_text().splitlines()) >= self.at
 
 
+def crashing_before(log, pattern):
+    """The environment in which each statement or request that matches is killed at its first try."""
+    hook = str(Path(__file__).with_name("crashing"))
+    return {"PYTHONPATH": hook, "CRASH_LOG": str(log), "CRASH_BEFORE": pattern}
+
+
 def settle(project):
     """Every contract, once the queue has nothing left to do."""
 

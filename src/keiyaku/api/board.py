@@ -12,4 +12,10 @@ class Boards(Operations):
         session = self.session
         # A worker may see that another is in trouble, but not what that one said.
         is_worker = session.worker is not None
-        return collect(session.world, session.repo, limit, hide_workers_words=is_worker)
+        return collect(
+            session.world,
+            session.repo,
+            limit,
+            hide_workers_words=is_worker,
+            ask_forge=not is_worker,
+        )

@@ -19,6 +19,7 @@ from keiyaku.contract.commands.change import change, require_open
 from keiyaku.contract.commands.heal import heal
 from keiyaku.contract.commands.judge import judge
 from keiyaku.contract.landing import watch
+from keiyaku.contract.landing.glance import glance
 from keiyaku.contract.record import project_settings, targets
 from keiyaku.contract.record.entries import ANY_CHANGE, Actor, ArcOpened, Comment, TaskLink
 from keiyaku.contract.record.gates import PROVEN, REVIEWED, VERIFIED, choose
@@ -333,7 +334,10 @@ class Contracts(Operations):
     @operation("contract.status", needs=None, reads=True)
     def status(self, contract: str | None = None) -> ContractView:
         """One contract's state and gates."""
-        return self._with_costs([self._view(self._find(contract))])[0]
+        found = self._find(contract)
+        if not self.session.worker and glance(self._repository, [found]):
+            found = self._find(found.id)
+        return self._with_costs([self._view(found)])[0]
 
     @operation("contract.exists", needs=None, reads=True)
     def exists(self, contract: str) -> bool:

@@ -16,7 +16,9 @@ from keiyaku.errors import KeiyakuError
 from keiyaku.world import World
 
 
-def collect(world: World, repo: World, limit: int, *, hide_workers_words: bool) -> Board:
+def collect(
+    world: World, repo: World, limit: int, *, hide_workers_words: bool, ask_forge: bool = False
+) -> Board:
     """The workers and tasks of `world`, with the contracts of `repo`."""
     unreadable: dict[str, list[str]] = {}
 
@@ -33,7 +35,7 @@ def collect(world: World, repo: World, limit: int, *, hide_workers_words: bool) 
         from keiyaku.board import read_contracts
 
         with reading("contracts"):
-            contracts = read_contracts.read(repo)
+            contracts = read_contracts.read(repo, ask_forge=ask_forge)
 
     workers: list[WorkerLine] = []
     if (world.state / "akuma.sqlite").exists():

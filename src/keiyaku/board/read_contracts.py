@@ -14,6 +14,7 @@ from keiyaku.board.model import (
     WorkerLine,
 )
 from keiyaku.contract.commands.heal import heal
+from keiyaku.contract.landing.glance import glance
 from keiyaku.contract.record.entries import RunEnded, Setback
 from keiyaku.contract.record.gates import PROVEN, REVIEWED, VERIFIED
 from keiyaku.contract.record.state import Contract
@@ -28,10 +29,14 @@ BYPASSES_SHOWN = 3
 FLAKE_SHOWN_SECONDS = 30 * 24 * 3600
 
 
-def read(world: World) -> ContractFacts:
+def read(world: World, *, ask_forge: bool = False) -> ContractFacts:
     repo = task_link.repository(world)
     heal(repo)
-    live = [task_link.follow(repo, contract) for contract in repo.journal.live()]
+    live = repo.journal.live()
+    if ask_forge and glance(repo, live):
+        heal(repo)  # This sees a merge through, so that its task is done.
+        live = repo.journal.live()
+    live = [task_link.follow(repo, contract) for contract in live]
     contracts = [contract for contract in live if not contract.closed]
     open_ids = {contract.id for contract in contracts}
 
@@ -50,7 +55,7 @@ def read(world: World) -> ContractFacts:
             concern = Concern(view.id, "failed", what, f"keiyaku run {view.id}")
             failed_rounds[view.id] = FailedRound(_last_round_began(contract), failed_run.at)
         if concern is None:
-            concern = _moving_target(contract, view)
+            concern = _moving_target(contract, view) or _on_the_forge(repo, contract, view)
         if concern is None:
             concern = _awaited_judgment(view) or _stopped_run(repo, contract, view)
         line = ContractLine(
@@ -131,6 +136,19 @@ def _moving_target(contract: Contract, view: ContractView) -> Concern | None:
     return Concern(view.id, "overtaken", what, next_step)
 
 
+def _on_the_forge(repo: Repository, contract: Contract, view: ContractView) -> Concern | None:
+    if not view.proposed or not view.forge_wants or is_held(repo.locks.run(contract.race).path):
+        return None
+    what = f"{view.forge_wants} on {view.pull_request}"
+    if view.forge_doubt:
+        what += f" ({view.forge_doubt})"
+    # With nothing new for a worker, other jobs are still running, or it has given its answer.
+    next_step = f"keiyaku history {view.id}"
+    if contract.pull.untold or contract.pull.unanswered:
+        next_step = f"keiyaku run {view.id}"
+    return Concern(view.id, "failed", what, next_step)
+
+
 def _failed_run(contract: Contract) -> RunEnded | None:
     """The end of its last run, if that went badly and nothing has happened since."""
     ended = contract.last_run
@@ -152,6 +170,8 @@ def _awaited_judgment(view: ContractView) -> Concern | None:
         return None
     if view.proposed:
         what = f"{view.pull_request} is open"
+        if view.forge_doubt:
+            what += f" ({view.forge_doubt})"
         return Concern(view.id, "review", what, "once merged: keiyaku reconcile")
     for gate in view.gates:
         if gate.name == VERIFIED or gate.status == "satisfied":

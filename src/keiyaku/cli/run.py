@@ -124,6 +124,8 @@ def _awaited(view: ContractView) -> str | None:
     """What a verified delivery waits for. None if it has moved on, or somebody has objected."""
     if view.state != "delivered" or view.setback or view.queued or view.held:
         return None
+    if view.forge_wants or view.forge_doubt:
+        return None
     if view.proposed:
         return f"{view.pull_request} to be merged"
     if any(gate.status == "unsatisfied" for gate in view.gates):

@@ -53,6 +53,10 @@ class Agenda:
         """Whether there is work that a run with no halt would have started."""
         raise NotImplementedError
 
+    def covers(self, contract: Contract) -> bool:
+        """Whether news of this contract is this run's business. Any thread may ask."""
+        raise NotImplementedError
+
     def notice_edits(self) -> None:
         """An editor rings no bell. This rings it if a task's file has changed."""
         if (self._session.world.project / "tasks").exists():
@@ -143,6 +147,9 @@ class NamedContracts(Agenda):
     def has_more(self) -> bool:
         return bool(self._queued)
 
+    def covers(self, contract: Contract) -> bool:
+        return contract.race in self._races
+
     def _first_take(self, contract: Contract) -> Race | ContractReport:
         if self._request.watch and self._only_waits(contract):
             return report_from_journal(self._repo, contract, self._workers.working_on(contract.id))
@@ -201,6 +208,10 @@ class ReadyTasks(Agenda):
 
     def waits_for_target(self) -> bool:
         return bool(self._refused) or super().waits_for_target()
+
+    def covers(self, contract: Contract) -> bool:
+        task = contract.bound.task
+        return task is not None and task.id.startswith(self._prefix) and contract.was_run
 
     def to_take_up(self) -> Iterator[Contract]:
         """The contracts that a run has had and a loop can help, whose tasks are still wanted."""

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from keiyaku.akuma.model.answers import blocked_reason
 from keiyaku.contract.record.entries import Briefed
 from keiyaku.contract.record.state import Contract
-from keiyaku.run import background, prompts
-from keiyaku.run.case import Case, rounds_so_far, unheard, untold_objection
+from keiyaku.run import background, forge_prompts, prompts
+from keiyaku.run.case import Case, last_words, rounds_so_far, unheard, untold_objection
 from keiyaku.run.ending import LoopEnded
 from keiyaku.run.exam import for_worker as exam_words
 from keiyaku.run.exam.examiner import Examiner
@@ -70,13 +71,13 @@ class Briefer:
         is_charged = shortfall.cost in ("round", "hand-over")
         earlier = contract.briefings
         if is_charged:  # A new run begins again with the first archetype.
-            earlier = contract.this_run
+            earlier = contract.charged
         current = self._archetypes[0]
         if earlier and earlier[-1].archetype in self._archetypes:
             current = earlier[-1].archetype
         if not is_charged:
             return current
-        used = {each.round for each in contract.this_run if each.archetype == current}
+        used = {each.round for each in contract.charged if each.archetype == current}
         if shortfall.cost == "round" and len(used) < self._rounds:
             return current
 
@@ -116,6 +117,12 @@ class Briefer:
             objection = contract.judgment("reviewed")
         if objection:
             news.append(prompts.objection(objection))
+        asks = contract.pull.untold
+        if is_new or blocked_reason(last_words(contract)):  # Those are still to be dealt with.
+            asks = contract.pull.unanswered + asks
+        asked = forge_prompts.asked(asks)
+        if asked and contract.pull.is_open:
+            news.append(asked)
         if shortfall.for_worker:
             news.append(shortfall.for_worker)
         if news:

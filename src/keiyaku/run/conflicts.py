@@ -31,7 +31,7 @@ class Conflicts:
         self._workers = workers
         self._locks = ExitStack()
         self._held: set[int] = set()
-        self._count = 0
+        self._count: int | None = None
 
     def bring_in(self, setback: Setback) -> Shortfall | None:
         """Merge the target into the worktree. Returns None if that leaves nothing to resolve."""
@@ -40,6 +40,8 @@ class Conflicts:
         before = self._case.open()
         contract = deliver.bring_in_conflict(repo, before, author(before))
         assert contract.merge
+        if self._count is None:  # Those of an open pull request add up from loop to loop.
+            self._count = sum(each.cause == "conflict" for each in before.charged)
         self._count += 1
         is_within_bound = self._count <= MOST_FREE_CONFLICTS
         if not contract.merge.paths and is_within_bound:

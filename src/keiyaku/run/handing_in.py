@@ -8,12 +8,13 @@ from keiyaku.contract.record.entries import Actor, Setback
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.worktree import snapshot
 from keiyaku.errors import BadDelivery
-from keiyaku.run import prompts, review
+from keiyaku.run import forge_prompts, prompts, review
 from keiyaku.run.case import Case, author, is_delivered_since_briefing, last_words, unheard
 from keiyaku.run.conflicts import Conflicts
 from keiyaku.run.ending import LoopEnded
 from keiyaku.run.exam import for_worker as exam_words
 from keiyaku.run.exam.examiner import Examiner
+from keiyaku.run.pull_rounds import PullRounds
 from keiyaku.run.red_target import RedTarget
 from keiyaku.run.shortfall import AMENDED, OBJECTED, UNPROVEN, Shortfall
 from keiyaku.run.workers import RunWorkers
@@ -41,10 +42,12 @@ class HandingIn:
         self._archetypes = archetypes
         self._reviewer = reviewer
         self._red_target = red_target
+        self._pull = PullRounds(case)
         self._tip = ""  # Where the target stood when the work was last handed in.
 
     def try_to_land(self) -> Shortfall:
         """Deliver, verify and review. This ends the loop unless the worker has more to do."""
+        self._pull.look()
         shortfall = self._news(self._case.take_in()) or self._deliver()
         if shortfall and not self._defends_test_changes(shortfall):
             return shortfall
@@ -57,8 +60,9 @@ class HandingIn:
             if shortfall:
                 return shortfall
 
+        self._pull.reply()
         gate = self._gate(gates.REVIEWED) or self._gate(gates.PROVEN)
-        news = self._news(self._case.open())
+        news = self._news(self._case.open()) or self._pull.next_round()
         if news:
             return news
         if gate and gate.status == "unsatisfied":  # The same words again would change no mind.
@@ -121,11 +125,22 @@ class HandingIn:
         if setback.cause == "exam-outdated" or exam_words.failed_exam(contract):
             return self._after_the_exam(setback)
         if not setback.is_flaw:
-            raise LoopEnded("failed", setback.reason)
+            return self._after_obstacle(contract, setback)
         self._stop_at_red_target(contract, setback)
         if setback.cause == "conflict":
             return self._conflicts.bring_in(setback) or self._deliver_merged()
         return self._fell_short(setback.reason, prompts.setback(contract, setback), setback.cause)
+
+    def _after_obstacle(self, contract: Contract, setback: Setback) -> Shortfall | None:
+        """The only one that a loop can remove is somebody's commits on its pull request."""
+        merged = None
+        if setback.cause == "blocked" and contract.pushed:
+            merged = self._pull.bring_in_their_commits()
+        if not merged:
+            raise LoopEnded("failed", setback.reason)
+        if not merged.paths:
+            return self._deliver_merged()
+        return self._fell_short(setback.reason, forge_prompts.their_commits(merged))
 
     def _deliver_merged(self) -> Shortfall | None:
         since = self._progress_so_far()

@@ -20,6 +20,10 @@ def has_news(repo: Repository, contract: Contract) -> bool:
     heard = ended.heard or 0
     if max(contract.terms_news, contract.objection_news) > heard:
         return True
+    if contract.pull.is_given_up:
+        return False
+    if contract.proposed and contract.pull.untold:
+        return True
     setback = contract.setback
     if setback and not setback.is_flaw and setback.cause != "exam-outdated":
         return False

@@ -18,6 +18,7 @@ from keiyaku.run import slips
 from keiyaku.run.agenda import Agenda
 from keiyaku.run.bookkeeping import Books
 from keiyaku.run.exam.examiner import SharedExam
+from keiyaku.run.forge_watch import ForgeWatch
 from keiyaku.run.loop import ContractLoop
 from keiyaku.run.report import ContractReport, report_from_journal, total_cost
 from keiyaku.run.work_source import Race
@@ -65,13 +66,24 @@ class RunScheduler:
     def run(self, agenda: Agenda) -> None:
         """Go on until nothing runs and nothing is left. A watch waits for more."""
         heal(self._repo)
+        forges = ForgeWatch(self._repo, agenda.covers, self._progress)
+        if self._request.watch:
+            with forges.polling():
+                self._schedule(agenda, forges)
+            return
+        if self._request.tasks is not None:  # The loop of a named contract looks for itself.
+            forges.look(only_if_due=False)
+        self._schedule(agenda, forges)
+
+    def _schedule(self, agenda: Agenda, forges: ForgeWatch) -> None:
         with Listener(self._bell) as bell:
             while True:
+                forges.require_alive()
                 try:
                     self._obey(self._books.look())
                     self._follow_closed()
                     self._fill_slots(agenda)
-                    if self._is_over(agenda):
+                    if self._is_over(agenda, forges):
                         self._follow_closed()
                         return
                     self._wait(agenda, bell)
@@ -127,7 +139,7 @@ class RunScheduler:
         self._ended.put(future)
         ring(self._bell)
 
-    def _is_over(self, agenda: Agenda) -> bool:
+    def _is_over(self, agenda: Agenda, forges: ForgeWatch) -> bool:
         if self._running:
             if not self._last_wait or not self._last_wait.passed:
                 return False
@@ -138,7 +150,9 @@ class RunScheduler:
                 report = report_from_journal(self._repo, contract, workers, STOPPED)
                 self._note(replace(report, outcome="paused"), race.ids)
             return True
-        return bool(self.halt_reason()) or not self._request.watch or agenda.is_finished()
+        if self.halt_reason() or not self._request.watch:
+            return True
+        return agenda.is_finished() and not forges.owes_an_issue()
 
     def _wait(self, agenda: Agenda, bell: Listener) -> None:
         """Return once a race has ended, or something else may have changed."""

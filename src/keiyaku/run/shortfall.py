@@ -10,6 +10,7 @@ AMENDED = "amended"
 OBJECTED = "objected"
 OVERFULL = "overfull"
 INTERRUPTED = "interrupted"
+FORGE = "forge"
 
 # `round`: one of the archetype's rounds. `extra`: a new round, even if it has none left.
 # `free`: the same round goes on. `hand-over`: this archetype gets no more rounds.

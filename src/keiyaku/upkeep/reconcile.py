@@ -10,15 +10,18 @@ from msgspec import Struct
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.akuma.supervisor import lifecycle, relocate
 from keiyaku.checks.workspaces import disk
-from keiyaku.contract.commands import bind, deliver
+from keiyaku.contract.commands import bind
 from keiyaku.contract.commands.change import retry
 from keiyaku.contract.commands.heal import heal
 from keiyaku.contract.landing import watch
+from keiyaku.contract.record import forge_looks
 from keiyaku.contract.record.entries import Actor
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.views import pull_request
+from keiyaku.contract.views.status import views
 from keiyaku.contract.worktree import remove, repair
-from keiyaku.errors import KeiyakuError, Refused
+from keiyaku.errors import Fault, KeiyakuError, Refused
 from keiyaku.sandbox import main_checkout
 from keiyaku.sandbox.places import place_of, state_of
 from keiyaku.system.locks import Lock
@@ -140,6 +143,25 @@ def contracts(
         note = _what_became_of(repo, each)
         if note:
             yield note
+    for contract in forge_looks.contracts(repo):
+        if contract.owes_issue and (not only or only.id == contract.id):
+            yield _close_issue(repo, contract)
+
+
+def _tend(repo: Repository, contract: Contract) -> str:
+    """Ask the forge, and post what is owed there. Returns why that failed, if it did."""
+    from keiyaku.contract.landing import polling  # Most repairs need no forge's code.
+
+    return polling.tend(repo, contract.id).trouble
+
+
+def _close_issue(repo: Repository, contract: Contract) -> RepairNote:
+    issue = contract.bound.issue
+    trouble = _tend(repo, contract)
+    if trouble:
+        return RepairNote(contract.id, f"{issue} may still be open: {trouble}", ok=False)
+    note = repo.journal.get(contract.id).issue_note
+    return RepairNote(contract.id, note or f"{issue} is closed", ok=not note)
 
 
 def _adopt_orphans(repo: Repository, by: Actor) -> Iterator[RepairNote]:
@@ -164,7 +186,12 @@ def _clean_up(repo: Repository, contract: Contract, progress: Progress) -> Repai
 
 def _try_again(repo: Repository, contract: Contract, by: Actor) -> bool:
     """A verdict on the work stands. Only what was no fault of the delivery's is tried again."""
-    now = deliver.notice_merge(repo, repo.journal.get(contract.id))
+    trouble = ""
+    if contract.pushed:
+        trouble = _tend(repo, contract)
+    now = repo.journal.get(contract.id)
+    if trouble and not now.closed:
+        raise Fault("forge", f"the forge could not be asked: {trouble}")
     if now.landed and not contract.landed and now.pull_request:
         return True
     if now.closed or now.setback != contract.setback:
@@ -195,8 +222,13 @@ def _what_became_of(repo: Repository, delivered: _Delivered) -> RepairNote | Non
     now = repo.journal.get(delivered.before.id)
     if now.landed:
         return RepairNote(now.id, f"landed on {now.target} as {now.landed.commit[:12]}")
-    if now.setback and (delivered.retried or now.setback != delivered.before.setback):
+    is_new = delivered.retried or now.setback != delivered.before.setback
+    if now.setback and (is_new or now.pull.is_open):
         return RepairNote(now.id, now.setback.reason, now.setback.hint, ok=False)
+    wants = pull_request.wants(now)
+    if wants:
+        (view,) = views(repo, [now])
+        return RepairNote(now.id, f"{wants} on {now.pull_request}", view.next, ok=False)
     if delivered.retried:
         return RepairNote(now.id, "was tried again, and nothing blocks it now")
     return None

@@ -6,7 +6,7 @@ from msgspec import Struct, convert
 from msgspec.structs import asdict, replace
 
 from keiyaku.contract.commands.change import change, require_open
-from keiyaku.contract.landing import commit_message, own_commits, pull_requests
+from keiyaku.contract.landing import commit_message, own_commits
 from keiyaku.contract.record import entries as e
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
@@ -162,6 +162,9 @@ def bring_in_conflict(repo: Repository, contract: Contract, by: e.Actor) -> Cont
 
 
 def notice_merge(repo: Repository, contract: Contract) -> Contract:
-    if not contract.pushed:
+    """The contract, once a merge, a closing or a conflict of its pull request has been noticed."""
+    if contract.closed or not contract.pushed:
         return contract
-    return pull_requests.refresh(repo, contract)
+    from keiyaku.contract.landing import polling  # Other deliveries load no forge's code.
+
+    return polling.notice_end_or_conflict(repo, contract)

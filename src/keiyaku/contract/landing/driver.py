@@ -120,6 +120,10 @@ class Driver:
     def _clean_up(self, job: QueueJob) -> None:
         id = job.members[0].id
         remove.clean_up(self.repo, id, lambda line: self.repo.watchers.say(id, line))
+        if job.members[0].pushed:  # This comes last, so that a slow forge holds up no command.
+            from keiyaku.contract.landing import polling  # Other landings load no forge's code.
+
+            polling.tend(self.repo, id)
 
     def _start(
         self, key: str, members: Sequence[Contract], work: Callable[[QueueJob], None]
@@ -150,7 +154,8 @@ class Driver:
             finish_intents(self.repo, [c for c in self._contracts() if c.id in ids])
             for member in job.members:
                 hint = f"{known.hint}\ntry again with: keiyaku deliver {member.id}".lstrip()
-                steps.set_back(self.repo, member, Setback(cause, known.message, hint))
+                setback = Setback(cause, known.message, hint, outage=known.is_outage)
+                steps.set_back(self.repo, member, setback)
             if any(member.closed for member in job.members):
                 raise error
         except Exception:

@@ -10,7 +10,6 @@ from keiyaku.contract.landing import (
     commit_message,
     intents,
     local_swap,
-    pull_requests,
     push,
     task_files,
 )
@@ -80,5 +79,7 @@ def _propose(repo: Repository, member: Candidate) -> None:
         return
     (standing,) = repo.standings([contract], repo.settings(), member.parent)
     if standing.may_land:
+        from keiyaku.contract.landing import pull_requests  # Other landings load no forge's code.
+
         (tree,) = exam.trees_to_land(repo, [member])
         pull_requests.propose(repo, contract, member.parent, tree)

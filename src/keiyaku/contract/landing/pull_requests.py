@@ -1,90 +1,92 @@
-"""Landing by pull request, through `gh`. The forge is asked each time what has become of one."""
+"""Landing by pull request: opening one, updating it, and learning that it was merged or closed."""
 
-import os
-import re
 import shlex
-import subprocess
+from contextlib import suppress
 
-from msgspec import Struct, json
-
-from keiyaku.contract.landing import commit_message, late_landings
+from keiyaku.contract.landing import commit_message, description, head_branch, late_landings
+from keiyaku.contract.record import forge_looks
 from keiyaku.contract.record.entries import Proposed, Pushing, Setback
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.errors import Fault, KeiyakuError, Refused
-from keiyaku.git.commits import is_ancestor, public_commit, resolve
+from keiyaku.forge import address, registry
+from keiyaku.forge.model import Address, Forge, PullRequest
+from keiyaku.git.commits import is_ancestor, public_commit, resolve, tree_of
 from keiyaku.git.remote import RemoteBranch
-from keiyaku.git.run import outside_git
-from keiyaku.system.digests import digest
-
-GH_SECONDS = 120
 
 
-class Commit(Struct, frozen=True):
-    oid: str
+def address_of(repo: Repository, contract: Contract) -> Address:
+    assert contract.destination.shared
+    return address.of_git_remote(repo.git, contract.destination.shared.remote)
 
 
-class PullRequest(Struct, frozen=True, rename="camel"):
-    url: str
-    state: str  # OPEN, CLOSED or MERGED.
-    merge_commit: Commit | None = None
-    is_cross_repository: bool = False
+def connect(repo: Repository, contract: Contract) -> Forge:
+    return registry.connect(repo.world, address_of(repo, contract))
 
 
 def propose(repo: Repository, contract: Contract, parent: str, tree: str) -> None:
     """Push the work and open a pull request. After a crash, this finds the one that it opened."""
-    known = _find(repo, contract)
+    forge = connect(repo, contract)
+    known = find(repo, forge, contract)
     if known and _record_merge(repo, contract, known):
         return
-    head = _head(contract)
-    message = commit_message.compose(contract, repo.settings())
-    commit = public_commit(repo.git, tree, parent, message)
-    there = _replaceable(repo, contract, head)
-    if not repo.record(contract, Pushing(commit)):
+    commit = _push(repo, contract, parent, tree)
+    if not commit:
         return
-    complaint = head.push(repo.git, repo.git_dir, commit, only_from=there)
-    if complaint:
-        raise Fault("remote", f"could not push {head.name} to {head.remote}: {complaint}")
-    url = _open_or_update(repo, contract, known, message)
-    repo.record(contract, Proposed(url, commit))
+    assert contract.destination.shared
+    base = contract.destination.shared.name
+    title, body = description.compose(repo, contract, forge.address, parent)
+    if known and known.state == "open":
+        pull = known
+        forge.update_pull_request(pull.number, base, title, description.updated(pull.body, body))
+    else:
+        pull = forge.open_pull_request(head_branch.on_forge(repo, contract), base, title, body)
+    repo.record(contract, Proposed(pull.url, commit))
     # Somebody may have abandoned the contract while its pull request was being opened.
     if repo.journal.get(contract.id).state == "abandoned":
-        _patch(repo, url, state="closed")
+        forge.close_pull_request(pull.number)
 
 
-def _open_or_update(
-    repo: Repository, contract: Contract, known: PullRequest | None, message: str
-) -> str:
-    """Give the pull request the commit's message, and return its URL."""
-    from keiyaku.contract.terms.parse import fenced  # This loads markdown-it.
+def _push(repo: Repository, contract: Contract, parent: str, tree: str) -> str | None:
+    """The commit that the branch now holds, or None if the contract has moved on."""
+    head = head_branch.of(repo, contract)
+    there = _replaceable(repo, contract, head)
+    message = commit_message.compose(contract, repo.settings())
+    commit = public_commit(repo.git, tree, parent, message)
+    # The same work as a new commit would start the forge's CI again, and void its approvals.
+    if there and there in contract.pushed and _content(repo, there) == _content(repo, commit):
+        commit = there
+    if not repo.record(contract, Pushing(commit)):
+        return None
+    if commit == there:
+        return commit
+    complaint = head.push(repo.git, repo.git_dir, commit, only_from=there)
+    if complaint:
+        # This tells an outage, and a push of somebody else's just now, from a refusal.
+        _replaceable(repo, contract, head)
+        message = f"could not push {head.name} to {head.remote}: {complaint}"
+        raise Fault("push-refused", message, head_branch.fork_hint(repo, contract))
+    return commit
 
-    title, _, body = message.partition("\n\n")
-    # Inside a fence, an objective's `@name` notifies nobody and its `closes #1` closes nothing.
-    body = fenced(body, "text")
-    if known and known.state == "OPEN":
-        _patch(repo, known.url, title=title, body=body)
-        return known.url
-    assert contract.destination.shared
-    head = _head(contract)
-    options = [
-        f"--repo={_url(repo, head)}",
-        f"--base={contract.destination.shared.name}",
-        f"--head={head.name}",
-        f"--title={title}",
-        "--body-file=-",
-    ]
-    printed = _gh(repo, "pr", "create", *options, stdin=body)
-    return printed.split()[-1]
+
+def _content(repo: Repository, commit: str) -> tuple[str, str | None, str]:
+    message = repo.git("cat-file", "commit", commit).partition("\n\n")[2]
+    return tree_of(repo.git, commit), resolve(repo.git, f"{commit}^"), message
+
+
+def fetch_head(repo: Repository, head: RemoteBranch) -> str | None:
+    """Where the pull request's branch is now, or None if there is no such branch."""
+    with suppress(Refused):
+        head.fetch(repo.git, repo.git_dir)
+        return resolve(repo.git, head.tracking)
+    return None
 
 
 def _replaceable(repo: Repository, contract: Contract, head: RemoteBranch) -> str | None:
     """Where the branch is, provided that to replace it loses nobody's commits."""
-    try:
-        head.fetch(repo.git, repo.git_dir)
-    except Refused:  # There is no such branch.
+    there = fetch_head(repo, head)
+    if not there:
         return None
-    there = resolve(repo.git, head.tracking)
-    assert there
     assert contract.delivery
     if there in contract.pushed or is_ancestor(repo.git, there, contract.delivery.head):
         return there
@@ -93,25 +95,25 @@ def _replaceable(repo: Repository, contract: Contract, head: RemoteBranch) -> st
     raise Refused("foreign-commits", f"somebody else has pushed to {head.name}", hint)
 
 
-def refresh(repo: Repository, contract: Contract) -> Contract:
-    """The contract, once its pull request's merging or closing has been noticed."""
-    if contract.closed or not contract.pushed:
-        return contract
-    found = _find(repo, contract)
-    merged = found is not None and _record_merge(repo, contract, found)
-    if found and not merged and found.state != "OPEN" and contract.proposed:
+def refresh(repo: Repository, forge: Forge, contract: Contract) -> PullRequest | None:
+    """Record that it was merged or closed. Returns the pull request if it is neither."""
+    found = find(repo, forge, contract)
+    if not found or found.state == "open":
+        return found
+    if not _record_merge(repo, contract, found) and contract.pull.is_open:
         hint = f"open another with: keiyaku deliver {contract.id}"
         reason = f"{found.url} was closed without merging into {contract.target}"
         repo.record(contract, Setback("declined", reason, hint))
-    return repo.journal.get(contract.id)
+    return None
 
 
 def close(repo: Repository, contract: Contract) -> str:
     """Close it, or say why it may still be open. One that was merged lands the contract."""
     try:
-        found = _find(repo, contract)
-        if found and not _record_merge(repo, contract, found) and found.state == "OPEN":
-            _patch(repo, found.url, state="closed")
+        forge = connect(repo, contract)
+        found = find(repo, forge, contract)
+        if found and not _record_merge(repo, contract, found) and found.state == "open":
+            forge.close_pull_request(found.number)
     except KeiyakuError as error:
         return f"{contract.pull_request or 'any pull request of it'} stays open: {error.message}"
     return ""
@@ -119,70 +121,32 @@ def close(repo: Repository, contract: Contract) -> str:
 
 def _record_merge(repo: Repository, contract: Contract, pull: PullRequest) -> bool:
     """Whether it was merged into the target. Somebody may have given it another base."""
-    if pull.state != "MERGED":
+    if pull.state != "merged":
         return False
     tip = repo.tip(contract.destination, fetch=True)
     commit: str | None = tip
     if pull.merge_commit:
-        commit = resolve(repo.git, pull.merge_commit.oid)
+        commit = resolve(repo.git, pull.merge_commit)
     if not commit or not is_ancestor(repo.git, commit, tip):
         return False
+    if contract.bound.issue:
+        forge_looks.keep(repo, contract)  # Its issue is then closed, whatever happens next.
     late_landings.record_landing(repo, contract, commit)
     return True
 
 
-def _head(contract: Contract) -> RemoteBranch:
-    """The pull request's branch. It has a suffix, as another machine may use the same slug."""
-    assert contract.destination.shared
-    return RemoteBranch(
-        contract.destination.shared.remote,
-        f"keiyaku/{contract.slug}-{digest(contract.bound.at)[:6]}",
-    )
+def number_of(contract: Contract) -> int:
+    """Every forge ends a pull request's URL with its number."""
+    assert contract.pull_request
+    return int(contract.pull_request.rpartition("/")[2])
 
 
-def _url(repo: Repository, head: RemoteBranch) -> str:
-    """The remote's URL without any login, which would show in the list of processes."""
-    return re.sub(r"(?<=://)[^/@]*@", "", repo.git("config", f"remote.{head.remote}.url"))
-
-
-def _find(repo: Repository, contract: Contract) -> PullRequest | None:
-    head = _head(contract)
-    query = (f"--repo={_url(repo, head)}", f"--head={head.name}", "--state=all")
-    listed = _gh(repo, "pr", "list", *query, "--json=url,state,mergeCommit,isCrossRepository")
-    # Anybody's fork can have a branch of this name. `gh` lists the newest first.
-    found = [p for p in json.decode(listed, type=list[PullRequest]) if not p.is_cross_repository]
-    return min(found, key=lambda pull: pull.state != "OPEN", default=None)
-
-
-def _patch(repo: Repository, url: str, **fields: str) -> None:
-    host, owner, name, _, number = url.split("/")[-5:]
-    request = (f"--hostname={host}", "--method=PATCH", f"repos/{owner}/{name}/pulls/{number}")
-    _gh(repo, "api", *request, "--input=-", stdin=json.encode(fields).decode())
-
-
-def _gh(repo: Repository, *arguments: str, stdin: str = "") -> str:
-    quiet = {
-        "GH_PROMPT_DISABLED": "1",
-        "GH_NO_UPDATE_NOTIFIER": "1",
-        "NO_COLOR": "1",
-        "CLICOLOR_FORCE": "0",
-    }
-    try:
-        done = subprocess.run(
-            ["gh", *arguments],
-            cwd=repo.world.root,
-            env=outside_git(os.environ) | quiet,
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=GH_SECONDS,
-        )
-    except FileNotFoundError as error:
-        raise Fault(
-            "no-gh", "a pull request needs gh", "install it, then: gh auth login"
-        ) from error
-    except subprocess.TimeoutExpired as error:
-        raise Fault("gh", f"gh gave no answer in {GH_SECONDS} seconds") from error
-    if done.returncode:
-        raise Fault("gh", f"gh {arguments[0]} failed: {done.stderr.strip()}")
-    return done.stdout
+def find(repo: Repository, forge: Forge, contract: Contract) -> PullRequest | None:
+    """The one that is open, or else the newest. To ask by number is the cheaper way."""
+    is_here = (contract.pull_request or "").lower().startswith(f"{forge.address.url.lower()}/")
+    if contract.pull.is_open and is_here:
+        pull = forge.pull_request(number_of(contract))
+        if pull.state != "closed":
+            return pull
+    found = forge.pull_requests(head_branch.on_forge(repo, contract))
+    return min(found, key=lambda pull: pull.state != "open", default=None)

@@ -294,6 +294,7 @@ class Setback(Stamped, frozen=True, tag="setback"):
     paths: tuple[str, ...] = ()
     checks: tuple[CheckResult, ...] = ()
     before: tuple[str, ...] = ()  # Prerequisites that had not landed. It gets a new try after them.
+    outage: bool = False  # The remote or the forge could not be reached.
 
     @property
     def is_flaw(self) -> bool:
@@ -307,6 +308,7 @@ class Retried(Stamped, frozen=True, tag="retried"):
 class MergeBegun(Stamped, frozen=True, tag="merge"):
     tip: str
     paths: tuple[str, ...]
+    theirs: str = ""  # What was merged, if that is somebody's commit on the pull request's branch.
 
 
 class Comment(Struct, frozen=True):
@@ -366,6 +368,49 @@ class Proposed(Stamped, frozen=True, tag="proposed"):
     commit: str
 
 
+class FailedJob(Struct, frozen=True):
+    id: str
+    name: str
+    summary: str = ""
+    log: str = ""  # Its end.
+
+
+class JobsSeen(Stamped, frozen=True, tag="jobs-seen"):
+    """The CI jobs that now fail on the pull request's `commit`. With none, they no longer do."""
+
+    commit: str
+    failed: tuple[FailedJob, ...]
+    is_final: bool  # No other job is worth waiting for.
+
+
+class ForgeComment(Struct, frozen=True):
+    id: str
+    author: str
+    text: str
+    path: str = ""
+    line: int = 0
+    lines: str = ""  # The end of the piece of the diff that it is about.
+
+
+class Remarked(Stamped, frozen=True, tag="remarked"):
+    """People who may write to the repository have commented on the pull request."""
+
+    comments: tuple[ForgeComment, ...]
+    withdrawn: tuple[str, ...] = ()  # Earlier ones, resolved or deleted before a worker was told.
+
+
+class Replied(Stamped, frozen=True, tag="replied"):
+    """The pull request, which holds `commit`, has our answer to all that the worker was told of."""
+
+    commit: str
+
+
+class IssueSettled(Stamped, frozen=True, tag="issue-settled"):
+    """The issue that the merge dealt with is closed, unless `note` says why it cannot be."""
+
+    note: str = ""
+
+
 class Landed(Stamped, frozen=True, tag="landed"):
     commit: str
     note: str = ""
@@ -393,7 +438,7 @@ class Repaired(Stamped, frozen=True, tag="repaired"):
 
 
 class Cleaned(Stamped, frozen=True, tag="cleaned"):
-    """The last entry but for a revert. The worktree is gone, unless `kept` says why it is not."""
+    """The worktree is gone, unless `kept` says why not. Only a revert or an issue can follow."""
 
     rescued: str | None = None
     kept: str = ""
@@ -428,6 +473,10 @@ Entry = (
     | Overtaken
     | Pushing
     | Proposed
+    | JobsSeen
+    | Remarked
+    | Replied
+    | IssueSettled
     | Landed
     | Reverted
     | Abandoned

@@ -107,6 +107,8 @@ def _verified(contract: Contract, checked: bool, current: bool) -> Gate:
         cause = "the project's checks have changed"
         if checked:
             cause = "the target has moved"
+        if contract.proposed:
+            return Gate(VERIFIED, "stale", f"{cause} since its pull request was last updated")
         return Gate(VERIFIED, "stale", f"{cause}; the checks run again before it lands")
     return Gate(VERIFIED, "satisfied")
 

@@ -106,6 +106,9 @@ class Journal:
     def updated_since(self, moment: float) -> list[Contract]:
         return self._select("SELECT id FROM contracts WHERE updated >= ?", moment)
 
+    def last_number(self) -> int:
+        return int(self.db.query("SELECT coalesce(max(number), 0) FROM entries")[0][0])
+
     def count(self) -> int:
         return int(self.db.query("SELECT count(*) FROM contracts")[0][0])
 

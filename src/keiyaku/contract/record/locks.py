@@ -6,7 +6,7 @@ A process that holds a lock may wait only for one that comes later in this list:
 2. `run`
 3. `driver`
 4. `claim`
-5. `contract`
+5. `contract` or `forge`
 6. `check_run`
 7. a check's slot, and then its port (`checks/slots.py`)
 8. `worktrees`, `hidden_files`, `keepers` or the list of scratch directories (`checks/scratch.py`)
@@ -64,6 +64,10 @@ class Locks:
     def contract(self, id: str) -> Lock:
         """Held while a contract's worktree is read as a delivery, repaired or removed."""
         return Lock(self._locks / "contracts" / id.removeprefix("kei/"))
+
+    def forge(self, id: str) -> Lock:
+        """Held while the forge is asked about a contract, so that nothing is posted twice."""
+        return Lock(self._locks / "forge" / id.removeprefix("kei/"))
 
     def check_run(self, key: str) -> Lock:
         """Held while a check runs, so that others who want the same run wait for its result."""

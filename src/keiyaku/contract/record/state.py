@@ -7,6 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keiyaku.contract.record import entries as e
+from keiyaku.contract.record import pull_state
+from keiyaku.contract.record.pull_state import PullState
 from keiyaku.contract.record.run_options import RunOptions
 from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Arc, Terms
@@ -29,6 +31,8 @@ class Contract(Struct, frozen=True):
     arc: Arc | None = None
     briefings: tuple[e.Briefed, ...] = ()
     this_run: tuple[e.Briefed, ...] = ()  # Those of a run that has not ended.
+    # Those that count against the rounds. To wait for an open pull request renews none.
+    charged: tuple[e.Briefed, ...] = ()
     accounts: tuple[e.Account, ...] = ()
     last_run: e.RunEnded | None = None
     run_options: RunOptions | None = None
@@ -50,6 +54,8 @@ class Contract(Struct, frozen=True):
     left_open: str = ""
     pull_request: str | None = None
     proposed: bool = False  # The pull request holds the delivery as it now stands.
+    pull: PullState = PullState()
+    issue_note: str = ""  # Why its issue could not be closed.
     amended_by_worker: bool = False
     has_foreign_words: bool = False  # An amendment brought in words that are not the user's.
     landed: e.Landed | None = None
@@ -76,6 +82,24 @@ class Contract(Struct, frozen=True):
         if not self.task_seen:
             return ""
         return self.task_seen.stop
+
+    @property
+    def is_stalled_by_outage(self) -> bool:
+        """Whether only an outage keeps its delivery from its pull request."""
+        return self.destination.pull_request and self.setback is not None and self.setback.outage
+
+    @property
+    def owes_reply(self) -> bool:
+        """Whether its worker has answered what the forge asked, and no reply says so."""
+        if self.closed or self.question or not self.proposed or not self.pull.unanswered:
+            return False
+        return bool(self.accounts) and self.accounts[-1].at > self.briefings[-1].at
+
+    @property
+    def owes_issue(self) -> bool:
+        """Whether its pull request was merged, and its issue may still be open."""
+        is_merged = self.landed is not None and bool(self.pushed)
+        return is_merged and bool(self.bound.issue) and not self.pull.issue_is_settled
 
     @property
     def was_run(self) -> bool:
@@ -167,6 +191,7 @@ def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
     )
     contract = replace(contract, waives_proof=bound.waives_proof)
     for number, entry in rest:
+        contract = _with_pull(contract, entry)
         contract = replace(_apply(contract, entry), updated=entry.at)
         contract = _with_news(contract, entry)
         if isinstance(entry, e.Amended | e.Answered | e.Delivered | e.Retried):
@@ -176,6 +201,41 @@ def fold(id: str, numbered: Iterable[tuple[int, e.Entry]]) -> Contract:
         if isinstance(entry, e.ExamSet):
             contract = replace(contract, revision=number)
     return _with_review_if_held(contract)
+
+
+def _with_pull(c: Contract, entry: e.Entry) -> Contract:
+    """What an entry means for the pull request. `c` is the contract as it stood before it."""
+    number = c.news + 1
+    match entry:
+        case e.Proposed():
+            return replace(c, pull=pull_state.after_proposal(c.pull, entry.commit))
+        case e.JobsSeen():
+            return replace(c, pull=pull_state.with_jobs(c.pull, entry, number))
+        case e.Remarked():
+            return replace(c, pull=pull_state.with_comments(c.pull, entry, number))
+        case e.Replied():
+            return replace(c, pull=pull_state.after_reply(c.pull))
+        case e.IssueSettled():
+            return replace(c, pull=replace(c.pull, issue_is_settled=True), issue_note=entry.note)
+        case e.Setback(cause="declined"):
+            return replace(c, pull=replace(c.pull, is_open=False))
+        case e.Retried() if c.is_stalled_by_outage:
+            return replace(c, news=number)
+        case e.Delivered() if c.pull.is_open and _is_new_work_by_hand(c, entry):
+            return replace(c, pull=pull_state.after_work_by_hand(c.pull))
+        case e.Briefed():
+            pull = pull_state.after_briefing(c.pull, _heard(c, entry), entry.cause)
+            return replace(c, pull=pull, charged=(*c.charged, entry))
+        case e.RunEnded() if not c.pull.is_open:
+            return replace(c, charged=())
+        case e.RunEnded(outcome="failed") if not c.is_stalled_by_outage:
+            return replace(c, charged=(), pull=replace(c.pull, is_given_up=True))
+    return c
+
+
+def _is_new_work_by_hand(c: Contract, entry: e.Delivered) -> bool:
+    is_new = c.delivery is None or c.delivery.change != entry.change
+    return is_new and not is_at_work_on(c, entry.by)
 
 
 def _with_news(c: Contract, entry: e.Entry) -> Contract:
@@ -189,6 +249,8 @@ def _with_news(c: Contract, entry: e.Entry) -> Contract:
         case e.Judged(gate="reviewed"):
             return replace(c, objection_news=0)
         case e.TaskSeen():
+            return replace(c, news=number)
+        case e.JobsSeen() | e.Remarked() if any(ask.news == number for ask in c.pull.asks):
             return replace(c, news=number)
         case e.Amended() | e.Setback() if c.delivered_news is not None:
             return replace(c, news=number)

@@ -56,16 +56,18 @@ class Candidate(Struct, frozen=True):
         return bool(self.contract.terms.test_changes or accepted(self.contract))
 
 
+def conflict(contract: Contract, paths: tuple[str, ...]) -> Setback:
+    reason = f"it conflicts with {contract.target} in {first_few(paths)}"
+    hint = f"bring it into the worktree with: keiyaku deliver {contract.id} --materialize-conflict"
+    return Setback("conflict", reason, hint, paths)
+
+
 def candidate(
     repo: Repository, settings: Settings, contract: Contract, parent: str, head: str, base: str
 ) -> Candidate | Setback:
     merged = merge(repo.git, parent, head, base)
     if merged.conflicts:
-        reason = f"it conflicts with {contract.target} in {first_few(merged.conflicts)}"
-        hint = (
-            f"bring it into the worktree with: keiyaku deliver {contract.id} --materialize-conflict"
-        )
-        return Setback("conflict", reason, hint, merged.conflicts)
+        return conflict(contract, merged.conflicts)
     changed = changes(repo.git, parent, merged.tree)
     if not changed:
         reason = f"{contract.target} already holds all of this change"

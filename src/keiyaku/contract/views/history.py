@@ -95,9 +95,8 @@ def summary(entry: e.Entry) -> str:
         case e.Setback():
             return entry.reason
         case e.MergeBegun():
-            return (
-                f"{entry.tip[:12]} brought into the worktree; conflicts: {first_few(entry.paths)}"
-            )
+            commit = entry.theirs or entry.tip
+            return f"{commit[:12]} brought into the worktree; conflicts: {first_few(entry.paths)}"
         case e.Judged():
             verdict = "unsatisfied"
             if entry.satisfied:
@@ -110,7 +109,17 @@ def summary(entry: e.Entry) -> str:
             return f"the target moved to {entry.tip[:12]} first"
         case e.Proposed():
             return entry.url
-        case e.Pushing() | e.Landed():
+        case e.JobsSeen():
+            names = first_few([job.name for job in entry.failed]) or "none"
+            return f"failing on {entry.commit[:12]}: {names}"
+        case e.Remarked():
+            parts = [f"{each.author}: {one_line(each.text)}" for each in entry.comments]
+            if entry.withdrawn:
+                parts.append(f"{len(entry.withdrawn)} resolved or deleted")
+            return one_line("; ".join(parts), 400)
+        case e.IssueSettled():
+            return entry.note or "its issue is closed"
+        case e.Pushing() | e.Replied() | e.Landed():
             return entry.commit
         case e.Reverted():
             return f"by {entry.contract}, as {entry.commit[:12]}"
@@ -119,7 +128,7 @@ def summary(entry: e.Entry) -> str:
         case e.Repaired():
             return entry.summary
         case e.Cleaned():
-            parts = (entry.kept or "worktree removed", entry.rescued, entry.private_directory)
+            parts = [entry.kept or "worktree removed", entry.rescued or "", entry.private_directory]
             return "; ".join(filter(None, parts))
     return ""
 

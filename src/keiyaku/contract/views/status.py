@@ -14,6 +14,7 @@ from keiyaku.contract.record.state import Contract, State
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms import paths
 from keiyaku.contract.terms.model import Arc
+from keiyaku.contract.views import pull_request
 from keiyaku.evidence.concerns.model import NEED_A_REVIEW, Concern
 from keiyaku.git.commits import refs
 from keiyaku.git.worktree import branch_of
@@ -59,6 +60,8 @@ class ContractView(Struct, frozen=True):
     retarget: str = ""  # How it can go on, if its target is gone.
     reverts: str | None = None  # The contract whose landing it undoes.
     reverted_by: str | None = None
+    forge_wants: str = ""  # Failed CI and unanswered comments on its pull request.
+    forge_doubt: str = ""  # How old our knowledge of that is, if the forge is out of reach.
     # What its workers have cost. Only `status`, `show` and `ls` look that up.
     cost_usd: float | None = None
     cost_estimated: bool = False
@@ -153,13 +156,15 @@ def _view(
         rescued=contract.rescued,
         arc=contract.arc,
         updated=contract.updated,
-        notes=_notes(contract, standing, states),
+        notes=_notes(contract, standing, states) + pull_request.open_issue(repo, contract),
         concerns=contract.concerns,
         question=_question(contract),
         held=_held(contract, standing),
         next=_next(contract, standing),
         reverts=reverts,
         reverted_by=reverted_by,
+        forge_wants=pull_request.wants(contract),
+        forge_doubt=pull_request.doubt(repo, contract),
     )
 
 
@@ -181,7 +186,8 @@ def _next(contract: Contract, standing: Standing) -> str:
         return contract.task_seen.hint
     if _question(contract):
         return f"keiyaku answer {contract.id} TEXT"
-    if held:
+    is_asked = contract.proposed and not contract.closed and contract.pull.untold
+    if held or is_asked:
         return f"keiyaku run {contract.id}"
     return ""
 
@@ -193,7 +199,7 @@ def _notes(contract: Contract, standing: Standing, states: dict[str, State]) -> 
     if contract.cleaned and contract.cleaned.kept:
         notes.append(f"the worktree stays: {contract.cleaned.kept}")
     notes += _ignored_work(contract)
-    notes.append(contract.left_open)
+    notes += [contract.left_open, contract.issue_note]
     for id in standing.waits_for:
         if states[id] == "abandoned" and not contract.closed:
             command = f"keiyaku amend {contract.id} --clear-after"
@@ -230,6 +236,12 @@ def _ignored_work(contract: Contract) -> list[str]:
 
 
 def situation(view: ContractView) -> str:
+    if view.forge_doubt:
+        return f"{_situation(view)} ({view.forge_doubt})"
+    return _situation(view)
+
+
+def _situation(view: ContractView) -> str:
     if view.question:
         return f"{view.state}, and waits for an answer"
     if view.held and not any(gate.status == "unsatisfied" for gate in view.gates):
@@ -243,6 +255,8 @@ def situation(view: ContractView) -> str:
     if view.queued:
         awaiting = view.queued_for or "its turn"
         return f"delivered, and number {view.place or 1} in the queue, waiting for {awaiting}"
+    if view.proposed and view.forge_wants:
+        return f"delivered, but on {view.pull_request}: {view.forge_wants}"
     if view.proposed:
         return f"delivered, and waits for {view.pull_request} to be merged"
     objected = [gate.name for gate in view.gates if gate.status == "unsatisfied"]
