@@ -32,7 +32,7 @@ esac
 echo 'Done, @maintainer. Closes #99'
 """
 RUN = ("--worker", "worker", "--check", "test -e hello.txt", "--gates", "verified")
-STEPS = "proposed|jobs-seen|remarked|merge|account|replied|landed|issue-settled"
+STEPS = "proposed|jobs-seen|remarked|merge|briefed|account|replied|landed|issue-settled"
 
 
 class Watch:
@@ -174,7 +174,7 @@ def test_status_and_reconcile_tell_the_truth_without_a_run(project, github):
     head = github.pull(1)["head"]["sha"]
     github.job(head, "unit", "failure", log="early\n" * 500 + "```\nassert 1 == 2")
     github.job(head, "flaky", "failure", log="lost")
-    github.comment(1, "Why?\n<!-- keiyaku post: abc -->")
+    github.comment(1, "Why?\n<!-- keiyaku-post: abc -->")
     github.comment(1, "From the token's owner", by="bot")
     resolved = github.review(1, "Never mind", path="hello.txt")
     board = said(project, "status")

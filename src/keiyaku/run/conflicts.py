@@ -51,7 +51,21 @@ class Conflicts:
         cost: Cost = "round"
         if has_moved and is_within_bound:
             cost = "free"
+        return self._shortfall(contract, setback, cost)
 
+    def left_untold(self, contract: Contract) -> Shortfall | None:
+        """A run was killed after it had brought a conflict in, and before it told the worker."""
+        setback = contract.setback
+        merge = contract.merge
+        if not setback or setback.cause != "conflict" or not merge or merge.theirs:
+            return None
+        if not contract.briefings or merge.at < contract.briefings[-1].at:
+            return None
+        self._wait_for_turn(setback)
+        return self._shortfall(contract, setback, "free")
+
+    def _shortfall(self, contract: Contract, setback: Setback, cost: Cost) -> Shortfall:
+        assert contract.merge
         other_side = self._other_side(contract)
         reason = setback.reason
         if other_side:

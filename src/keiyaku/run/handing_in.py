@@ -101,6 +101,10 @@ class HandingIn:
             if not self._is_on_its_way(contract):
                 deliver.deliver(self._repo, contract, True, author(contract))
         except BadDelivery as refusal:
+            if refusal.code == "unresolved":
+                untold = self._conflicts.left_untold(contract)
+                if untold:
+                    return untold
             return self._fell_short(refusal.message, f"Your work was refused: {refusal}")
         return self._wait_for_queue(since)
 

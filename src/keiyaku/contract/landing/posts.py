@@ -20,7 +20,7 @@ from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.text import counted, first_few, one_line
 
 LONGEST_WORDS = 8_000
-_MARK = lazy_pattern(r"<!-- keiyaku post: (\w+) -->")
+_MARK = lazy_pattern(r"<!-- keiyaku-post: (\w+) -->")
 
 
 def key_in(remark: Remark) -> str:
@@ -41,7 +41,7 @@ def _is_posted(forge: Forge, remarks: Sequence[Remark], key: str) -> bool:
 
 
 def _marked(text: str, key: str) -> str:
-    return f"{text}\n\n<!-- keiyaku post: {key} -->"
+    return f"{text}\n\n<!-- keiyaku-post: {key} -->"
 
 
 def reply(repo: Repository, forge: Forge, contract: Contract) -> None:
@@ -78,7 +78,7 @@ def _subjects(contract: Contract, asks: list[Ask]) -> str:
     if authors:
         parts.append(f"{counted(len(authors), 'comment')} by {first_few(sorted(set(authors)))}")
     if any(ask.subject is None for ask in asks):
-        parts.append(f"the conflict with {contract.destination.name}")
+        parts.append(f"the conflict with {contract.destination.branch}")
     return " and ".join(parts)
 
 
