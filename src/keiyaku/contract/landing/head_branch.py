@@ -8,6 +8,7 @@ from keiyaku.contract.record.store import Repository
 from keiyaku.errors import Refused
 from keiyaku.forge import address
 from keiyaku.forge.model import Address, Head
+from keiyaku.git.commits import resolve
 from keiyaku.git.remote import BranchAtPushUrl, RemoteBranch
 from keiyaku.git.run import Git
 from keiyaku.system.digests import digest
@@ -16,7 +17,7 @@ from keiyaku.system.digests import digest
 def of(repo: Repository, contract: Contract) -> RemoteBranch:
     """Its name has a suffix, as another machine may use the same slug."""
     name = f"keiyaku/{contract.slug}-{digest(contract.bound.at)[:6]}"
-    remote = _push_remote(repo.git, contract)
+    remote = _holder(repo.git, contract, name) or _push_remote(repo.git, contract)
     url = repo.git("remote", "get-url", "--push", "--", remote)
     if url != repo.git("remote", "get-url", "--", remote):
         return BranchAtPushUrl(remote, name, url)
@@ -49,6 +50,19 @@ def fork_hint(repo: Repository, contract: Contract) -> str:
                 f"git -C {root} config {key} {shlex.quote(remote)}"
             )
     return ""
+
+
+def _holder(git: Git, contract: Contract, name: str) -> str:
+    """An open pull request cannot change its head, whatever git's settings have come to say."""
+    if not contract.pull.is_open:
+        return ""
+    holders = []
+    for remote in git("remote").splitlines():
+        if resolve(git, RemoteBranch(remote, name).tracking):
+            holders.append(remote)
+    if len(holders) != 1:
+        return ""
+    return holders[0]
 
 
 def _push_remote(git: Git, contract: Contract) -> str:
