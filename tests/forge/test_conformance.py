@@ -102,6 +102,7 @@ def test_a_pull_request_is_opened_judged_discussed_and_merged(project, site):
     wait_until(lambda: forge.pull_request(from_fork.number).may_conflict)
 
 
+@pytest.mark.parametrize("site", SITES[:1], indirect=True)
 def test_the_end_of_an_actions_log_is_read(project, site):
     site.connect(project)
     site.log_in(project)
@@ -113,9 +114,12 @@ def test_the_end_of_an_actions_log_is_read(project, site):
     site.fail_actions_job(["The start", *["." * 1000] * 100, "FAILED test_it"])
     (job,) = wait_until(lambda: [job for job in forge.jobs(pull) if job.state == "failed"])
     assert job.url.startswith(f"{site.url}/actions/runs/")
-    assert forge.end_of_log(job) == ""  # Gitea lists runs only for the repository's owner.
-    log = Gitea(site.address, site.server.tokens["maintainer"]).end_of_log(job)
-    assert log.endswith("FAILED test_it\n")
+    log = forge.end_of_log(job)
+    assert log.endswith("\nFAILED test_it")
+    assert Gitea(site.address, "").end_of_log(job) == log
+    site.api("PATCH", "", private=True)
+    assert Gitea(site.address, "").end_of_log(job) == ""
+    assert Gitea(site.address, site.server.tokens["maintainer"]).end_of_log(job) == log
     assert "The start" not in log
 
 

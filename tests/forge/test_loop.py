@@ -7,9 +7,10 @@ import time
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from keiyaku import World, task_link
-from keiyaku.contract.landing import polling
+from keiyaku.contract.landing import polling, posts, pull_news
 from keiyaku.contract.record import entries as e
 from keiyaku.contract.record import forge_looks
 from keiyaku.contract.record.pull_state import Ask
@@ -275,6 +276,30 @@ def test_a_watch_outlasts_outages_and_an_issue_is_closed_after_cleaning(project,
     follow(project, receipt, "contract/views/pull_request: keiyaku reconcile")
     assert (github.issue(issue)["state"], len(github.comments(issue))) == ("closed", 1)
     assert forge_looks.contracts(watch.repo) == []
+
+
+@pytest.mark.needs("gh")
+def test_neither_a_cancelled_job_nor_a_lost_log_holds_a_failure_back(project, github, monkeypatch):
+    github.connect(project)
+    id = proposed(project).id
+    repo = task_link.repository(World.at(project.root))
+    head = github.pull(1)["head"]["sha"]
+
+    def failures():
+        polling.look(repo, id)
+        return [(ask.subject.name, ask.subject.log) for ask in repo.journal.get(id).pull.untold]
+
+    github.job(head, "3.12", "failure", log="red")
+    github.job(head, "3.13", "cancelled")
+    assert failures() == [("3.12", "red")]
+    github.job(head, "lint", "failure", log="out of reach")
+    github.outage = "/logs"
+    assert failures() == [("3.12", "red")]
+    monkeypatch.setattr(pull_news, "PATIENCE_SECONDS", 0)
+    assert failures() == [("3.12", "red"), ("lint", "")]
+
+    unnoted = replace(repo.journal.get(id), pull_request=None, landed=e.Landed(head))
+    assert posts._done(unnoted) == f"Done, and merged as {head}."
 
 
 def test_what_is_quoted_is_bounded():

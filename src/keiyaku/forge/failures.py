@@ -25,6 +25,13 @@ def of_status(address: Address, status: int, headers: Mapping[str, str], said: s
     return Refused("forge", message, status=status)
 
 
+def seconds_until(reset: str) -> float:
+    """For a header that says when a rate limit ends, in seconds since 1970."""
+    if not reset.isdecimal():
+        return 0
+    return min(max(int(reset) - time.time(), 1), LONGEST_WAIT)
+
+
 def retry_seconds(headers: Mapping[str, str]) -> float:
     """`Retry-After` holds a number of seconds, or a date."""
     value = {name.lower(): value for name, value in headers.items()}.get("retry-after", "").strip()

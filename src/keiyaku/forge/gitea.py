@@ -1,5 +1,6 @@
 """Gitea and Forgejo."""
 
+import re
 from contextlib import suppress
 from datetime import datetime
 from typing import Literal
@@ -7,10 +8,11 @@ from urllib.parse import quote, urljoin
 
 from keiyaku.errors import Refused
 from keiyaku.forge import gitea_api as wire
-from keiyaku.forge.model import Address, ForgeJob, Head, Issue, PullRequest, Remark
+from keiyaku.forge import job_logs
+from keiyaku.forge.model import Address, ForgeJob, Head, Issue, JobState, PullRequest, Remark
 
 WRITING = ("write", "admin", "owner")
-JOB_STATES: dict[str, Literal["pending", "passed", "failed"]] = {
+JOB_STATES: dict[str, JobState] = {
     "success": "passed",
     "skipped": "passed",
     "warning": "passed",
@@ -71,28 +73,39 @@ class Gitea:
         return ForgeJob(f"{commit}:{status.id}", status.context, state, url, status.description)
 
     def end_of_log(self, job: ForgeJob) -> str:
-        """Only Actions keeps logs. The job's URL is compared with those that the API lists."""
-        run_page, _, _ = _actions_page(job.url).partition("/jobs/")
-        if not run_page or not job.url.lower().startswith(f"{self.address.url}/".lower()):
+        """Only Actions keeps logs. Of the job's URL, nothing but its two numbers is used."""
+        pattern = re.escape(self.address.url) + r"/actions/runs/([0-9]+)/jobs/([0-9]+)"
+        link = re.fullmatch(pattern, job.url, re.IGNORECASE)
+        if not link:
             return ""
-        actions = f"{self._repo}/actions"
-        commit = job.id.partition(":")[0]
-        # Only an owner may list runs, older servers have no such API, and logs expire.
+        page = f"actions/runs/{link[1]}/jobs/{link[2]}"
+        # Older servers have no such API, and logs expire.
         with suppress(Refused):
-            runs = self._api.get(f"{actions}/runs", wire.Runs, head_sha=commit, limit=50)
-            for run in runs.workflow_runs:
-                if _actions_page(run.html_url) == run_page:
-                    return self._log_in_run(run, _actions_page(job.url))
+            run = self._run_id(job.id.partition(":")[0], link[1])
+            log = self._log_in_run(run, f"/{self.address.path}/{page}".lower())
+            if log:
+                return job_logs.of_actions(log)
+        with suppress(Refused):
+            return job_logs.of_actions(self._api.public_tail(f"{page}/logs"))
         return ""
 
-    def _log_in_run(self, run: wire.Linked, job_page: str) -> str:
+    def _run_id(self, commit: str, in_link: str) -> int:
+        """Gitea 1.25 lists runs only for an owner. A later one has the id in its links."""
+        with suppress(Refused):
+            path = f"{self._repo}/actions/runs"
+            for run in self._api.get(path, wire.Runs, head_sha=commit, limit=50).workflow_runs:
+                if _actions_page(run.html_url) == in_link:
+                    return run.id
+        return int(in_link)
+
+    def _log_in_run(self, run: int, job_page: str) -> str:
         actions = f"{self._repo}/actions"
         seen: set[wire.Linked] = set()
         page = 1
         while True:
-            jobs = self._api.get(f"{actions}/runs/{run.id}/jobs", wire.Jobs, page=page).jobs
+            jobs = self._api.get(f"{actions}/runs/{run}/jobs", wire.Jobs, page=page).jobs
             for job in jobs:
-                if _actions_page(job.html_url) == job_page:
+                if job.html_url.lower().endswith(job_page):
                     return self._api.tail(f"{actions}/jobs/{job.id}/logs")
             if seen.issuperset(jobs):
                 return ""

@@ -1,8 +1,7 @@
 """Requests to the API of Gitea or Forgejo, and the shapes of its answers."""
 
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from typing import Any, TypeVar
@@ -13,14 +12,12 @@ import requests
 from msgspec import Struct
 
 from keiyaku.errors import Refused
-from keiyaku.forge import failures
+from keiyaku.forge import failures, job_logs
 from keiyaku.forge.model import Address, Unavailable
 
 TIMEOUTS = (15, 60)  # To connect, and for each read.
 PAGE_SIZE = 50
 MOST_REDIRECTS = 3
-LOG_BYTES = 64 * 1024
-LOG_SECONDS = 60
 
 
 class Numbered(Struct, frozen=True):
@@ -164,20 +161,27 @@ class Api:
         return list(found.values())
 
     def tail(self, path: str) -> str:
-        """The end of a text of any size. Nothing, if that takes too long to reach."""
-        deadline = time.monotonic() + LOG_SECONDS
-        end = b""
         with self._request("GET", path) as response:
-            for chunk in response.iter_content(LOG_BYTES):
-                end = (end + chunk)[-LOG_BYTES:]
-                if time.monotonic() > deadline:
-                    return ""
-        return end.decode(errors="replace")
+            return job_logs.end_of(response.iter_content(job_logs.MOST_BYTES))
+
+    def public_tail(self, page: str) -> str:
+        """The end of a download from the repository's web pages, which take no token."""
+        with self._answer("GET", f"{self._address.url}/{page}", {}) as response:
+            if not response.headers.get("Content-Type", "").startswith("text/plain"):
+                return ""
+            return job_logs.end_of(response.iter_content(job_logs.MOST_BYTES))
+
+    def _request(
+        self, method: str, path: str, **options: Any
+    ) -> AbstractContextManager[requests.Response]:
+        return self._answer(method, self._root + path, options | {"auth": self._sign})
 
     @contextmanager
-    def _request(self, method: str, path: str, **options: Any) -> Iterator[requests.Response]:
+    def _answer(
+        self, method: str, url: str, options: dict[str, Any]
+    ) -> Iterator[requests.Response]:
         try:
-            with self._followed(method, self._root + path, options) as response:
+            with self._followed(method, url, options) as response:
                 if response.status_code >= 300:
                     status = response.status_code
                     said = self._complaint(response)
@@ -197,7 +201,6 @@ class Api:
             response = self._session.request(
                 method,
                 url,
-                auth=self._sign,
                 timeout=TIMEOUTS,
                 allow_redirects=False,
                 stream=True,

@@ -10,11 +10,13 @@ from keiyaku.errors import Refused
 from keiyaku.forge import github_shapes as wire
 from keiyaku.forge import job_logs
 from keiyaku.forge.github_api import Api
-from keiyaku.forge.model import Address, ForgeJob, Head, Issue, PullRequest, Remark
+from keiyaku.forge.model import Address, ForgeJob, Head, Issue, JobState, PullRequest, Remark
 
-# All else is pending. A job that was cancelled, went stale or waits for somebody's approval has
-# not passed, but says nothing against the work: one failure in a matrix cancels all its siblings.
-JOB_STATES: dict[str, Literal["passed", "failed"]] = {
+# All else is pending. One failure in a matrix cancels all its siblings.
+JOB_STATES: dict[str, JobState] = {
+    "cancelled": "idle",
+    "stale": "idle",
+    "action_required": "idle",
     "success": "passed",
     "neutral": "passed",
     "skipped": "passed",

@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, TypeVar
@@ -14,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from keiyaku.errors import Fault, KeiyakuError, Refused
-from keiyaku.forge import failures
+from keiyaku.forge import failures, job_logs
 from keiyaku.forge import github_shapes as wire
 from keiyaku.forge.model import Address, Unavailable
 from keiyaku.git.run import outside_git
@@ -22,7 +21,6 @@ from keiyaku.system.text import one_line
 
 GH_SECONDS = 120
 PAGE_SIZE = 100
-LOG_BYTES = 256 * 1024
 RATE_LIMIT_SECONDS = 60  # What GitHub asks for when no header says.
 NOT_LOGGED_IN = 4  # An exit code of gh.
 OWN_HOSTS = ("github.com", "github.localhost")  # gh takes any other for GitHub Enterprise.
@@ -179,10 +177,9 @@ class Api:
         if not is_used_up and answer.status != 429 and "rate limit" not in said.lower():
             return None
         wait = failures.retry_seconds(answer.headers)
-        reset = answer.headers.get("x-ratelimit-reset", "")
         # Every answer has a reset time. It says nothing about a secondary limit.
-        if not wait and is_used_up and reset.isdecimal():
-            wait = min(max(int(reset) - time.time(), 1), failures.LONGEST_WAIT)
+        if not wait and is_used_up:
+            wait = failures.seconds_until(answer.headers.get("x-ratelimit-reset", ""))
         message = f"{self._address.host} limits our rate: {one_line(said, 300)}"
         return Unavailable(message, wait or RATE_LIMIT_SECONDS)
 
@@ -210,7 +207,7 @@ def _read_head(output: IO[bytes]) -> tuple[int, dict[str, str]]:
 def _read_end(output: IO[bytes]) -> bytes:
     start = output.tell()
     size = output.seek(0, os.SEEK_END)
-    output.seek(max(start, size - LOG_BYTES))
+    output.seek(max(start, size - job_logs.MOST_BYTES))
     return output.read()
 
 

@@ -1,6 +1,5 @@
 """Requests to GitLab's API through python-gitlab, which is never left to retry or to wait."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -11,14 +10,12 @@ import msgspec
 import requests
 
 from keiyaku.errors import Refused
-from keiyaku.forge import failures
+from keiyaku.forge import failures, job_logs
 from keiyaku.forge import gitlab_shapes as wire
 from keiyaku.forge.model import Address, Unavailable
 
 TIMEOUT = 60
 PAGE_SIZE = 100
-LOG_BYTES = 256 * 1024
-LOG_SECONDS = 60
 RATE_LIMIT_SECONDS = 60  # Some of GitLab's limits send no header.
 
 Shape = TypeVar("Shape")
@@ -60,15 +57,8 @@ class Api:
         return list(found.values())
 
     def tail(self, path: str) -> str:
-        """Empty if the log is so long that its end does not come in time."""
-        end = b""
-        deadline = time.monotonic() + LOG_SECONDS
         with self._request("get", path, streamed=True) as response:
-            for chunk in response.iter_content(LOG_BYTES):
-                end = (end + chunk)[-LOG_BYTES:]
-                if time.monotonic() > deadline:
-                    return ""
-        return end.decode(errors="replace")
+            return job_logs.end_of(response.iter_content(job_logs.MOST_BYTES))
 
     @contextmanager
     def _request(self, method: str, path: str, **options: Any) -> Iterator[requests.Response]:
@@ -106,11 +96,8 @@ class Api:
 
 
 def _seconds_to_wait(response: requests.Response) -> float:
-    wait = failures.retry_seconds(response.headers)
-    reset = response.headers.get("ratelimit-reset", "")
-    if not wait and reset.isdecimal():
-        wait = min(max(int(reset) - time.time(), 1), failures.LONGEST_WAIT)
-    return wait or RATE_LIMIT_SECONDS
+    reset = failures.seconds_until(response.headers.get("ratelimit-reset", ""))
+    return failures.retry_seconds(response.headers) or reset or RATE_LIMIT_SECONDS
 
 
 def _said(response: requests.Response) -> str:

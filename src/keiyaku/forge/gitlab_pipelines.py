@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
 from urllib.parse import quote
 
 from keiyaku.errors import Refused
 from keiyaku.forge import gitlab_shapes as wire
 from keiyaku.forge import job_logs
 from keiyaku.forge.gitlab_api import Api
-from keiyaku.forge.model import ForgeJob
+from keiyaku.forge.model import ForgeJob, JobState
 
 MOST_LEVELS = 3  # Of pipelines that other pipelines trigger.
 
@@ -92,12 +91,13 @@ def _job(project: int, job: wire.Job, above: tuple[str, ...] = ()) -> ForgeJob:
     )
 
 
-def _state(job: wire.Job) -> Literal["pending", "passed", "failed"]:
-    """A job that was cancelled, or waits to be started by hand, says nothing against the work."""
+def _state(job: wire.Job) -> JobState:
     if job.status in ("success", "skipped"):
         return "passed"
     if job.allow_failure and job.status in ("failed", "canceled", "manual"):
         return "passed"
     if job.status == "failed":
         return "failed"
+    if job.status in ("canceled", "manual"):
+        return "idle"
     return "pending"

@@ -1,11 +1,26 @@
 """The end of a CI job's log, as plain text."""
 
 import re
+import time
+from collections.abc import Iterable
 
+MOST_BYTES = 256 * 1024
 MOST_CHARACTERS = 64 * 1024
+DOWNLOAD_SECONDS = 60
 
 _COLOURS = r"\x1b\[[0-?]*[ -/]*[@-~]"
 _TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+Z"
+
+
+def end_of(download: Iterable[bytes]) -> str:
+    """Empty if the log is so long that its end does not come in time."""
+    deadline = time.monotonic() + DOWNLOAD_SECONDS
+    end = b""
+    for chunk in download:
+        end = (end + chunk)[-MOST_BYTES:]
+        if time.monotonic() > deadline:
+            return ""
+    return end.decode(errors="replace")
 
 
 def of_actions(log: str) -> str:

@@ -43,12 +43,17 @@ class PullRequest(Struct, frozen=True):
     may_conflict: bool = False
 
 
+# What is skipped or allowed to fail has passed. An idle job was cancelled or waits for a person:
+# it says nothing of the work, and nobody need wait for it.
+JobState = Literal["pending", "idle", "passed", "failed"]
+
+
 class ForgeJob(Struct, frozen=True):
     """The latest try of a CI job on one commit, or a status that an outside service set there."""
 
     id: str  # Another try of the same job has another id.
     name: str
-    state: Literal["pending", "passed", "failed"]  # What is skipped or allowed to fail has passed.
+    state: JobState
     url: str = ""
     summary: str = ""
 

@@ -82,9 +82,15 @@ def _subjects(contract: Contract, asks: list[Ask]) -> str:
     return " and ".join(parts)
 
 
+def _done(contract: Contract) -> str:
+    assert contract.landed
+    if not contract.pull_request:  # A kill came between its opening and our note of that.
+        return f"Done, and merged as {contract.landed.commit}."
+    return f"Done in {contract.pull_request}, merged as {contract.landed.commit}."
+
+
 def close_issue(repo: Repository, contract: Contract) -> None:
     """The forge has often closed it already, and then nothing is posted."""
-    assert contract.landed
     note = ""
     try:
         where, number = address.of_link(contract.bound.issue)
@@ -94,8 +100,7 @@ def close_issue(repo: Repository, contract: Contract) -> None:
         if forge.issue(number).state == "open":
             key = digest(contract.bound.at, contract.bound.issue)[:16]
             if not _is_posted(forge, forge.issue_remarks(number), key):
-                text = f"Done in {contract.pull_request}, merged as {contract.landed.commit}."
-                forge.comment_on_issue(number, _marked(text, key))
+                forge.comment_on_issue(number, _marked(_done(contract), key))
             forge.close_issue(number)
     except Refused as refusal:
         if refusal.code == "forge-login":  # A new token would mend that.

@@ -9,11 +9,11 @@ from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.verify.candidate import conflict
 from keiyaku.errors import Refused
-from keiyaku.forge.model import Forge, ForgeJob, PullRequest, Remark
+from keiyaku.forge.model import Forge, ForgeJob, PullRequest, Remark, Unavailable
 from keiyaku.git.commits import merge
 from keiyaku.system.text import last_lines, one_line, printable
 
-PATIENCE_SECONDS = 1800  # A job that waits for somebody's approval is pending for ever.
+PATIENCE_SECONDS = 1800  # A job that no runner takes is pending for ever.
 STRANGER_SECONDS = 600  # For so long, the forge is not asked again whether somebody may write.
 MOST_LOGS = 5
 LOG_LINES = 60
@@ -73,19 +73,25 @@ def note_jobs(repo: Repository, forge: Forge, contract: Contract, pull: PullRequ
     is_same = failed.keys() == {job.id for job in before.failed}
     if is_same and before.is_final:
         return
-    is_final = not failed or all(job.state != "pending" for job in jobs)
-    if is_same and not is_final:
-        if time.time() - before.at < PATIENCE_SECONDS:
-            return
-        is_final = True
+    is_overdue = is_same and time.time() - before.at >= PATIENCE_SECONDS
+    is_final = is_overdue or not failed or all(job.state != "pending" for job in jobs)
     known = known_ids(contract.pull)
-    with_log = [id for id in failed if is_final and id not in known][:MOST_LOGS]
-    found = []
-    for id, job in failed.items():
-        log = ""
-        if id in with_log:
-            log = _end_of_log(forge, job)
-        found.append(FailedJob(id, _line(job.name), _line(job.summary), log))
+    logs = {}
+    for id in [id for id in failed if is_final and id not in known][:MOST_LOGS]:
+        try:
+            logs[id] = _end_of_log(forge, failed[id])
+        except Unavailable as outage:
+            if outage.retry_seconds:
+                raise
+            # Logs may be kept on a host that a firewall hides, so this wait has an end too.
+            is_final = is_overdue
+            break
+    if is_same and not is_final:
+        return
+    found = [
+        FailedJob(id, _line(job.name), _line(job.summary), logs.get(id, ""))
+        for id, job in failed.items()
+    ]
     repo.record(contract, JobsSeen(commit, tuple(found), is_final))
 
 
