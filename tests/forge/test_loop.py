@@ -13,7 +13,7 @@ from keiyaku import World, task_link
 from keiyaku.contract.landing import polling, posts, pull_news
 from keiyaku.contract.record import entries as e
 from keiyaku.contract.record import forge_looks
-from keiyaku.contract.record.pull_state import Ask
+from keiyaku.contract.record.pull_state import Ask, PullState, after_briefing, for_one_round
 from keiyaku.run import forge_prompts
 from keiyaku.run.news import has_news
 from support.contracts import Bound
@@ -302,8 +302,12 @@ def test_neither_a_cancelled_job_nor_a_lost_log_holds_a_failure_back(project, gi
     assert posts._done(unnoted) == f"Done, and merged as {head}."
 
 
-def test_what_is_quoted_is_bounded():
+def test_comments_that_do_not_fit_in_a_prompt_wait_for_the_next_round():
     from_forge = [e.ForgeComment(str(number), "a", "x" * 6000) for number in range(100)]
-    prompt = forge_prompts.asked([Ask(comment) for comment in from_forge])
+    pull = PullState(is_open=True, asks=tuple(map(Ask, from_forge)))
+    prompt = forge_prompts.asked(for_one_round(pull.untold))
     assert len(prompt) < 42_000
-    assert "94 more comments did not fit" in prompt
+    pull = after_briefing(pull, 0, "conflict")
+    assert prompt.count("A reviewer comments") == 6
+    assert [ask.subject for ask in pull.unanswered] == [*from_forge[:6], None]
+    assert [ask.subject for ask in pull.untold] == from_forge[6:]

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from keiyaku.akuma.model.answers import blocked_reason
 from keiyaku.contract.record.entries import Briefed
+from keiyaku.contract.record.pull_state import for_one_round
 from keiyaku.contract.record.state import Contract
 from keiyaku.run import background, forge_prompts, prompts
 from keiyaku.run.case import Case, last_words, rounds_so_far, unheard, untold_objection
@@ -117,9 +118,9 @@ class Briefer:
             objection = contract.judgment("reviewed")
         if objection:
             news.append(prompts.objection(objection))
-        asks = contract.pull.untold
+        asks = for_one_round(contract.pull.untold)
         if is_new or blocked_reason(last_words(contract)):  # Those are still to be dealt with.
-            asks = contract.pull.unanswered + asks
+            asks = for_one_round(contract.pull.unanswered) + asks
         asked = forge_prompts.asked(asks)
         if asked and contract.pull.is_open:
             news.append(asked)

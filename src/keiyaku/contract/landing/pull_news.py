@@ -20,6 +20,7 @@ LOG_LINES = 60
 LONGEST_LOG = 6_000
 LONGEST_COMMENT = 6_000
 DIFF_LINES = 12
+LONGEST_DIFF = 3_000  # One comment must always fit in a prompt.
 
 
 def note_comments(
@@ -58,7 +59,7 @@ def _quoted(id: str, remark: Remark) -> ForgeComment:
     text = printable(remark.text).strip()
     if len(text) > LONGEST_COMMENT:
         text = f"{text[:LONGEST_COMMENT]}\n(the rest is left out)"
-    lines = "\n".join(last_lines(printable(remark.lines), DIFF_LINES))
+    lines = "\n".join(last_lines(printable(remark.lines), DIFF_LINES))[-LONGEST_DIFF:]
     return ForgeComment(id, _line(remark.author), text, _line(remark.path), remark.line, lines)
 
 

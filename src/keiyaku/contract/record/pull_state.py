@@ -1,11 +1,14 @@
 """A contract's pull request as the journal knows it: what the forge asks, and who has heard."""
 
+from collections import Counter
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from keiyaku.contract.record import entries as e
+
+LONGEST_QUOTES = 40_000  # Of one round's jobs, and again of its comments.
 
 
 class Ask(Struct, frozen=True):
@@ -42,6 +45,19 @@ def jobs_among(asks: list[Ask]) -> list[e.FailedJob]:
 
 def comments_among(asks: list[Ask]) -> list[e.ForgeComment]:
     return [ask.subject for ask in asks if isinstance(ask.subject, e.ForgeComment)]
+
+
+def for_one_round(asks: list[Ask]) -> list[Ask]:
+    """The first that fit in a prompt. The others wait for the next round."""
+    sizes: Counter[type] = Counter()
+    fitting = []
+    for ask in asks:
+        kind = type(ask.subject)
+        if ask.subject:
+            sizes[kind] += sum(len(str(part)) for part in astuple(ask.subject))
+        if sizes[kind] <= LONGEST_QUOTES:
+            fitting.append(ask)
+    return fitting
 
 
 def known_ids(pull: PullState) -> set[str]:
@@ -84,8 +100,9 @@ def after_briefing(pull: PullState, heard: int, cause: str) -> PullState:
     asks = list(pull.asks)
     if cause == "conflict":
         asks.append(Ask(None))
+    fitting = for_one_round([ask for ask in asks if ask.stage == "untold"])
     for index, ask in enumerate(asks):
-        if ask.stage == "untold" and ask.news <= heard:
+        if ask in fitting and ask.news <= heard:
             asks[index] = replace(ask, stage="told", commit=pull.commit)
     return replace(pull, asks=tuple(asks), is_given_up=False)
 
