@@ -5,11 +5,12 @@ from msgspec.structs import replace
 
 from keiyaku import Contracts, World
 from keiyaku.api.operation import Session
-from keiyaku.contract.landing import description, template
+from keiyaku.contract.landing import commit_message, description, template
 from keiyaku.contract.record.entries import Account
 from keiyaku.forge.model import Address
 from keiyaku.forge.plain_text import BREAK
 from keiyaku.git.run import Git
+from keiyaku.task.importing import quoting
 from keiyaku.task_link import repository
 from support.project import commit
 
@@ -89,6 +90,18 @@ def test_the_description_fills_the_targets_template_and_leaves_peoples_edits(pro
         _, newer = described(imported)
         assert f"\n{line}\n" in newer
         assert f"> Add it for @{BREAK}ann. Closes #{BREAK}12" in newer
+
+    form = (
+        "### What\n<!-- Say it. -->\n```\nlog\n\nmore\n```\nIt fails, @cy.\nFixes #2\n\n- [ ] Read"
+    )
+    terms = replace(contract.terms, objective=quoting.body("issue 3, by bo", "Add a", form))
+    framed = replace(imported, terms=terms)
+    shown = "This comes from issue 3, by bo.\n\n> ### What\n> ```\n> log\n"
+    assert shown in described(framed)[1]
+    assert commit_message.compose(framed, repo.settings()).startswith(
+        f"Add a\n\nIt fails, @{BREAK}cy. Fixes #{BREAK}2\n\n"
+        f"This comes from issue 3, by bo.\n{issue}\n\nEvidence:"
+    )
 
     def edited(text):
         return text.replace("[ ] Feature", "[x] Feature") + "\n\nA maintainer's note."

@@ -153,7 +153,7 @@ def _contract_row(line: ContractLine) -> list[str]:
     running_then_latest = sorted(
         line.workers, key=lambda worker: (worker.life != "running", -worker.active_at)
     )
-    remark = one_line(line.situation, 80)
+    remark = one_line(line.situation, 200)  # A pull request's address comes before its trouble.
     for worker in running_then_latest[:2]:
         remark += f"; {worker.id} {worker.life}"
     costs = [worker.cost_usd for worker in line.workers if worker.cost_usd is not None]

@@ -4,6 +4,7 @@ import textwrap
 
 from keiyaku.contract.record import proof
 from keiyaku.contract.record.state import Contract
+from keiyaku.forge import imported_text
 from keiyaku.forge.plain_text import defused
 from keiyaku.settings import Settings
 from keiyaku.system.digests import digest
@@ -13,6 +14,7 @@ from keiyaku.system.text import one_line, printable
 TRAILER = "Keiyaku-Contract"
 UNCONFINED = "unconfined: the sandbox was turned off"
 LONGEST_OBJECTIVE = 2000
+LONGEST_OPENING = 1000
 MOST_CONCERNS = 10
 WIDTH = 72
 
@@ -95,13 +97,23 @@ def _body(contract: Contract, subject: str) -> list[str]:
     if given:
         return [_as_prose(given)]
     title = _of_the_terms(contract, contract.terms.title)
-    objective = _of_the_terms(contract, contract.terms.objective[:LONGEST_OBJECTIVE])
+    objective = _of_the_terms(contract, _objective(contract)[:LONGEST_OBJECTIVE])
     parts = [part for part in dict.fromkeys([title, objective]) if _as_subject(part) != subject]
     if not parts:
         return []
     # A keyword at the end of one paragraph must not meet a number at the start of the next.
     whole = _of_the_terms(contract, "\n\n".join([subject, *parts]))
     return [_as_prose(whole.partition("\n\n")[2])]
+
+
+def _objective(contract: Contract) -> str:
+    """Of imported text, a commit has the opening and says where the rest is."""
+    origin, words = imported_text.unframed(contract.terms.objective, contract.terms.title)
+    if not origin:
+        return words
+    opening = _wrapped(one_line(imported_text.opening(words), LONGEST_OPENING))
+    source = f"This comes from {origin}.\n{contract.bound.issue}"
+    return defused(f"{opening}\n\n{source}".strip())
 
 
 def _as_prose(text: str) -> str:

@@ -11,7 +11,7 @@ from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.markdown import Outline
 from keiyaku.contract.verify import keys
-from keiyaku.forge import markdown, registry
+from keiyaku.forge import imported_text, markdown, registry
 from keiyaku.forge.model import Address
 from keiyaku.forge.plain_text import BREAK
 from keiyaku.settings import Settings
@@ -79,7 +79,13 @@ def _marked(name: str, text: str) -> str:
 
 
 def _objective(contract: Contract) -> str:
-    text = _of_the_terms(contract, contract.terms.objective)
+    origin, words = imported_text.unframed(contract.terms.objective, contract.terms.title)
+    if origin:  # Out of their fence these words would be live, whoever bound the contract.
+        source = _literal(markdown.inert(f"This comes from {origin}."))
+        words = imported_text.without_comments(words) or contract.terms.title
+        text = f"{source}\n\n{_quoted(words)}"
+    else:
+        text = _of_the_terms(contract, words)
     outline = Outline(contract.terms.public)
     criteria = outline.find("criteria")
     if criteria and outline.body(criteria):
