@@ -4,6 +4,9 @@ import pytest
 
 from keiyaku import Contracts, KeiyakuError, World
 from keiyaku.api.operation import Caller, Session
+from keiyaku.contract.landing import pull_requests
+from keiyaku.forge.model import PullRequest
+from keiyaku.task_link import repository
 from support.contracts import document, landings
 from support.hints import follow, said
 from support.project import commit, git
@@ -50,6 +53,28 @@ def test_a_target_that_was_renamed_on_the_remote_is_found(project, tmp_path):
 
     follow(project, contracts.deliver(bound.id).setback.hint, GUESSED)
     assert git(remote, "show", "trunk:a") == "1"
+
+
+def test_a_pull_request_that_is_merged_after_its_target_was_renamed_lands(
+    project, tmp_path, monkeypatch
+):
+    remote = tmp_path / "remote.git"
+    project.git("clone", "-q", "--bare", ".", str(remote))
+    project.git("remote", "add", "origin", str(remote))
+    world = World.at(project.root)
+    contracts = Contracts(Session(world))
+    bound = contracts.bind(document(), target="origin/main", gates=["reviewed"])
+    commit(bound.worktree, {"a": "1"})
+    contracts.deliver(bound.id)
+    git(remote, "branch", "-m", "main", "trunk")
+    git(bound.worktree, "push", "-q", "origin", "HEAD:trunk")
+    head = git(remote, "rev-parse", "trunk")
+    merged = PullRequest(1, "https://forge.test/a/b/pulls/1", "merged", "", "", "trunk", head, head)
+    monkeypatch.setattr(pull_requests, "find", lambda *_: merged)
+
+    repo = repository(world)
+    pull_requests.refresh(repo, None, repo.journal.get(bound.id))
+    assert contracts.status(bound.id).state == "landed"
 
 
 def test_a_worker_gains_nothing_by_a_new_target(project):

@@ -123,7 +123,7 @@ def _record_merge(repo: Repository, contract: Contract, pull: PullRequest) -> bo
     """Whether it was merged into the target. Somebody may have given it another base."""
     if pull.state != "merged":
         return False
-    tip = repo.tip(contract.destination, fetch=True)
+    tip = _tip_after_merge(repo, contract, pull)
     commit: str | None = tip
     if pull.merge_commit:
         commit = resolve(repo.git, pull.merge_commit)
@@ -133,6 +133,15 @@ def _record_merge(repo: Repository, contract: Contract, pull: PullRequest) -> bo
         forge_looks.keep(repo, contract)  # Its issue is then closed, whatever happens next.
     late_landings.record_landing(repo, contract, commit)
     return True
+
+
+def _tip_after_merge(repo: Repository, contract: Contract, pull: PullRequest) -> str:
+    """When the target is renamed, the forge moves its pull requests to the new name."""
+    with suppress(Refused):
+        return repo.tip(contract.destination, fetch=True)
+    assert contract.destination.shared
+    base = RemoteBranch(contract.destination.shared.remote, pull.base)
+    return fetch_head(repo, base) or repo.tip_for(contract, fetch=True)
 
 
 def number_of(contract: Contract) -> int:
