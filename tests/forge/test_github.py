@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from keiyaku.errors import Fault, Refused
 from keiyaku.forge import job_logs
 from keiyaku.forge.github import GitHub
+from keiyaku.forge.github_api import Api
 from keiyaku.forge.model import Address, Head, Unavailable
 from support.github import LOG_HOST
 
@@ -178,3 +179,18 @@ def test_an_enterprise_token_goes_only_to_the_host_that_it_is_for(github, monkey
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Fault, match="install it"):
         GitHub(ours, None).issue(number)
+
+
+@pytest.mark.parametrize("name", ["GH_TOKEN", "GITHUB_TOKEN"])
+def test_gh_is_handed_the_usual_token_only_for_the_host_that_it_is_for(monkeypatch, name):
+    def hosts_that_get_it(*named):
+        hosts = ("github.com", "ours.ghe.com", "theirs.ghe.com", "code.localhost")
+        clients = {host: Api(Address(host, "team/project"), None, named) for host in hosts}
+        return [host for host, api in clients.items() if name in api._environment()]
+
+    monkeypatch.setenv(name, "made-up")
+    monkeypatch.delenv("GH_HOST", raising=False)
+    assert hosts_that_get_it() == ["github.com"]
+    assert hosts_that_get_it(name) == []
+    monkeypatch.setenv("GH_HOST", "Ours.ghe.com")
+    assert hosts_that_get_it() == ["ours.ghe.com"]

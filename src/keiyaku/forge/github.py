@@ -1,6 +1,6 @@
 """GitHub and GitHub Enterprise."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from contextlib import suppress
 from datetime import datetime
 from typing import Literal
@@ -41,9 +41,11 @@ query($owner: String!, $name: String!, $number: Int!, $after: String) {
 
 
 class GitHub:
-    def __init__(self, address: Address, token: str | None) -> None:
+    def __init__(
+        self, address: Address, token: str | None, named_tokens: Collection[str] = ()
+    ) -> None:
         self.address = address
-        self._api = Api(address, token)
+        self._api = Api(address, token, named_tokens)
         self._repo = f"repos/{quote(address.path)}"
         self._names: dict[str, str] = {}
 

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import IO, TypeVar
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -52,9 +52,10 @@ class _Answer(Struct, frozen=True):
 
 
 class Api:
-    def __init__(self, address: Address, token: str | None) -> None:
+    def __init__(self, address: Address, token: str | None, named_tokens: Collection[str]) -> None:
         self._address = address
         self._token = token
+        self._named_tokens = named_tokens
 
     def get(self, path: str, shape: type[Shape]) -> Shape:
         return self._decode(self._request("GET", path).body, shape)
@@ -147,6 +148,12 @@ class Api:
             env.pop("GH_ENTERPRISE_TOKEN", None)
             env.pop("GITHUB_ENTERPRISE_TOKEN", None)
             env.pop("CODESPACES", None)  # With this, GITHUB_TOKEN goes to every host too.
+        if host not in _hosts_of_gh_token(env):
+            # gh sends these to every customer's host under ghe.com too.
+            env.pop("GH_TOKEN", None)
+            env.pop("GITHUB_TOKEN", None)
+        for name in self._named_tokens:  # `forges` gives each of these to one host.
+            env.pop(name, None)
         env["GH_HOST"] = host  # Unlike `--hostname`, this may have a port.
         # Only new versions of gh know that a host under ghe.com is no Enterprise server.
         if self._token and (host in OWN_HOSTS or host.endswith(".ghe.com")):
@@ -189,6 +196,13 @@ class Api:
         except msgspec.DecodeError as error:
             message = f"{self._address.host} does not answer as GitHub does: {error}"
             raise Refused("forge", message) from error
+
+
+def _hosts_of_gh_token(env: dict[str, str]) -> tuple[str, ...]:
+    named = env.get("GH_HOST", "").lower()
+    if named.endswith(".ghe.com"):
+        return (named,)
+    return OWN_HOSTS
 
 
 def _read_head(output: IO[bytes]) -> tuple[int, dict[str, str]]:

@@ -28,7 +28,7 @@ def connect(world: World, address: Address) -> Forge:
         return GitLab(address, token)
     from keiyaku.forge.github import GitHub
 
-    github: Forge = GitHub(address, token or None)
+    github: Forge = GitHub(address, token or None, settings.forge_tokens(world))
     if is_known(world, address):
         return github
     return cast(Forge, _Guessed(github, how_to_name(world, address)))
