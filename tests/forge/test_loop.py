@@ -20,6 +20,7 @@ from support.contracts import Bound
 from support.crashes import crashing_before
 from support.exams import scripted
 from support.hints import follow, said
+from support.mock_forge import Reply
 from support.project import wait_until
 
 # Each turn leaves a line in turns.txt, so a turn that was paid for twice would show there.
@@ -276,6 +277,37 @@ def test_a_watch_outlasts_outages_and_an_issue_is_closed_after_cleaning(project,
     follow(project, receipt, "contract/views/pull_request: keiyaku reconcile")
     assert (github.issue(issue)["state"], len(github.comments(issue))) == ("closed", 1)
     assert forge_looks.contracts(watch.repo) == []
+
+
+@pytest.mark.needs("gh")
+def test_a_run_answers_no_comment_by_itself_and_leaves_an_issue_that_it_may_not_close(
+    project, github, monkeypatch
+):
+    github.connect(project)
+    scripted(project, "worker", WORKER)
+    issue = github.open_issue("Greet", "Add hello.txt.")
+    (task,) = project.json("task", "import", github.issue_url(issue))["added"]
+    terms = "# Greet\n## Objective\nGreet.\n## Verification\n```sh\ntest -e hello.txt\n```\n"
+    options = ("--task", task["id"], "--pull-request", "--gates", "verified")
+    project.run("bind", *options, "-", stdin=terms)
+    repo = task_link.repository(World.at(project.root))
+    (contract,) = repo.journal.all()
+    hello = repo.worktree(contract).path / "hello.txt"
+    hello.write_text("hello\n")
+    project.run("deliver", contract.id, "--include-dirty")
+
+    github.comment(2, "Say it louder")
+    hello.write_text("hello, uncommitted\n")
+    project.run("run", contract.id, "--worker", "worker")
+    assert github.remote.git("show", f"{github.pull(2)['head']['ref']}:hello.txt") == "HELLO"
+
+    github.merge(2)
+    monkeypatch.setattr(github, "_update", lambda *_: Reply(401, {"message": "Bad credentials"}))
+    assert polling.tend(repo, contract.id).trouble
+    monkeypatch.setattr(github, "_update", lambda *_: Reply(403, {"message": "Must have rights"}))
+    assert not polling.tend(repo, contract.id).trouble
+    assert forge_looks.contracts(repo) == []
+    assert "could not be closed" in said(project, "status", contract.id)
 
 
 @pytest.mark.needs("gh")

@@ -19,7 +19,8 @@ def of_status(address: Address, status: int, headers: Mapping[str, str], said: s
         return Unavailable(message, wait)
     token = f"the token for {address.host} (see `forges` in your settings)"
     if status in (401, 403):
-        return Refused("forge-login", message, f"see that {token} is set, and has the rights")
+        hint = f"see that {token} is set, and has the rights"
+        return Refused("forge-login", message, hint, status=status)
     if status == 404:
         return Refused("forge-not-found", message, f"see that it exists, and {token} may read it")
     return Refused("forge", message, status=status)

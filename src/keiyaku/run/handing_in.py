@@ -99,7 +99,7 @@ class HandingIn:
         self._tip = self._repo.tip_for(contract)
         try:
             if not self._is_on_its_way(contract):
-                deliver.deliver(self._repo, contract, True, author(contract))
+                deliver.deliver(self._repo, contract, True, author(contract), by_run=True)
         except BadDelivery as refusal:
             if refusal.code == "unresolved":
                 untold = self._conflicts.left_untold(contract)
@@ -149,7 +149,7 @@ class HandingIn:
     def _deliver_merged(self) -> Shortfall | None:
         since = self._progress_so_far()
         contract = self._case.open()
-        deliver.deliver(self._repo, contract, True, author(contract))
+        deliver.deliver(self._repo, contract, True, author(contract), by_run=True)
         return self._wait_for_queue(since)
 
     def _stop_at_red_target(self, contract: Contract, setback: Setback) -> None:

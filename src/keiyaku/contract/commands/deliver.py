@@ -35,6 +35,8 @@ def deliver(
     include_dirty: bool,
     by: e.Actor,
     message: str | None = None,
+    *,
+    by_run: bool = False,
 ) -> Contract:
     with repo.locks.contract(contract.id):
         contract = require_open(repo.journal.get(contract.id))
@@ -72,7 +74,7 @@ def deliver(
         ref = f"refs/keiyaku/delivered/{contract.slug}/{work.head[:12]}"
         repo.git("update-ref", ref, work.head)
     entry = e.Delivered(work.head, work.base, work.change, snapshot.tools(), ignored, found, by=by)
-    entry = replace(entry, **asdict(words))
+    entry = replace(entry, by_run=by_run, **asdict(words))
     return change(repo, contract.id, lambda _: entry)
 
 

@@ -5,6 +5,7 @@ crash or a lost answer between the post and its journal entry leads to no second
 """
 
 from collections.abc import Sequence
+from http import HTTPStatus
 
 from keiyaku.contract.landing import pull_requests
 from keiyaku.contract.record.entries import IssueSettled, Replied
@@ -103,7 +104,8 @@ def close_issue(repo: Repository, contract: Contract) -> None:
                 forge.comment_on_issue(number, _marked(_done(contract), key))
             forge.close_issue(number)
     except Refused as refusal:
-        if refusal.code == "forge-login":  # A new token would mend that.
+        # A new token would mend a login, but gives a fork's contributor no right to close issues.
+        if refusal.code == "forge-login" and refusal.details.get("status") != HTTPStatus.FORBIDDEN:
             raise
         note = f"{contract.bound.issue} could not be closed: {refusal.message}"
     repo.journal.append(contract.id, IssueSettled(note))

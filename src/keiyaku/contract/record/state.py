@@ -235,7 +235,7 @@ def _with_pull(c: Contract, entry: e.Entry) -> Contract:
 
 def _is_new_work_by_hand(c: Contract, entry: e.Delivered) -> bool:
     is_new = c.delivery is None or c.delivery.change != entry.change
-    return is_new and not is_at_work_on(c, entry.by)
+    return is_new and not entry.by_run and not is_at_work_on(c, entry.by)
 
 
 def _with_news(c: Contract, entry: e.Entry) -> Contract:
