@@ -4,7 +4,8 @@ from keiyaku import Contracts, Tasks, World
 from keiyaku.api.board import Boards
 from keiyaku.api.events import Events
 from keiyaku.api.operation import Session
-from keiyaku.board.model import ContractFacts, TaskFacts, WorkerLine, compose
+from keiyaku.board.model import ContractFacts, ContractLine, TaskFacts, WorkerLine, compose
+from keiyaku.cli.board import _contract_row
 from keiyaku.tui.details import details_of
 from support.contracts import Bound, document
 from support.open_files import count_open_files
@@ -137,3 +138,10 @@ def test_reading_the_board_and_waiting_for_events_leave_no_file_open(project):
         refresh()
     assert count_open_files() <= before
     assert list(session.world.bell.iterdir()) == []
+
+
+def test_a_row_has_room_for_what_is_wrong_after_a_pull_requests_address():
+    url = "https://github.com/some-organisation/some-project/pull/12345"
+    situation = f"delivered, but on {url}: CI failed (lint)"
+    line = ContractLine("kei/a", "delivered", "A", situation, {}, None, (), None)
+    assert _contract_row(line)[-1] == situation
