@@ -8,10 +8,13 @@ import pytest
 
 from keiyaku.checks.commit_hooks.installed import Installed
 from keiyaku.checks.commit_hooks.pinned import Pinned
+from keiyaku.contract.commands.deliver import deliver
+from keiyaku.contract.record.entries import Actor
 from keiyaku.git.commits import changes
 from keiyaku.git.config import may_have_commit_hooks
 from keiyaku.git.run import Git, _programs
 from keiyaku.git.trees import Tree
+from keiyaku.task_link import repository
 from keiyaku.world import World
 from support.contracts import Bound, landings, ungated, verified
 from support.hints import follow, said
@@ -101,6 +104,21 @@ def test_real_husky_sends_edits_and_a_bad_subject_back_to_a_worker(project):
     assert project.git("log", "-1", "--format=%s") == "feat: add a"
     assert project.git("log", "-1", "--format=%(trailers:key=Change-Id)") == "Change-Id: I123"
     assert landings(project) == [result["contract"]["id"]]
+
+
+def test_a_refused_message_goes_back_to_whoever_gave_it_and_no_summary_brings_a_key(project):
+    key = "k3y-0f-7he-ch3ck0ut-9182"
+    contract = Bound(project, "--gates", "reviewed").commit({"a": ""})
+    programs(project.root / ".git/hooks", {"commit-msg": '#!/bin/sh\ngrep -q ^feat: "$1"\n'})
+    write(project.root, {".env": f"API_KEY={key}\n"})
+    repo = repository(World.at(project.root))
+    deliver(repo, repo.journal.get(contract.id), False, Actor(worker="aku/w/1"), "Add a")
+    assert contract.deliver(exit=1)["setback"]["cause"] == "hook-refused"
+    assert contract.deliver("--message", "Add it", exit=1)["setback"]["cause"] == "blocked"
+
+    contract.deliver("--message", "feat: add a", exit=None)
+    contract.approve("--summary", f"It works with {key}")
+    assert "It works with [API_KEY (from .env)]" in project.git("log", "-1", "--format=%B")
 
 
 def test_a_hook_that_cannot_start_costs_no_round_and_can_be_left_out(project, tmp_path):

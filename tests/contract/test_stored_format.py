@@ -27,7 +27,7 @@ ENTRIES = {
     "run-options": "options",
     "run-ended": "outcome reason heard red_tip",
     "delivered": "head base change env ignored concerns message trailers given_trailers subjects"
-    " signer by_run",
+    " signer message_by_worker by_run",
     "verified": "tip tree basis checks strayed unconfined proof subject hook_trailers",
     "setback": "cause reason hint paths checks before outage",
     "retried": "",

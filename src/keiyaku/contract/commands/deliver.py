@@ -27,6 +27,7 @@ class _Words(Struct, frozen=True):
     given_trailers: tuple[str, ...]
     subjects: tuple[str, ...]
     signer: str
+    message_by_worker: bool
 
 
 def deliver(
@@ -99,7 +100,7 @@ def _words(
     found = own_commits.read(repo.git, work.head, not_own, secrets)
     trailers = own_commits.merged(given.trailers + found.trailers)
     signer = own_commits.signer(repo.git)
-    return _Words(given.text, trailers, given.trailers, found.subjects, signer)
+    return _Words(given.text, trailers, given.trailers, found.subjects, signer, given.by_worker)
 
 
 def _is_worded_so(repo: Repository, contract: Contract, words: _Words) -> bool:

@@ -9,6 +9,7 @@ from keiyaku.contract.commands.change import change, require_open, retry
 from keiyaku.contract.record import entries as e
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.verify import keys
 from keiyaku.contract.worktree import snapshot
 from keiyaku.errors import Refused, Usage
 from keiyaku.git.trees import Tree
@@ -57,7 +58,7 @@ def judge(
         satisfied,
         digest(seen.terms.document),
         subject.change,
-        summary,
+        keys.redact(repo.world, summary),  # A commit and a pull request will show it.
         tuple(accepts),
         tuple(comments),
         subject.base,

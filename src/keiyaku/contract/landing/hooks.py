@@ -83,7 +83,10 @@ def _judge_message(stage: Stage, contract: Contract, settings: Settings) -> Veri
     if contract.delivery and contract.delivery.message:
         result = _result("commit-msg", run)
         reason = "the commit-msg hook refuses the message that was given"
-        return Setback("blocked", reason, "deliver again with another --message", checks=(result,))
+        hint = "deliver again with another --message"
+        if contract.delivery.message_by_worker:
+            return Setback("hook-refused", reason, hint, checks=(result,))
+        return Setback("blocked", reason, hint, checks=(result,))
     for subject in subjects:
         # No worker could mend what is wrong with the body, which Keiyaku writes.
         if _offer(stage, f"{subject}\n").passed:

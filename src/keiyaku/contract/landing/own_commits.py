@@ -29,6 +29,7 @@ class Given(Struct, frozen=True):
 
     text: str = ""
     trailers: tuple[str, ...] = ()
+    by_worker: bool = False
 
 
 class Found(Struct, frozen=True):
@@ -39,9 +40,12 @@ class Found(Struct, frozen=True):
 def given(contract: Contract, message: str | None, by: Actor) -> Given:
     """With no message, the last delivery's stands. An empty one takes that back."""
     if message is None:
-        if not contract.delivery:
+        last_delivery = contract.delivery
+        if not last_delivery:
             return Given()
-        return Given(contract.delivery.message, contract.delivery.given_trailers)
+        return Given(
+            last_delivery.message, last_delivery.given_trailers, last_delivery.message_by_worker
+        )
     if len(message) > LONGEST_MESSAGE:
         raise Usage("usage", f"the message is longer than {LONGEST_MESSAGE} characters")
     text = printable(message).strip()
@@ -53,7 +57,7 @@ def given(contract: Contract, message: str | None, by: Actor) -> Given:
     else:
         trailers = []
     if by.worker:
-        return Given(defused(text), merged(filter(_is_harmless, trailers)))
+        return Given(defused(text), merged(filter(_is_harmless, trailers)), by_worker=True)
     return Given(text, merged(trailers))
 
 

@@ -263,6 +263,7 @@ class Delivered(Stamped, frozen=True, tag="delivered"):
     given_trailers: tuple[str, ...] = ()  # Those of the message alone.
     subjects: tuple[str, ...] = ()  # Of the first and the last of those commits.
     signer: str = ""  # The user's name and address, as git has them.
+    message_by_worker: bool = False
     by_run: bool = False  # A run handed it in, perhaps before it had briefed any worker.
 
 
