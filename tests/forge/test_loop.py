@@ -339,7 +339,30 @@ def test_comments_that_do_not_fit_in_a_prompt_wait_for_the_next_round():
     pull = PullState(is_open=True, asks=tuple(map(Ask, from_forge)))
     prompt = forge_prompts.asked(for_one_round(pull.untold))
     assert len(prompt) < 42_000
-    pull = after_briefing(pull, 0, "conflict")
+    pull = after_briefing(pull, 0, "conflict", 0)
     assert prompt.count("A reviewer comments") == 6
     assert [ask.subject for ask in pull.unanswered] == [*from_forge[:6], None]
     assert [ask.subject for ask in pull.untold] == from_forge[6:]
+
+
+@pytest.mark.needs("gitea")
+def test_a_reply_has_every_turns_answer_and_a_renamed_target_is_noticed(project, gitea):
+    gitea.connect(project)
+    script = """\
+    case $prompt in
+    *'check 1 failed'*) echo hello > hello.txt; echo Put it back.;;
+    *) rm hello.txt; touch louder.txt; echo Made it louder.;;
+    esac
+    """
+    scripted(project, "worker", script)
+    contract = proposed(project)
+    gitea.comment(1, "Say it louder")
+    project.run("run", contract.id, "--worker", "worker")
+    (reply,) = gitea.comments(1, by="bot")
+    assert "> Made it louder." in reply
+    assert "> Put it back." in reply
+
+    gitea.api("PATCH", "branches/main", name="trunk")
+    assert f"amend {contract.id} --target origin/trunk" in said(project, "reconcile") + said(
+        project, "status", contract.id
+    )

@@ -49,3 +49,9 @@ def test_a_plan_points_to_the_tasks_that_it_left(project):
     listed = follow(project, said(project, "run", "--ready"), "cli/run: keiyaku task ls")
     assert "task/first" in listed
     assert "task/second" in listed
+
+
+def test_a_task_given_to_run_points_to_the_ready_ones(project):
+    project.run("task", "add", "First")
+    refusal = said(project, "run", "task/first", "--pull-request")
+    assert "task/first" in follow(project, refusal, "run/operations: keiyaku task ready")

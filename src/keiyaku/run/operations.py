@@ -82,6 +82,7 @@ class Runs(StoredRuns):
         if kinds_of_work.count(True) != 1:
             raise Usage("usage", "run takes one of: contracts, --objective, --ready")
         if contracts:
+            _refuse_tasks(contracts)
             _refuse_bind_options(bind_options)
         counts = [count for count in (rounds, attempts, jobs) if count is not None]
         if not all(check.strip() for check in checks) or min(counts, default=1) < 1:
@@ -317,6 +318,13 @@ def _last_archetype(contracts: Iterable[Contract]) -> str:
 def _one_of_each_race(repo: Repository, ids: Sequence[str]) -> list[str]:
     by_race = {repo.journal.get(id).race: id for id in ids}
     return list(by_race.values())
+
+
+def _refuse_tasks(names: Sequence[str]) -> None:
+    for name in names:
+        if name.removeprefix("@").startswith("task/"):
+            hint = "to see which tasks `--ready` would take: keiyaku task ready"
+            raise Usage("usage", f"{name} is a task, and a run takes tasks by --ready", hint)
 
 
 def _refuse_bind_options(options: BindOptions) -> None:

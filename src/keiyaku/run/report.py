@@ -56,7 +56,7 @@ class ContractReport(Struct, frozen=True, kw_only=True):
         if not why and self.outcome == "waiting" and self.contract:
             why = situation(self.contract)
         if why:
-            line += f": {one_line(why, 400)}"
+            line += f": {one_line('; '.join(why.splitlines()), 400)}"
         return line
 
     def why_not_landed(self) -> str:

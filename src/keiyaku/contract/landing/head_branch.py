@@ -36,6 +36,8 @@ def on_forge(repo: Repository, contract: Contract) -> Head:
 
 def fork_hint(repo: Repository, contract: Contract) -> str:
     """For a push that was refused: how to push to another remote on the same forge, if any."""
+    if contract.pull.is_open:  # It cannot change its head.
+        return ""
     git = repo.git
     upstream = _fetched_from(git, contract.destination.remote)
     if not upstream or on_forge(repo, contract).repository != upstream:

@@ -60,7 +60,10 @@ def _reply(repo: Repository, contract: Contract) -> str:
     lead = f"Updated in {contract.pull.commit}, for {subjects}."
     if all(ask.commit == contract.pull.commit for ask in asks):
         lead = f"Nothing was changed for {subjects}."
-    words = contract.accounts[-1].text.strip()
+    # A conflict or a failed check can add turns before the reply. The first holds the answer.
+    since = min(ask.told_at for ask in asks)
+    accounts = [account.text.strip() for account in contract.accounts if account.at > since]
+    words = "\n\n".join(dict.fromkeys(filter(None, accounts)))
     for key in keys.known_keys(repo.world):
         words = words.replace(key.value, f"[{key.name}]")
     if not words:

@@ -98,13 +98,25 @@ def _replaceable(repo: Repository, contract: Contract, head: RemoteBranch) -> st
 def refresh(repo: Repository, forge: Forge, contract: Contract) -> PullRequest | None:
     """Record that it was merged or closed. Returns the pull request if it is neither."""
     found = find(repo, forge, contract)
-    if not found or found.state == "open":
+    if not found:
+        return None
+    if found.state == "open":
+        _note_renamed_target(repo, contract, found)
         return found
     if not _record_merge(repo, contract, found) and contract.pull.is_open:
         hint = f"open another with: keiyaku deliver {contract.id}"
         reason = f"{found.url} was closed without merging into {contract.target}"
         repo.record(contract, Setback("declined", reason, hint))
     return None
+
+
+def _note_renamed_target(repo: Repository, contract: Contract, pull: PullRequest) -> None:
+    if not contract.proposed or pull.base == contract.destination.branch:
+        return
+    try:
+        repo.tip_for(contract, fetch=True)
+    except Refused as gone:
+        repo.record(contract, Setback("blocked", gone.message, gone.hint))
 
 
 def close(repo: Repository, contract: Contract) -> str:

@@ -18,6 +18,7 @@ class Ask(Struct, frozen=True):
     news: int = 0  # Its number among the contract's news.
     stage: Literal["untold", "told", "answered"] = "untold"
     commit: str = ""  # What the pull request held when the worker was told.
+    told_at: float = 0
 
 
 class PullState(Struct, frozen=True):
@@ -94,7 +95,7 @@ def after_work_by_hand(pull: PullState) -> PullState:
     return replace(pull, asks=asks, is_given_up=False)
 
 
-def after_briefing(pull: PullState, heard: int, cause: str) -> PullState:
+def after_briefing(pull: PullState, heard: int, cause: str, at: float) -> PullState:
     if not pull.is_open:
         return pull
     asks = list(pull.asks)
@@ -103,7 +104,7 @@ def after_briefing(pull: PullState, heard: int, cause: str) -> PullState:
     fitting = for_one_round([ask for ask in asks if ask.stage == "untold"])
     for index, ask in enumerate(asks):
         if ask in fitting and ask.news <= heard:
-            asks[index] = replace(ask, stage="told", commit=pull.commit)
+            asks[index] = replace(ask, stage="told", commit=pull.commit, told_at=at)
     return replace(pull, asks=tuple(asks), is_given_up=False)
 
 

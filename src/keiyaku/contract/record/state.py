@@ -224,7 +224,7 @@ def _with_pull(c: Contract, entry: e.Entry) -> Contract:
         case e.Delivered() if c.pull.is_open and _is_new_work_by_hand(c, entry):
             return replace(c, pull=pull_state.after_work_by_hand(c.pull))
         case e.Briefed():
-            pull = pull_state.after_briefing(c.pull, _heard(c, entry), entry.cause)
+            pull = pull_state.after_briefing(c.pull, _heard(c, entry), entry.cause, entry.at)
             return replace(c, pull=pull, charged=(*c.charged, entry))
         case e.RunEnded() if not c.pull.is_open:
             return replace(c, charged=())
