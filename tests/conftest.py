@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from keiyaku.sandbox.backends import registry
 from support import network
+from support.browser import browser, open_page  # noqa: F401
 from support.gitea import gitea, gitea_server  # noqa: F401
 from support.github import github  # noqa: F401
 from support.gitlab import gitlab  # noqa: F401

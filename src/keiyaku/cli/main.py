@@ -22,6 +22,7 @@ MODULES = {
     "campaigns": "campaign",
     "runner": "runner",
     "hosts": "install uninstall mcp board",
+    "web": "web",
     "jobs": "job",
     "board": "events",
     "contracts": "bind amend arc audit deliver review attest abandon revert show region",

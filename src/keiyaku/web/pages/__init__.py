@@ -1,0 +1,1 @@
+"""Each module here is a page, and its list `ROUTES` is mounted by `app`."""

@@ -1,0 +1,68 @@
+// `data-key="j"` gives a link or a button a key, and on a field it moves the focus there.
+// The help names it by `data-key-label`, or else by its label or its text.
+(() => {
+  "use strict";
+
+  const help = document.getElementById("keys");
+  const FIELDS = "input:not([type=checkbox], [type=radio]), textarea, select, [contenteditable]";
+  const keyed = () => [...document.querySelectorAll("[data-key]:not(:disabled)")];
+
+  function labelOf(element) {
+    const label = element.dataset.keyLabel ?? element.ariaLabel ?? element.labels?.[0]?.textContent;
+    return (label ?? element.textContent).trim();
+  }
+
+  function showHelp() {
+    const labels = new Map();
+    const elements = keyed();
+    const ofPage = elements.filter((element) => element.closest("main"));
+    for (const element of [...ofPage, ...elements]) {
+      if (!labels.has(element.dataset.key)) labels.set(element.dataset.key, labelOf(element));
+    }
+    labels.set("Ctrl+Enter", "Send the form that you are typing in");
+    labels.set("Esc", "Leave a field");
+    const list = help.querySelector("dl");
+    list.replaceChildren();
+    for (const [key, label] of labels) {
+      const term = list.appendChild(document.createElement("dt"));
+      term.appendChild(document.createElement("kbd")).textContent = key;
+      list.appendChild(document.createElement("dd")).textContent = label;
+    }
+    help.showModal();
+  }
+
+  function whileTyping(event) {
+    const field = event.target;
+    if (event.key === "Escape") field.blur();
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || !field.form) return;
+    // Where a form can say two things, such as accept and object, no key chooses for the person.
+    const buttons = [...field.form.elements].filter((element) => element.type === "submit");
+    event.preventDefault();
+    if (buttons.length === 1) buttons[0].click();
+    else buttons[0]?.focus();
+  }
+
+  addEventListener("keydown", (event) => {
+    if (event.defaultPrevented || event.isComposing) return;
+    if (event.target.matches(FIELDS)) {
+      whileTyping(event);
+      return;
+    }
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (document.querySelector("dialog[open]")) {
+      if (event.key === "?") help.close();
+      return;
+    }
+    const element = keyed().find((each) => each.dataset.key === event.key);
+    if (!element) return;
+    event.preventDefault();
+    if (element.matches(FIELDS)) {
+      element.closest("details")?.setAttribute("open", "");
+      element.focus();
+    } else {
+      element.click();
+    }
+  });
+
+  document.getElementById("show-keys").addEventListener("click", showHelp);
+})();
