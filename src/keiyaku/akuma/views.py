@@ -16,6 +16,7 @@ RECENT_EVENTS = 5
 RECENT_FILES = 20
 EXCERPT_LENGTH = 300
 LONGEST_PROBLEM = 4000
+ALL_EVENTS = slice(None)
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -61,6 +62,7 @@ class MessageView(Struct, frozen=True):
     id: int
     state: MessageState
     text: str
+    after_events: int = 0  # If it joined a turn: how many events that had when it was sent.
 
 
 class TurnView(Struct, frozen=True):
@@ -146,14 +148,21 @@ def how_to_resume(status: Status) -> str:
     return "it goes on by itself"
 
 
-def turn_view(store: WorkerStore, worker: str, turn: Turn, *, whole: bool) -> TurnView:
-    """Unless it is `whole`, it has only the last events, and excerpts of long texts."""
-    messages = [
-        MessageView(message.id, message.state, _excerpt(message.text, whole=whole))
-        for message in store.messages_of_turn(worker, turn.number)
-    ]
+def turn_view(
+    store: WorkerStore, worker: str, turn: Turn, *, whole: bool, part: slice = ALL_EVENTS
+) -> TurnView:
+    """A `whole` one has that `part` of its events. Any other has the last ones, and excerpts."""
+    messages: list[MessageView] = []
+    for message in store.messages_of_turn(worker, turn.number):
+        after_events = 0
+        if messages:
+            after_events = store.events_before(worker, turn.number, message.at)
+        text = _excerpt(message.text, whole=whole)
+        messages.append(MessageView(message.id, message.state, text, after_events))
+    total = store.event_count(worker, turn.number)
     if whole:
-        events = [entry.event for entry in store.entries(worker, turn.number)]
+        wanted = range(total)[part]
+        events = store.events(worker, turn.number, wanted.start, len(wanted))
     else:
         recent = store.entries(worker, turn.number, last=RECENT_EVENTS)
         events = [_shortened(entry.event) for entry in recent]
@@ -165,7 +174,7 @@ def turn_view(store: WorkerStore, worker: str, turn: Turn, *, whole: bool) -> Tu
         ending=turn.ending,
         messages=messages,
         events=events,
-        events_total=store.event_count(worker, turn.number),
+        events_total=total,
         answer=answer,
         problem=problem,
         walls=walls.of_turn(store, worker, turn.number),

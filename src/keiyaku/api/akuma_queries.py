@@ -179,8 +179,13 @@ class AkumaQueries(Operations):
         return History(worker.id, worker.life, rows, len(numbers), pending)
 
     @operation("akuma.turn", needs=None, reads=True)
-    def turn(self, name: str, number: int | None = None) -> TurnView:
-        """One turn in full; by default the last that has ended."""
+    def turn(
+        self, name: str, number: int | None = None, *, start: int = 0, end: int | None = None
+    ) -> TurnView:
+        """One turn in full; by default the last that has ended.
+
+        `start` and `end` choose some of its events, as a slice does.
+        """
         store = self._store
         worker = self._readable(name)
         count = store.turn_count(worker.id)
@@ -196,7 +201,7 @@ class AkumaQueries(Operations):
         if turn is None:
             hint = f"keiyaku history {worker.id}"
             raise Refused("unknown-turn", f"{worker.id} has no {missing}", hint)
-        return views.turn_view(store, worker.id, turn, whole=True)
+        return views.turn_view(store, worker.id, turn, whole=True, part=slice(start, end))
 
     def _caller(self) -> Worker | None:
         """The worker that is calling, or None for the user."""

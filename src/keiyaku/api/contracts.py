@@ -296,30 +296,36 @@ class Contracts(Operations):
         contract: str,
         *,
         reason: str = "",
+        dry_run: bool = False,
         wait: float | None = None,
         actor: str | None = None,
     ) -> Undone:
         """Undo a landing through the queue, with the project's checks and no further review.
 
         Its task is opened again, and the next worker is told the `reason`. The result is the
-        contract that does the undoing, and names what was built on the landing.
+        contract that does the undoing, and names what was built on the landing. A `dry_run`
+        changes nothing, and names the same beside the contract that would be undone.
         """
         from keiyaku.api.built_on import built_on
-        from keiyaku.contract.commands.revert import revert  # It loads markdown-it.
+        from keiyaku.contract.commands.revert import landing_of, revert  # It loads markdown-it.
 
         worker = self.session.worker
         if worker:  # That would change the target with no review.
             raise Refused("not-allowed", f"{worker.id} cannot revert", "ask whoever called it")
         repo = self._repository
         original = self._find(contract)
+        reopens = None
+        if original.bound.task:
+            reopens = original.bound.task.id
+        if dry_run:
+            landing_of(original)
+            view = self._view(original)
+            return Undone(**asdict(view), reopens=reopens, built_on=built_on(repo, original))
         if original.landed:  # Its task must be closed before it can be opened again.
             original = watch.outcome(repo, original, None, self.session.progress, 0)
         found = revert(repo, original.id, reason, self._actor(actor), self.session.progress)
         since = watch.progress_so_far(repo, found.id)
         view = self._outcome(found, since, f"delivered {found.id}; the queue goes on", wait)
-        reopens = None
-        if original.bound.task:
-            reopens = original.bound.task.id
         return Undone(**asdict(view), reopens=reopens, built_on=built_on(repo, original))
 
     @operation("contract.show", needs=None, reads=True)

@@ -235,16 +235,20 @@ def abandon(face: Face, contract: str | None, note: str, actor: str | None) -> N
 @command(example='keiyaku revert kei/parse-durations --reason "It breaks the importer"')
 @click.argument("contract", metavar="KEI")
 @click.option("--reason", default="", metavar="TEXT|-", help="Why. The next worker is told.")
+@click.option("--dry-run", is_flag=True, help="Only say what was built on the landing.")
 @click.option("--wait", type=duration, metavar="DURATION", help="Stop watching after this long.")
 @actor_option
 def revert(face: Face, contract: str, reason: str, **options: Any) -> None:
     """Undo a landing, and open its task again."""
     view = Contracts(face.session).revert(contract, reason=read_words(reason), **options)
     details = []
-    if view.commit and not view.gates:
-        details.append("no check ran: the project has none")
-    if view.commit and view.reopens:
-        details.append(f"{view.reopens} is open again, and its body tells of the revert")
+    if options["dry_run"]:
+        details.append("a dry run: nothing was reverted")
+    elif view.commit:
+        if not view.gates:
+            details.append("no check ran: the project has none")
+        if view.reopens:
+            details.append(f"{view.reopens} is open again, and its body tells of the revert")
     for each in view.built_on:
         details.append(f"built on it: {each.id} ({each.state}) {each.why}")
     face.emit(view, [*receipts.receipt(view), *receipts.indented(details)])

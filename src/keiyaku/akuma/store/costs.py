@@ -31,10 +31,15 @@ def total(costs: Iterable[Cost]) -> Cost:
 
 def of_contracts(world: World, repo: World, ids: Sequence[str]) -> dict[str, Cost]:
     """For each contract of `repo`, its workers, reviewers and examiners together."""
+    return {id: total(costs) for id, costs in by_contract(world, repo, ids).items()}
+
+
+def by_contract(world: World, repo: World, ids: Sequence[str]) -> dict[str, list[Cost]]:
+    """For each contract of `repo`, the cost of each of its workers."""
     store = WorkerStore(world)
     spent: dict[str, list[Cost]] = {id: [] for id in ids}
     for worker in store.of_note(ids):
         contract = store.contract_in(worker, repo)
         if contract in spent:
             spent[contract].append(of_worker(worker))
-    return {id: total(costs) for id, costs in spent.items()}
+    return spent

@@ -308,6 +308,20 @@ class WorkerStore:
         )
         return [Entry(id, turn, at, _activity.decode(event)) for id, at, event in reversed(rows)]
 
+    def events(self, worker: str, turn: int, start: int, count: int) -> list[Activity]:
+        """`count` events of a turn, after its first `start`."""
+        rows = self.db.query(
+            "SELECT event FROM events WHERE worker = ? AND turn = ? ORDER BY id LIMIT ? OFFSET ?",
+            worker,
+            turn,
+            count,
+            start,
+        )
+        return [_activity.decode(event) for (event,) in rows]
+
+    def events_before(self, worker: str, turn: int, moment: float) -> int:
+        return self._count("events", "worker = ? AND turn = ? AND at < ?", worker, turn, moment)
+
     def event_count(self, worker: str, turn: int) -> int:
         return self._count("events", "worker = ? AND turn = ?", worker, turn)
 

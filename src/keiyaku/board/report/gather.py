@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import time
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -11,8 +12,9 @@ from keiyaku.akuma.store import costs
 from keiyaku.akuma.store.database import WorkerStore
 from keiyaku.board.collect import collect
 from keiyaku.board.model import Board, Concern
-from keiyaku.board.report import remarks
-from keiyaku.board.report.model import Item, Report
+from keiyaku.board.report import remarks, timeline
+from keiyaku.board.report.model import Course, Item, Report
+from keiyaku.contract.record.entries import Entry
 from keiyaku.contract.record.flaky_tests import FlakyTest
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.views.status import ContractView, situation, views
@@ -27,6 +29,7 @@ def gather(world: World, repo: World, since: float) -> Report:
     contracts: list[Contract] = []
     seen: list[ContractView] = []
     flaky: list[FlakyTest] = []
+    entries: dict[str, list[Entry]] = {}
     if repo.git_dir and "contracts" not in board.unreadable:
         repository = task_link.repository(repo)
         journal = repository.journal
@@ -35,22 +38,29 @@ def gather(world: World, repo: World, since: float) -> Report:
         contracts = sorted(by_id.values(), key=lambda contract: contract.updated)
         seen = views(repository, contracts)
         flaky = journal.flaky_tests.since(since)
-    spent: dict[str, costs.Cost] = {}
+        entries = {id: [entry for _, entry in journal.entries(id)] for id in by_id}
+    spent: dict[str, list[costs.Cost]] = {}
     active = []
     if "workers" not in board.unreadable:
-        spent = costs.of_contracts(world, repo, [contract.id for contract in contracts])
+        spent = costs.by_contract(world, repo, [contract.id for contract in contracts])
         workers = WorkerStore(world).all_workers()
         active = [costs.of_worker(worker) for worker in workers if worker.active_at >= since]
     total = costs.total(active)
 
     lanes = Lanes(board, since)
     for contract, view in zip(contracts, seen, strict=True):
-        lanes.add(contract, view, spent.get(contract.id, costs.Cost()))
+        lanes.add(contract, view, costs.total(spent.get(contract.id, [])))
     lanes.add_other_concerns()
+    moving = {item.id for item in lanes.under_way}
+    courses = [
+        _course(each, entries[each.id], spent.get(each.id, []), since, each.id in moving)
+        for each in sorted(contracts, key=lambda contract: contract.bound.at)
+    ]
     tasks = TaskStore(world)
     began = [briefed.at for contract in contracts for briefed in contract.briefings]
     return Report(
         since=since,
+        made_at=time.time(),
         questions=lanes.questions,
         waiting=lanes.waiting,
         failed=lanes.failed,
@@ -60,6 +70,7 @@ def gather(world: World, repo: World, since: float) -> Report:
         caveats=[item for contract in contracts for item in _caveats(contract, since)],
         follow_ups=_follow_ups(contracts, tasks, world, since),
         flaky=[_flaky(test) for test in flaky],
+        timeline=[course for course in courses if course.spans],
         rounds=sum(at >= since for at in began),
         cost_usd=total.usd,
         cost_estimated=total.estimated,
@@ -122,6 +133,29 @@ class Lanes:
             self.waiting.append(item)
         else:
             self.failed.append(item)
+
+
+def _course(
+    contract: Contract, entries: list[Entry], spent: list[costs.Cost], since: float, is_moving: bool
+) -> Course:
+    total = costs.total(spent)
+    landed_at = None
+    if contract.landed:
+        landed_at = contract.landed.at
+    reverted_at = None
+    if contract.reverted:
+        reverted_at = contract.reverted.at
+    return Course(
+        id=contract.id,
+        title=contract.terms.title,
+        state=contract.state,
+        spans=timeline.spans(entries, since, is_moving=is_moving),
+        landed_at=landed_at,
+        reverted_at=reverted_at,
+        cost_usd=total.usd,
+        cost_estimated=total.estimated,
+        unpriced=sum(cost.usd is None for cost in spent),
+    )
 
 
 def _how_to_read(contract: Contract) -> str:

@@ -1,9 +1,13 @@
 """What a report holds."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from keiyaku.system.text import counted
 from keiyaku.system.units import format_cost, format_time
+
+SpanKind = Literal["open", "round", "checks", "failed", "wait"]
 
 
 class Item(Struct, frozen=True):
@@ -23,8 +27,32 @@ class Item(Struct, frozen=True):
         return ", ".join(filter(None, parts))
 
 
+class Span(Struct, frozen=True):
+    """A stretch of a contract's life. One that has `failed` is a delivery that was set back."""
+
+    kind: SpanKind
+    what: str
+    started_at: float
+    ended_at: float | None = None  # None while it lasts.
+
+
+class Course(Struct, frozen=True):
+    """What one contract went through, and what it has cost."""
+
+    id: str
+    title: str
+    state: str
+    spans: list[Span]
+    landed_at: float | None
+    reverted_at: float | None
+    cost_usd: float | None
+    cost_estimated: bool
+    unpriced: int  # How many of its workers have no known cost.
+
+
 class Report(Struct, frozen=True):
     since: float
+    made_at: float
     questions: list[Item]
     waiting: list[Item]
     failed: list[Item]
@@ -34,6 +62,7 @@ class Report(Struct, frozen=True):
     caveats: list[Item]
     follow_ups: list[Item]
     flaky: list[Item]
+    timeline: list[Course]  # In the order in which they were bound.
     rounds: int  # Those that began in this time.
     cost_usd: float | None  # All that the workers who were active in this time have cost.
     cost_estimated: bool

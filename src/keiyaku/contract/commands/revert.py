@@ -25,7 +25,7 @@ def revert(repo: Repository, id: str, reason: str, by: Actor, progress: Progress
         # This is read first, so one that lands meanwhile is seen in one place or the other.
         begun = [each for each in repo.journal.live() if _is_reverting(each, id)]
         original = repo.journal.get(id)
-        commit = _landing_of(original)
+        commit = landing_of(original)
         if not begun:
             reversal = Reversal(id, commit, original.bound.task, one_line(reason, LONGEST_REASON))
             begun = [_bind(repo, original, reversal, by, progress)]
@@ -40,7 +40,8 @@ def _is_reverting(contract: Contract, id: str) -> bool:
     return reverts is not None and reverts.contract == id and not contract.closed
 
 
-def _landing_of(contract: Contract) -> str:
+def landing_of(contract: Contract) -> str:
+    """The commit that a revert would undo."""
     if not contract.landed:
         raise Refused("not-landed", f"{contract.id} has not landed, so there is nothing to revert")
     if contract.reverted:
