@@ -155,7 +155,7 @@ def cycles_through(edges: Edges, nodes: Collection[str], most: int) -> list[list
 
 def _strong_components(edges: Edges, roots: Iterable[str]) -> Iterator[set[str]]:
     """Split all that `roots` reach into groups whose nodes reach each other (Kosaraju's method)."""
-    order = _targets_first(edges, roots)
+    order = targets_first(edges, roots)
     waiters = reverse({node: edges.get(node, ()) for node in order})
     placed: set[str] = set()
     for first in reversed(order):
@@ -171,7 +171,7 @@ def _strong_components(edges: Edges, roots: Iterable[str]) -> Iterator[set[str]]
         yield set(component)
 
 
-def _targets_first(edges: Edges, roots: Iterable[str]) -> list[str]:
+def targets_first(edges: Edges, roots: Iterable[str]) -> list[str]:
     """All that `roots` reach, in the order in which a depth-first search finishes with them."""
     order = []
     seen: set[str] = set()

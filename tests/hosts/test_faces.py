@@ -189,6 +189,7 @@ JOBS_AND_UPKEEP = [
     Case("answer.answer", "answer asks Yes", {"contract": "asks", "text": "Yes"}, fails="no-question", before=lambda project: Contracts.of(world(project)).bind(document("Asks"))),
     Case("run.ls", "ls run/"),
     Case("run.status", "status run/none", {"run": "run/none"}, fails="unknown-run"),
+    Case("run.log", None, {"run": "run/none"}, fails="unknown-run"),
     Case("run.wait", "wait run/none", {"run": "run/none"}, fails="unknown-run"),
     Case("run.stop", "stop --all", {"all": True}),
     Case("upkeep.reconcile", "reconcile"),
@@ -225,8 +226,8 @@ STORIES = {
     "jobs and upkeep": JOBS_AND_UPKEEP,
     "campaigns": CAMPAIGNS,
 }
-# The command line shows archetypes only as a part of `doctor`.
-WITHOUT_A_VERB = table.INTERNAL | {"akuma.archetypes"}
+# The command line shows archetypes only as a part of `doctor`, and names the file of a run's log.
+WITHOUT_A_VERB = table.INTERNAL | {"akuma.archetypes", "run.log"}
 
 TIME_KEY = re.compile(r"(.*_)?(at|updated|seconds|cursor|since)")
 VARYING = [

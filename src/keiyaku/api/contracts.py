@@ -375,9 +375,12 @@ class Contracts(Operations):
         return Listing(events[-limit:], len(events))
 
     @operation("contract.list", needs=None, reads=True)
-    def list(self, *, limit: int = DEFAULT_ROWS) -> Listing[ContractView]:
-        """Contracts, the open ones first."""
+    def list(self, *, task: str | None = None, limit: int = DEFAULT_ROWS) -> Listing[ContractView]:
+        """Contracts, the open ones first. With the whole id of a `task`, those bound to it."""
         repo = self._healed()
+        if task is not None:
+            bound = sorted(repo.journal.of_tasks([task]), key=lambda found: bool(found.closed))
+            return Listing([*self._with_costs(views(repo, bound[:limit]))], len(bound))
         rows = self._with_costs(views(repo, repo.journal.recent(limit)))
         return Listing([*rows], repo.journal.count())
 

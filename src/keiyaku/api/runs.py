@@ -1,5 +1,8 @@
 """The operations on stored runs. Starting one is in `run/operations.py`."""
 
+import os
+from contextlib import suppress
+
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -9,9 +12,11 @@ from keiyaku.contract.record.store import Repository
 from keiyaku.errors import KeiyakuError, Refused, TimedOut, Usage
 from keiyaku.run_store import WORKING, Run, RunStore
 from keiyaku.system.locks import is_held
+from keiyaku.system.text import printable
 from keiyaku.world import World
 
 STOP_SECONDS = 60
+LOG_BYTES = 32_000
 
 
 class AwaitedRun(Run, frozen=True):
@@ -38,6 +43,11 @@ class StoppedRuns(Struct, frozen=True):
         return None
 
 
+class LogEnd(Struct, frozen=True):
+    text: str
+    is_whole: bool
+
+
 class StoredRuns(Operations):
     """A worker sees only the runs that it started."""
 
@@ -51,6 +61,21 @@ class StoredRuns(Operations):
     def status(self, run: str) -> Run:
         """A run's options, spending and log, and what has come of each of its contracts."""
         return self._store.find(run, self._owner)
+
+    @operation("run.log", needs=None, reads=True)
+    def log(self, run: str) -> LogEnd:
+        """The end of a run's log."""
+        if self.session.worker:
+            message = "a worker may not read a run's log, which can tell of hidden tests"
+            raise Refused("not-allowed", message, "the run's status has each contract's outcome")
+        with suppress(FileNotFoundError), open(self.status(run).log, "rb") as file:
+            start = max(0, file.seek(0, os.SEEK_END) - LOG_BYTES)
+            file.seek(start)
+            text = file.read(LOG_BYTES).decode(errors="replace")
+            if start:
+                text = text.partition("\n")[2] or text
+            return LogEnd(printable(text), is_whole=not start)
+        return LogEnd("", is_whole=True)
 
     @operation("run.wait", needs=None, reads=True)
     def wait(self, run: str, *, timeout: float | None = None) -> AwaitedRun:

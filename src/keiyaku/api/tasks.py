@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -119,8 +119,12 @@ class Tasks(Operations):
         parent: str | None = None,
         body: str | None = None,
         note: str | None = None,
+        was: Mapping[str, str | int | None] | None = None,
     ) -> Listing[Task]:
-        """Change tasks. `needs` are added, and an empty `parent` is none. Ids never change."""
+        """Change tasks. `needs` are added, and an empty `parent` is none. Ids never change.
+
+        `was` holds fields as you last saw them. An edit of one that has changed since is refused.
+        """
         given = {"title": title, "priority": priority, "parent": parent, "body": body, "note": note}
         fields: dict[str, object] = {
             key: value for key, value in given.items() if value is not None
@@ -132,6 +136,7 @@ class Tasks(Operations):
                 fields["parent"] = _parent_id(edit, parent)
             for name in tasks:
                 task = edit.get(name)
+                _refuse_stale(task, fields, was or {})
                 edit.put(replace(task, **fields, needs=_new_needs(edit, task, needs, drop_needs)))
             self._refuse_workers_waiver(edit.tasks.values())
             self._refuse_workers_amendment(edit.tasks.values())
@@ -365,6 +370,21 @@ class Tasks(Operations):
 
 def _changed(edit: TaskEdit) -> Listing[Task]:
     return Listing(list(edit.tasks.values()), len(edit.tasks))
+
+
+def _refuse_stale(task: Task, fields: Mapping[str, object], was: Mapping[str, object]) -> None:
+    """A change that another made to some other field, or to the same value, is no conflict."""
+    unknown = sorted(was.keys() - {"title", "priority", "parent", "body", "note"})
+    if unknown:
+        message = f"`was` takes title, priority, parent, body and note, and not {unknown[0]}"
+        raise Usage("usage", message)
+    stale = []
+    for key, value in fields.items():
+        if key in was and getattr(task, key) not in (was[key], value):
+            stale.append(key)
+    if stale:
+        message = f"somebody changed the {' and the '.join(stale)} of {task.id} meanwhile"
+        raise Refused("stale", message, "nothing was saved; read it as it is now, and edit again")
 
 
 def _parent_id(edit: TaskEdit, name: str | None) -> str | None:
