@@ -60,11 +60,13 @@ def test_a_person_reads_and_edits_the_plan(project, open_page):
         expect(page.locator("#tasks")).to_contain_text("wait for each other")
         expect(page.locator("#tasks")).to_contain_text("bad.md")
         expect(page.locator(".task-family")).to_contain_text("Sweep")
-        # SHOT plan
         resize(page, PHONE)
         page.get_by_role("link", name="In progress 1").click()
         expect(page.locator(".task-node")).to_contain_text(["Parse minutes"])
         resize(page, LAPTOP)
+        page.get_by_role("searchbox").fill("hours")
+        page.keyboard.press("Enter")
+        expect(page.locator("#tasks")).to_contain_text("No task matches")
 
         page.goto(site.url("plan?around=parse-hours"))
         page.locator(".task-graph a").first.focus()
@@ -86,7 +88,6 @@ def test_a_person_reads_and_edits_the_plan(project, open_page):
         page.get_by_label("Needs").fill("sweep")
         page.get_by_role("button", name="Add", exact=True).click()
         expect(page.locator("h1")).to_have_text("Noon")
-        # SHOT task
         noon = tasks.show("noon")
         assert (noon.body, noon.parent) == ("one\ntwo", "task/parse-hours")
 
@@ -98,7 +99,6 @@ def test_a_person_reads_and_edits_the_plan(project, open_page):
         expect(page.locator("#meanwhile .prose")).to_have_text("theirs", **WAIT)
         page.get_by_role("button", name="Save", exact=True).click()
         expect(page.get_by_role("alert")).to_contain_text("changed the body")
-        # SHOT edit
         assert tasks.show("noon").body == "theirs"
         page.get_by_role("button", name="Save my changes over this").click()
         expect(page.locator("#notice")).to_have_text("Saved.")
@@ -126,12 +126,10 @@ def test_a_run_is_started_and_stopped_and_outlives_the_server(project, open_page
             page.get_by_label("Budget").fill("plenty")
             page.get_by_role("button", name="Start").click()
             expect(page.get_by_role("alert")).to_contain_text("not plenty")
-            # SHOT start
             page.get_by_label("Budget").fill("")
             page.get_by_role("button", name="Start").click()
             expect(page.locator("#run .plan-list")).to_contain_text("waiting kei/make-it", **WAIT)
             expect(page.locator("#log")).to_contain_text("kei/make-it")
-            # SHOT run
             page.goto(site.url("task/make-it"))
             expect(page.get_by_role("link", name="kei/make-it")).to_be_visible()
 
@@ -140,7 +138,6 @@ def test_a_run_is_started_and_stopped_and_outlives_the_server(project, open_page
         with serve(project) as site:
             page = open_page(site, PHONE)
             page.goto(site.url("plan"))
-            # SHOT runs
             page.get_by_role("button", name="Stop", exact=True).click()
             wait_until(lambda: runs.status(run.id).state == "stopped")
             expect(page.locator("#run .badge").first).to_have_text("stopped", **WAIT)

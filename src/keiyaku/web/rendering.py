@@ -84,6 +84,8 @@ def link(request: Request, id: str) -> str:
         return url(request, "worker", rest=rest)
     if kind == "task":
         return url(request, "task", rest=rest)
+    if kind == "run":
+        return url(request, "run", rest=rest)
     return url(request, "plan")
 
 
