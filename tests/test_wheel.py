@@ -15,7 +15,8 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True)
     (wheel,) = tmp_path.glob("*.whl")
-    assert "keiyaku/py.typed" in zipfile.ZipFile(wheel).namelist()
+    data = {"py.typed", "web/static/live.js", "web/static/base.css", "web/templates/base.html"}
+    assert {f"keiyaku/{name}" for name in data} <= set(zipfile.ZipFile(wheel).namelist())
 
     venv.create(tmp_path / "venv", symlinks=True)
     python = tmp_path / "venv/bin/python"

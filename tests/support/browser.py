@@ -97,8 +97,9 @@ def resize(page, size):
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
     """It ends with its module: while Playwright is open, no other test could run an event loop."""
-    from playwright.sync_api import sync_playwright  # Most test processes never need it.
+    from playwright.sync_api import expect, sync_playwright  # Most test processes never need it.
 
+    expect.set_options(timeout=30_000)  # The machine may be busy.
     program = shutil.which("chromium")
     if not program:
         pytest.skip("chromium is not installed")

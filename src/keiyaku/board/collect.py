@@ -17,7 +17,13 @@ from keiyaku.world import World
 
 
 def collect(
-    world: World, repo: World, limit: int, *, hide_workers_words: bool, ask_forge: bool = False
+    world: World,
+    repo: World,
+    limit: int,
+    *,
+    hide_workers_words: bool,
+    ask_forge: bool = False,
+    rescan: bool = True,
 ) -> Board:
     """The workers and tasks of `world`, with the contracts of `repo`."""
     unreadable: dict[str, list[str]] = {}
@@ -52,7 +58,7 @@ def collect(
         from keiyaku.board import read_tasks
 
         with reading("tasks"):
-            tasks = read_tasks.read(world, contracts.lines, limit)
+            tasks = read_tasks.read(world, contracts.lines, limit, rescan=rescan)
             if tasks.faults:
                 unreadable["tasks"] = list(tasks.faults)
 

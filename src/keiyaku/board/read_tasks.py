@@ -8,9 +8,10 @@ from keiyaku.task.store import TaskStore
 from keiyaku.world import World
 
 
-def read(world: World, contracts: Sequence[ContractLine], limit: int) -> TaskFacts:
+def read(world: World, contracts: Sequence[ContractLine], limit: int, *, rescan: bool) -> TaskFacts:
     store = TaskStore(world)
-    store.refresh()
+    if rescan:
+        store.refresh()
     bound = []
     for contract in contracts:
         if not contract.task:

@@ -35,6 +35,7 @@ def build(session: Session, keys: Keys, feed: Feed) -> ASGIApp:
         },
     )
     app.state.session = session
+    app.state.feed = feed
     app.state.prefix = keys.prefix
     app.state.notice_cookie = f"{keys.cookie}-notice"
 

@@ -15,8 +15,8 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from keiyaku.web import rendering
+from keiyaku.web.rendering import MOST_BODY_BYTES
 
-MOST_BODY_BYTES = 4 * 1024 * 1024
 CODE_SECONDS = 120
 # The port is left open, since an SSH tunnel may change it.
 LOOPBACK_HOST = r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?"

@@ -12,7 +12,7 @@ from starlette.responses import Response, StreamingResponse
 
 from keiyaku.api.events import Events
 from keiyaku.api.operation import Session
-from keiyaku.board.events import START
+from keiyaku.board.events import HAND_EDIT_SECONDS, START
 from keiyaku.system.crashes import as_ours
 
 BURST_SECONDS = 0.2  # Changes that come within this time are told together.
@@ -28,6 +28,7 @@ class Feed:
 
     def __init__(self, session: Session) -> None:
         self.version = 0
+        self.is_reading = False  # While it is, it keeps the index of tasks up to date.
         self._session = session
         self._bursts: deque[set[str]] = deque(maxlen=KEPT_BURSTS)
         self._lock = threading.Lock()
@@ -71,6 +72,10 @@ class Feed:
             await asyncio.sleep(BURST_SECONDS)
 
     def _read(self) -> None:
+        # To read events would make a World of a directory that is none.
+        world = self._session.world
+        while not world.git_dir and not world.project.exists():
+            time.sleep(HAND_EDIT_SECONDS)
         events = Events(self._session)
         cursor = START
         trouble = ""
@@ -78,6 +83,7 @@ class Feed:
             try:
                 rows = events.read(cursor, wait=None, limit=PAGE).rows
             except Exception as error:
+                self.is_reading = False
                 # A store that cannot be read may be mended, and the pages say what is wrong.
                 if repr(error) != trouble:
                     trouble = repr(error)
@@ -85,6 +91,7 @@ class Feed:
                     self.publish({EVERYTHING})
                 time.sleep(RETRY_SECONDS)
                 continue
+            self.is_reading = True
             trouble = ""
             cursor = rows[-1].cursor
             self.publish({row.id for row in rows})

@@ -24,6 +24,7 @@ from keiyaku.system.units import format_cost, format_duration, format_time
 STATIC = "/static"
 # Our scripts say with this header why they ask: "form" or "live".
 SCRIPT_HEADER = "keiyaku-script"
+MOST_BODY_BYTES = 4 * 1024 * 1024
 MOST_FIELDS = 10_000
 LONGEST_NOTICE = 600  # At four bytes to a character, it still fits in a cookie.
 
@@ -139,7 +140,9 @@ def form(
     """Make a route's endpoint of `handler(request, form)`, which runs in a thread."""
 
     async def endpoint(request: Request) -> Response:
-        sent = await request.form(max_files=0, max_fields=MOST_FIELDS)
+        sent = await request.form(
+            max_files=0, max_fields=MOST_FIELDS, max_part_size=MOST_BODY_BYTES
+        )
         # A browser sends every line break as CRLF.
         fields = [(name, str(value).replace("\r\n", "\n")) for name, value in sent.multi_items()]
         request.state.typed = [value for _, value in fields if value.strip()]

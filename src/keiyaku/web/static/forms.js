@@ -4,6 +4,16 @@
 (() => {
   "use strict";
 
+  const DRAFTS = "keiyaku-drafts";
+
+  function restoreDrafts() {
+    for (const [id, text] of JSON.parse(sessionStorage.getItem(DRAFTS) ?? "[]")) {
+      const field = document.getElementById(id);
+      if (field) field.value = text;
+    }
+    sessionStorage.removeItem(DRAFTS);
+  }
+
   function showError(form, { message, hint }) {
     const box = document.createElement("div");
     box.className = "form-error";
@@ -36,6 +46,11 @@
       location.assign(target);
       return;
     }
+    // What has been typed into the page's other forms outlasts the reload.
+    const edited = [...document.querySelectorAll("textarea[id]")].filter(
+      (field) => field.value !== field.defaultValue,
+    );
+    sessionStorage.setItem(DRAFTS, JSON.stringify(edited.map((field) => [field.id, field.value])));
     history.replaceState(null, "", target);
     location.reload();
   }
@@ -61,6 +76,7 @@
     go(answer.location);
   });
 
+  restoreDrafts();
   addEventListener("pageshow", () => {
     document.querySelectorAll("form[aria-busy]").forEach((form) => (form.ariaBusy = null));
   });

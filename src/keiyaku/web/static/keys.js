@@ -1,11 +1,13 @@
 // `data-key="j"` gives a link or a button a key, and on a field it moves the focus there.
 // The help names it by `data-key-label`, or else by its label or its text.
+// `j` and `k` move through the links in lists that have `data-item`.
 (() => {
   "use strict";
 
   const help = document.getElementById("keys");
   const FIELDS = "input:not([type=checkbox], [type=radio]), textarea, select, [contenteditable]";
   const keyed = () => [...document.querySelectorAll("[data-key]:not(:disabled)")];
+  const items = () => [...document.querySelectorAll("li [data-item]")];
 
   function labelOf(element) {
     const label = element.dataset.keyLabel ?? element.ariaLabel ?? element.labels?.[0]?.textContent;
@@ -14,6 +16,7 @@
 
   function showHelp() {
     const labels = new Map();
+    if (items().length) labels.set("j", "Next row").set("k", "Previous row");
     const elements = keyed();
     const ofPage = elements.filter((element) => element.closest("main"));
     for (const element of [...ofPage, ...elements]) {
@@ -29,6 +32,13 @@
       list.appendChild(document.createElement("dd")).textContent = label;
     }
     help.showModal();
+  }
+
+  function step(by) {
+    const all = items();
+    const here = document.activeElement.closest("li")?.querySelector("[data-item]");
+    all[Math.max(0, Math.min(all.indexOf(here) + by, all.length - 1))]?.focus();
+    return all.length > 0;
   }
 
   function whileTyping(event) {
@@ -52,6 +62,9 @@
     if (document.querySelector("dialog[open]")) {
       if (event.key === "?") help.close();
       return;
+    }
+    if (event.key === "j" || event.key === "k") {
+      if (step(event.key === "j" ? 1 : -1)) return;
     }
     const element = keyed().find((each) => each.dataset.key === event.key);
     if (!element) return;
