@@ -86,7 +86,9 @@ class Guard:
         if request.method == "GET" and path == "/" and self._has_link(request):
             return self._let_in()
         if not _same(request.cookies.get(self._keys.cookie, ""), self._keys.token):
-            hint = "Open the link that “keiyaku web” printed. Each start makes a new one."
+            hint = (
+                "Open the link that the server printed in its terminal. Each start makes a new one."
+            )
             return rendering.turn_away(403, "This page needs its link", hint)
         if only_reads:
             return None
