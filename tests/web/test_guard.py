@@ -124,6 +124,21 @@ def test_a_crash_gets_a_page_and_a_log(project, tmp_path):
     assert "TypeError" in log.read_text()
 
 
+def test_ctrl_c_does_not_wait_for_an_operation_that_hangs(project, tmp_path):
+    hanging = (
+        "import threading, keiyaku.board.model as model\n"
+        "model.compose = lambda *_: print('begun', flush=True) or threading.Event().wait()\n"
+    )
+    write(tmp_path, {"hanging/sitecustomize.py": hanging})
+    with serve(project, env={"PYTHONPATH": str(tmp_path / "hanging")}) as site:
+        connection = HTTPConnection("127.0.0.1", site.port)
+        connection.request("GET", site.prefix, headers={"Cookie": site.cookie})
+        assert site.process.stdout.readline() == "begun\n"
+        site.process.send_signal(signal.SIGINT)
+        assert site.process.wait(10) == 0
+        connection.close()
+
+
 def test_a_busy_port_and_a_worker_are_refused(project, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         refusal = project.json("web", "--port", taken.getsockname()[1], exit=1)

@@ -4,32 +4,22 @@ import errno
 import os
 import socket
 import sys
-import threading
 import webbrowser
 from collections.abc import Callable
+from concurrent.futures import wait
 from contextlib import suppress
-from types import FrameType
 
 import uvicorn
 
 from keiyaku.api.operation import Session
 from keiyaku.errors import Refused
+from keiyaku.system.threads import in_background
 from keiyaku.web import app
 from keiyaku.web.guard import Keys
 from keiyaku.web.live import Feed
 
 ADDRESS = "127.0.0.1"
 GRACE_SECONDS = 2  # For requests that are under way at Ctrl-C.
-
-
-class _Server(uvicorn.Server):
-    """Uvicorn waits for every response to end, and a stream of events never would."""
-
-    feed: Feed
-
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self.feed.close()
-        super().handle_exit(sig, frame)
 
 
 def serve(
@@ -48,10 +38,8 @@ def serve(
         ws="none",
         proxy_headers=False,
         server_header=False,
-        timeout_graceful_shutdown=GRACE_SECONDS,
     )
-    server = _Server(config)
-    server.feed = feed
+    server = uvicorn.Server(config)
     with _listen(port) as listener, suppress(KeyboardInterrupt):
         origin = f"http://{ADDRESS}:{listener.getsockname()[1]}"
         feed.start()
@@ -59,8 +47,19 @@ def serve(
         if open_browser and _has_browser():
             # Any process can read the browser's arguments, so they never hold the token.
             link = f"{origin}/?code={keys.new_code()}"
-            threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
-        server.run([listener])
+            in_background(lambda: webbrowser.open(link))
+        _run_until_interrupted(server, listener, feed)
+
+
+def _run_until_interrupted(server: uvicorn.Server, listener: socket.socket, feed: Feed) -> None:
+    """Left to itself, uvicorn would wait for every stream of events and every slow operation."""
+    running = in_background(lambda: server.run([listener]))
+    try:
+        running.result()
+    except KeyboardInterrupt:
+        feed.close()
+        server.should_exit = True
+        wait([running], GRACE_SECONDS)
 
 
 def _listen(port: int) -> socket.socket:
