@@ -80,6 +80,7 @@ def test_each_need_is_told_once_and_history_and_hidden_checks_are_not(project, w
 
     write(new.worktree, {"more": "Work.\n"})
     Contracts.of(world).deliver(new.id, include_dirty=True)
+    settle(world)  # One look would tell of a failure before a review, whichever came first.
     hidden = (
         "# Hid\n## Objective\nO\n## Verification\n```bash hidden\necho classified; false\n```\n"
     )
