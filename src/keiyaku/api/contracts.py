@@ -224,17 +224,24 @@ class Contracts(Operations):
         satisfied: bool,
         summary: str = "",
         accept_test_changes: bool = False,
+        accept_tests: Sequence[str] = (),
         change: str | None = None,
+        terms: str | None = None,
         comments: Sequence[Comment] = (),
+        wait: float | None = None,
         actor: str | None = None,
     ) -> HandedIn | ContractView:
         """Judge the worktree as it is. The verdict holds for these terms and this exact change.
 
         `change` is the `digest` that `diff` gave, or its start. The verdict is then refused if the
-        work has changed since. Each of `comments` is about one line, and reaches the worker.
+        work has changed since, and `terms` does the same with its `terms_digest`. `accept_tests`
+        names some of its `test_changes`. Each of `comments` is about one line, and reaches the
+        worker. After `wait` seconds the watching ends, and the queue goes on.
         """
         if accept_test_changes and not satisfied:
             raise Usage("usage", "--accept-test-changes goes with --satisfied")
+        if accept_tests and not satisfied:
+            raise Usage("usage", "--accept-test goes with --satisfied")
         found, since = self._watch(contract)
         by = self._actor(actor)
         accepts = []
@@ -249,9 +256,11 @@ class Contracts(Operations):
             by,
             accepts=accepts,
             named=change,
+            named_terms=terms,
+            named_tests=accept_tests,
             comments=_as_comments(comments),
         )
-        view = self._outcome(found, since, f"reviewed {found.id}; the queue goes on")
+        view = self._outcome(found, since, f"reviewed {found.id}; the queue goes on", wait)
         return _after_verdict(view, satisfied)
 
     @operation("contract.attest", needs="contract.attest")

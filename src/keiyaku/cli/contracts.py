@@ -201,7 +201,10 @@ def _comment(place: str, text: str) -> Comment:
 @contract_argument
 @verdict_options
 @click.option("--accept-test-changes", is_flag=True, help="Its changes to tests are meant.")
+@click.option("--accept-test", "accept_tests", multiple=True, metavar="NAME", help="This one is.")
 @click.option("--change", metavar="HASH", help="Refuse unless the work is still this change.")
+@click.option("--terms", metavar="HASH", help="Refuse unless the terms are still these.")
+@click.option("--wait", type=duration, metavar="DURATION", help="Stop watching after this long.")
 @click.option("--comment", nargs=2, multiple=True, metavar="PATH:LINE TEXT", help="On one line.")
 def review(
     face: Face, contract: str | None, comment: tuple[tuple[str, str], ...], **options: Any

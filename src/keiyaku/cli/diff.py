@@ -49,7 +49,10 @@ def _summary(found: Diff) -> Iterator[str]:
     view = found.contract
     headline, *evidence = receipts.receipt(view, with_next=False)
     yield headline
-    yield from ("", "terms", *receipts.indented([found.terms.rstrip()]))
+    terms = "terms"
+    if found.terms_digest:
+        terms += f" {found.terms_digest[:12]}"
+    yield from ("", terms, *receipts.indented([found.terms.rstrip()]))
     yield from ("", "evidence", *evidence)
     if not view.checks:
         yield f"  {view.proof.status}: no check has run on it"

@@ -6,6 +6,7 @@ from keiyaku.contract.record import entries as e
 from keiyaku.contract.record.gates import REVIEWED
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.views import changed_tests
 from keiyaku.contract.views.status import ContractView, views
 from keiyaku.contract.worktree import snapshot
 from keiyaku.errors import Refused
@@ -39,6 +40,9 @@ class Diff(Struct, frozen=True):
     last_review: Review | None
     since_review: bool  # `diff` and `files` hold only what is new since `last_review`.
     notes: list[str]
+    terms_digest: str | None  # A worker gets none, since it covers the hidden checks too.
+    delivered: bool  # This very change was delivered, so the evidence is about it.
+    test_changes: list[changed_tests.ChangedTest]
 
 
 def describe(
@@ -63,8 +67,10 @@ def describe(
     if not stat:
         text = patch(repo.git, old, head)
     terms = contract.terms.public
+    terms_digest = None
     if show_hidden:
         terms = contract.terms.document
+        terms_digest = digest(terms)
     return Diff(
         diff=text,
         digest=change,
@@ -75,6 +81,9 @@ def describe(
         last_review=last_review,
         since_review=earlier is not None,
         notes=notes,
+        terms_digest=terms_digest,
+        delivered=contract.delivery is not None and contract.delivery.change == change,
+        test_changes=changed_tests.of(repo, contract, change),
     )
 
 

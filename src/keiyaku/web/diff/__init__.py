@@ -1,0 +1,1 @@
+"""Turning a patch into the lines that the review page shows."""
