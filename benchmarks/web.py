@@ -1,6 +1,8 @@
 """How long the pages of `keiyaku web` take, as a client on this machine sees it."""
 
+import argparse
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import requests
+from playwright.sync_api import sync_playwright
+
+from keiyaku import Contracts, World
 
 KEIYAKU = str(Path(sys.executable).with_name("keiyaku"))
 ROUNDS = 40
@@ -40,6 +45,8 @@ def serving(root):
                 response.raise_for_status()
                 return response.text, time.perf_counter() - started
 
+            fetch.address = inbox
+            fetch.cookies = client.cookies
             yield fetch
         finally:
             server.send_signal(signal.SIGTERM)
@@ -84,7 +91,46 @@ def inbox(scratch):
     print(f"ratio:               {median(many) / median(few):6.2f}")
 
 
-MEASURES = {"inbox": inbox}
+def with_a_long_change(root):
+    """Ten files of Python from the standard library, with 2,500 lines removed and as many added."""
+    repository(root)
+    source = Path(argparse.__file__).read_text().splitlines()
+    source = [line for line in source if line.strip()] * 2
+    files = {f"part_{number}.py": source[number * 250 :][:250] for number in range(10)}
+    for name, lines in files.items():
+        (root / name).write_text("".join(f"{line}  # Old.\n" for line in lines))
+    for step in ("add .", "commit -qm Parts"):
+        subprocess.run(["git", *step.split()], cwd=root, check=True)
+    contracts = Contracts.of(World.at(root))
+    worktree = Path(contracts.bind("# Long\n\n## Objective\nChange much.\n").worktree)
+    for name, lines in files.items():
+        (worktree / name).write_text("".join(f"{line}  # New.\n" for line in lines))
+    contracts.deliver("long", include_dirty=True)
+    return root
+
+
+def review(scratch):
+    """From the request until the page's scripts have run and it has been drawn."""
+    drawn = """new Promise((resolve) => requestAnimationFrame(
+        () => setTimeout(() => resolve(performance.now()))))"""
+    opened = []
+    coloured = []
+    with serving(with_a_long_change(scratch / "long")) as fetch, sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        cookies = [{"name": c.name, "value": c.value, "url": fetch.address} for c in fetch.cookies]
+        page.context.add_cookies(cookies)
+        page.goto(fetch.address)
+        for _ in range(7):
+            page.goto(f"{fetch.address}kei/long")
+            opened.append(page.evaluate(drawn))
+            page.locator("[data-plain]").first.wait_for(state="detached")
+            coloured.append(page.evaluate(drawn))
+            assert page.locator(".ln").count() == 5000
+    print(f"review, 5,000 lines: {median(opened):6.0f} ms, and {opened[0]:.0f} the first time")
+    print(f"all in colour:       {median(coloured):6.0f} ms")
+
+
+MEASURES = {"review": review, "inbox": inbox}
 
 
 def main():

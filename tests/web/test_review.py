@@ -161,3 +161,19 @@ def test_a_verdict_holds_for_what_was_read_and_names_each_changed_test(project, 
         wait_until(lambda: contracts.status("it").commit)
         review = contracts.diff("it").last_review
         assert (review.summary, *map(str, review.comments)) == ("B", "new.py:2: A")
+
+
+def test_accepting_does_not_wait_for_a_long_check(project, world):
+    contracts = Contracts.of(world)
+    commit(contracts.bind(document("Slow", check="tail -f /dev/null")).worktree, {"a": "work\n"})
+    contracts.deliver("slow", wait=0)
+    try:
+        seen = contracts.diff("slow")
+        read = {"change": seen.digest, "terms": seen.terms_digest}
+        with serve(project) as site:
+            assert site.post("kei/slow/verdict", verdict="accept").status == 400
+            assert site.post("kei/slow/verdict", verdict="accept", **read).status == 303
+        after = contracts.diff("slow")
+        assert after.last_review.satisfied and after.contract.queued
+    finally:
+        contracts.abandon("slow")

@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from functools import lru_cache
 from html import escape
-from os.path import commonprefix
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -96,13 +95,22 @@ def changed_words(old: str, new: str) -> tuple[Span, Span] | None:
         return None
     before = _WORD.findall(old)
     after = _WORD.findall(new)
-    head = commonprefix([before, after])
-    tail = commonprefix([before[len(head) :][::-1], after[len(head) :][::-1]])
+    head = _shared_start(before, after)
+    tail = _shared_start(before[len(head) :][::-1], after[len(head) :][::-1])
     start = len("".join(head))
     end = len("".join(tail))
     if len("".join([*head, *tail]).strip()) * 4 < max(len(old.strip()), len(new.strip())):
         return None
     return (start, len(old) - end), (start, len(new) - end)
+
+
+def _shared_start(ours: Sequence[str], theirs: Sequence[str]) -> list[str]:
+    shared = []
+    for word, other in zip(ours, theirs, strict=False):
+        if word != other:
+            break
+        shared.append(word)
+    return shared
 
 
 def html_of(line: Line, pieces: Sequence[Piece] = (), changed: Span = (0, 0)) -> Markup:
