@@ -13,7 +13,6 @@ from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
-from starlette.routing import NoMatchFound
 
 from keiyaku.api.operation import Session
 from keiyaku.errors import Fault, KeiyakuError, Usage
@@ -68,12 +67,7 @@ def session(request: Request) -> Session:
 def url(request: Request, name: str, /, **parameters: str) -> str:
     """The path of a named route."""
     quoted = {key: quote(value, errors="replace") for key, value in parameters.items()}
-    try:
-        return str(request.app.url_path_for(name, **quoted))
-    except NoMatchFound:
-        if name not in ("review", "worker", "task", "plan", "report"):
-            raise
-        return url(request, "inbox")
+    return str(request.app.url_path_for(name, **quoted))
 
 
 def link(request: Request, id: str) -> str:
