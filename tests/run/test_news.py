@@ -135,6 +135,8 @@ def test_a_question_is_answered_and_an_objection_and_an_amendment_reach_the_work
     asker.worker = Caller(report.workers[0], ("contract.*",))
     with pytest.raises(KeiyakuError, match="its own question"):
         Answers(asker).answer(id, "41")
+    with pytest.raises(KeiyakuError, match="another question"):
+        Answers(session(project)).answer(id, "Red", question="Which colour?")
 
     board = said(project, "status")
     assert "questions: 1\n" in board and "| - 42" in board and "failed" not in board

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from keiyaku import Contracts, KeiyakuError, Runs, Tasks, World
+from keiyaku.api.operation import Caller, Session
 from support.browser import LAPTOP, PHONE, resize, serve
 from support.contracts import document
 from support.project import commit, wait_until
@@ -55,6 +56,7 @@ def test_comments_reach_the_worker_and_its_next_round_lands(project, world, open
         wait_until(lambda: contracts.exists("it"))
         page.goto(site.url("kei/it"))
         expect(page.locator("#question")).to_contain_text("Which number?")
+        assert "another question" in site.post("kei/it/answer", text="Red", question="Hue?").text
         page.get_by_label("Your answer").fill("Use two")
         with page.expect_navigation():
             page.keyboard.press("Control+Enter")
@@ -170,6 +172,9 @@ def test_accepting_does_not_wait_for_a_long_check(project, world):
     try:
         seen = contracts.diff("slow")
         read = {"change": seen.digest, "terms": seen.terms_digest}
+        reviewer = Session(world, worker=Caller("aku/reviewer/1", ("contract.*",)))
+        with pytest.raises(KeiyakuError, match="cannot name the terms"):
+            Contracts(reviewer).review("slow", satisfied=True, **read)
         with serve(project) as site:
             assert site.post("kei/slow/verdict", verdict="accept").status == 400
             assert site.post("kei/slow/verdict", verdict="accept", **read).status == 303

@@ -242,6 +242,10 @@ class Contracts(Operations):
             raise Usage("usage", "--accept-test-changes goes with --satisfied")
         if accept_tests and not satisfied:
             raise Usage("usage", "--accept-test goes with --satisfied")
+        if terms is not None and self.session.worker:
+            # By trying digits it could learn the hash, and then test guesses at the hidden checks.
+            message = "a worker cannot name the terms, since their hash covers the hidden checks"
+            raise Refused("not-allowed", message, "leave out --terms")
         found, since = self._watch(contract)
         by = self._actor(actor)
         accepts = []

@@ -27,10 +27,13 @@ class Reply(Struct, frozen=True):
 
 class Answers(Operations):
     @operation("answer.answer", needs="contract.amend")
-    def answer(self, contract: str, text: str, *, actor: str | None = None) -> Reply:
+    def answer(
+        self, contract: str, text: str, *, question: str | None = None, actor: str | None = None
+    ) -> Reply:
         """Reply to the question of a contract's worker or examiner, and have the work go on.
 
         The answer joins the terms as plain text. It cannot add a check, a Region or a waiver.
+        With the `question` as `status` gave it, the answer is refused if another is asked by now.
         """
         session = self.session
         repo = task_link.repository(session.repo)
@@ -41,7 +44,7 @@ class Answers(Operations):
             rivals = [each for each in repo.journal.live() if each.race == found.race]
             self._refuse_own_question(rivals)
             by = Actor(actor, worker.id, worker.forked_from, worker.parent)
-        given = answer(repo, found.id, text, by)
+        given = answer(repo, found.id, text, by, question)
         session.effects.append(f"answered {found.id}")
         try:
             started = go_on(session, found.id)
@@ -81,7 +84,7 @@ def tell(
     """Answer the contract's question if it has one, and otherwise send its worker a message."""
     view = Contracts(session).status(contract)
     if view.question:
-        return Answers(session).answer(view.id, text)
+        return Answers(session).answer(view.id, text, question=view.question)
     akumas = Akumas(session)
     # A reviewer and an examiner belong to the contract too, but work in other directories.
     workers = akumas.ls(view.id, limit=sys.maxsize).rows

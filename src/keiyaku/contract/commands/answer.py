@@ -15,7 +15,7 @@ from keiyaku.system.text import storable
 LONGEST_QUESTION = 8_000  # Of what the terms quote.
 
 
-def answer(repo: Repository, id: str, text: str, by: Actor) -> Answered:
+def answer(repo: Repository, id: str, text: str, by: Actor, meant: str | None = None) -> Answered:
     """Its rivals get the answer too, since they work on the same terms."""
     text = storable(text).strip()
     if not text:
@@ -25,6 +25,9 @@ def answer(repo: Repository, id: str, text: str, by: Actor) -> Answered:
         if not contract.question or contract.intent:
             hint = "to change what it asks for, amend it"
             raise Refused("no-question", f"{id} has no question that waits for an answer", hint)
+        if meant not in (None, contract.question):
+            message = f"{id} now asks another question"
+            raise Refused("stale", message, "nothing was answered; read it, and answer again")
         question = contract.question[:LONGEST_QUESTION].replace("\0", "")
         entry = _entry(contract, question, text, by)
         repo.journal.append(id, entry)

@@ -8,8 +8,7 @@ from starlette.routing import Route
 
 from keiyaku.api.board import Boards
 from keiyaku.board.model import Board, ConcernKind, WorkerLine
-from keiyaku.run.answers import Answers
-from keiyaku.web import rendering
+from keiyaku.web import answering, rendering
 
 MOST_ROWS = 200  # Of each section.
 MOST_TASKS = 8
@@ -70,8 +69,7 @@ def _spending(board: Board, workers: list[WorkerLine]) -> Spending:
 
 
 def answer(request: Request, form: FormData) -> Response:
-    answers = Answers(rendering.session(request))
-    reply = answers.answer(rendering.field(form, "contract"), rendering.field(form, "text"))
+    reply = answering.answer(request, form, rendering.field(form, "contract"))
     notice = f"Answered {reply.id}: {reply.note}"
     if reply.goes_on:
         notice = f"Answered {reply.id}. The work goes on."

@@ -17,8 +17,7 @@ from keiyaku.contract.views.diff import Diff
 from keiyaku.contract.views.status import situation
 from keiyaku.errors import KeiyakuError, Usage
 from keiyaku.evidence.concerns.model import WHAT_IT_DOES, Concern
-from keiyaku.run.answers import Answers
-from keiyaku.web import rendering, terms
+from keiyaku.web import answering, rendering, terms
 from keiyaku.web.diff import layout, paint
 from keiyaku.web.diff.parse import parse
 
@@ -103,7 +102,7 @@ def verdict(request: Request, form: FormData) -> Response:
 
 
 def answer(request: Request, form: FormData) -> Response:
-    reply = Answers(rendering.session(request)).answer(_id(request), rendering.field(form, "text"))
+    reply = answering.answer(request, form, _id(request))
     notice = f"You answered, and {reply.note}"
     return rendering.done(request, rendering.link(request, reply.id), notice)
 

@@ -13,8 +13,7 @@ from keiyaku.api.contracts import Contracts
 from keiyaku.api.operation import Session
 from keiyaku.contract.views.status import ContractView
 from keiyaku.errors import Refused, Usage
-from keiyaku.run.answers import Answers
-from keiyaku.web import rendering, transcript
+from keiyaku.web import answering, rendering, transcript
 from keiyaku.web.timeline import clock
 from keiyaku.web.transcript import Place, Stretch
 
@@ -59,8 +58,7 @@ def tell(request: Request, form: FormData) -> Response:
 
 
 def answer(request: Request, form: FormData) -> Response:
-    answers = Answers(rendering.session(request))
-    reply = answers.answer(rendering.field(form, "contract"), rendering.field(form, "text"))
+    reply = answering.answer(request, form, rendering.field(form, "contract"))
     return _back(request, f"Answered {reply.id}; {reply.note}.")
 
 

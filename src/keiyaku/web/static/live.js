@@ -97,6 +97,7 @@
       if (response.ok) show(ids, await response.text());
     } catch {
       banner.hidden = false;
+      setTimeout(connect, RETRY_MS); // Only a stream that opens takes the banner away.
     } finally {
       fetching = false;
     }
