@@ -1,9 +1,11 @@
 """Only a browser that has followed the link gets in, and the link is given to nobody else."""
 
 import json
+import re
 import signal
 import socket
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
@@ -14,6 +16,7 @@ from keiyaku.akuma.supervisor.mailbox import MAILBOX_VARIABLE
 from keiyaku.api.operation import Session
 from keiyaku.web import guard, live
 from support.browser import Site, serve
+from support.contracts import Bound
 from support.project import wait_until, write
 
 
@@ -86,7 +89,9 @@ def test_a_request_needs_the_cookie_our_host_and_our_origin(project):
         assert site.process.wait(10) == 0
 
 
-def test_the_browser_is_opened_with_a_code_that_works_once(project, tmp_path):
+def test_the_browser_is_opened_with_a_code_that_works_once_and_no_sandbox_reads(
+    project, tmp_path, backend
+):
     opened = tmp_path / "opened"
     program = tmp_path / "browser"
     program.write_text(f'#!/bin/sh\n(echo "$1"; env) > {opened}.new; mv {opened}.new {opened}\n')
@@ -95,7 +100,10 @@ def test_the_browser_is_opened_with_a_code_that_works_once(project, tmp_path):
     try:
         site = Site(process, json.loads(process.stdout.readline())["url"])
         wait_until(opened.exists)
-        link = opened.read_text().splitlines()[0]
+        page = Path(opened.read_text().splitlines()[0].removeprefix("file://"))
+        (link,) = re.findall(r'url=(.*)">', page.read_text())
+        assert link.partition("code=")[2] not in opened.read_text()
+        Bound(project, check=f"! cat {page}").commit({"a": ""}).deliver()
         assert requests.get(link).url == site.url()
         assert requests.get(link).status_code == 403
     finally:
@@ -103,6 +111,7 @@ def test_the_browser_is_opened_with_a_code_that_works_once(project, tmp_path):
         rest = "".join(process.communicate(timeout=20))
     token = site.link.partition("token=")[2]
     assert token not in rest
+    assert not page.exists()
     for path in tmp_path.rglob("*"):
         assert not path.is_file() or token.encode() not in path.read_bytes(), path
 

@@ -5,9 +5,11 @@ import os
 import socket
 import sys
 import webbrowser
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import wait
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import uvicorn
 
@@ -40,15 +42,25 @@ def serve(
         server_header=False,
     )
     server = uvicorn.Server(config)
-    with _listen(port) as listener, suppress(KeyboardInterrupt):
+    with _listen(port) as listener, ExitStack() as stack, suppress(KeyboardInterrupt):
         origin = f"http://{ADDRESS}:{listener.getsockname()[1]}"
         feed.start()
         announce(f"{origin}/?token={keys.token}")
         if open_browser and _has_browser():
-            # Any process can read the browser's arguments, so they never hold the token.
             link = f"{origin}/?code={keys.new_code()}"
-            in_background(lambda: webbrowser.open(link))
+            page = stack.enter_context(_page_leading_to(link, session.world.home))
+            in_background(lambda: webbrowser.open(page.as_uri()))
         _run_until_interrupted(server, listener, feed)
+
+
+@contextmanager
+def _page_leading_to(link: str, home: Path) -> Iterator[Path]:
+    """Under Landlock a worker can read the browser's arguments, but no sandbox shows this file."""
+    home.mkdir(parents=True, exist_ok=True)
+    with NamedTemporaryFile("w", dir=home, prefix="web-", suffix=".html") as file:
+        file.write(f'<!doctype html><meta http-equiv="refresh" content="0; url={link}">')
+        file.flush()
+        yield Path(file.name).resolve()
 
 
 def _run_until_interrupted(server: uvicorn.Server, listener: socket.socket, feed: Feed) -> None:
