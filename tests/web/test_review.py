@@ -153,6 +153,7 @@ def test_a_verdict_holds_for_what_was_read_and_names_each_changed_test(project, 
                 contracts.review("it", satisfied=True, accept_tests=[name])
         accept_one = ("review", "it", "--satisfied", "--accept-test", tests[0], "--wait", "1m")
         assert project.json(*accept_one, exit=1)["setback"]["cause"] == "tests-changed"
+        assert site.get("kei/other/next").headers["Location"].endswith("kei/it")
         page.reload()
         expect(page.get_by_label("Comment on new.py:2")).to_have_value("A")
         expect(page.get_by_role("checkbox", name=tests[0])).to_be_checked()

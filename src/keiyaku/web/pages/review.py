@@ -113,14 +113,24 @@ def next_review(request: Request) -> Response:
 
 def _after(request: Request, id: str) -> str:
     """The page of the review that follows this one on the board, or else the inbox."""
-    board = Boards(rendering.session(request)).status()
-    waiting = [concern.id for concern in board.attention if concern.kind == "review"]
+    session = rendering.session(request)
+    contracts = Contracts(session)
+    attention = Boards(session).status().attention
+    waiting = [need.id for need in attention if _awaits_verdict(contracts, need.id, need.kind)]
     if id in waiting:
         place = waiting.index(id)
         waiting = waiting[place + 1 :] + waiting[:place]
     if waiting:
         return rendering.link(request, waiting[0])
     return rendering.url(request, "inbox")
+
+
+def _awaits_verdict(contracts: Contracts, id: str, kind: str) -> bool:
+    """The board lists test changes that nobody has accepted as a failure."""
+    if kind == "failed" and id.startswith("kei/"):
+        setback = contracts.status(id).setback
+        return setback is not None and setback.cause == "tests-changed"
+    return kind == "review"
 
 
 def _marks(change: Diff) -> Marks:
