@@ -121,7 +121,8 @@ def test_a_run_is_started_and_stopped_and_outlives_the_server(project, open_page
         with serve(project) as site:
             page = open_page(site)
             page.goto(site.url("plan/run"))
-            expect(page.locator("[name=worker]")).to_contain_text("Default (maker)")
+            page.get_by_placeholder("Default (maker)").fill("maker,maker")
+            page.get_by_label("Check of new contracts").fill("test -e made")
             page.get_by_label("Watch").check()
             page.get_by_label("Budget").fill("plenty")
             page.get_by_role("button", name="Start").click()
@@ -134,7 +135,8 @@ def test_a_run_is_started_and_stopped_and_outlives_the_server(project, open_page
             expect(page.get_by_role("link", name="kei/make-it")).to_be_visible()
 
         (run,) = runs.ls().rows
-        assert (run.state, run.request.jobs, run.options.worker) == ("running", 2, "maker")
+        assert (run.state, run.request.jobs, run.options.worker) == ("running", 2, "maker,maker")
+        assert list(run.request.bind.checks) == ["test -e made"]
         with serve(project) as site:
             page = open_page(site, PHONE)
             page.goto(site.url("plan"))

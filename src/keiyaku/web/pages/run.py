@@ -49,7 +49,8 @@ def start(request: Request, form: FormData) -> Response:
     started = Runs(session).run(
         ready=not contracts,
         contracts=contracts,
-        worker=field(form, "worker") or None,
+        checks=field(form, "check").strip().splitlines(),
+        worker=field(form, "worker").strip() or None,
         reviewer=field(form, "reviewer") or None,
         jobs=_number(form, "jobs", int, "a whole number"),
         budget=_number(form, "budget", float, "a number of dollars"),
