@@ -13,7 +13,7 @@ from keiyaku import graph
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, operation
 from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.task import files
-from keiyaku.task.model import FollowedLabel, Imported, Row, State, Task, Which, id_of
+from keiyaku.task.model import FollowedLabel, Imported, Order, Row, State, Task, Which, id_of
 from keiyaku.task.store import TaskEdit, TaskStore
 
 Verb = Literal["start", "stop", "hold", "resume", "done", "drop", "reopen"]
@@ -34,6 +34,14 @@ MOVES: dict[Verb, Move] = {
     "done": Move("done", ("open", "in_progress", "on_hold")),
     "drop": Move("drop", ("open", "in_progress", "on_hold")),
     "reopen": Move("open", ("done", "drop")),
+}
+# The moves that lead from a new task on hold to each state. A worker needs the right to them.
+MOVES_FROM_HOLD: dict[State, tuple[Verb, ...]] = {
+    "on_hold": (),
+    "open": ("resume",),
+    "in_progress": ("resume", "start"),
+    "done": ("done",),
+    "drop": ("drop",),
 }
 MOST_CYCLES = 20  # How many of each kind `doctor` looks for.
 
@@ -71,8 +79,15 @@ class Tasks(Operations):
         parent: str | None = None,
         body: str | None = None,
         namespace: str | None = None,
+        state: State | None = None,
+        note: str | None = None,
+        relates: Sequence[str] = (),
+        supersedes: Sequence[str] = (),
     ) -> Task:
-        """Add a task, from a title or from the text of a task file without id and times."""
+        """Add a task, from a title or from the text of a task file without id and times.
+
+        `relates` and `supersedes` only point to other tasks, and hold nothing up.
+        """
         if (title is None) == (document is None):
             raise Usage("usage", "a task needs a title or a document, and not both")
         if document:
@@ -86,12 +101,17 @@ class Tasks(Operations):
             draft = replace(draft, priority=priority)
         if body is not None:
             draft = replace(draft, body=body)
+        if note is not None:
+            draft = replace(draft, note=note)
         template = self._template()
         if self.session.worker:
             if draft.source:
                 message = "a worker may not give a task a `source`, since a merge closes that issue"
                 raise Refused("not-allowed", message, "leave that key out")
             draft = replace(draft, state=template.state)
+        if state is not None:
+            self._require_right_to_begin_as(state)
+            draft = replace(draft, state=state)
         # Parsing made whole ids of the document's needs, but they may have been typed as endings.
         need_names = [need.removeprefix("task/") for need in draft.needs]
         need_names += needs
@@ -101,6 +121,8 @@ class Tasks(Operations):
                 id=edit.new_id(draft.title, namespace),
                 needs=tuple(dict.fromkeys(edit.resolve(name) for name in need_names)),
                 parent=_parent_id(edit, parent or draft.parent),
+                relates=_new_links(edit, draft.relates, relates),
+                supersedes=_new_links(edit, draft.supersedes, supersedes),
                 created_by=template.created_by,
                 created_at="",
             )
@@ -116,20 +138,34 @@ class Tasks(Operations):
         priority: int | None = None,
         needs: Sequence[str] = (),
         drop_needs: Sequence[str] = (),
+        relates: Sequence[str] = (),
+        drop_relates: Sequence[str] = (),
+        supersedes: Sequence[str] = (),
+        drop_supersedes: Sequence[str] = (),
         parent: str | None = None,
+        no_parent: bool = False,
         body: str | None = None,
+        append: str | None = None,
         note: str | None = None,
         was: Mapping[str, str | int | None] | None = None,
     ) -> Listing[Task]:
-        """Change tasks. `needs` are added, and an empty `parent` is none. Ids never change.
+        """Change tasks. `needs`, `relates` and `supersedes` are added, and `append` goes at the end
+        of the body. An empty `parent` is the same as `no_parent`. Ids never change.
 
         `was` holds fields as you last saw them. An edit of one that has changed since is refused.
         """
+        if body is not None and append is not None:
+            raise Usage("usage", "give --body or --append, and not both")
+        if no_parent:
+            if parent:
+                raise Usage("usage", "give --parent or --no-parent, and not both")
+            parent = ""
         given = {"title": title, "priority": priority, "parent": parent, "body": body, "note": note}
         fields: dict[str, object] = {
             key: value for key, value in given.items() if value is not None
         }
-        if not (fields or needs or drop_needs):
+        links = (needs, drop_needs, relates, drop_relates, supersedes, drop_supersedes)
+        if not (fields or append or any(links)):
             raise Usage("usage", "say what to change", "see keiyaku task update --help")
         with self._store.editing() as edit:
             if parent is not None:
@@ -137,7 +173,16 @@ class Tasks(Operations):
             for name in tasks:
                 task = edit.get(name)
                 _refuse_stale(task, fields, was or {})
-                edit.put(replace(task, **fields, needs=_new_needs(edit, task, needs, drop_needs)))
+                if append:
+                    task = replace(task, body=_appended(task.body, append))
+                task = replace(
+                    task,
+                    **fields,
+                    needs=_new_links(edit, task.needs, needs, drop_needs),
+                    relates=_new_links(edit, task.relates, relates, drop_relates),
+                    supersedes=_new_links(edit, task.supersedes, supersedes, drop_supersedes),
+                )
+                edit.put(task)
             self._refuse_workers_waiver(edit.tasks.values())
             self._refuse_workers_amendment(edit.tasks.values())
             self._note_workers_words(edit)
@@ -176,7 +221,8 @@ class Tasks(Operations):
     @operation("task.compose", needs="task.compose")
     def compose(self, outline: str, *, namespace: str | None = None) -> Listing[Task]:
         """Add and edit many tasks. `+ Title` adds, `@task/id` edits, two spaces of indentation set
-        the parent, and `pri=`, `needs=`, `needs+=` and `as=` end a line."""
+        the parent, and `pri=`, `as=`, `needs=`, `relates=` and `supersedes=` end a line. The last
+        three add with `+=`. A first line `ns=NS` says where new tasks go."""
         from keiyaku.task.compose import Outline  # The quick task commands start without it.
 
         parsed = Outline(outline)
@@ -235,27 +281,51 @@ class Tasks(Operations):
 
     @operation("task.ls", needs=None, reads=True)
     def ls(
-        self, which: Which = "unfinished", *, world: bool = False, limit: int = DEFAULT_ROWS
+        self,
+        which: Which = "unfinished",
+        *,
+        world: bool = False,
+        parent: str | None = None,
+        limit: int = DEFAULT_ROWS,
     ) -> Rows:
-        """Tasks of the current namespace, or of the whole `world`, best first."""
+        """Tasks of the current namespace, or of the whole `world`, best first. With `parent`, only
+        those that are under that task, at any depth."""
         store = self._store
         prefix = self._prefix(world)
         store.refresh()
+        if parent is not None:
+            under = store.descendants(store.names().resolve(parent))
+            rows = [row for row in store.rows(which, prefix=prefix) if row.id in under]
+            return Rows(rows[:limit], len(rows), store.unreadable())
         rows = store.rows(which, prefix=prefix, limit=limit)
         return Rows(rows, store.count(which, prefix=prefix), store.unreadable())
 
-    def ready(self, *, world: bool = False, limit: int = DEFAULT_ROWS) -> Rows:
-        return self.ls("ready", world=world, limit=limit)
+    def ready(
+        self, *, world: bool = False, parent: str | None = None, limit: int = DEFAULT_ROWS
+    ) -> Rows:
+        return self.ls("ready", world=world, parent=parent, limit=limit)
 
     @operation("task.query", needs=None, reads=True)
-    def query(self, where: str, *, world: bool = False, limit: int = DEFAULT_ROWS) -> Rows:
-        """Tasks that match, as in `priority <= 1 and not blocked and title ~ parser`."""
-        from keiyaku.task.query import select  # The quick task commands start without it.
+    def query(
+        self,
+        where: str | None = None,
+        *,
+        world: bool = False,
+        sort: Order | None = None,
+        limit: int = DEFAULT_ROWS,
+    ) -> Rows:
+        """Tasks that match, as in `priority <= 1 and not blocked and title ~ parser`, or else the
+        unfinished ones. They come best first, or in rising order of `sort` and then of id."""
+        from keiyaku.task.query import in_order, select  # The quick commands start without it.
 
+        if where is None:
+            where = "state != done and state != drop"
         everything = self._everything()
         prefix = self._prefix(world)
         rows = select(where, everything.rows, self._store.names().resolve)
         rows = [row for row in rows if row.id.startswith(prefix)]
+        if sort is not None:
+            rows = in_order(rows, sort)
         return Rows(rows[:limit], len(rows), everything.unreadable)
 
     @operation("task.tree", needs=None, reads=True)
@@ -318,6 +388,12 @@ class Tasks(Operations):
         from keiyaku.api import task_contracts  # It loads all that contracts need.
 
         task_contracts.tell(self.session, {task.id for task in tasks}, is_set_aside)
+
+    def _require_right_to_begin_as(self, state: State) -> None:
+        if state not in MOVES_FROM_HOLD:
+            raise Usage("usage", f"a state is one of {', '.join(MOVES_FROM_HOLD)}, not {state!r}")
+        for verb in MOVES_FROM_HOLD[state]:
+            self.session.require(f"task.{verb}")
 
     def _refuse_worker(self, deed: str) -> None:
         if self.session.worker:
@@ -393,20 +469,28 @@ def _parent_id(edit: TaskEdit, name: str | None) -> str | None:
     return edit.resolve(name)
 
 
-def _new_needs(
-    edit: TaskEdit, task: Task, added: Sequence[str], dropped: Sequence[str]
+def _appended(body: str, text: str) -> str:
+    """A body is kept without its last line end, so the text begins on a line of its own."""
+    return body + "\n" + text.removeprefix("\n")
+
+
+def _new_links(
+    edit: TaskEdit, current: Sequence[str], added: Sequence[str], dropped: Sequence[str] = ()
 ) -> tuple[str, ...]:
-    needs = dict.fromkeys(task.needs)
+    """One of a task's lists of other tasks, after a change."""
+    if not (added or dropped):
+        return tuple(current)
+    links = dict.fromkeys(map(id_of, current))
     gone = set()
     for name in dropped:
-        # A need can be dropped even when its task no longer exists.
-        if id_of(name) in needs:
+        # A link can be dropped even when its task no longer exists.
+        if id_of(name) in links:
             gone.add(id_of(name))
         else:
             gone.add(edit.resolve(name))
     for name in added:
-        needs[edit.resolve(name)] = None
-    return tuple(id for id in needs if id not in gone)
+        links[edit.resolve(name)] = None
+    return tuple(id for id in links if id not in gone)
 
 
 def _with_descendants(roots: list[Row], rows: dict[str, Row]) -> list[tuple[int, Row]]:

@@ -1,7 +1,7 @@
 """The verbs on tasks."""
 
 import shlex
-from typing import Any
+from typing import Any, get_args
 
 import click
 import msgspec
@@ -18,7 +18,7 @@ from keiyaku.cli.common import (
     table,
 )
 from keiyaku.system.text import first_few, one_line
-from keiyaku.task.model import Row, Task, Which
+from keiyaku.task.model import Order, Row, State, Task, Which
 
 task = Group("task", params=common_options(), help="What is to be done, and in what order.")
 
@@ -28,6 +28,12 @@ priority_option = click.option(
 )
 needs_option = click.option("--needs", metavar="T", multiple=True, help="A task that comes first.")
 parent_option = click.option("--parent", metavar="T", help="The task that this is part of.")
+relates_option = click.option(
+    "--relates", metavar="T", multiple=True, help="A task that bears on it."
+)
+supersedes_option = click.option(
+    "--supersedes", metavar="T", multiple=True, help="A task whose place it takes."
+)
 body_option = click.option("--body", metavar="TEXT|-", type=read_words, help="What is wanted.")
 note_option = click.option(
     "--note", metavar="TEXT", type=read_words, help="A remark to keep with it."
@@ -67,6 +73,8 @@ def _describe(shown: Task) -> list[str]:
     facts = {
         "needs": first_few(shown.needs, 50),
         "parent": shown.parent,
+        "relates": first_few(shown.relates, 50),
+        "supersedes": first_few(shown.supersedes, 50),
         "note": shown.note,
         "source": shown.source,
         "by": shown.created_by,
@@ -104,7 +112,11 @@ def _mermaid_character(character: str) -> str:
 @priority_option
 @needs_option
 @parent_option
+@relates_option
+@supersedes_option
 @body_option
+@note_option
+@click.option("--state", type=click.Choice(get_args(State)), help="In place of open.")
 @namespace_option
 @actor_option
 def add(face: Face, title: str, **options: Any) -> None:
@@ -122,8 +134,14 @@ def add(face: Face, title: str, **options: Any) -> None:
 @priority_option
 @needs_option
 @click.option("--drop-needs", metavar="T", multiple=True, help="A task that it no longer needs.")
+@relates_option
+@click.option("--drop-relates", metavar="T", multiple=True, help="Undoes --relates.")
+@supersedes_option
+@click.option("--drop-supersedes", metavar="T", multiple=True, help="Undoes --supersedes.")
 @parent_option
+@click.option("--no-parent", is_flag=True, help="Take it from under its parent.")
 @body_option
+@click.option("--append", metavar="TEXT|-", type=read_words, help="Lines to add to the body.")
 @note_option
 @actor_option
 def update(face: Face, tasks: tuple[str, ...], **options: Any) -> None:
@@ -144,6 +162,7 @@ def _declare_move(verb: Verb) -> None:
 
 def _declare_list(which: Which, help: str) -> None:
     @world_option
+    @click.option("--parent", metavar="T", help="Only those under this task, at any depth.")
     @limit_option
     def show_list(face: Face, **options: Any) -> None:
         _list(face, Tasks(face.session).ls(which, **options), f"no task is {which}")
@@ -236,11 +255,12 @@ def ls(face: Face, which: Which | None, **options: Any) -> None:
 
 
 @command(group=task, example='keiyaku task query --where "priority <= 1 and not blocked"')
-@click.option("--where", required=True, metavar="EXPR", help="Comparisons, with and, or and not.")
+@click.option("--where", metavar="EXPR", help="Comparisons, with and, or and not.")
+@click.option("--sort", type=click.Choice(get_args(Order)), help="In place of best first.")
 @world_option
 @limit_option
-def query(face: Face, where: str, **options: Any) -> None:
-    """List the tasks that match."""
+def query(face: Face, where: str | None, **options: Any) -> None:
+    """List the tasks that match, or else the unfinished ones."""
     _list(face, Tasks(face.session).query(where, **options), "no task matches")
 
 

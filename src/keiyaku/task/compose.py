@@ -11,9 +11,18 @@ from msgspec.structs import replace
 from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.system.text import NESTING_LIMIT, counted, slugify, too_deep
 from keiyaku.task.model import Task
-from keiyaku.task.store import TaskEdit
+from keiyaku.task.store import TaskEdit, namespace_of
 
-FIELD_STARTS = ("pri=", "needs=", "needs+=", "as=")
+FIELD_STARTS = (
+    "pri=",
+    "as=",
+    "needs=",
+    "needs+=",
+    "relates=",
+    "relates+=",
+    "supersedes=",
+    "supersedes+=",
+)
 MOST_FAULTS_SHOWN = 30
 
 
@@ -53,6 +62,7 @@ class Outline:
         self._faults: list[tuple[int, str]] = []  # Each has the number of its line.
         self._ids_by_name: dict[str, set[str]] = {}  # By slug, and by `as=` label.
         self._needs: dict[str, list[str]] = {}  # For each task whose needs the outline changes.
+        self._namespace: str | None = None  # From a line `ns=` before the first task.
         self._fence: Fence | None = None
         lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
         for number, line in enumerate(lines, 1):
@@ -64,6 +74,7 @@ class Outline:
 
     def apply(self, edit: TaskEdit, template: Task, namespace: str | None) -> None:
         """`template` gives new tasks their state and their author."""
+        namespace = self._agreed_namespace(namespace)
         # Every task gets its id first, because `needs=` may name one that comes later.
         for item in self.items:
             with self._noting_faults(item):
@@ -77,6 +88,15 @@ class Outline:
         for id, needs in self._needs.items():
             edit.put(replace(edit.get(id), needs=tuple(dict.fromkeys(needs))))
         self._refuse_if_faulty(edit)
+
+    def _agreed_namespace(self, given: str | None) -> str | None:
+        if self._namespace is None:
+            return given
+        own = namespace_of(self._namespace)
+        if given is not None and namespace_of(given) != own:
+            message = f"the plan says ns={own}, but the namespace {given} was asked for"
+            raise Usage("usage", message, "leave one of them out")
+        return own
 
     def _refuse_if_faulty(self, edit: TaskEdit) -> None:
         faults = [f"line {line}: {problem}" for line, problem in sorted(self._faults)]
@@ -104,7 +124,9 @@ class Outline:
             indent = line.removesuffix(words).replace("\t", "  ")
             self._begin_item(number, len(indent), head, fields)
         elif not self.items:
-            if words and not words.startswith("#"):
+            if self._namespace is None and re.fullmatch(r"ns=\S*", words):
+                self._namespace = words.removeprefix("ns=")
+            elif words and not words.startswith("#"):
                 self._faults.append((number, "begin with `+ Title` or `@task/id`"))
         elif fields and not head:
             self.items[-1].fields += fields
@@ -171,6 +193,12 @@ class Outline:
             if id not in self._needs:
                 self._needs[id] = list(task.needs)
             self._needs[id] += added
+        elif field.key != "as":
+            key = field.key.removesuffix("+")
+            links = self._resolve_all(field.value, edit)
+            if field.key.endswith("+"):
+                links = [*getattr(task, key), *links]
+            edit.put(replace(task, **{key: tuple(dict.fromkeys(links))}))
 
     def _resolve_all(self, names: str, edit: TaskEdit) -> list[str]:
         return [self._resolve(name, edit) for name in names.split(",") if name]
@@ -202,9 +230,11 @@ def _split_fields(line: str) -> tuple[str, list[Field]]:
 
 def _refuse_mistyped_fields(title: str) -> None:
     """A field that is mistyped would otherwise become part of the title, and have no effect."""
-    misspelt = re.search(r"\s(prio\w*|need|parent|needs-)=", title)
+    misspelt = re.search(
+        r"\s(prio\w*|need|parent|needs-|related?|supersede|relates-|supersedes-)\+?=", title
+    )
     if misspelt:
-        raise Usage("usage", f"{misspelt[1]}= is none of pri=, needs=, needs+= and as=")
-    spaced = re.search(r"\s(pri|needs\+?)( =|=(\S*,)?\s)", title)
+        raise Usage("usage", f"{misspelt[1]}= is none of {', '.join(FIELD_STARTS)}")
+    spaced = re.search(r"\s(pri|(?:needs|relates|supersedes)\+?)( =|=(\S*,)?\s)", title)
     if spaced:
         raise Usage("usage", f"write {spaced[1]}= and its value with no spaces")

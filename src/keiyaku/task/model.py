@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 State = Literal["open", "in_progress", "on_hold", "done", "drop"]
 Which = Literal["unfinished", "ready", "blocked", "closed", "all"]
+Order = Literal["priority", "created", "updated", "id"]
 Priority = Annotated[int, Meta(ge=0, le=3)]
 CLOSED = ("done", "drop")  # A task in one of these states holds up no other.
 DEFAULT_PRIORITY = 2

@@ -9,7 +9,7 @@ from keiyaku import graph
 from keiyaku.errors import Usage, did_you_mean
 from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.text import NESTING_LIMIT, too_deep
-from keiyaku.task.model import Row, State
+from keiyaku.task.model import Order, Row, State
 
 Condition = Callable[[Row], bool]
 Resolve = Callable[[str], str]  # From a name that the user typed to an id.
@@ -37,6 +37,12 @@ def select(expression: str, rows: Sequence[Row], resolve: Resolve) -> list[Row]:
     """`rows` must be all the tasks, since `under` and `blocks` look from one row to others."""
     condition = _Parser(expression, rows, resolve).whole()
     return [row for row in rows if condition(row)]
+
+
+def in_order(rows: Sequence[Row], order: Order) -> list[Row]:
+    if order not in get_args(Order):
+        raise Usage("usage", f"sort is one of {', '.join(get_args(Order))}, not {order!r}")
+    return sorted(rows, key=operator.attrgetter(order, "id"))
 
 
 class _Parser:

@@ -109,6 +109,11 @@ class TaskStore:
         """The tasks directly under this one, in any state."""
         return self._index.parts(id)
 
+    def descendants(self, id: str) -> set[str]:
+        """The tasks under this one, at any depth."""
+        parents = {part: [parent] for part, parent in self._index.parents().items()}
+        return set(graph.reachable(graph.reverse(parents), [id]))
+
     def parents(self) -> set[str]:
         """The tasks that have any under them."""
         return set(self._index.parents().values())
@@ -260,6 +265,7 @@ class TaskEdit:
             raise Usage("usage", "a title is one line of text")
         if task.priority not in range(4):
             raise Usage("usage", f"a priority is from 0 to 3, not {task.priority}")
+        self._refuse_new_link_to_itself(task)
         now = format_time(time.time())
         body = task.body.replace("\r\n", "\n").replace("\r", "\n").strip("\n")
         task = replace(task, body=body, created_at=task.created_at or now, updated_at=now)
@@ -288,6 +294,13 @@ class TaskEdit:
             write_atomically(path, text.encode())
         if written:
             self._index.enter(written)
+
+    def _refuse_new_link_to_itself(self, task: Task) -> None:
+        before = self._before(task.id)
+        if task.id in task.relates and task.id not in before.relates:
+            raise Usage("usage", f"{task.id} cannot relate to itself")
+        if task.id in task.supersedes and task.id not in before.supersedes:
+            raise Usage("usage", f"{task.id} cannot supersede itself")
 
     def _is_taken(self, id: str) -> bool:
         return id in self.tasks or self._store.exists(id)
