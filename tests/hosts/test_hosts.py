@@ -97,6 +97,20 @@ def test_installing_twice_changes_nothing_and_uninstalling_leaves_what_was_there
     assert "keiyaku" not in (home / ".claude.json").read_text()
 
 
+@pytest.mark.parametrize("verbs", [["uninstall"], ["install", "uninstall"]], ids="-".join)
+def test_the_first_releases_skills_are_renewed_or_removed(project, verbs):
+    folder = project.home.parent / ".pi/agent"
+    old = "Old words.\n\n<!-- Installed by `keiyaku install`, which will overwrite it. -->\n"
+    topics = "contracts delegating holding scripting supervising tasks".split()
+    names = ["keiyaku", *(f"keiyaku-{topic}" for topic in topics)]
+    write(folder, {f"skills/{name}/SKILL.md": old for name in [*names, "my-copy"]})
+    for verb in verbs:
+        project.run(verb, "pi")
+        stale = [path for path in folder.glob("skills/*/SKILL.md") if path.read_text() == old]
+        assert stale == [folder / "skills/my-copy/SKILL.md"]
+    assert os.listdir(folder / "skills") == ["my-copy"]
+
+
 def test_a_codex_leads_workers_get_its_home_and_keys(project, tmp_path, monkeypatch):
     project.home = tmp_path / "elsewhere/.keiyaku"
     monkeypatch.setenv("KEIYAKU_HOME", str(project.home))
