@@ -272,11 +272,11 @@ class Soak:
             )
             self.expect(checked.returncode == 0, f"{subject} passes its check")
 
-    def was_kill(self, start, end, kinds=("sandboxed", "keiyaku", "watching run")):
-        return any(start <= kill.at <= end and kill.kind in kinds for kill in self.kills)
+    def count_kills(self, start, end, kinds=("sandboxed", "keiyaku", "watching run")):
+        return sum(start <= kill.at <= end and kill.kind in kinds for kill in self.kills)
 
     def judge_turns(self):
-        """Only a kill cuts a turn short, and only a killed check has finished work done again."""
+        """Only a kill cuts a turn short, and only a twice-killed check has work done again."""
         store = WorkerStore(self.world)
         turns = [
             store.turn(worker.id, number)
@@ -289,12 +289,12 @@ class Soak:
         for turn in sorted(turns, key=lambda turn: turn.started_at):
             if turn.ending != "answered":
                 tally["cut short"] += 1
-                explained = self.was_kill(turn.started_at - 1, turn.ended_at or time.time())
-                self.expect(explained, f"a kill explains {turn}")
+                kills = self.count_kills(turn.started_at - 1, turn.ended_at or time.time())
+                self.expect(kills, f"a kill explains {turn}")
             elif turn.text in last_said:
                 tally["repeated"] += 1
-                explained = self.was_kill(last_said[turn.text], turn.started_at, ["sandboxed"])
-                self.expect(explained, f"a killed check explains the repeated {turn}")
+                kills = self.count_kills(last_said[turn.text], turn.started_at, ["sandboxed"])
+                self.expect(kills >= 2, f"a check that was killed twice explains {turn}")
             elif "rely on" in turn.text:
                 tally["exams"] += 1
             elif "returns 4" in turn.text:

@@ -131,6 +131,8 @@ def test_a_sandbox_that_will_not_start_is_no_verdict(project, tmp_path, monkeypa
     monkeypatch.setenv("KEIYAKU_BWRAP", str(bwrap))
     with pytest.raises(Fault, match="would not start"):
         run(project, "true")
+    bwrap.write_text(bwrap.read_text().replace("exit 1", "kill -9 $$"))
+    assert run(project, "true").exit_code == 137  # A kill is no fault of the sandbox's.
 
 
 @pytest.mark.parametrize("layout", [".", "src"])

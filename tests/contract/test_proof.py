@@ -62,6 +62,27 @@ def test_a_test_that_hangs_on_the_target_is_not_waited_for_as_long_as_the_check(
     assert "only times out" in found.why_none
 
 
+@pytest.mark.parametrize("victim", ["$$", "$PPID"])
+def test_a_check_that_is_killed_on_the_target_proves_nothing(project, victim):
+    target = ProvingTarget(project, PYTHON)
+    found = target.finding(f"grep -q abs m.py || kill -9 {victim}", {"m.py": MENDED})
+    assert witnesses(found) == []
+    assert "was killed on main" in found.why_none
+
+
+@pytest.mark.parametrize("is_in_setup", [False, True])
+def test_a_run_that_is_killed_is_made_once_more_in_a_clean_checkout(project, tmp_path, is_in_setup):
+    spared = tmp_path / "spared"
+    script = f"test ! -e half && touch half && if mkdir {spared}; then kill -9 $$; fi"
+    if is_in_setup:
+        project.settings(worktree={"create": [{"argv": ["sh", "-c", script]}]})
+        script = "true"
+    target = ProvingTarget(project, PYTHON)
+    (result,) = target.results([Check("check 1", script)], {"m.py": MENDED})
+    assert result.passed
+    assert sum("it was killed, and runs again" in line for line in target.progress) == 1
+
+
 @pytest.mark.parametrize(("name", "proves"), [("answer.json", True), ("expected.json", False)])
 def test_a_file_that_the_targets_test_asks_for_is_the_work_unless_it_is_a_golden_one(
     project, name, proves

@@ -11,9 +11,14 @@ from keiyaku.errors import Refused
 from keiyaku.sandbox import modes, private
 from keiyaku.sandbox.model import Grant
 from keiyaku.settings import Hook
+from keiyaku.system.bounded import KILLED
 from keiyaku.system.progress import Progress
 from keiyaku.system.text import last_lines
 from keiyaku.world import World
+
+
+class SetupKilled(Refused):
+    """A step was killed, which need not be the fault of the code that it was to set up."""
 
 
 def copy_included(world: World, directory: Path) -> tuple[str, ...]:
@@ -64,7 +69,10 @@ def run_hooks_with(
             if done.exit_code is None:
                 how = "timed out"
             message = f"the setup command `{join(hook.argv)}` {how}"
-            raise Refused("setup-failed", message, "\n".join(last_lines(done.output, 15)))
+            tail = "\n".join(last_lines(done.output, 15))
+            if done.exit_code in KILLED:
+                raise SetupKilled("setup-failed", message, tail)
+            raise Refused("setup-failed", message, tail)
 
 
 def with_own_tmp(world: World, place: Path, env: Mapping[str, str]) -> dict[str, str]:

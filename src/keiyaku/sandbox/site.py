@@ -30,7 +30,7 @@ from keiyaku.sandbox.git_view.view import GitView
 from keiyaku.sandbox.model import Grant, Needs, Policy, Room, Rule
 from keiyaku.sandbox.network.gateway import Gateway, Route
 from keiyaku.system import loader
-from keiyaku.system.bounded import Finished, run_bounded
+from keiyaku.system.bounded import KILLED, Finished, run_bounded
 from keiyaku.system.progress import Progress, silent
 from keiyaku.system.secrets import Secrets
 from keiyaku.world import World
@@ -107,7 +107,7 @@ class Site:
         if self._policy:
             argv = self.wrap([*_ANNOUNCE, *argv])
         done = run_bounded(argv, self._grant.workdir, self.env, timeout, cancelled, on_output)
-        if self._policy and _STARTED not in done.output and done.exit_code is not None:
+        if self._policy and _STARTED not in done.output and done.exit_code not in (None, *KILLED):
             raise Fault("no-sandbox", f"the sandbox would not start: {done.output.strip()}")
         output = done.output.replace(_STARTED, "", 1)
         if done.exit_code != 0:

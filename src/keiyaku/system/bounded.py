@@ -16,6 +16,8 @@ from keiyaku.system.units import Deadline
 HEAD_BYTES = 32 << 10
 TAIL_BYTES = 96 << 10
 LOOK_SECONDS = 0.25
+# How SIGKILL shows: as a shell or the keeper passes it on, or when it hit the keeper itself.
+KILLED = (137, -9)
 
 
 class Cancelled(Exception):

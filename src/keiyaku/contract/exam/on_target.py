@@ -10,7 +10,7 @@ from keiyaku.contract.exam.rules import Flaw
 from keiyaku.contract.exam.sitting import Fence, Sitting, new_tests, stands_for_a_file, tests_in
 from keiyaku.contract.record.entries import CheckRun
 from keiyaku.contract.record.store import Repository
-from keiyaku.contract.verify.failures import passes, passing_ids
+from keiyaku.contract.verify.failures import passes, passing_ids, was_killed
 from keiyaku.errors import Refused
 from keiyaku.evidence.tests.check_scripts import Machinery
 from keiyaku.evidence.tests.file_roles import role
@@ -49,7 +49,7 @@ class Trial:
     def fails_for_the_exam(self) -> bool:
         if self.tests:
             return any(test.outcome == "failed" for test in self.tests)
-        if passes(self.run) or self.run.after_failure:
+        if passes(self.run) or self.run.after_failure or was_killed(self.run):
             return False
         if self.run.report.tests and self.run.report.tests == self.bare.report.tests:
             return self.run.exit_code != self.bare.exit_code
@@ -93,7 +93,7 @@ def still_fails(sitting: Sitting, run_by: Sequence[str]) -> bool:
         if fence.check.script not in run_by:
             continue
         run = fence.examined.on_target()
-        if not run or run.exit_code is None:
+        if not run or run.exit_code is None or was_killed(run):
             continue
         tests = tests_in(run, sitting.files)
         if any(test.outcome == "failed" for test in tests) or not (tests or passes(run)):

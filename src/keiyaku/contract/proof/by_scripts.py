@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from keiyaku.contract.proof.inquiry import Inquiry
 from keiyaku.contract.record.entries import CheckRun, Witness
-from keiyaku.contract.verify.failures import failing, passes
+from keiyaku.contract.verify.failures import failing, passes, was_killed
 from keiyaku.evidence.proof import outputs
 from keiyaku.git.trees import Entry, Tree
 
@@ -48,7 +48,9 @@ def seek(inquiry: Inquiry) -> list[Witness]:
 
 
 def _has_failed(inquiry: Inquiry, run: CheckRun) -> bool:
-    if run.exit_code is None or run.after_failure or inquiry.lacks_a_program(run):
+    if run.exit_code is None or was_killed(run):
+        return False
+    if run.after_failure or inquiry.lacks_a_program(run):
         return False
     return bool(run.exit_code or run.report.failed)
 

@@ -2,7 +2,7 @@
 
 from keiyaku.contract.proof.inquiry import Inquiry
 from keiyaku.contract.record.entries import CheckRun, Finding, Witness
-from keiyaku.contract.verify.failures import failing, passes
+from keiyaku.contract.verify.failures import failing, passes, was_killed
 from keiyaku.evidence.concerns.model import ALL_WATCHDOGS, Watchdog
 from keiyaku.evidence.tests.check_scripts import SCRIPT_ENDINGS, Machinery
 from keiyaku.git.trees import Entry
@@ -45,6 +45,8 @@ def _doubt(inquiry: Inquiry, run: CheckRun) -> str:
         return f"failed on {target} only once, or only for want of a file that it runs"
     if run.exit_code is None:
         return f"only times out on {target}"
+    if was_killed(run):
+        return f"was killed on {target}"
     if run.after_failure:
         return f"follows a fence that fails on {target}"
     if inquiry.lacks_a_program(run):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from keiyaku.contract.record.entries import CheckRun
 from keiyaku.evidence.tests.reports import Test
+from keiyaku.system.bounded import KILLED
 
 # How often a failure must recur to be believed. A test that fails one run in ten then blocks
 # about one sound run in three thousand.
@@ -34,6 +35,10 @@ def fault_of(run: CheckRun) -> str | None:
 
 def passes(run: CheckRun) -> bool:
     return fault_of(run) is None
+
+
+def was_killed(run: CheckRun) -> bool:
+    return run.exit_code in KILLED
 
 
 def failing(run: CheckRun) -> list[Test]:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -23,7 +23,7 @@ from keiyaku.errors import Refused
 from keiyaku.evidence.tests.reports import RunnerReport, Test
 from keiyaku.git.commits import private_commit, resolve, tree_of
 from keiyaku.sandbox import modes
-from keiyaku.system.bounded import Cancelled
+from keiyaku.system.bounded import KILLED, Cancelled
 from keiyaku.system.digests import digest
 from keiyaku.system.text import counted, last_lines, one_line
 
@@ -407,6 +407,16 @@ class CachedCheck:
         return self._repo.journal.check_runs.add(key, run, output)
 
     def _execute(self, tree: str, fences: Sequence[FenceRun]) -> list["Execution"]:
+        """A run that is killed, say for want of memory, tells nothing and is made once more."""
+        with suppress(setup.SetupKilled):
+            done = self._execute_once(tree, fences)
+            if not any(each.exit_code in KILLED for each in done):
+                return done
+        if not any(fence.check.hidden for fence in fences):
+            self._context.progress(f"{self._label}: it was killed, and runs again")
+        return self._execute_once(tree, fences)
+
+    def _execute_once(self, tree: str, fences: Sequence[FenceRun]) -> list["Execution"]:
         context = self._context
         commit = private_commit(self._repo.git, tree, [self._parent], "The delivery")
         context.keep(commit)
