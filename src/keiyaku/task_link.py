@@ -76,10 +76,13 @@ def follow(repo: Repository, contract: Contract, *, begin: bool = False) -> Cont
         return contract
     if not _changes(repo, contract):
         return contract
+    from keiyaku.contract.worktree import terms_file
+
     with repo.journal.transaction():
         contract = repo.journal.get(contract.id)
         for entry in _changes(repo, contract):
             contract = repo.journal.append(contract.id, entry)
+    terms_file.refresh(repo, contract.id)
     repo.watchers.notify(contract.id)
     return contract
 

@@ -76,6 +76,14 @@ def test_the_model_sees_the_tools_under_their_own_names(akumas, model):
     assert [tool["parameters"]["title"].lower() for tool in tools] == names
 
 
+def test_it_cannot_finish_until_the_named_command_of_its_archetype_passes(project, akumas, model):
+    API.define(project, model, require=["run:sh -c true a,b"])
+    model.script(FINISH, Shell("sh -c true a,b"), FINISH)
+    assert akumas.call("api", "Go.").answer().answer == "Done."
+    assert "a run of `sh -c true a,b`" in last(model.requests[0])
+    assert "You cannot finish yet" in last(model.requests[1])
+
+
 def test_status_shows_what_was_measured_beside_the_claim(project, akumas, model):
     API.define(project, model)
     model.script(TEST, Say("All tests pass."))

@@ -35,7 +35,7 @@ def test_the_sdk_offers_its_public_names():
         " Tasks World"
     )
     assert public(Akumas) == "call map require_archetypes select stop_turn"
-    assert public(Akuma) == "approve ask deny fork fund history idle kill select status tell"
+    assert public(Akuma) == "answer approve ask deny fork fund history idle kill select status tell"
 
 
 def test_map_gives_each_prompt_a_fresh_worker_and_keeps_every_outcome(akumas):

@@ -5,15 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from keiyaku.errors import Usage
 from keiyaku.evidence.transcript.command_line import read
-from keiyaku.evidence.transcript.requirements import Measured, WorkerAction, judge
+from keiyaku.evidence.transcript.requirements import Measured, WorkerAction, check, judge
 from support.project import write
 
 PASS = WorkerAction("pytest -q", 0, "3 passed in 0.1s")
 
 
 def met(requirements, *records):
-    measured = Measured()
+    measured = Measured.towards(requirements)
     for record in records:
         measured.add(record)
     return all(finding.met for finding in judge(measured, requirements, "/", lambda _: None))
@@ -194,3 +195,47 @@ def test_a_failing_runner_is_never_counted_whatever_bash_makes_of_the_line(scrip
 )
 def test_the_reader_never_crashes(text):
     assert isinstance(read(text, 0, ""), list)
+
+
+ANALYSIS = "python analysis.py --columns a,b"
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "counts"),
+    [
+        ("{}", 0, True),
+        ("cd . && A=1 timeout 5 uv run {} > log 2>&1", 0, True),
+        ("bash -lc '{}'", 0, True),
+        ('python "analysis.py" --columns a,b', 0, True),
+        ("{}", 1, False),
+        ("{}", None, False),
+        ("{} | tail", 0, False),
+        ("{} || true", 0, False),
+        ("{0}; {0}", 0, False),
+        ("{} &", 0, False),
+        ("{} --help", 0, False),
+        ("echo {}", 0, False),
+        ("{} && touch data", 0, False),
+        ("python() {{ :; }}; {}", 0, False),
+    ],
+)
+def test_a_named_command_counts_only_with_a_status_that_is_its_own(line, code, counts):
+    assert met([f"run:{ANALYSIS}"], WorkerAction(line.format(ANALYSIS), code)) == counts
+
+
+def test_named_commands_go_stale_as_tests_do_and_do_not_spoil_each_other():
+    wanted = ["test", f"run:{ANALYSIS}", "run:./validate"]
+    runs = [PASS, WorkerAction(ANALYSIS, 0), WorkerAction("./validate", 0)]
+    assert met(wanted, *runs)
+    assert met(wanted, *runs, WorkerAction("./validate | tail", 0))
+    assert not met(wanted, *runs, WorkerAction("./validate", 1))
+    assert not met(wanted[1:], *runs, WorkerAction(edit="data.csv"))
+    assert not met(["test"], *runs)
+    assert not met(["run:env STRICT=1 ./validate"], *runs)
+    assert not met(["run:pytest -q"], WorkerAction("pytest -q", 0, "no tests ran"))
+
+
+@pytest.mark.parametrize("command", ["", " ", "a | b", "a && b", "a > b", "A=1 a", "a 'b", "env"])
+def test_a_named_command_must_be_one_plain_command(command):
+    with pytest.raises(Usage):
+        check([f"run:{command}"])

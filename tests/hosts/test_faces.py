@@ -161,7 +161,7 @@ WORKERS = [
     Case("akuma.tell", "ask @w 'say two'", mcp=("akuma_ask", AKUMA | {"body": "say two"}), sdk=ask("say two"), unsettled=UNDER_WAY),
     Case("akuma.wait", "wait @w --all", {"workers": ["@w"], "until": "all"}, ("akuma_wait", {"akuma": ["@w"], "completion": "all"})),
     Case("akuma.status", "status @w", W, ("akuma_status", AKUMA)),
-    Case("akuma.ls", "ls aku/", mcp=("akuma_list", {})),
+    Case("akuma.ls", "ls 'aku/*/*'", mcp=("akuma_list", {})),
     Case("akuma.history", "history @w", W, ("akuma_history", AKUMA)),
     Case("akuma.turn", "history @w --id turn/1", W | {"number": 1}, ("akuma_history", AKUMA | {"id": "turn/1"}), sdk_keys=whole_turn),
     Case("akuma.fork", "fork @w --at turn/1", W | {"turn": 1}, ("akuma_fork", AKUMA | {"at": "turn/1"})),
@@ -226,7 +226,7 @@ STORIES = {
     "jobs and upkeep": JOBS_AND_UPKEEP,
     "campaigns": CAMPAIGNS,
 }
-# The command line shows archetypes only as a part of `doctor`, and names the file of a run's log.
+# The command line shows archetypes as a part of `ls aku/`, and names the file of a run's log.
 WITHOUT_A_VERB = table.INTERNAL | {"akuma.archetypes", "run.log"}
 
 TIME_KEY = re.compile(r"(.*_)?(at|updated|seconds|cursor|since)")

@@ -9,6 +9,8 @@ import pytest
 from mcp import ClientSession, MCPError, StdioServerParameters, stdio_client
 
 from keiyaku import table
+from keiyaku.akuma.store.database import WorkerStore
+from keiyaku.world import World
 from support.contracts import landings, ungated
 from support.faces import RawClient, install_scripted_provider
 from support.project import wait_until, write
@@ -95,6 +97,10 @@ def test_a_lead_gives_a_budget_an_alias_and_keys_and_raises_the_budget(
         assert first["answer"] == again["answer"] == "x"
         first, again = (server.use("akuma_tell", akuma="@w", body="say z", key="t") for _ in "12")
         assert first["message"] == again["message"]
+        fork = server.use("akuma_fork", akuma="@w", at="turn/2", bare=True, detach=True)
+        assert WorkerStore(World.at(project.root)).worker(fork["id"]).birth.bare
+        some = server.use("akuma_definitions", limit=1)
+        assert len(some["rows"]) == 1 < some["total"]
 
 
 def test_many_calls_leave_no_descriptor_or_thread_behind(project):

@@ -16,13 +16,23 @@ from keiyaku.akuma.store import budgets, inbox
 from keiyaku.akuma.supervisor.waiting import Result
 from keiyaku.akuma.views import Status
 from keiyaku.api.akuma_operations import AkumaOperations, Decision, Receipt
-from keiyaku.api.akuma_queries import DEFAULT_TURNS, History
+from keiyaku.api.akuma_queries import DEFAULT_TURNS, History, Idle
 from keiyaku.api.arguments import checked
 from keiyaku.api.owner import Host
-from keiyaku.errors import KeiyakuError, Usage
+from keiyaku.errors import KeiyakuError, Refused, Usage
 from keiyaku.world import World
 
-__all__ = ["Akuma", "Akumas", "Decision", "History", "Mapped", "Receipt", "Result", "Status"]
+__all__ = [
+    "Akuma",
+    "Akumas",
+    "Decision",
+    "History",
+    "Idle",
+    "Mapped",
+    "Receipt",
+    "Result",
+    "Status",
+]
 
 Directory = str | os.PathLike[str]
 
@@ -32,6 +42,11 @@ class Mapped(Struct, frozen=True):
 
     prompt: str
     result: Result
+
+
+class _Asked(Struct, frozen=True):
+    message: int
+    schema: Any
 
 
 class Akumas(AkumaOperations):
@@ -46,6 +61,7 @@ class Akumas(AkumaOperations):
         alias: str | None = None,
         contract: str | None = None,
         workdir: Directory | None = None,
+        schema: Any = None,
         allowed: Sequence[str] = (),
         writable: Sequence[Directory] = (),
         readonly: bool = False,
@@ -58,8 +74,11 @@ class Akumas(AkumaOperations):
         """A new worker, or the one that was first called with `key`. Returns after its birth.
 
         `host` owns the run of `prompt`, and of each prompt sent through the handle. A
-        `powerless` worker has no actions, whatever its archetype allows.
+        `powerless` worker has no actions, whatever its archetype allows. The handle's `answer`
+        waits for the answer to `prompt`, which must fit `schema`, as in `ask`.
         """
+        if schema is not None and prompt is None:
+            raise Refused("no-prompt", "there is no prompt whose answer could fit the schema")
         with _owned(self, host) as owner:
             receipt = self.create(
                 archetype,
@@ -67,6 +86,7 @@ class Akumas(AkumaOperations):
                 alias=alias,
                 contract=contract,
                 workdir=_as_text(workdir),
+                schema=_json_schema(schema),
                 allowed=allowed,
                 writable=[os.fspath(path) for path in writable],
                 readonly=readonly,
@@ -76,7 +96,10 @@ class Akumas(AkumaOperations):
                 key=key,
                 host=owner,
             )
-        return Akuma(self, receipt.id, host)
+        first = None
+        if receipt.message is not None:
+            first = _Asked(receipt.message, schema)
+        return Akuma(self, receipt.id, host, first)
 
     @checked
     def map(
@@ -157,12 +180,15 @@ class Akumas(AkumaOperations):
 
 
 class Akuma:
-    """A handle on one worker. It holds no state, so any process or thread may have another."""
+    """A handle on one worker. Nothing in it changes, so any process or thread may have another."""
 
-    def __init__(self, akumas: Akumas, id: str, host: Host | None = None) -> None:
+    def __init__(
+        self, akumas: Akumas, id: str, host: Host | None = None, first: _Asked | None = None
+    ) -> None:
         self.id = id
         self._host = host
         self._akumas = akumas
+        self._first = first
 
     @classmethod
     def select(cls, world: World, name: str) -> "Akuma":
@@ -208,11 +234,20 @@ class Akuma:
                 host=owner,
             )
         assert receipt.message is not None
-        result = self._akumas.result(receipt.message, timeout=timeout)
-        if schema is None or result.reason != "answered":
+        return self._result(_Asked(receipt.message, schema), timeout)
+
+    def answer(self, timeout: float | None = None) -> Result:
+        """The answer to the prompt of the `call` that returned this handle."""
+        if self._first is None:
+            raise Refused("no-prompt", f"this handle on {self.id} is not from a call with a prompt")
+        return self._result(self._first, timeout)
+
+    def _result(self, asked: _Asked, timeout: float | None) -> Result:
+        result = self._akumas.result(asked.message, timeout=timeout)
+        if asked.schema is None or result.reason != "answered":
             return result
         try:
-            return replace(result, answer=schemas.typed(result.answer, schema))
+            return replace(result, answer=schemas.typed(result.answer, asked.schema))
         except ValueError as error:
             return replace(result, reason="invalid-output", answer=None, error=str(error))
 
@@ -224,13 +259,13 @@ class Akuma:
     ) -> History:
         return self._akumas.history(self.id, before=before, since=since, limit=limit)
 
-    def idle(self, timeout: float | None = None) -> Status:
-        """Wait until it has no work and its agent has no process, or until `timeout`."""
+    def idle(self, timeout: float | None = None) -> Idle:
+        """Wait until it has no work and no process, or is paused. `reason` says why it ended."""
         return self._akumas.idle(self.id, timeout=timeout)
 
-    def fork(self, at: int, *, workdir: Directory | None = None) -> "Akuma":
+    def fork(self, at: int, *, workdir: Directory | None = None, bare: bool = False) -> "Akuma":
         """A new worker that remembers this one's turns up to number `at`."""
-        new = self._akumas.branch(self.id, at, workdir=_as_text(workdir))
+        new = self._akumas.branch(self.id, at, workdir=_as_text(workdir), bare=bare)
         return Akuma(self._akumas, new.id, self._host)
 
     def approve(self, request: int | None = None) -> Decision:

@@ -69,18 +69,19 @@ class AkumaOperations(AkumaQueries):
         return replace(found, env=dict.fromkeys(found.env, ""))
 
     @operation("akuma.archetypes", needs=None, reads=True)
-    def archetypes(self) -> Listing[Definition]:
+    def archetypes(self, *, limit: int | None = None) -> Listing[Definition]:
         """Every archetype, with what would stop a worker of it from starting."""
         from keiyaku.akuma.create import archetypes  # It imports YAML.
 
+        known = list(archetypes.names(self.session.world))
         rows = []
-        for name in archetypes.names(self.session.world):
+        for name in known[:limit]:
             try:
                 found = self.archetype(name)
                 rows.append(Definition(name, found.provider, found.description))
-            except Refused as refusal:
+            except KeiyakuError as refusal:
                 rows.append(Definition(name, problem=str(refusal)))
-        return Listing(rows, len(rows))
+        return Listing(rows, len(known))
 
     @operation("akuma.call", needs="akuma.call")
     def create(
@@ -137,12 +138,16 @@ class AkumaOperations(AkumaQueries):
         return replace(self._receipt(worker, message), notes=tuple(notes))
 
     @operation("akuma.fork", needs="akuma.call")
-    def branch(self, name: str, turn: int, *, workdir: str | None = None) -> Receipt:
+    def branch(
+        self, name: str, turn: int, *, workdir: str | None = None, bare: bool = False
+    ) -> Receipt:
         """A new worker that remembers what `name` did up to the end of `turn`, and no more."""
         store = self._store
         source = self._own(name, "fork")
         point = fork.point(store, source, turn)
-        new = configure_fork(store, source, turn, workdir, self.session.cwd, self._caller())
+        new = configure_fork(
+            store, source, turn, workdir, self.session.cwd, self._caller(), bare=bare
+        )
         worker = fork.make(store, source, point, new)
         self.session.effects.append(f"{worker} was forked, and lives on")
         return self._receipt(worker, None)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from msgspec import Struct, to_builtins
+from msgspec.structs import asdict
 
 from keiyaku.akuma import rights, views
 from keiyaku.akuma.model.events import Activity, Text
@@ -69,6 +70,12 @@ class Answer(Struct, frozen=True):
         return Refused(result.reason, message, f"keiyaku history {worker}", **self.as_json)
 
 
+class Idle(Status, frozen=True, kw_only=True):
+    """A worker's status when `idle` returned, and why that was."""
+
+    reason: Literal["completed", "paused", "deadline"]
+
+
 class History(Struct, frozen=True):
     id: str
     life: Life
@@ -124,14 +131,14 @@ class AkumaQueries(Operations):
         return Waited(rows, len(rows), timed_out=not done)
 
     @operation("akuma.idle", needs=None, reads=True)
-    def idle(self, name: str, *, timeout: float | None = None) -> Status:
+    def idle(self, name: str, *, timeout: float | None = None) -> Idle:
         """Wait until the worker has no work and its agent has no process."""
         for (worker,) in waiting.watch(self._store, [self._find(name).id], timeout):
-            if worker.life in ("paused", "hung") or (
-                worker.life != "running" and not worker.supervisor_id
-            ):
-                break
-        return self._status(worker)
+            if worker.life == "paused":
+                return Idle(**asdict(self._status(worker)), reason="paused")
+            if worker.life == "hung" or (worker.life != "running" and not worker.supervisor_id):
+                return Idle(**asdict(self._status(worker)), reason="completed")
+        return Idle(**asdict(self._status(worker)), reason="deadline")
 
     @operation("akuma.status", needs=None, reads=True)
     def status(self, name: str) -> Status:

@@ -398,8 +398,13 @@ class Contracts(Operations):
         return Listing([*rows], repo.journal.count())
 
     @operation("contract.region", needs=None, reads=True)
-    def region(self, contract: str | None = None, *, path: str | None = None) -> Listing[Region]:
-        """The Regions of open contracts and their overlaps; with `path`, those that cover it."""
+    def region(
+        self, contract: str | None = None, *, path: str | None = None, overlap: bool = False
+    ) -> Listing[Region]:
+        """The Regions of open contracts and their overlaps; with `path`, those that cover it.
+
+        With `overlap`, only those that overlap another.
+        """
         live = [found for found in self._healed().journal.live() if not found.closed]
         chosen = live
         if contract:
@@ -407,6 +412,8 @@ class Contracts(Operations):
         if path is not None:
             inside = path.removeprefix("./").rstrip("/")
             chosen = [found for found in chosen if covers(found.terms.region, inside)]
+        if overlap:
+            chosen = [found for found in chosen if overlaps(found, live)]
         rows = []
         for found in chosen[:DEFAULT_ROWS]:
             terms = found.terms
@@ -551,9 +558,10 @@ class Contracts(Operations):
 
     def _actor(self, name: str | None) -> Actor:
         worker = self.session.worker
+        name = self.session.actor_name(name)
         if worker:
-            return Actor(name or None, worker.id, worker.forked_from, worker.parent)
-        return Actor(name or None)
+            return Actor(name, worker.id, worker.forked_from, worker.parent)
+        return Actor(name)
 
 
 def _as_comments(given: Sequence[Comment]) -> list[Comment]:

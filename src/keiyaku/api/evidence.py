@@ -28,7 +28,7 @@ class Proof(Struct, frozen=True):
     def failure(self) -> KeiyakuError | None:
         if self.met:
             return None
-        unmet = ", ".join(row.requirement for row in self.rows if not row.met)
+        unmet = requirements.listed([row.requirement for row in self.rows if not row.met])
         return Refused("unproven", f"not met: {unmet}")
 
 
@@ -53,12 +53,12 @@ class Evidence(AkumaOperations):
         if name:
             worker = self._readable(name)
             goal = goals.current(self._store, worker)
-            measured = goals.measure(self._events_since(worker.id, goal.first_turn))
+            require = require or goal.requires
+            measured = goals.measure(self._events_since(worker.id, goal.first_turn), require)
             directory = worker.birth.workdir
             facts = file_facts(goal.since)
-            require = require or goal.requires
         else:
-            measured = _measure_lines(records or "")
+            measured = _measure_lines(records or "", require)
             directory = str(self.session.cwd)
             facts = file_facts(math.inf)  # Records have no times, so a file's age proves nothing.
         if require:
@@ -77,9 +77,11 @@ class Evidence(AkumaOperations):
         if status.answer is None or (last and blocked_reason(last.text)):
             return None
         recent = self._store.entries(status.id, status.turns, last=RECENT_EVENTS)
-        test = goals.measure(entry.event for entry in recent).test
-        if test and not test.met:
-            return test.reason
+        goal = goals.current(self._store, self._store.worker(status.id))
+        measured = goals.measure((entry.event for entry in recent), goal.requires)
+        for run in (measured.test, *measured.runs.values()):
+            if run and not run.met:
+                return run.reason
         return None
 
     def _events_since(self, worker: str, first_turn: int) -> Iterator[Activity]:
@@ -88,8 +90,8 @@ class Evidence(AkumaOperations):
                 yield entry.event
 
 
-def _measure_lines(text: str) -> Measured:
-    measured = Measured()
+def _measure_lines(text: str, require: Sequence[str]) -> Measured:
+    measured = Measured.towards(require)
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue

@@ -7,6 +7,7 @@ commands arrive that way, and its supervisor allows only the actions that the wo
 
 import functools
 import inspect
+import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -26,6 +27,7 @@ from typing import (
 import msgspec
 from msgspec import Struct
 
+from keiyaku.akuma.model.variables import ACTOR_VARIABLE
 from keiyaku.akuma.supervisor import mailbox
 from keiyaku.api import arguments, rpc
 from keiyaku.errors import KeiyakuError, Refused, Usage
@@ -125,6 +127,12 @@ class Session:
         self.mailbox: Path | None = None
         if worker is None:
             self.mailbox = mailbox.find(world)
+
+    def actor_name(self, given: str | None) -> str | None:
+        """The name for the journal. A worker's operations run where the variable is not its own."""
+        if given is not None or self.worker:
+            return given or None
+        return os.environ.get(ACTOR_VARIABLE, "").strip() or None
 
     def require(self, action: str) -> None:
         if self.worker and not self.worker.may(action):

@@ -66,7 +66,8 @@ class Upkeep(Operations):
         if contract:
             only = repo.find(contract, session.cwd)
         notes = list(reconcile.repair_place(session.repo))
-        for note in reconcile.contracts(repo, only, Actor(actor or None), session.progress):
+        by = Actor(session.actor_name(actor))
+        for note in reconcile.contracts(repo, only, by, session.progress):
             notes.append(note)
             session.effects.append(f"{note.id}: {note.message}")
         return Reconciled(notes, len(notes))

@@ -20,6 +20,7 @@ interrupt_option = click.option("--interrupt", is_flag=True, help="End the turn 
 request_option = click.option(
     "--request", type=int, metavar="N", help="Only if this is its request."
 )
+bare_option = click.option("--bare", is_flag=True, help="Leave out Keiyaku's own instructions.")
 schema_option = click.option("--schema", metavar="FILE", help="A JSON Schema for the answer.")
 
 
@@ -30,11 +31,12 @@ schema_option = click.option("--schema", metavar="FILE", help="A JSON Schema for
 @click.option("--contract", metavar="KEI", help="Record the contract that it works on.")
 @click.option("--workdir", metavar="DIR", help="Where it works.  [default: here]")
 @click.option("--wait", type=duration, metavar="D", help="Wait this long, and print the answer.")
+@click.option("-d", "--detach", is_flag=True, help="Return at once, as it does without --wait.")
 @schema_option
 @click.option("--allowed", multiple=True, metavar="ACTION", help="Grant one more action.")
 @click.option("--writable", multiple=True, metavar="DIR", help="Open one more directory.")
 @click.option("--readonly", is_flag=True, help="It may change nothing.")
-@click.option("--bare", is_flag=True, help="Leave out Keiyaku's own instructions.")
+@bare_option
 @click.option("--budget", type=float, metavar="USD", help="For it and its descendants together.")
 @key_option
 def call(
@@ -42,10 +44,13 @@ def call(
     archetype: str,
     prompt: str | None,
     wait: float | None,
+    detach: bool,
     schema: str | None,
     **options: Any,
 ) -> None:
     """Start a new worker in the background."""
+    if detach and wait is not None:
+        raise Usage("usage", "choose one of --detach and --wait")
     _require_one_stdin(prompt, schema)
     if prompt is not None:
         prompt = read_words(prompt, PROMPT_LIMIT)
@@ -142,9 +147,10 @@ def kill(face: Face, aku: tuple[str, ...]) -> None:
 @click.argument("aku")
 @click.option("--at", required=True, metavar="turn/N", help="The last turn that it remembers.")
 @click.option("--workdir", metavar="DIR", help="Where it works.  [default: where AKU does]")
-def fork(face: Face, aku: str, at: str, workdir: str | None) -> None:
+@bare_option
+def fork(face: Face, aku: str, at: str, workdir: str | None, bare: bool) -> None:
     """Make a new worker from another's conversation."""
-    new = AkumaVerbs(face.session).branch(aku, turn_number(at), workdir=workdir)
+    new = AkumaVerbs(face.session).branch(aku, turn_number(at), workdir=workdir, bare=bare)
     face.emit(new, _whereabouts(new))
 
 

@@ -29,12 +29,20 @@ def show_status(face: Face, name: str) -> None:
 
 
 def show_list(face: Face, pattern: str, limit: int) -> None:
-    found = AkumaVerbs(face.session).ls(pattern, limit=limit)
+    verbs = AkumaVerbs(face.session)
+    found = verbs.ls(pattern, limit=limit)
     rows = []
     for row in found.rows:
         cost = format_cost(row.cost_usd, row.cost_estimated)
         rows.append((name_of(row), row.life, _ago(row), row.contract or "", cost))
-    face.emit(found, table(rows, found.total) or ["no workers"])
+    text = table(rows, found.total) or ["no workers"]
+    if pattern != "aku/":
+        face.emit(found, text)
+        return
+    ready = [each for each in verbs.archetypes().rows if not each.problem]
+    cells = [(f"  {each.name}", each.provider, one_line(each.description)) for each in ready]
+    text += ["", "archetypes that can be called:", *(table(cells) or ["  none"])]
+    face.emit({"rows": found.rows, "total": found.total, "archetypes": ready}, text)
 
 
 def show_history(face: Face, name: str, *, since: int | None, **options: Any) -> None:

@@ -122,6 +122,7 @@ def common_options() -> list[click.Parameter]:
     return [
         option(
             "-C",
+            "--cwd",
             store=lambda _, directory: os.chdir(directory),
             type=click.Path(exists=True, file_okay=False),
             metavar="DIR",

@@ -23,7 +23,9 @@ def gate_names(text: str) -> list[str]:
 
 
 contract_argument = click.argument("contract", metavar="[KEI]", required=False)
-actor_option = click.option("--actor", metavar="NAME", help="Who does this, for the journal.")
+actor_option = click.option(
+    "--actor", metavar="NAME", help="Who does this.  [default: $KEIYAKU_ACTOR_ID]"
+)
 after_option = click.option("--after", metavar="KEI", multiple=True, help="Land only after KEI.")
 gates_option = click.option(
     "--gates", type=gate_names, metavar="A,B", help='Gates or bundles; "" is none.'
@@ -198,7 +200,7 @@ def _comment(place: str, text: str) -> Comment:
 
 
 @command(example='keiyaku review kei/parse-durations --satisfied --summary "Read it all"')
-@contract_argument
+@click.argument("words", metavar="[KEI] [-]", nargs=-1)
 @verdict_options
 @click.option("--accept-test-changes", is_flag=True, help="Its changes to tests are meant.")
 @click.option("--accept-test", "accept_tests", multiple=True, metavar="NAME", help="This one is.")
@@ -207,9 +209,17 @@ def _comment(place: str, text: str) -> Comment:
 @click.option("--wait", type=duration, metavar="DURATION", help="Stop watching after this long.")
 @click.option("--comment", nargs=2, multiple=True, metavar="PATH:LINE TEXT", help="On one line.")
 def review(
-    face: Face, contract: str | None, comment: tuple[tuple[str, str], ...], **options: Any
+    face: Face, words: tuple[str, ...], comment: tuple[tuple[str, str], ...], **options: Any
 ) -> None:
-    """Judge the worktree as it is."""
+    """Judge the worktree as it is. With a last `-`, the summary is read from stdin."""
+    if words[-1:] == ("-",):
+        if options["summary"]:
+            raise Usage("usage", "choose one of --summary and -")
+        options["summary"] = "-"
+        words = words[:-1]
+    if len(words) > 1:
+        raise click.UsageError(f"unexpected argument {words[1]!r}")
+    contract = next(iter(words), None)
     comments = [_comment(place, text) for place, text in comment]
     view = Contracts(face.session).review(contract, comments=comments, **verdict(**options))
     _report(face, view)
@@ -271,9 +281,10 @@ def show(face: Face, contract: str | None) -> None:
 @command(example="keiyaku region --path src/parser.py")
 @contract_argument
 @click.option("--path", help="Only contracts whose Region covers this path.")
-def region(face: Face, contract: str | None, path: str | None) -> None:
+@click.option("--overlap", is_flag=True, help="Only contracts whose Region overlaps another.")
+def region(face: Face, contract: str | None, path: str | None, overlap: bool) -> None:
     """Show which contract may change what."""
-    found = Contracts(face.session).region(contract, path=path)
+    found = Contracts(face.session).region(contract, path=path, overlap=overlap)
     text = []
     for row in found.rows:
         text.append(f"{row.id}: {first_few(row.region, 20) or 'no Region, so anywhere'}")
@@ -284,6 +295,8 @@ def region(face: Face, contract: str | None, path: str | None) -> None:
         text.append(f"({found.total - len(found.rows)} more not shown)")
     if text:
         face.emit(found, text)
+    elif overlap:
+        face.emit(found, "no Regions overlap")
     elif path:
         face.emit(found, "no open contract's Region covers it")
     else:

@@ -10,7 +10,10 @@ RECORDS_LIMIT = 32 * MIB
 VERDICTS = {True: "met", False: "not met"}
 
 require_option = click.option(
-    "--require", multiple=True, metavar="WHAT", help="test, commit, tag, push, pr or file:PATH."
+    "--require",
+    multiple=True,
+    metavar="WHAT",
+    help="test, commit, tag, push, pr, file:PATH or run:COMMAND.",
 )
 
 

@@ -55,10 +55,12 @@ def status(face: Face, name: str | None, watch: bool) -> None:
 
 
 @command(example='keiyaku ls kei/\nkeiyaku ls "aku/claude/*"')
-@click.argument("pattern", metavar="kei/|aku/|run/")
+@click.argument("pattern", metavar="[kei/|aku/|task/|run/]", required=False)
 @limit_option
-def ls(face: Face, pattern: str, limit: int | None) -> None:
-    """List contracts, workers or runs."""
+def ls(face: Face, pattern: str | None, limit: int | None) -> None:
+    """List contracts, workers and archetypes, tasks or runs."""
+    if pattern is None:
+        raise click.exceptions.NoArgsIsHelpError(click.get_current_context())
     limit = limit or DEFAULT_ROWS
     if pattern == "aku":
         pattern = "aku/"
@@ -70,12 +72,16 @@ def ls(face: Face, pattern: str, limit: int | None) -> None:
         from keiyaku.cli.contract_views import show_list as show_contracts
 
         show_contracts(face, limit)
+    elif pattern in ("task", "task/", "task/*"):
+        from keiyaku.cli.tasks import ls as list_tasks
+
+        click.get_current_context().invoke(list_tasks, which="all", world=True, limit=limit)
     elif pattern in ("run", "run/", "run/*"):
         from keiyaku.cli.run_views import show_list as show_runs
 
         show_runs(face, limit)
     else:
-        raise Usage("usage", f"cannot list {pattern!r}", "list kei/, aku/ or run/")
+        raise Usage("usage", f"cannot list {pattern!r}", "list kei/, aku/, task/ or run/")
 
 
 @command(example="keiyaku history kei/parse-durations\nkeiyaku history @scout --last")

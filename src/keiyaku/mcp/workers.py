@@ -172,9 +172,9 @@ class WorkerTools:
         return self._verbs(repo).ls(f"aku/{archetype}/*", limit=limit)
 
     @spells("akuma.archetypes")
-    def definitions(self, repo: str | None = None) -> object:
+    def definitions(self, limit: int | None = None, repo: str | None = None) -> object:
         """The archetypes that a worker can be made from."""
-        return self._verbs(repo).archetypes()
+        return self._verbs(repo).archetypes(limit=limit)
 
     @spells("akuma.history", "akuma.turn")
     def history(
@@ -194,10 +194,19 @@ class WorkerTools:
 
     @spells("akuma.fork")
     def fork(
-        self, akuma: str, at: str, workdir: str | None = None, repo: str | None = None
+        self,
+        akuma: str,
+        at: str,
+        workdir: str | None = None,
+        bare: bool = False,
+        detach: bool = False,
+        repo: str | None = None,
     ) -> object:
-        """Make a new worker that remembers up to a turn of this one, such as turn/2."""
-        return self._verbs(repo).branch(akuma, turn_number(at), workdir=workdir)
+        """Make a new worker that remembers up to a turn of this one, such as turn/2. `bare`
+        leaves out Keiyaku's own instructions. A fork starts asleep and outlives this server, with
+        `detach` or without; each message to it has a `detach` of its own."""
+        verbs = self._verbs(repo, detach=detach)
+        return verbs.branch(akuma, turn_number(at), workdir=workdir, bare=bare)
 
     @spells("akuma.kill")
     def kill(self, akuma: tuple[str, ...], repo: str | None = None) -> object:

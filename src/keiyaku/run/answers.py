@@ -38,7 +38,7 @@ class Answers(Operations):
         session = self.session
         repo = task_link.repository(session.repo)
         found = repo.find(contract, session.cwd)
-        by = Actor(actor)
+        by = Actor(self.session.actor_name(actor))
         worker = session.worker
         if worker:
             rivals = [each for each in repo.journal.live() if each.race == found.race]

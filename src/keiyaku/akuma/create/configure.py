@@ -86,6 +86,8 @@ def configure_fork(
     workdir: str | None,
     cwd: Path,
     parent: Worker | None,
+    *,
+    bare: bool,
 ) -> Birth:
     directory = source.birth.workdir
     if workdir:
@@ -99,6 +101,7 @@ def configure_fork(
     new = replace(
         source.birth,
         workdir=directory,
+        bare=bare or source.birth.bare,
         budget_usd=budget_usd,
         parent=None,
         forked_from=source.id,

@@ -51,8 +51,8 @@ def current(store: WorkerStore, worker: Worker) -> Goal:
     return Goal(requires, turn.number, turn.started_at)
 
 
-def measure(events: Iterable[Activity]) -> Measured:
-    measured = Measured()
+def measure(events: Iterable[Activity], requires: Sequence[str]) -> Measured:
+    measured = Measured.towards(requires)
     for event in events:
         if isinstance(event, Command):
             measured.add(WorkerAction(event.command, event.exit_code, event.output))

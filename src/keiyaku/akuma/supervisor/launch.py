@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from keiyaku import settings
 from keiyaku.akuma.model.records import Archetype, Worker
-from keiyaku.akuma.model.variables import MAILBOX_VARIABLE
+from keiyaku.akuma.model.variables import ACTOR_VARIABLE, MAILBOX_VARIABLE
 from keiyaku.akuma.providers import registry
 from keiyaku.akuma.providers.base import Stream
 from keiyaku.akuma.supervisor import mailbox, relocate
@@ -64,6 +64,7 @@ class Launch:
         own |= {
             "PWD": birth.workdir,
             "KEIYAKU_AKUMA": worker.id,
+            ACTOR_VARIABLE: worker.id,
             "KEIYAKU_HOME": str(world.home),
             MAILBOX_VARIABLE: str(mailbox.directory(world, worker.id)),
             RUN_MARK: run,

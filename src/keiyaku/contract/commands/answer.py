@@ -8,7 +8,7 @@ from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.terms.parse import parse
 from keiyaku.contract.terms.revise import with_answer
-from keiyaku.contract.worktree import hidden_files
+from keiyaku.contract.worktree import hidden_files, terms_file
 from keiyaku.errors import Refused, Usage
 from keiyaku.system.text import storable
 
@@ -35,6 +35,7 @@ def answer(repo: Repository, id: str, text: str, by: Actor, meant: str | None = 
         for rival in rivals:
             repo.journal.append(rival.id, _entry(rival, question, text, by))
     for each in (contract, *rivals):
+        terms_file.refresh(repo, each.id)
         repo.watchers.notify(each.id)
     return entry
 

@@ -19,7 +19,7 @@ from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Terms
-from keiyaku.contract.worktree import ignored_work, leftovers, snapshot
+from keiyaku.contract.worktree import ignored_work, leftovers, snapshot, terms_file
 from keiyaku.errors import Refused
 from keiyaku.git.commits import refs
 from keiyaku.git.discover import linked_worktrees
@@ -121,7 +121,9 @@ def bind(
             users_words=users_words,
             by=by,
         )
-        return _record(repo, f"kei/{slug}", entry)
+        contract = _record(repo, f"kei/{slug}", entry)
+        terms_file.write_first(repo, contract)
+        return contract
     finally:
         claim.release()
         settle_claims(repo)

@@ -6,6 +6,7 @@ from keiyaku.contract.landing import watch
 from keiyaku.contract.record import entries as e
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.worktree import terms_file
 from keiyaku.errors import Refused
 
 
@@ -15,9 +16,12 @@ def change(repo: Repository, id: str, decide: Callable[[Contract], e.Entry]) -> 
         with repo.journal.transaction():
             contract = require_open(repo.journal.get(id))
             if not contract.intent:
-                contract = repo.journal.append(id, decide(contract))
+                entry = decide(contract)
+                contract = repo.journal.append(id, entry)
                 break
         watch.wait_for(repo, contract, lambda now: now.intent is None)
+    if isinstance(entry, e.Amended | e.ArcOpened):
+        terms_file.refresh(repo, id)
     repo.watchers.notify(id)
     return contract
 

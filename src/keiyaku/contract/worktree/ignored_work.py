@@ -11,6 +11,7 @@ from msgspec import Struct, msgpack
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
 from keiyaku.contract.verify.keys import known_keys
+from keiyaku.contract.worktree import terms_file
 from keiyaku.errors import Fault
 from keiyaku.git import spare_index
 from keiyaku.git.ignored import ignored_entries, is_env_file, unbuilt_files
@@ -124,7 +125,8 @@ def _ignored_files(
         if included:  # One that git does not ignore is kept out of a delivery all the same.
             untracked = git.fields("ls-files", "-z", "-o", "--exclude-standard")
             entries += sorted(set(included).intersection(untracked))
-    return unbuilt_files(directory, entries)
+    found = unbuilt_files(directory, entries)
+    return ((name, status) for name, status in found if not terms_file.is_ours(directory, name))
 
 
 def _is_a_copy(path: Path, original: Path) -> bool:

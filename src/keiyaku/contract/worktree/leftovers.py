@@ -2,7 +2,8 @@
 
 Setup may rewrite a lock file or leave a stamp. Such a file counts as unchanged for as long as it is
 just what setup made, whether or not the worker has committed it. Git itself makes a difference
-where a file was committed before a rule on line endings, or a filter, applied to it.
+where a file was committed before a rule on line endings, or a filter, applied to it. The copy
+of the terms is no work either, even if the worker has committed it.
 """
 
 import hashlib
@@ -15,6 +16,7 @@ from pathlib import Path
 from msgspec import Struct, msgpack
 
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.worktree import terms_file
 from keiyaku.git.commits import GITLINK, Change, changes
 from keiyaku.git.trees import Entries, Entry, Tree
 from keiyaku.git.untrusted import Untrusted
@@ -85,7 +87,9 @@ class Leftovers:
 
     def taken_out_of(self, tree: str) -> str:
         """The id of a tree that has only the worker's changes. `tree` is a tree's id."""
-        edits = self._undoing_git(tree) | self._undoing_setup(tree)
+        changed = changes(self._git, self._base, tree)
+        edits = self._undoing_git(changed) | self._undoing_setup(tree)
+        edits |= dict.fromkeys(terms_file.added_among(changed))
         if not edits:
             return tree
         return Tree(self._git, tree).edited(edits)
@@ -114,9 +118,8 @@ class Leftovers:
                 edits[path] = self._targets.get(path)
         return edits
 
-    def _undoing_git(self, tree: str) -> dict[str, Entry | None]:
+    def _undoing_git(self, changed: Sequence[Change]) -> dict[str, Entry | None]:
         """A file that still has the target's very bytes is unchanged, however git stores it."""
-        changed = changes(self._git, self._base, tree)
         edits: dict[str, Entry | None] = {}
         if any(Path(change.path).name == ".gitattributes" for change in changed):
             return edits  # To store files in a new way may be the work.

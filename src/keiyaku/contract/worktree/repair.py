@@ -12,7 +12,7 @@ from keiyaku.checks import setup
 from keiyaku.contract.record.entries import Actor, Repaired
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
-from keiyaku.contract.worktree import ignored_work, leftovers, snapshot
+from keiyaku.contract.worktree import ignored_work, leftovers, snapshot, terms_file
 from keiyaku.errors import Refused
 from keiyaku.git import relink
 from keiyaku.git.commits import is_ancestor, private_commit, resolve, tree_of
@@ -43,6 +43,7 @@ def repair(repo: Repository, id: str, by: Actor, progress: Progress) -> Iterator
             if _mark(repo, contract).exists():
                 done += _restore(repo, contract, worktree)
                 _set_up_again(repo, contract, worktree, progress)
+            terms_file.refresh(repo, id)
             done += _delivered_ref(repo, contract)
         finally:
             if not done and worktree.exists and str(worktree.path) != contract.bound.worktree:

@@ -1,10 +1,13 @@
 """What a recorded command line proves. Only a status that no other command could mask counts."""
 
 import re
+from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keiyaku.evidence.transcript.classify import Effect
+from keiyaku.evidence.transcript.named_commands import is_run_of
 from keiyaku.evidence.transcript.shell_line import LinePart, ShellLine
 from keiyaku.system.patterns import lazy_pattern
 from keiyaku.system.text import printable
@@ -31,6 +34,7 @@ class JudgedCommand(Struct, frozen=True):
     succeeded: bool | None = None  # None where nothing shows.
     why: str = ""
     wrote: str = ""  # A file that it names as its output.
+    runs: tuple[str, ...] = ()  # The `run:` requirements that name it.
 
 
 class _Status(Struct, frozen=True):
@@ -38,8 +42,10 @@ class _Status(Struct, frozen=True):
     source: str  # How we know it, in words for the user.
 
 
-def read(command: str, exit_code: int | None, output: str) -> list[JudgedCommand]:
-    """The line's commands, in order."""
+def read(
+    command: str, exit_code: int | None, output: str, named: Sequence[str] = ()
+) -> list[JudgedCommand]:
+    """The line's commands, in order. `named` are the `run:` requirements to look for."""
     try:
         line = ShellLine(command)
     except (RecursionError, ValueError):
@@ -50,16 +56,23 @@ def read(command: str, exit_code: int | None, output: str) -> list[JudgedCommand
         status = _printed_status(line.status_label, output)
     # If one test run of the line could fail unseen, no other run of it counts as a pass.
     tests_decide = all(part.decides for part in line.parts if part.effect == "test")
+    masked = {name for part in line.parts if not part.decides for name in _runs(part, named)}
     judged = []
     for part in line.parts:
         decides = part.decides and not line.status_altered
+        runs = _runs(part, named)
         if part.effect == "test":
-            judged.append(_judge_test(part, decides and tests_decide, status, output))
-        elif part.effect in ("read", "bookkeeping", "change"):
-            judged.append(JudgedCommand(part.effect, wrote=part.wrote))
+            found = _judge_test(part, decides and tests_decide, status, output)
+        elif part.effect in ("read", "bookkeeping", "change") and not runs:
+            found = JudgedCommand(part.effect, wrote=part.wrote)
         else:
-            judged.append(_judge_by_status(part, decides, status))
+            found = _judge_by_status(part, decides and masked.isdisjoint(runs), status)
+        judged.append(replace(found, runs=runs))
     return judged
+
+
+def _runs(part: LinePart, named: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name for name in named if is_run_of(name, part.words))
 
 
 def _printed_status(label: str, output: str) -> _Status:

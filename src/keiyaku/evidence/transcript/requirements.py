@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from keiyaku.errors import Usage
+from keiyaku.evidence.transcript import named_commands
 from keiyaku.evidence.transcript.command_line import JudgedCommand, read
 from keiyaku.system.text import one_line
 
@@ -41,6 +42,12 @@ class Measured(Struct):
     actions: list[tuple[str, str]] = []  # Those that succeeded, each with its command.
     misses: dict[str, str] = {}  # Why the last try at an action does not count.
     written: list[str] = []
+    named: tuple[str, ...] = ()  # The `run:` requirements of the goal.
+    runs: dict[str, RequirementResult] = {}  # For those of them that were run.
+
+    @classmethod
+    def towards(cls, requirements: Sequence[str]) -> "Measured":
+        return cls(named=tuple(filter(_names_a_command, requirements)))
 
     def add(self, record: WorkerAction) -> bool:
         """Take the next record into account, and return whether it did more than read."""
@@ -48,42 +55,69 @@ class Measured(Struct):
             self._note_change(f"the edit of {record.edit}", record.edit)
         commands = []
         if record.command:
-            commands = read(record.command, record.exit_code, record.output)
+            commands = read(record.command, record.exit_code, record.output, self.named)
         line = f"`{one_line(record.command or '', 80)}`"
         for command in commands:
+            for name in command.runs:
+                self.runs[name] = _after_run(name, self.runs.get(name), line, command)
+            if command.effect == "change" and command.runs:
+                continue  # Like a test run, it spoils no pass. Or two could never both be met.
             if command.effect == "change" and record.exit_code == 0:
                 self._note_change(line, command.wrote)
             elif command.effect == "change":
                 self._note_change(line)
             elif command.effect == "test":
-                self._note_test(line, command)
+                self.test = _after_run("test", self.test, line, command)
             elif command.effect in GIT_ACTIONS and command.succeeded:
                 self.actions.append((command.effect, line))
             elif command.effect in GIT_ACTIONS:
                 self.misses[command.effect] = f"{line} does not count: {command.why}"
         return record.edit is not None or any(command.effect != "read" for command in commands)
 
-    def _note_test(self, line: str, command: JudgedCommand) -> None:
-        if command.succeeded is None and self.test and self.test.met:
-            return  # A run that shows nothing takes nothing from an earlier pass.
-        verdict = {True: "passed", False: "failed", None: "proves nothing"}[command.succeeded]
-        self.test = RequirementResult(
-            "test", bool(command.succeeded), f"{line} {verdict}: {command.why}"
-        )
-
     def _note_change(self, by: str, path: str = "") -> None:
         if path and path not in self.written:
             self.written.append(path)
+        stale = f"stale: {by} came after the last pass"
         if self.test and self.test.met:
-            self.test = RequirementResult("test", False, f"stale: {by} came after the last pass")
+            self.test = RequirementResult("test", False, stale)
+        for name, run in self.runs.items():
+            if run.met:
+                self.runs[name] = RequirementResult(name, False, stale)
+
+
+def _after_run(
+    name: str, earlier: RequirementResult | None, line: str, command: JudgedCommand
+) -> RequirementResult:
+    if command.succeeded is None and earlier and earlier.met:
+        return earlier  # A run that shows nothing takes nothing from an earlier pass.
+    verdict = {True: "passed", False: "failed", None: "proves nothing"}[command.succeeded]
+    return RequirementResult(name, bool(command.succeeded), f"{line} {verdict}: {command.why}")
+
+
+def _names_a_command(requirement: str) -> bool:
+    return requirement.startswith(named_commands.PREFIX)
+
+
+def listed(requirements: Sequence[str]) -> str:
+    """For a sentence. A command is quoted, since it may have commas of its own."""
+    shown = []
+    for name in requirements:
+        if _names_a_command(name):
+            shown.append(f"a run of `{name.removeprefix(named_commands.PREFIX)}`")
+        else:
+            shown.append(name)
+    return ", ".join(shown)
 
 
 def check(requirements: Sequence[str]) -> None:
     """Refuse a name that is no requirement."""
     for name in requirements:
         names_a_file = name.startswith("file:") and name != "file:"
-        if name not in ("test", *GIT_ACTIONS) and not names_a_file:
-            raise Usage("usage", f"{name!r} is none of test, commit, tag, push, pr and file:PATH")
+        if _names_a_command(name):
+            named_commands.check(name)
+        elif name not in ("test", *GIT_ACTIONS) and not names_a_file:
+            kinds = "test, commit, tag, push, pr, file:PATH and run:COMMAND"
+            raise Usage("usage", f"{name!r} is none of {kinds}")
 
 
 def judge(
@@ -100,6 +134,9 @@ def judge(
         kinds = [kind for kind, _ in later]
         if name == "test":
             findings.append(measured.test or RequirementResult(name, False, "no test was run"))
+        elif _names_a_command(name):
+            never = RequirementResult(name, False, "no command with just these words was run")
+            findings.append(measured.runs.get(name, never))
         elif name not in GIT_ACTIONS:
             findings.append(_judge_file(name, measured, directory, facts))
         elif name == "push" and name in kinds and _last_commit_is_unpushed(measured, requirements):

@@ -30,6 +30,7 @@ class LinePart(Struct, frozen=True):
     effect: Effect
     decides: bool = False  # A status of 0 for the whole line means that this part succeeded.
     wrote: str = ""
+    words: tuple[str, ...] = ()
 
 
 class ShellLine:
@@ -100,7 +101,7 @@ class ShellLine:
             with self._another_shell():
                 self._script(script, decides)
             return
-        self.parts.append(LinePart(effect_of(words), decides))
+        self.parts.append(LinePart(effect_of(words), decides, words=tuple(words)))
         for file in files_written(words, succeeded=decides):
             self._note_written(file)
         if words[0] in ("cd", "pushd", "popd"):

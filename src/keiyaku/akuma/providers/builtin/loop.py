@@ -16,7 +16,7 @@ from keiyaku.akuma.providers.builtin.calls import CALLS, FinishCall, ToolCall, d
 from keiyaku.akuma.providers.builtin.memory import Memory, Message, tokens_in
 from keiyaku.akuma.providers.builtin.model import failure, is_too_long
 from keiyaku.akuma.providers.builtin.tools import Tools
-from keiyaku.evidence.transcript.requirements import RequirementResult, judge
+from keiyaku.evidence.transcript.requirements import RequirementResult, judge, listed
 from keiyaku.system.text import one_line
 
 MOST_CALLS_AT_ONCE = 8
@@ -114,7 +114,7 @@ class BuiltinAgent(ActingAgent):
                 requires = self.setup.birth.archetype.require
             self.memory.begin(text, requires, time.time(), await self.tools.uncommitted_files())
             if requires:
-                text += f"\n\nYou cannot finish without evidence of: {', '.join(requires)}"
+                text += f"\n\nYou cannot finish without evidence of: {listed(requires)}"
         self.memory.messages.append({"role": "user", "content": text})
         self._save()
         self.emit(Acknowledged(prompt.id))

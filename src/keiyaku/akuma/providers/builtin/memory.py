@@ -36,7 +36,7 @@ class Memory(Struct):
         self.since = now
         self.dirty_before = dirty
         self.corrections = []
-        self.measured = Measured()
+        self.measured = Measured.towards(requires)
 
     def close_open_calls(self) -> None:
         """Answer the last reply's open calls, because an endpoint refuses a history with any."""
