@@ -7,6 +7,7 @@ from keiyaku.akuma.model.records import Worker
 from keiyaku.api.operation import Session
 from keiyaku.contract.landing import watch
 from keiyaku.contract.views.status import situation, views
+from keiyaku.run_store import RunStore
 from keiyaku.system.locks import is_held
 
 Enough = Callable[[Iterable[bool]], bool]  # `any` or `all`.
@@ -15,6 +16,7 @@ Enough = Callable[[Iterable[bool]], bool]  # `any` or `all`.
 class ContractWaits:
     def __init__(self, session: Session) -> None:
         self._repo = task_link.repository(session.repo)
+        self._runs = RunStore(session.world)
         self._caller = None
         if session.worker:
             self._caller = session.worker.id
@@ -34,8 +36,15 @@ class ContractWaits:
         # A run waits for a worker that is paused, and for one that is itself waiting here.
         if len(others) < len(workers) or any(worker.life == "paused" for worker in others):
             return True
+        if self._has_a_run_of_its_own(id):
+            return False
         has_ended = contract.closed or (contract.last_run and not contract.this_run)
         return bool(has_ended) or not is_held(self._repo.locks.run(contract.race).path)
+
+    def _has_a_run_of_its_own(self, id: str) -> bool:
+        """A detached run, such as `answer` starts, is stored before its process takes the lock."""
+        requests = [run.request for run in self._runs.alive()]
+        return any(request.contracts == (id,) and not request.watch for request in requests)
 
     def situation(self, id: str) -> str:
         return situation(views(self._repo, [self._repo.journal.get(id)])[0])
