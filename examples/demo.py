@@ -48,7 +48,7 @@ FIX = (
     f"printf %s {shlex.quote(AFTER)} > durations.py;"
     f"printf %s {shlex.quote(TEST + NEW_TEST)} > test_durations.py; echo Done, with a test."
 )
-JOB = ["--objective", "Parse 1h30m", "--check", "python -m unittest", "--gates", "verified"]
+JOB = ["--objective", "Parse 1h30m", "--check", "python3 -m unittest", "--gates", "verified"]
 
 
 def archetype(script):

@@ -14,6 +14,7 @@ from keiyaku.contract.terms.parse import parse
 ROOT = Path(__file__).parents[1]
 PAGES = [
     ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
     *sorted(ROOT.glob("docs/*.md")),
     *sorted(ROOT.glob("src/keiyaku/hosts/skills/*/*.md")),
 ]
