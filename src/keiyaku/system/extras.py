@@ -10,4 +10,11 @@ def require(extra: str, *modules: str, code: str = "extra-missing") -> None:
     missing = [module for module in modules if find_spec(module) is None]
     if missing:
         message = f"this needs {' and '.join(missing)}, which is not installed"
-        raise Refused(code, message, f"pip install 'keiyaku[{extra}]'")
+        raise Refused(code, message, how_to_add(extra))
+
+
+def how_to_add(extra: str) -> str:
+    """The command that adds an extra to this very installation."""
+    from keiyaku.system import installation  # Only a refusal needs it, and it is slow to load.
+
+    return installation.command_to_add(extra, installation.current())

@@ -14,7 +14,7 @@ from keiyaku.consent import trust
 from keiyaku.consent.names import network_hosts
 from keiyaku.consent.trust import TrustRequest
 from keiyaku.errors import Refused, did_you_mean
-from keiyaku.system import front_matter
+from keiyaku.system import extras, front_matter
 from keiyaku.system.files import write_atomically
 from keiyaku.system.text import read_file
 from keiyaku.world import World
@@ -157,5 +157,5 @@ def _first_installed(world: World) -> Archetype:
     raise Refused(
         "agent-missing",
         "`worker` is the first coding agent that is installed, and none is",
-        f"pip install 'keiyaku[claude]', or define {world.home / 'akuma' / 'worker.md'}",
+        f"{extras.how_to_add('claude')}\nor define {world.home / 'akuma' / 'worker.md'}",
     )

@@ -11,9 +11,9 @@ from keiyaku.akuma.providers.claude import clouds, login
 from keiyaku.akuma.providers.claude.config import PRIVATE_RECORDS, SETTINGS, WORKERS_TOKEN, Config
 from keiyaku.akuma.providers.programs import find_agent, require_library
 from keiyaku.errors import Refused
+from keiyaku.system import extras
 
 NEWEST_OPTION = b"verbatim_prompts"  # Of the SDK's options that `session` sets, it came last.
-TESTED_SDK = "0.2.205"
 
 
 class ClaudeProvider:
@@ -107,7 +107,7 @@ def _require_recent_sdk() -> None:
         "agent-too-old",
         f"claude-agent-sdk {version('claude-agent-sdk')} is too old: "
         "it cannot pass a prompt as plain text, so a task could run Claude Code's own commands",
-        f"pip install --upgrade 'claude-agent-sdk>={TESTED_SDK},<0.3'",
+        extras.how_to_add("claude"),
     )
 
 
