@@ -3,7 +3,7 @@ BIN := .venv/bin
 WORKER ?=
 EXTRA := $(if $(filter claude codex opencode,$(WORKER)),[$(WORKER)])
 
-.PHONY: test test-all lint demo bench soak lock
+.PHONY: test test-all lint demo bench soak lock reference
 
 test: lint
 	$(BIN)/pytest -n auto -m "not long"
@@ -34,6 +34,9 @@ bench:
 soak: .venv/installed
 	$(BIN)/python benchmarks/long_lived.py
 	$(BIN)/python benchmarks/soak.py
+
+reference: .venv/installed
+	$(BIN)/python scripts/reference.py
 
 # Needs uv.
 lock:

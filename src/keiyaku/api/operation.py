@@ -151,6 +151,7 @@ class Operations:
 
     @classmethod
     def of(cls, world: World) -> Self:
+        """These operations, on one World."""
         return cls(Session(world))
 
 

@@ -112,10 +112,7 @@ class Upkeep(Operations):
             else:
                 rows.append(Setting(name, value, str(user_file)))
         rows += self._allowances()
-        notes = [
-            f"`{key}` in {project_file} is ignored: only {user_file} can set it"
-            for key in sorted(settings.projects_keys(world).keys() & settings.USER_ONLY)
-        ]
+        notes = [str(section) for section in settings.ignored(world)]
         notes += map(settings.describe_untrusted, settings.untrusted(world))
         for request in trust.waiting(world, archetypes.requests(world)):
             notes.append(f"{archetypes.describe_untrusted(request)}: {trust.HOW_TO_TRUST}")

@@ -123,6 +123,7 @@ class Board(Struct, frozen=True):
     world: str | None = None  # The World's root, or None in a directory that is no World yet.
     flaky: Sequence[FlakyLine] = ()  # Tests that have flaked of late, the worst first.
     runs: Sequence[RunLine] = ()  # The live ones, or else the last to have ended of late.
+    ignored_settings: Sequence[str] = ()
 
     def failure(self) -> KeiyakuError | None:
         """A task file that cannot be read is shown, but only a broken database is a failure."""

@@ -108,6 +108,7 @@ def render(board: Board) -> list[str]:
         lines.append(f"flaky tests: {first_few(named, MOST_FLAKY)}")
     for bypass in board.bypasses:
         lines.append(f"without a contract: {one_line(bypass)}")
+    lines += [f"note: {note}" for note in board.ignored_settings]
     return lines
 
 

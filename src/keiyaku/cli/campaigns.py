@@ -109,10 +109,10 @@ def init(face: Face, **options: Any) -> None:
 
 
 @verb(example='keiyaku campaign capability --id migrate --domain data --description "Keep rows"')
-@text("--id", required=True)
+@text("--id", required=True, help="A name for it, of your choice.")
 @text("--domain", required=True, help="Its row in the coverage.")
-@text("--description", required=True)
-@text("--subdomain")
+@text("--description", required=True, help="What the agent should be able to do.")
+@text("--subdomain", help="A finer grouping within the domain.")
 @click.option("--priority", type=int, help="Higher matters more.")
 def capability(face: Face, **options: Any) -> None:
     """Register something that an agent should be able to do."""
@@ -123,9 +123,9 @@ def capability(face: Face, **options: Any) -> None:
     example='keiyaku campaign scenario --id ids --domain data --prompt "Mend it" '
     '--fixture start --accept "sh judge.sh"'
 )
-@text("--id", required=True)
+@text("--id", required=True, help="A name for it, of your choice.")
 @text("--domain", help="How the report groups it.")
-@text("--subdomain")
+@text("--subdomain", help="A finer grouping within the domain.")
 @text("--capability", help="The one that it tries.")
 @text("--prompt", help="All that the worker is told.")
 @profile
@@ -150,7 +150,7 @@ def scenario(face: Face, **options: Any) -> None:
 
 @verb(example='keiyaku campaign test --id db-1 --title "First run" --capability migrate')
 @test_id
-@text("--title", required=True)
+@text("--title", required=True, help="What it tries, in a few words.")
 @text("--capability", help="The one that it tries.")
 @text("--scenario", help="The one that it follows.")
 @text("--prompt-path", help="The file that holds its prompt.")
@@ -175,8 +175,8 @@ def start(face: Face, **options: Any) -> None:
 
 @verb(example='keiyaku campaign event --id db-1 --kind note --detail "It asked twice"')
 @test_id
-@text("--kind", required=True)
-@text("--detail", required=True)
+@text("--kind", required=True, help="A label such as note.")
+@text("--detail", required=True, help="What happened.")
 @text("--evidence", metavar="PATH", help="A file that shows it.")
 def event(face: Face, **options: Any) -> None:
     """Note something that happened in a test."""
@@ -187,7 +187,7 @@ def event(face: Face, **options: Any) -> None:
 @verb(example="""keiyaku campaign finish --id a --status passed --summary Ok --evidence '["a"]'""")
 @test_id
 @text("--status", required=True, help="passed, passed_after_fix, failed or blocked.")
-@text("--summary", required=True)
+@text("--summary", required=True, help="How it went.")
 @texts("--evidence", help="Files that show it.")
 def finish(face: Face, **options: Any) -> None:
     """End a test."""
@@ -197,9 +197,9 @@ def finish(face: Face, **options: Any) -> None:
 @verb(example='keiyaku campaign fix --id db-1 --repo agent --summary "Read exit probes"')
 @test_id
 @text("--repo", required=True, help="Where the fix was made.")
-@text("--summary", required=True)
-@text("--commit")
-@text("--release")
+@text("--summary", required=True, help="What was mended.")
+@text("--commit", help="The commit that holds the fix.")
+@text("--release", help="The release that holds the fix.")
 @texts("--files", help="What it changed.")
 @texts("--validation", help="What checked it.")
 def fix(face: Face, **options: Any) -> None:
@@ -237,7 +237,7 @@ def run(face: Face, **options: Any) -> None:
 
 
 @verb(example="keiyaku campaign report --out report.html")
-@click.option("--out", required=True, metavar="FILE")
+@click.option("--out", required=True, metavar="FILE", help="Its ending chooses the format.")
 def report(face: Face, out: str) -> None:
     """Write a report as .html, .csv or .md."""
     written = Campaigns(face.session).report(Book(**face.ledger), out=out)

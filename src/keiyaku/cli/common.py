@@ -24,6 +24,12 @@ UNWRITABLE = (
     "unable to open database",
 )
 
+# These say first which settings have no effect. `settings`, `doctor` and the board show the same.
+ACT_ON_SETTINGS = (
+    *("init", "plan", "run", "bind", "amend", "audit", "deliver", "review", "attest", "revert"),
+    *("call", "fork", "trust", "allow", "reconcile", "clean", "runner", "web", "mcp"),
+)
+
 
 class Face:
     """One invocation. Stdout gets one final result, and progress goes to stderr."""
@@ -43,6 +49,12 @@ class Face:
 
     def progress(self, line: str) -> None:
         print(printable(line), file=sys.stderr, flush=True)
+
+    def note_ignored_settings(self) -> None:
+        from keiyaku import settings  # Many commands start without it.
+
+        for note in settings.notes_on_ignored(self.session.repo):
+            self.progress(f"note: {note}")
 
     def emit(
         self, result: object, text: str | Iterable[str], failure: KeiyakuError | None = None
@@ -163,13 +175,20 @@ class Group(click.Group):
         return self.commands.get(name)
 
 
+class Verb(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        if self.name in ACT_ON_SETTINGS:
+            ctx.ensure_object(Face).note_ignored_settings()
+        return super().invoke(ctx)
+
+
 def command(
     name: str | None = None, *, example: str, group: Group | None = None
 ) -> Callable[[Any], click.Command]:
     """Declare a verb. Its function takes the Face first."""
 
     def declare(function: Any) -> click.Command:
-        made = click.command(name, epilog=as_epilog(example))(click.pass_obj(function))
+        made = click.command(name, Verb, epilog=as_epilog(example))(click.pass_obj(function))
         shared = group.params if group else common_options()
         # A verb's own option wins: `campaign fix` has a --repo that means something else.
         own = [parameter.opts for parameter in made.params]

@@ -47,7 +47,7 @@ def install(face: Face, hosts: tuple[str, ...], every: bool) -> None:
 @hosts_argument
 @all_option
 def uninstall(face: Face, hosts: tuple[str, ...], every: bool) -> None:
-    """Take them out again."""
+    """Take Keiyaku's skills and tools out of a host."""
     _install_or_remove(face, hosts, every=every, remove=True)
 
 

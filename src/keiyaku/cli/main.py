@@ -34,6 +34,16 @@ MODULES = {
     "status": "status ls history",
 }
 
+# The headings of `keiyaku --help`. Every verb is under exactly one.
+SECTIONS = {
+    "Every day": "init run status diff review answer report web",
+    "Planning and runs": "plan task ls wait stop board history events",
+    "Contracts by hand": "bind show amend arc audit deliver attest abandon revert region",
+    "Workers by hand": "call ask tell goal evidence approve deny fork kill job",
+    "Setup and upkeep": "doctor settings trust allow install uninstall mcp reconcile clean",
+    "Measuring agents": "campaign runner",
+}
+
 
 def _modules_by_verb() -> dict[str, str]:
     modules = {}
@@ -59,6 +69,17 @@ class Verbs(Group):
             return None
         verb: click.Command = getattr(import_module(VERBS[name]), name)
         return verb
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, VERBS))
+        for heading, names in SECTIONS.items():
+            rows = []
+            for name in names.split():
+                verb = self.find(name)
+                assert verb
+                rows.append((name.ljust(width), verb.get_short_help_str(limit=200)))
+            with formatter.section(heading):
+                formatter.write_dl(rows)
 
 
 @click.group(

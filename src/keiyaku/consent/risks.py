@@ -2,6 +2,7 @@
 
 A section that is not in `JUDGES` needs trust whenever it differs from the user's own. So a new
 setting is safe from the start, and needs an entry only to let its harmless values through.
+A judge's docstring says when trust is needed, for the reference of settings.
 """
 
 from collections.abc import Callable, Mapping
@@ -37,24 +38,28 @@ def of(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
         replaced = replaced.get(entry.name)
     if entry.value == replaced:
         return ""
-    return JUDGES.get(entry.section, _unknown)(entry, users)
+    return JUDGES.get(entry.section, unjudged)(entry, users)
 
 
-def _unknown(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+def unjudged(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    """Whenever it differs from your own."""
     return "it could make landing easier"
 
 
 def _harmless(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    """Never."""
     return ""
 
 
 def _commit(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    """For `signOff`."""
     if entry.name == "signOff" and entry.value:
         return "it would sign commits off in your name"
     return ""
 
 
 def _bundle(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    """If a bundle drops a gate that its name would otherwise mean."""
     meant = _meaning_without_project(str(entry.name), users.get("gates", {}))
     lost = [gate for gate in meant if gate not in entry.value["gates"]]
     if lost:
@@ -77,36 +82,42 @@ def _meaning_without_project(name: str, bundles: Mapping[str, Any]) -> list[str]
 
 
 def _check(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    """If it replaces a check of yours, or your `sandbox` is `off` or `ask`."""
     if entry.name in users.get("checks", {}):
         return "it would replace your own check of that name"
     return _command(entry, users)
 
 
 def _command(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    """If your `sandbox` is `off` or `ask`."""
     if entry.value and users.get("sandbox") in ("off", "ask"):
         return UNCONFINED
     return ""
 
 
 def _known_failures(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    """If it names a test that your own list does not."""
     if set(entry.value).issubset(users.get("knownFailures", ())):
         return ""
     return "it would let work land while those tests fail"
 
 
 def _region(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    """For `advise`."""
     if entry.value == "enforce":
         return ""
     return "it would let changes outside a contract's Region land"
 
 
 def _proof(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    """For `none`."""
     if entry.value == "required":
         return ""
     return "it would let work land without proof"
 
 
 def _hooks(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    """For `false`, and for `true` if yours is `false`."""
     if not entry.value:
         return "it would let work land that your git hooks refuse"
     if users.get("hooks") is False:
@@ -115,12 +126,14 @@ def _hooks(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
 
 
 def _landing(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    """For `push`, if yours is `pull-request`."""
     if entry.value == "push" and users.get("landing") == "pull-request":
         return "it would push where you ask for pull requests"
     return ""
 
 
 def _run(entry: ProjectEntry, users: Mapping[str, Any]) -> str:
+    """Unless it only sets `rounds`, `jobs` or a timeout, or is as strict as your own."""
     own = users.get("run", {})
     if entry.name in ("rounds", "jobs", "turnTimeout", "silenceTimeout"):
         return ""

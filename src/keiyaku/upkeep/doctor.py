@@ -148,14 +148,11 @@ def _disk(world: World) -> Iterator[Diagnosis]:
 
 
 def _settings(world: World) -> Iterator[Diagnosis]:
-    user_file = world.home / "settings.json"
-    project_file = world.root / settings.PROJECT_FILE
     settings.load(world)
     opened = settings.openings(world)
     yield Diagnosis("settings", "ok", "valid")
-    for key in sorted(settings.projects_keys(world).keys() & settings.USER_ONLY):
-        message = f"`{key}` in {project_file} is ignored"
-        yield Diagnosis("settings", "note", message, f"move it to {user_file}")
+    for section in settings.ignored(world):
+        yield Diagnosis("settings", "note", section.message, section.fix)
     for request in settings.untrusted(world):
         yield Diagnosis("trust", "note", settings.describe_untrusted(request), trust.HOW_TO_TRUST)
     if opened.network == "host":
