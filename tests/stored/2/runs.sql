@@ -1,0 +1,23 @@
+BEGIN TRANSACTION;
+CREATE TABLE changes (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        at REAL NOT NULL, run TEXT NOT NULL, kind TEXT NOT NULL, detail TEXT NOT NULL
+    );
+INSERT INTO "changes" VALUES(1,1.79878219768987202649e+09,'run/2a39e32c','started','kei/make-compound-durations-such-as-1h30m-parse-to');
+INSERT INTO "changes" VALUES(2,1.79878220748663401602e+09,'run/2a39e32c','ended','1 blocked; no cost reported');
+INSERT INTO "changes" VALUES(3,1.79878220846739196774e+09,'run/cd358882','started','kei/make-compound-durations-such-as-1h30m-parse-to');
+INSERT INTO "changes" VALUES(4,1.79878222768341732027e+09,'run/cd358882','ended','1 landed; no cost reported');
+INSERT INTO "changes" VALUES(5,1.79878224091898941995e+09,'run/4d27608e','started','kei/greet');
+INSERT INTO "changes" VALUES(6,1.79878224402691507333e+09,'run/4d27608e','ended','1 waiting; no cost reported');
+INSERT INTO "changes" VALUES(7,1.79878224732418870923e+09,'run/e4c8531c','started','kei/greet');
+INSERT INTO "changes" VALUES(8,1.79878225355366683007e+09,'run/e4c8531c','ended','1 waiting; no cost reported');
+CREATE TABLE runs (id TEXT PRIMARY KEY, ended REAL, run TEXT NOT NULL);
+INSERT INTO "runs" VALUES('run/2a39e32c',1.79878220748644948004e+09,'{"id":"run/2a39e32c","state":"ended","request":{"contracts":["kei/make-compound-durations-such-as-1h30m-parse-to"],"tasks":null,"watch":false,"bind":{"checks":["python -m pytest -q"],"gates":["verified"],"target":null,"pull_request":false,"proof":null},"typed":{"worker":"worker","examiner":"examiner"},"defaults":{},"attempts":1,"jobs":1,"inherited":[]},"options":{"worker":"worker","examiner":"examiner","rounds":3,"turn_seconds":7200.0,"silence_seconds":1800.0},"repository":"@PLACE@/project","workdir":"@PLACE@/project","owner":"","log":"@PLACE@/project/.git/keiyaku/runs/2a39e32c.log","started_at":1798782197.6457996,"ended_at":1798782207.4864495,"stop_now":false,"cost_usd":null,"tokens":0,"contracts":{"kei/make-compound-durations-such-as-1h30m-parse-to":{"outcome":"blocked","reason":"Do days count?"}},"halted":"","error_code":"blocked","error_message":"kei/make-compound-durations-such-as-1h30m-parse-to did not land: the worker is BLOCKED: Do days count?"}');
+INSERT INTO "runs" VALUES('run/cd358882',1.79878222768330574038e+09,'{"id":"run/cd358882","state":"ended","request":{"contracts":["kei/make-compound-durations-such-as-1h30m-parse-to"],"tasks":null,"watch":false,"bind":{"checks":[],"gates":null,"target":null,"pull_request":false,"proof":null},"typed":{},"defaults":{},"attempts":1,"jobs":1,"inherited":[]},"options":{"worker":"worker","examiner":"examiner","rounds":3,"turn_seconds":7200.0,"silence_seconds":1800.0},"repository":"@PLACE@/project","workdir":"@PLACE@/project","owner":"","log":"@PLACE@/project/.git/keiyaku/runs/cd358882.log","started_at":1798782208.4672012,"ended_at":1798782227.6833057,"stop_now":false,"cost_usd":null,"tokens":0,"contracts":{"kei/make-compound-durations-such-as-1h30m-parse-to":{"outcome":"landed","reason":""}},"halted":"","error_code":"","error_message":""}');
+INSERT INTO "runs" VALUES('run/4d27608e',1.79878224402672839163e+09,'{"id":"run/4d27608e","state":"ended","request":{"contracts":["kei/greet"],"tasks":null,"watch":false,"bind":{"checks":[],"gates":null,"target":null,"pull_request":false,"proof":null},"typed":{"worker":"greeter"},"defaults":{},"attempts":1,"jobs":1,"inherited":[]},"options":{"worker":"greeter","rounds":3,"turn_seconds":7200.0,"silence_seconds":1800.0},"repository":"@PLACE@/project","workdir":"@PLACE@/project","owner":"","log":"@PLACE@/project/.git/keiyaku/runs/4d27608e.log","started_at":1798782240.9183533,"ended_at":1798782244.0267284,"stop_now":false,"cost_usd":null,"tokens":0,"contracts":{"kei/greet":{"outcome":"waiting","reason":""}},"halted":"","error_code":"","error_message":""}');
+INSERT INTO "runs" VALUES('run/e4c8531c',1.79878225355339503282e+09,'{"id":"run/e4c8531c","state":"ended","request":{"contracts":["kei/greet"],"tasks":null,"watch":false,"bind":{"checks":[],"gates":null,"target":null,"pull_request":false,"proof":null},"typed":{"worker":"greeter"},"defaults":{},"attempts":1,"jobs":1,"inherited":[]},"options":{"worker":"greeter","rounds":3,"turn_seconds":7200.0,"silence_seconds":1800.0},"repository":"@PLACE@/project","workdir":"@PLACE@/project","owner":"","log":"@PLACE@/project/.git/keiyaku/runs/e4c8531c.log","started_at":1798782247.3229675,"ended_at":1798782253.553395,"stop_now":false,"cost_usd":null,"tokens":0,"contracts":{"kei/greet":{"outcome":"waiting","reason":""}},"halted":"","error_code":"","error_message":""}');
+CREATE INDEX runs_by_end ON runs (ended);
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('changes',8);
+COMMIT;
+PRAGMA user_version = 1;
