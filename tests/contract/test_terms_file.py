@@ -87,3 +87,15 @@ def test_a_project_that_tracks_one_of_its_names_loses_nothing(project, contracts
         assert "And quickly." in (path / TERMS).read_text()
     commit(path, {name: "edited\n"})
     assert contracts.audit(id).paths == (name,)
+
+
+def test_it_gives_way_to_a_file_that_the_target_comes_to_track(project, contracts):
+    id, path = bind(contracts)
+    commit(path, {"README.md": "ours\n"})
+    project.commit({"README.md": "theirs\n", TERMS: "theirs\n"})
+    contracts.deliver(id, materialize_conflict=True)
+    contracts.amend(id, MORE)
+    assert (path / TERMS).read_text() == "theirs\n"
+    write(path, {"README.md": "both\n"})
+    assert contracts.deliver(id, include_dirty=True).state == "landed"
+    assert project.git("show", f"main:{TERMS}") == "theirs"

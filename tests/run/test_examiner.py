@@ -4,6 +4,7 @@ import re
 import signal
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -185,6 +186,8 @@ def test_no_worker_is_paid_without_an_exam(shell):
     assert (turns_of(shell, "examiner"), turns_of(shell, "worker")) == (3, 0)
 
     answered = shell.run("answer", asked, "The answer is 42.")
+    worktree = Path(shell.json("status", asked)["worktree"])
+    assert "The answer is 42." in (worktree / ".keiyaku/KEIYAKU.md").read_text()
     shell.run("wait", re.search(r"run/\w+", answered.stdout)[0], exit=1)
     assert (turns_of(shell, "examiner"), turns_of(shell, "worker")) == (4, 0)
 
