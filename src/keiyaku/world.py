@@ -37,12 +37,15 @@ class Address(Struct, frozen=True):
 
 
 class World(Struct, frozen=True):
+    """Where Keiyaku works: a repository, seen from any of its worktrees, or a plain directory."""
+
     root: Path  # The main checkout.
     git_dir: Path | None  # Git's common directory.
     home: Path  # The user's own settings, archetypes and worktrees.
 
     @classmethod
     def at(cls, directory: str | os.PathLike[str] = ".") -> "World":
+        """The World that a directory is in."""
         start = Path(directory).resolve()
         if not start.is_dir():
             raise Refused("no-directory", f"{directory} is not a directory")

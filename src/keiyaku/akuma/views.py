@@ -20,6 +20,8 @@ ALL_EVENTS = slice(None)
 
 
 class Status(Struct, frozen=True, kw_only=True):
+    """A worker's state."""
+
     id: str
     alias: str | None
     life: Life

@@ -176,6 +176,7 @@ class Akumas(AkumaOperations):
             self.kill([name])
 
     def select(self, name: str) -> "Akuma":
+        """The worker that has this id or alias."""
         return Akuma(self, self.status(name).id)
 
 
@@ -192,6 +193,7 @@ class Akuma:
 
     @classmethod
     def select(cls, world: World, name: str) -> "Akuma":
+        """The worker that has this id or alias."""
         return Akumas.of(world).select(name)
 
     def __repr__(self) -> str:
@@ -205,6 +207,7 @@ class Akuma:
         key: str | None = None,
         host: Host | None = None,
     ) -> Receipt:
+        """Send a message, and return a receipt without waiting for an answer."""
         with _owned(self._akumas, host or self._host) as owner:
             return self._akumas.send(self.id, prompt, interrupt=interrupt, key=key, host=owner)
 
@@ -252,11 +255,13 @@ class Akuma:
             return replace(result, reason="invalid-output", answer=None, error=str(error))
 
     def status(self) -> Status:
+        """Its state now."""
         return self._akumas.status(self.id)
 
     def history(
         self, *, before: int | None = None, since: int | None = None, limit: int = DEFAULT_TURNS
     ) -> History:
+        """Its turns. `before` and `since` are numbers of turns."""
         return self._akumas.history(self.id, before=before, since=since, limit=limit)
 
     def idle(self, timeout: float | None = None) -> Idle:
@@ -269,9 +274,11 @@ class Akuma:
         return Akuma(self._akumas, new.id, self._host)
 
     def approve(self, request: int | None = None) -> Decision:
+        """Allow, once, what it has paused to ask."""
         return self._akumas.approve(self.id, request=request)
 
     def deny(self, request: int | None = None) -> Decision:
+        """Refuse what it has paused to ask."""
         return self._akumas.deny(self.id, request=request)
 
     def fund(self, budget: float) -> Status:
@@ -279,6 +286,7 @@ class Akuma:
         return self._akumas.fund(self.id, budget)
 
     def kill(self) -> Status:
+        """Stop it, and return its state after that."""
         return self._akumas.kill([self.id]).rows[0]
 
 

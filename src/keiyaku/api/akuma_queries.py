@@ -142,10 +142,12 @@ class AkumaQueries(Operations):
 
     @operation("akuma.status", needs=None, reads=True)
     def status(self, name: str) -> Status:
+        """The state of one worker."""
         return self._status(self._find(name))
 
     @operation("akuma.exists", needs=None, reads=True)
     def exists(self, name: str) -> bool:
+        """Whether a worker has this name."""
         return names.lookup(self._store, name) is not None
 
     @operation("akuma.ls", needs=None, reads=True)

@@ -360,6 +360,7 @@ class Contracts(Operations):
 
     @operation("contract.exists", needs=None, reads=True)
     def exists(self, contract: str) -> bool:
+        """Whether a contract has this name."""
         return bool(self._repository.journal.states([id_of(contract)]))
 
     @operation("contract.diff", needs=None, reads=True)

@@ -16,6 +16,8 @@ FORMATS = {".md": formats.as_markdown, ".html": formats.as_html}
 
 
 class Reports(Operations):
+    """Reports of what landed, waits or failed."""
+
     @operation("report.report", needs=None)
     def report(self, *, since: float = A_NIGHT, out: str | None = None) -> Report:
         """What landed, waits or failed in the last `since` seconds, with its cost and caveats.

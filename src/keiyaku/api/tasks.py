@@ -303,6 +303,7 @@ class Tasks(Operations):
     def ready(
         self, *, world: bool = False, parent: str | None = None, limit: int = DEFAULT_ROWS
     ) -> Rows:
+        """The tasks that can be started now."""
         return self.ls("ready", world=world, parent=parent, limit=limit)
 
     @operation("task.query", needs=None, reads=True)

@@ -19,6 +19,8 @@ TRIES = 3
 
 
 class Plans(Operations):
+    """Plans, which turn a goal into tasks."""
+
     @operation("plan.plan", needs="akuma.call")
     def plan(self, goal: str, *, worker: str | None = None) -> Plan:
         """Have a read-only worker turn a goal, or the text of a spec, into tasks with

@@ -26,6 +26,8 @@ class Reply(Struct, frozen=True):
 
 
 class Answers(Operations):
+    """Replies to the questions of workers."""
+
     @operation("answer.answer", needs="contract.amend")
     def answer(
         self, contract: str, text: str, *, question: str | None = None, actor: str | None = None

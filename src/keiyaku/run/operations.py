@@ -40,6 +40,8 @@ PROCESS = "keiyaku.processes.run"
 
 
 class Runs(StoredRuns):
+    """Runs, which go back to a worker until its work lands."""
+
     @operation("run.run", needs="contract.bind")
     def run(
         self,
