@@ -6,7 +6,7 @@ import pytest
 
 from keiyaku.contract.terms.parse import waives_proof
 from support.contracts import Bound, document, landings
-from support.hints import follow
+from support.hints import follow, said
 from support.project import wait_until, write
 from support.workers import Shell
 
@@ -204,3 +204,10 @@ def test_a_brief_leaves_out_what_does_not_apply_and_the_reviewer_hears_every_rou
     assert "these checks passed before the work too" in brief(first)
     assert "First doubt" in brief(second)
     assert "Second" in brief(second)
+
+
+def test_held_work_says_how_to_read_it_and_that_a_review_accepted_it(project):
+    contract = Bound(project, "--gates", "verified,proven", check="true").commit({"a.txt": "A\n"})
+    held = said(project, "deliver", contract.id)
+    assert "+A" in follow(project, held, "cli/receipts: keiyaku diff {}")
+    assert "accepted by a review" in said(project, "review", contract.id, "--satisfied")

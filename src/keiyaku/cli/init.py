@@ -62,7 +62,7 @@ def init(face: Face, yes: bool) -> None:
         return
     writing.write(world, proposal.additions)
     proposal.written = True
-    face.emit(proposal, [*lines, "that is written and trusted", _next_step(proposal)])
+    face.emit(proposal, [*lines, "init has added that, and it is trusted", _next_step(proposal)])
 
 
 def _try_out(face: Face, proposer: Proposer, proposal: Proposal, *, yes: bool, asks: bool) -> None:
@@ -91,7 +91,9 @@ def _findings(proposal: Proposal, known_failures: Collection[str]) -> Iterator[s
         yield f"there is no check, so nothing can be verified; add one to {PROJECT_FILE}: {example}"
     yield from (f"note: {note}" for note in proposal.notes)
     ready = [agent.name for agent in proposal.agents if agent.ready]
-    yield f"agents that are ready: {', '.join(ready) or 'none'}"
+    yield f"agents that are installed: {', '.join(ready) or 'none'}"
+    if ready:
+        yield "  whether you are logged in shows only in an agent's first turn"
     for agent in proposal.agents:
         if not agent.ready:
             yield f"  {agent.name} is not: {agent.why_not}"

@@ -11,6 +11,7 @@ from keiyaku.system.text import first_few, one_line
 from keiyaku.system.units import format_cost
 
 MOST_CONCERNS = 20
+_STEPS = ("next: ", "it is held; ")
 UNCONFINED = (
     "unconfined: grants and hidden checks hold against a worker that uses Keiyaku, "
     "not against one that goes round it"
@@ -19,7 +20,7 @@ UNCONFINED = (
 
 def receipt(view: ContractView, *, with_next: bool = True) -> list[str]:
     """What became of a contract, on what evidence, and what would move it on."""
-    details = [line for line in _details(view) if with_next or not line.startswith("next: ")]
+    details = [line for line in _details(view) if with_next or not line.startswith(_STEPS)]
     return [headline(view), *indented(details)]
 
 
@@ -71,12 +72,16 @@ def _gates(view: ContractView) -> Iterator[str]:
         if gate.name in (VERIFIED, PROVEN) and gate.status == "satisfied" and not gate.detail:
             continue  # The lines of its checks and its proof already say so.
         is_in_the_headline = gate.name == PROVEN and gate.status == "missing"
-        if gate.detail and not is_in_the_headline:
+        if gate.name == PROVEN and gate.status == "satisfied":
+            yield "accepted by a review"
+        elif gate.detail and not is_in_the_headline:
             yield f"{gate.name}: {gate.status} ({one_line(gate.detail, 300)})"
         elif not gate.detail:
             yield f"{gate.name}: {gate.status}"
         awaited = gate.name != VERIFIED and gate.status in ("missing", "stale")
         if awaited and view.state == "delivered" and not view.next:
+            if gate.name == PROVEN:  # Nobody should accept unproven work unread.
+                yield f"it is held; read it with: keiyaku diff {view.id}"
             yield f"next: {gate.command(view.id)}"
 
 

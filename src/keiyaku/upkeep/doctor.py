@@ -195,7 +195,7 @@ def _agent(world: World, name: str, subject: str) -> Diagnosis:
             return Diagnosis(subject, "note", error.message, fix)
         return Diagnosis(subject, "fault", error.message, fix)
     if program:
-        return Diagnosis(subject, "ok", program[0])
+        return Diagnosis(subject, "ok", f"{program[0]}; its login is not tested")
     return Diagnosis(subject, "ok", archetype.provider)
 
 

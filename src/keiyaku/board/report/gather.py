@@ -188,7 +188,7 @@ def _caveats(contract: Contract, since: float) -> Iterator[Item]:
     elif accounts and not contract.question and not remarks.marked(accounts, "FOLLOW-UP"):
         ending = remarks.ending(accounts[-1])
         if ending:
-            yield replace(item, what="its worker marked none, and ended with", words=ending)
+            yield replace(item, what="its worker's last words, in case they hold one", words=ending)
 
 
 def _follow_ups(
