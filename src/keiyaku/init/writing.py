@@ -11,6 +11,9 @@ from keiyaku.init.proposal import Additions
 from keiyaku.system.files import write_atomically
 from keiyaku.world import World
 
+# Prettier's width, so that a project which checks all its files with it can commit this one.
+_WIDTH = 80
+
 
 def write(world: World, additions: Additions) -> None:
     """The file is read anew, and whatever it has by now stays."""
@@ -30,8 +33,16 @@ def write(world: World, additions: Additions) -> None:
 
 
 def as_text(keys: object) -> str:
-    """Indented JSON, with each list of words on one line."""
+    """Indented JSON, with each list of words on one line if it fits there."""
     text = json.dumps(keys, indent=2)
     # No string holds a raw line end, so only the layout can match.
     words = r'\[\n(?: *"(?:[^"\\\n]|\\.)*",?\n)+ *\]'
-    return re.sub(words, lambda found: json.dumps(json.loads(found[0])), text)
+    return re.sub(rf"(?m)^(.*)({words})(,?)", _joined, text)
+
+
+def _joined(found: re.Match[str]) -> str:
+    before, words, comma = found.groups()
+    line = f"{before}{json.dumps(json.loads(words))}{comma}"
+    if len(line) > _WIDTH:
+        return found[0]
+    return line
