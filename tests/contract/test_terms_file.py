@@ -1,6 +1,7 @@
 """The copy of the terms in `.keiyaku/KEIYAKU.md` of each worktree."""
 
 import shutil
+import stat
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,18 @@ def test_the_public_terms_stay_current_and_no_link_is_followed(contracts, tmp_pa
     assert "Begin small." in (path / TERMS).read_text()
     assert {file.name: file.read_text() for file in outside.iterdir()} == {"KEIYAKU.md": "mine"}
     assert contracts.abandon(id).rescued is None
+
+
+def test_a_formatter_of_the_whole_tree_is_told_to_pass_it_by_and_may_rewrite_it(contracts):
+    id, path = bind(contracts)
+    before, rest = (path / TERMS).read_text().split("<!-- prettier-ignore-start -->\n")
+    assert "<!-- markdownlint-disable -->" in before
+    assert "Make it so." in rest
+    assert rest.endswith("\n\n<!-- prettier-ignore-end -->\n")
+    assert (path / TERMS).stat().st_mode & stat.S_IWUSR
+    (path / TERMS).write_text("formatted\n")
+    commit(path, {"a": "1"})
+    assert contracts.audit(id).paths == ("a",)
 
 
 def test_it_follows_its_task_and_comes_back_with_a_repair(project, contracts):

@@ -20,7 +20,9 @@ FOLDER = ".keiyaku"
 TERMS = f"{FOLDER}/KEIYAKU.md"
 IGNORE = f"{FOLDER}/.gitignore"
 _RULES = b"# Keiyaku wrote these two files for this worktree.\n/.gitignore\n/KEIYAKU.md\n"
-_READ_ONLY = 0o444
+# Prettier and markdownlint do not read our ignore file, and would blame the worker for the terms.
+_UNLINTED = "<!-- markdownlint-disable -->\n<!-- prettier-ignore-start -->"
+_UNLINTED_END = "<!-- prettier-ignore-end -->"
 
 
 def write_first(repo: Repository, contract: Contract) -> None:
@@ -95,9 +97,8 @@ def _write(repo: Repository, contract: Contract, taken: set[str]) -> None:
         _exclude_everywhere(repo.git_dir)
     else:
         worktree.ensure(IGNORE, _RULES)
-    text = _text(contract).encode(errors="replace")
-    if worktree.read(TERMS) != text:
-        worktree.write(TERMS, text, _READ_ONLY)
+    # It is writable, since a formatter that runs over the whole tree fails on a file that is not.
+    worktree.ensure(TERMS, _text(contract).encode(errors="replace"))
 
 
 def _exclude_everywhere(git_dir: Path) -> None:
@@ -114,9 +115,10 @@ def _exclude_everywhere(git_dir: Path) -> None:
 def _text(contract: Contract) -> str:
     parts = [
         f"<!-- A copy of the terms of {contract.id}. To edit it changes nothing. -->",
+        _UNLINTED,
         contract.terms.public.strip(),
     ]
     arc = contract.arc
     if arc:
         parts += [f"# Current arc: {arc.title}", arc.objective, arc.brief]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join([*parts, _UNLINTED_END]) + "\n"
