@@ -77,6 +77,15 @@ def test_real_pre_commit_gives_a_formatters_edits_back(project):
     assert project.git("show", "main:a.txt") == "neat "
 
 
+def test_pre_commits_environments_are_not_installed_for_a_hook_that_never_calls_it(project):
+    project.commit({".pre-commit-config.yaml": "repos: []\n"})
+    contract = commit_all(ungated(project), {"a": "fine\n"})
+    programs(project.root, {".git/hooks/pre-commit": f"{SCAN}# My own pre-commit hook.\n"})
+    output = said(project, "audit", contract.id)
+    assert "running the pre-commit hook" in output
+    assert "filling the shared cache" not in output
+
+
 def test_real_husky_sends_edits_and_a_bad_subject_back_to_a_worker(project):
     message = """
         grep -q '^feat: ' "$1" || { echo Begin with feat; exit 1; }

@@ -28,7 +28,7 @@ def prime(context: CheckContext, hooks: Installed, base: Base) -> None:
     if not target or modes.mode(world) != "confined":
         return
     settings = Tree(git, target.commit).entries.get(_SETTINGS)
-    if not settings:
+    if not settings or not hooks.call_pre_commit:
         return
     key = digest(settings, ascii(hooks.pre_commits_python), caches.generation(world))
     note = world.state / "hook-environments" / key[:32]

@@ -86,6 +86,14 @@ class Installed:
                 return found[1]
         return ""
 
+    @property
+    def call_pre_commit(self) -> bool:
+        """A project may have that program's settings, and this user only hooks of their own."""
+        texts = [self.read(name) or "" for name in self.starts]
+        for commands in self.named.values():
+            texts += commands
+        return any(re.search(r"(?m)^[^#\n]*\bpre[-_]commit\b", text) for text in texts)
+
     def read(self, name: str) -> str | None:
         """The text of a file that takes part in a hook: the target's, or else the user's own."""
         if name in self._target.entries:
