@@ -1,11 +1,16 @@
 """What is GitLab's own, through the real python-gitlab against a mock of the published API."""
 
+import os
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import pytest
 
 from keiyaku.errors import Refused
 from keiyaku.forge import job_logs
 from keiyaku.forge.gitlab import GitLab
-from keiyaku.forge.model import Head, Unavailable
+from keiyaku.forge.model import Address, Head, Unavailable
+from support.project import write
 
 
 @pytest.fixture
@@ -150,3 +155,27 @@ def test_limits_and_outages_say_how_long_to_wait_and_nothing_is_sent_twice(gitla
     gitlab.stop()
     assert wait() == 0
     assert gitlab.comments(number) == ["once"]
+
+
+def test_a_redirect_keeps_the_token_at_home_and_takes_no_login_from_netrc(project):
+    sent = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            sent.append(self.headers["Authorization"])
+            if places:
+                self.send_response(302)
+                self.send_header("Location", places.pop(0))
+            else:
+                self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"id": 1, "username": "me"}')
+
+    write(os.environ["HOME"], {".netrc": "default login me password other\n"})
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        places = ["/moved", f"http://localhost:{server.server_port}/elsewhere"]
+        forge = GitLab(Address(f"127.0.0.1:{server.server_port}", "o/r", "http"), "made-up")
+        assert forge.own_account() == "me"
+        server.shutdown()
+    assert sent == ["Bearer made-up", "Bearer made-up", None]

@@ -22,12 +22,24 @@ Shape = TypeVar("Shape")
 Item = TypeVar("Item", bound=wire.Numbered | wire.Discussion)
 
 
+class _Session(requests.Session):
+    def rebuild_auth(
+        self, prepared_request: requests.PreparedRequest, response: requests.Response
+    ) -> None:
+        """After a redirect, the library would put a login from `.netrc` in the token's place."""
+        if self.should_strip_auth(response.url, prepared_request.url or ""):
+            prepared_request.headers.pop("Authorization", None)
+
+
 class Api:
     def __init__(self, address: Address, token: str) -> None:
         self._address = address
         # Every kind of access token works as a bearer token, which no redirect takes elsewhere.
         self._client = gitlab.Gitlab(
-            f"{address.scheme}://{address.host}", oauth_token=token or None, timeout=TIMEOUT
+            f"{address.scheme}://{address.host}",
+            oauth_token=token or None,
+            timeout=TIMEOUT,
+            session=_Session(),
         )
         self._client.session.hooks["response"].append(self._raise_failure)
 
