@@ -118,11 +118,13 @@ def test_real_husky_sends_edits_and_a_bad_subject_back_to_a_worker(project):
 def test_a_refused_message_goes_back_to_whoever_gave_it_and_no_summary_brings_a_key(project):
     key = "k3y-0f-7he-ch3ck0ut-9182"
     contract = Bound(project, "--gates", "reviewed").commit({"a": ""})
-    programs(project.root / ".git/hooks", {"commit-msg": '#!/bin/sh\ngrep -q ^feat: "$1"\n'})
+    programs(project.root / ".git/hooks", {"commit-msg": f'echo {key}; grep -q ^feat: "$1"\n'})
     write(project.root, {".env": f"API_KEY={key}\n"})
     repo = repository(World.at(project.root))
     deliver(repo, repo.journal.get(contract.id), False, Actor(worker="aku/w/1"), "Add a")
-    assert contract.deliver(exit=1)["setback"]["cause"] == "hook-refused"
+    setback = contract.deliver(exit=1)["setback"]
+    assert setback["cause"] == "hook-refused"
+    assert setback["checks"][0]["tail"] == ["[API_KEY (from .env)]"]
     assert contract.deliver("--message", "Add it", exit=1)["setback"]["cause"] == "blocked"
 
     contract.deliver("--message", "feat: add a", exit=None)
@@ -162,6 +164,13 @@ def test_what_no_worker_could_mend_is_an_obstacle(project, tmp_path):
     assert "keiyaku allow --read" in reason(
         {"pre-commit": f"cat {tmp_path}/home/.config/scanner/rules"}
     )
+    assert ".git/hooks/pre-commit has CRLF" in reason({"pre-commit": "#!/bin/sh\r\ntrue\r\n"})
+    (project.root / ".git/hooks/pre-commit").unlink()
+    (project.root / ".git/hooks/commit-msg").unlink()
+    project.commit({".husky/pre-commit": "test -f a\r\n"})
+    husky = TOOLS.parent / "managers/node_modules/.bin/husky"
+    subprocess.run([husky], cwd=project.root, check=True)
+    assert ".husky/pre-commit has CRLF" in reason({})
 
 
 def test_a_hook_that_gits_settings_name_is_found_only_if_git_would_run_it(project, monkeypatch):

@@ -44,14 +44,17 @@ class Installed:
     @property
     def starts(self) -> list[str]:
         """The files from which the hooks begin."""
+        return [name for event in self.files for name in self.starts_of(event)]
+
+    def starts_of(self, event: str) -> list[str]:
+        file = self.files[event]
+        if not file:
+            return []
         found = []
-        for event, file in self.files.items():
-            if file and self._folder and os.path.basename(self._folder) == "_":
-                # Husky's own script starts the one of the same name in the directory above.
-                found.append(os.path.join(os.path.dirname(self._folder), event))
-            if file:
-                found += [file, self._name_of((self._directory / event).resolve()) or file]
-        return found
+        if self._folder and os.path.basename(self._folder) == "_":
+            # Husky's own script starts the one of the same name in the directory above.
+            found.append(os.path.join(os.path.dirname(self._folder), event))
+        return [*found, file, self._name_of((self._directory / event).resolve()) or file]
 
     @property
     def folder(self) -> str:
@@ -81,7 +84,7 @@ class Installed:
     def pre_commits_python(self) -> str:
         for event in config.COMMIT_HOOKS:
             text = self.read(f"{_OWN}/{event}") or ""
-            found = re.search(r"(?m)^INSTALL_PYTHON='?(/[^'\n]*)", text)
+            found = re.search(r"(?m)^INSTALL_PYTHON='?(/[^'\r\n]*)", text)
             if found and self._folder == _OWN:
                 return found[1]
         return ""
@@ -101,7 +104,7 @@ class Installed:
         path = self._users(name)
         if not os.path.isfile(path):
             return None
-        return path.read_text(errors="replace")
+        return path.read_bytes().decode(errors="replace")
 
     def furnish(self, room: Untrusted, tree: Path) -> None:
         """Setup has run the delivery's code in this checkout, so no link in it is followed."""

@@ -5,7 +5,7 @@ Setup has run the delivery's code in it, so git itself runs there only in the sa
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -66,8 +66,15 @@ class HookRun(Struct, frozen=True):
 
 class Stage:
     def __init__(
-        self, context: CheckContext, hooks: Installed, site: Site, tree: Path, staged: str
+        self,
+        context: CheckContext,
+        hooks: Installed,
+        site: Site,
+        tree: Path,
+        staged: str,
+        redact: Callable[[str], str],
     ) -> None:
+        self._redact = redact
         self._context = context
         self._hooks = hooks
         self._site = site
@@ -84,7 +91,11 @@ class Stage:
                 self._context.cancelled,
                 on_wall=walls.append,
             )
-            run = HookRun(argv[-1].removeprefix("./"), done, _obstacle(done, walls))
+            done = replace(done, output=self._redact(done.output))
+            obstacle = self._redact(_obstacle(done, walls))
+            if done.exit_code and not walls:
+                obstacle = _windows_line_ends(self._hooks, event) or obstacle
+            run = HookRun(argv[-1].removeprefix("./"), done, obstacle)
             if not run.passed:
                 break
         return run
@@ -113,7 +124,9 @@ class Stage:
 
 
 @contextmanager
-def staged(context: CheckContext, hooks: Installed, base: Base, tree: str) -> Iterator[Stage]:
+def staged(
+    context: CheckContext, hooks: Installed, base: Base, tree: str, redact: Callable[[str], str]
+) -> Iterator[Stage]:
     """HEAD is detached at `base`, and `tree` is staged."""
     git = Git(context.world.require_git())
     merged = Tree(git, tree)
@@ -137,10 +150,18 @@ def staged(context: CheckContext, hooks: Installed, base: Base, tree: str) -> It
         Untrusted(room).write("pinned", b"".join(os.fsencode(f"{path}\0") for path in differing))
         Untrusted(grant.place).remove("home/.config/husky")  # Setup could turn husky off there.
         with execute.site_for(context.world, grant, env) as site:
-            stage = Stage(context, hooks, site, checkout, index)
+            stage = Stage(context, hooks, site, checkout, index, redact)
             stage.shell(_STAGE, commit, base.commit, index)
             hooks.furnish(Untrusted(room), checkout)
             yield stage
+
+
+def _windows_line_ends(hooks: Installed, event: str) -> str:
+    """A shell takes the CR for a part of a word, and its complaint does not show that."""
+    for name in hooks.starts_of(event):
+        if (hooks.read(name) or "").partition("\n")[0].endswith("\r"):
+            return f"{name} has CRLF line ends, and a script needs LF"
+    return ""
 
 
 def _obstacle(done: Finished, walls: Sequence[str]) -> str:

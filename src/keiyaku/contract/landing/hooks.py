@@ -1,6 +1,7 @@
 """The verdict of the user's commit hooks on one delivery."""
 
 import re
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from keiyaku.contract.landing import commit_message
 from keiyaku.contract.record.entries import CheckResult, Setback, Verified
 from keiyaku.contract.record.state import Contract
 from keiyaku.contract.record.store import Repository
+from keiyaku.contract.verify import keys
 from keiyaku.contract.verify.candidate import Candidate
 from keiyaku.git.trees import Tree
 from keiyaku.settings import Settings
@@ -34,7 +36,8 @@ def judge(
     contract = replace(member.contract, verified=passed)
     base = Base(member.parent, context.branch, context.remote)
     environments.prime(context, hooks, base)
-    with staged(context, hooks, base, member.tree) as stage:
+    redact = partial(keys.redact, repo.world)
+    with staged(context, hooks, base, member.tree, redact) as stage:
         if hooks.commands("pre-commit"):
             context.progress("running the pre-commit hook")
             setback = _judge_change(repo, stage, contract)
