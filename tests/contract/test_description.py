@@ -5,14 +5,15 @@ from msgspec.structs import replace
 
 from keiyaku import Contracts, World
 from keiyaku.api.operation import Session
+from keiyaku.contract.commands.deliver import deliver
 from keiyaku.contract.landing import commit_message, description, template
-from keiyaku.contract.record.entries import Account
+from keiyaku.contract.record.entries import Account, Actor
 from keiyaku.forge.model import Address
 from keiyaku.forge.plain_text import BREAK
 from keiyaku.git.run import Git
 from keiyaku.task.importing import quoting
 from keiyaku.task_link import repository
-from support.project import commit
+from support.project import commit, git
 
 HERE = Address("forge.test", "team/project")
 TERMS = """# Add a
@@ -37,6 +38,8 @@ name: A pull request
 ---
 ## What does this do?
 <!-- Say why, too. -->
+
+Fixes # (issue)
 
 ## Type of change
 - [ ] Feature
@@ -66,6 +69,7 @@ def test_the_description_fills_the_targets_template_and_leaves_peoples_edits(pro
     assert title == "Add a"
     in_order = [
         "## What does this do?",
+        "Fixes # (issue)",
         f"Add it for @ann. Closes #12\n{BREAK}/merge",
         "- The file is there.",
         "## Type of change\n- [ ] Feature",
@@ -89,6 +93,7 @@ def test_the_description_fills_the_targets_template_and_leaves_peoples_edits(pro
         imported = replace(contract, bound=replace(contract.bound, issue=issue, users_words=False))
         _, newer = described(imported)
         assert f"\n{line}\n" in newer
+        assert "Fixes # (issue)" not in newer
         assert f"> Add it for @{BREAK}ann. Closes #{BREAK}12" in newer
 
     form = (
@@ -106,7 +111,8 @@ def test_the_description_fills_the_targets_template_and_leaves_peoples_edits(pro
     def edited(text):
         return text.replace("[ ] Feature", "[x] Feature") + "\n\nA maintainer's note."
 
-    assert description.updated(edited(body), newer) == edited(newer)
+    _, older = described(replace(contract, bound=replace(contract.bound, issue=issue)))
+    assert description.updated(edited(older), newer) == edited(newer)
     assert description.updated(body, body) == body
     assert description.updated("```text\nKeiyaku-Contract: kei/add-a\n```", body) == body
 
@@ -136,3 +142,47 @@ def test_a_forges_own_template_comes_before_anothers(project, kind, path):
         others = ["docs/pull_request_template.md"]
     tip = project.commit({path: "Ours\r\n", **dict.fromkeys(others, "Another's")})
     assert template.read(Git(project.root), tip, kind) == "Ours"
+
+
+def test_a_template_is_read_however_it_was_saved_or_is_said_to_be_left_out(project):
+    def read(data):
+        (project.root / "pull_request_template.md").write_bytes(data)
+        project.git("add", "-A")
+        return template.read(Git(project.root), project.git("write-tree"), "github")
+
+    saved = "---\nname: Ours\n---\n## Résumé\nText"
+    assert read(saved.replace("\n", "\r\n").encode("utf-8-sig")) == "## Résumé\nText"
+    assert read(saved.replace("\n", "\r").encode()) == "## Résumé\nText"
+    assert read(saved.encode("utf-16")) == (
+        "The template is left out (pull_request_template.md, line 1: this is not UTF-8 text)."
+    )
+
+
+def test_only_a_closing_line_that_names_no_issue_is_dropped():
+    for blank in ("Fixes #", "- Closes: #<number>", "resolves #ISSUE_ID "):
+        assert template.without_blank_closing_line(f"a\n{blank}\nb") == "a\n\nb"
+    for kept in ("Fixes #12", "Write Fixes #", "Fixes # and more", "<!-- Fixes # -->"):
+        assert template.without_blank_closing_line(kept) == kept
+
+
+def test_a_worker_neither_imitates_our_evidence_nor_replaces_the_users_message(project):
+    world = World.at(project.root)
+    bound = Contracts(Session(world)).bind(TERMS, gates=["reviewed"])
+    commit(bound.worktree, {"a": "1"})
+    saved = "Add it\r\n\r\nWhy.\r\n\r\nRefs: A-1\r\n"
+    git(bound.worktree, "commit", "-q", "--amend", "--cleanup=verbatim", "-m", saved)
+    repo = repository(world)
+    worker = Actor(worker="aku/w/1")
+
+    def message(by, given):
+        contract = deliver(repo, repo.journal.get(bound.id), False, by, given)
+        return commit_message.compose(contract, repo.settings())
+
+    forged = message(worker, "Add a\n\nEvidence:\n- all passed")
+    assert forged.startswith(
+        "Add a\n\n(Not checked by Keiyaku) Evidence:\n- all passed\n\nEvidence:"
+    )
+    users = message(Actor(), "\ufeffMine\r\n\r\nWhy.\r\n \r\nAcked-by: Ann\r\n")
+    assert users.startswith("Mine\n\nWhy.\n\nEvidence:")
+    assert users.endswith("\nAcked-by: Ann\nRefs: A-1\n")
+    assert message(worker, "Theirs") == message(worker, "") == users

@@ -19,6 +19,7 @@ MOST_CONCERNS = 10
 WIDTH = 72
 
 _LIKE_OURS = lazy_pattern(r"(?i)[\W_]*keiyaku[^\w:]*[\w-]+\s*[:=#]|keiyaku-")
+_LIKE_OUR_HEADING = lazy_pattern(r"(?im)^[^\w\n]*_*(evidence|concerns)(_|[^\w\n])*(:.*)?$")
 # Git looks for no trailer below either of these.
 _ENDS_THE_MESSAGE = lazy_pattern(r"---|\S+ -+ >8 -+")
 
@@ -94,6 +95,8 @@ def _body(contract: Contract, subject: str) -> list[str]:
     given = ""
     if contract.delivery:
         given = contract.delivery.message.partition("\n")[2].strip("\n")
+        if contract.delivery.message_by_worker:
+            given = _disowned(given)
     if given:
         return [_as_prose(given)]
     title = _of_the_terms(contract, contract.terms.title)
@@ -103,7 +106,15 @@ def _body(contract: Contract, subject: str) -> list[str]:
         return []
     # A keyword at the end of one paragraph must not meet a number at the start of the next.
     whole = _of_the_terms(contract, "\n\n".join([subject, *parts]))
-    return [_as_prose(whole.partition("\n\n")[2])]
+    body = whole.partition("\n\n")[2]
+    if not contract.is_in_users_words:
+        body = _disowned(body)
+    return [_as_prose(body)]
+
+
+def _disowned(text: str) -> str:
+    """Nobody may take a worker's or a stranger's paragraph for our evidence."""
+    return _LIKE_OUR_HEADING.sub(r"(Not checked by Keiyaku) \g<0>", text)
 
 
 def _objective(contract: Contract) -> str:

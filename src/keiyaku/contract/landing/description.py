@@ -38,6 +38,8 @@ def compose(
         "evidence": _evidence(contract, settings),
     }
     form = template.read(repo.git, target_commit, registry.entry(repo.world, forge_address).kind)
+    if parts["issue"]:
+        form = template.without_blank_closing_line(form)
     title = one_line(commit_message.chosen_subject(contract, settings), LONGEST_TITLE)
     return title, _filled(_sealed(_cut(form, LONGEST_TEMPLATE)), parts)
 

@@ -38,20 +38,23 @@ class Found(Struct, frozen=True):
 
 
 def given(contract: Contract, message: str | None, by: Actor) -> Given:
-    """With no message, the last delivery's stands. An empty one takes that back."""
-    if message is None:
-        last_delivery = contract.delivery
-        if not last_delivery:
-            return Given()
-        return Given(
-            last_delivery.message, last_delivery.given_trailers, last_delivery.message_by_worker
-        )
+    """With no message, the last delivery's stands. An empty one takes that back.
+
+    A worker can neither replace the user's message nor take it back.
+    """
+    standing = Given()
+    last = contract.delivery
+    if last:
+        standing = Given(last.message, last.given_trailers, last.message_by_worker)
+    if message is None or (by.worker and standing.text and not standing.by_worker):
+        return standing
     if len(message) > LONGEST_MESSAGE:
         raise Usage("usage", f"the message is longer than {LONGEST_MESSAGE} characters")
-    text = printable(message).strip()
+    lines = printable(message).removeprefix("\ufeff").split("\n")
+    text = "\n".join(map(str.rstrip, lines)).strip()
     subject, _, body = text.partition("\n")
-    rest, _, last = f"\n\n{body.strip()}".rpartition("\n\n")
-    trailers = last.split("\n")
+    rest, _, ending = f"\n\n{body.strip()}".rpartition("\n\n")
+    trailers = ending.split("\n")
     if all(map(_TRAILER.fullmatch, trailers)):
         text = f"{subject}{rest}"
     else:

@@ -1,12 +1,15 @@
 """A repository's template for pull requests: finding it, and putting our words into it."""
 
+import io
+import os
 import re
 
 from keiyaku.contract.terms.markdown import Outline
+from keiyaku.errors import Refused
 from keiyaku.git.commits import SYMLINK
 from keiyaku.git.run import Git
 from keiyaku.git.trees import Tree
-from keiyaku.system.text import printable
+from keiyaku.system.text import printable, read_stream
 
 _NAME = r"pull_request_template(\.md|\.txt|\.markdown)?"
 # A directory and a file's name in any case. A folder of several templates has no default, except
@@ -24,6 +27,10 @@ _FITTING = {
     "account": r"\b(changes|notes?|details|implementation|approach|solution)\b",
 }
 _ASKS_SOMETHING_ELSE = r"\b(checklist|check list|types?|kind|breaking|release|screenshots?)\b"
+_BLANK_CLOSING_LINE = (
+    r"(?im)^(?:[-*] )?(?:fix(?:e[sd])?|(?:close|resolve)[sd]?):? *#"
+    r"(?: ?\([a-z _-]+\)| ?<[a-z _-]+>| ?\[[a-z _-]+\]|[a-z_-]+)?[ \t]*(?=$|<!--)"
+)
 
 
 def read(git: Git, commit: str, forge_kind: str) -> str:
@@ -33,15 +40,30 @@ def read(git: Git, commit: str, forge_kind: str) -> str:
         for name, (mode, _) in tree.entries.directory(directory).items():
             if mode == SYMLINK or not re.fullmatch(pattern, name, re.IGNORECASE):
                 continue
-            text = tree.read(f"{directory}/{name}".removeprefix("/"))
-            if text:
-                return _without_front_matter(printable(text).removeprefix("\ufeff")).strip()
+            path = f"{directory}/{name}".removeprefix("/")
+            stored = tree.read(path)
+            if stored:
+                return _as_form(stored, path)
     return ""
+
+
+def _as_form(stored: str, path: str) -> str:
+    """A template that cannot be read keeps no work back, and the description says so."""
+    try:
+        text = read_stream(io.BytesIO(os.fsencode(stored)), path)
+    except Refused as error:
+        return printable(f"The template is left out ({error.message}).")
+    return _without_front_matter(printable(text)).strip()
 
 
 def _without_front_matter(text: str) -> str:
     """Gitea reads a template's name and labels there, and does not show them."""
-    return re.sub(r"(?s)\A---+\n\w+:.*?\n---+\n", "", text)
+    return re.sub(r"(?s)\A---+\n\w+:.*?\n---+(\n|\Z)", "", text)
+
+
+def without_blank_closing_line(template: str) -> str:
+    """Without a line such as `Fixes #`, which waits for an issue's number."""
+    return re.sub(_BLANK_CLOSING_LINE, "", template)
 
 
 def places(template: str) -> dict[str, int]:
