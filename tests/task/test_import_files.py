@@ -104,9 +104,15 @@ def test_a_backlog_keeps_its_states_priorities_and_order(project, tasks):
 
 def test_beads_keep_their_states_priorities_and_order(project, tasks):
     lines = [
-        bead("a", ("blocks", "b"), ("blocks", "c"), issue_type="epic", priority=0),
+        bead("a", ("blocks", "b"), ("blocks", "c"), issue_type="epic", priority=0, labels=["ui"]),
         bead("a.1", ("parent-child", "a"), ("related", "d"), description=CHECK, priority=4),
-        bead("b", ("blocks", "gone"), status="in_progress", acceptance_criteria=CHECK),
+        bead(
+            "b",
+            ("blocks", "gone"),
+            status="in_progress",
+            acceptance_criteria=CHECK,
+            comments=[{"text": "Soon"}],
+        ),
         bead("c", status="closed"),
         bead("d", status="deferred"),
         bead("e", ("blocks", "external:other:thing")),
@@ -115,7 +121,11 @@ def test_beads_keep_their_states_priorities_and_order(project, tasks):
         '{"_type": "memory", "key": "k"}\n',
     ]
     write(project.root, {".beads/issues.jsonl": "".join(lines)})
-    assert tasks.import_from(".beads").notes == ["left out 1 issue that Beads has deleted"]
+    assert tasks.import_from(".beads").notes == [
+        "left out 1 issue that Beads has deleted",
+        "left out the comments of 1 issue",
+        "left out the labels of 1 issue",
+    ]
     assert outline(tasks) == {
         "a": "open P0 b c",
         "a.1": "open P3 b under a",

@@ -42,6 +42,8 @@ class Bead(Struct, frozen=True):
     priority: Annotated[int, Meta(ge=0, le=4)] = 0  # Beads itself reads a missing one as 0.
     issue_type: str = ""
     dependencies: list[Dependency] | None = None
+    labels: list[object] | None = None
+    comments: list[object] | None = None
     defer_until: datetime | None = None
     pinned: bool = False
     is_template: bool = False
@@ -54,6 +56,13 @@ def read(path: Path) -> Batch:
     deleted = {bead.id for bead in beads.values() if bead.status == "tombstone"}
     if deleted:
         batch.notes.append(f"left out {counted(len(deleted), 'issue')} that Beads has deleted")
+    kept = [bead for bead in beads.values() if bead.id not in deleted]
+    for what, count in (
+        ("comments", sum(bool(bead.comments) for bead in kept)),
+        ("labels", sum(bool(bead.labels) for bead in kept)),
+    ):
+        if count:
+            batch.notes.append(f"left out the {what} of {counted(count, 'issue')}")
     tasks = {}
     for number, bead in beads.items():
         if bead.id not in deleted:
