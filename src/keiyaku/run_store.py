@@ -14,7 +14,7 @@ from keiyaku.system.bell import Listener
 from keiyaku.system.db import Database
 from keiyaku.system.locks import Lock, is_held
 from keiyaku.system.text import first_few
-from keiyaku.system.units import Deadline
+from keiyaku.system.units import Deadline, format_cost
 from keiyaku.world import World
 
 if TYPE_CHECKING:  # `status` reads runs where there may be no contracts to load the code for.
@@ -113,7 +113,7 @@ class Run(Struct, frozen=True, kw_only=True):
     def spending(self) -> str:
         if self.cost_usd is None and self.options.budget is None:
             return "no cost reported"
-        text = f"${self.cost_usd or 0:.4f}"
+        text = format_cost(self.cost_usd or 0)
         if self.options.budget is not None:
             text += f" of ${self.options.budget:g}"
         return text

@@ -4,6 +4,8 @@ from textual.app import active_app
 
 from keiyaku import World
 from keiyaku.api.operation import Session
+from keiyaku.contract.record.entries import RunEnded
+from keiyaku.task_link import repository
 from keiyaku.tui.app import BoardApp
 from support.agents import API
 from support.contracts import Bound, landings
@@ -46,6 +48,24 @@ def test_a_contract_shows_its_diff_and_can_be_reviewed(project):
         await until(lambda: len(landings(project)) == 2)
 
     drive(project, scene)
+
+
+def test_an_answer_is_refused_if_another_question_has_come_meanwhile(project):
+    contract = Bound(project)
+    journal = repository(World.at(project.root)).journal
+    journal.append(contract.id, RunEnded("blocked", "Which number?"))
+
+    async def scene(press, sees, until):
+        app = active_app.get()
+        await sees("Which number?")
+        await press("w")
+        assert "Which number?" in str(app.screen.query_one("Label").content)
+        journal.append(contract.id, RunEnded("blocked", "Which colour?"))
+        await press("2", "enter")
+        await until(lambda: any("another question" in each.message for each in app._notifications))
+
+    drive(project, scene)
+    assert journal.get(contract.id).answers == ()
 
 
 def test_a_worker_is_watched_answered_told_and_killed(project, signals):

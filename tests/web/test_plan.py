@@ -1,6 +1,7 @@
 """The plan, a task's page and a run's page, in a real browser."""
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from keiyaku import KeiyakuError, Runs, Tasks, World
@@ -132,10 +133,12 @@ def test_a_run_is_started_and_stopped_and_outlives_the_server(project, open_page
             expect(page.locator("#run .plan-list")).to_contain_text("waiting kei/make-it", **WAIT)
             expect(page.locator("#log")).to_contain_text("kei/make-it")
             page.goto(site.url("task/make-it"))
+            expect(page.locator(".top [aria-current]")).to_have_text("Plan")
             expect(page.get_by_role("link", name="kei/make-it")).to_be_visible()
 
         (run,) = runs.ls().rows
         assert (run.state, run.request.jobs, run.options.worker) == ("running", 2, "maker,maker")
+        assert replace(run, cost_usd=2.4).spending == "$2.40"
         assert list(run.request.bind.checks) == ["test -e made"]
         with serve(project) as site:
             page = open_page(site, PHONE)

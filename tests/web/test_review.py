@@ -169,6 +169,8 @@ def test_a_verdict_holds_for_what_was_read_and_names_each_changed_test(project, 
 def test_accepting_does_not_wait_for_a_long_check(project, world):
     contracts = Contracts.of(world)
     commit(contracts.bind(document("Slow", check="tail -f /dev/null")).worktree, {"a": "work\n"})
+    with serve(project) as site:
+        assert "has not been delivered" in site.get("kei/slow").text
     contracts.deliver("slow", wait=0)
     try:
         seen = contracts.diff("slow")
@@ -177,6 +179,7 @@ def test_accepting_does_not_wait_for_a_long_check(project, world):
         with pytest.raises(KeiyakuError, match="cannot name the terms"):
             Contracts(reviewer).review("slow", satisfied=True, **read)
         with serve(project) as site:
+            assert "has not been delivered" not in site.get("kei/slow").text
             assert site.post("kei/slow/verdict", verdict="accept").status == 400
             assert site.post("kei/slow/verdict", verdict="accept", **read).status == 303
         after = contracts.diff("slow")

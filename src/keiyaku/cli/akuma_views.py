@@ -109,11 +109,7 @@ def _agent(status: Status) -> str:
 
 
 def _cost(status: Status) -> str:
-    cost = "unknown"
-    if status.cost_usd is not None:
-        cost = f"${status.cost_usd:.4f}"
-    if status.cost_estimated:
-        cost = f"~{cost}"
+    cost = format_cost(status.cost_usd, status.cost_estimated) or "unknown"
     if status.input_tokens:
         cost += f"; {status.input_tokens} tokens in, {status.output_tokens} out"
     return cost

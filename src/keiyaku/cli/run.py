@@ -23,6 +23,7 @@ from keiyaku.run.operations import Runs
 from keiyaku.run.report import ContractReport, RunResult, total_cost
 from keiyaku.run.task_order import Step
 from keiyaku.system.text import counted, one_line
+from keiyaku.system.units import format_cost
 
 MOST_ROWS = 100
 LONGEST_REMARK = 160
@@ -177,7 +178,7 @@ def _cost(reports: list[ContractReport]) -> str:
     tokens = sum(report.tokens for report in reports)
     text = "no cost reported"
     if cost is not None:
-        text = f"${cost:.4f}"
+        text = format_cost(cost)
     if tokens:
         text += f", {tokens:,} tokens"
     return text

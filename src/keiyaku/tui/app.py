@@ -23,12 +23,13 @@ from keiyaku.api.runs import StoredRuns
 from keiyaku.board.report.formats import as_text
 from keiyaku.errors import KeiyakuError, Refused
 from keiyaku.run.answers import Answers
-from keiyaku.system.text import printable
+from keiyaku.system.text import one_line, printable
 from keiyaku.tui.details import Details, details_of
 from keiyaku.tui.rows import BoardRow, Subject, rows_of, subject_of
 
 REFRESH_SECONDS = 1
 MOST_ROWS = 200  # Of each section.
+LONGEST_QUESTION = 400
 # These actions are offered only while the chosen row is of the right kind.
 SUBJECT_OF_ACTION: dict[str, Subject] = {
     "tell": "worker",
@@ -141,12 +142,16 @@ class BoardApp(App[None]):
 
     def action_answer(self) -> None:
         id = self._chosen_id()
+        seen = self._shown
+        if seen is None or seen.id != id or not seen.question:
+            self.notify(f"{id} shows no question", severity="error", markup=False)
+            return
 
         def answer(text: str) -> None:
-            reply = Answers(self._session).answer(id, text)
+            reply = Answers(self._session).answer(id, text, question=seen.question)
             self.notify(printable(reply.note), markup=False)
 
-        self._ask(f"Answer {id}:", answer)
+        self._ask(f"Answer {id}: {one_line(seen.question, LONGEST_QUESTION)}", answer)
 
     def action_kill(self) -> None:
         id = self._chosen_id()

@@ -26,6 +26,7 @@ class Details(Struct, frozen=True):
     id: str | None
     text: Text
     change_digest: str | None = None  # For a contract: the digest of the diff in `text`.
+    question: str | None = None  # And the question in it.
 
 
 def details_of(session: Session, id: str | None, *, since_review: bool = False) -> Details:
@@ -103,7 +104,7 @@ def _contract(contracts: Contracts, id: str, since_review: bool = False) -> Deta
         _add_line(text, str(concern), "yellow")
     _add_line(text, "")
     if not view.worktree and not view.commit:
-        return Details(id, text)
+        return Details(id, text, question=view.question)
 
     change = contracts.diff(id, since_review=since_review)
     if change.since_review:
@@ -118,7 +119,7 @@ def _contract(contracts: Contracts, id: str, since_review: bool = False) -> Deta
     if len(lines) > MOST_DIFF_LINES:
         more = len(lines) - MOST_DIFF_LINES
         _add_line(text, f"{more} more lines: keiyaku diff {view.id}", "yellow")
-    return Details(id, text, change.digest)
+    return Details(id, text, change.digest, view.question)
 
 
 def _titled(id: str) -> Text:
