@@ -1,43 +1,38 @@
-"""The operations on contracts."""
+"""The operations that change contracts."""
 
 import sys
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
 from msgspec import ValidationError, convert
 from msgspec.structs import asdict, replace
 
 from keiyaku import task_link
+from keiyaku.api.contract_queries import ContractQueries
 from keiyaku.api.contract_results import GivenUp, HandedIn, Rehearsal, Undone
-from keiyaku.api.operation import DEFAULT_ROWS, Listing, Operations, Session, operation
+from keiyaku.api.operation import DEFAULT_ROWS, Session, operation
 from keiyaku.contract.commands import bind, deliver, waiver
 from keiyaku.contract.commands.abandon import abandon
 from keiyaku.contract.commands.amend import amend
 from keiyaku.contract.commands.audit import audit
 from keiyaku.contract.commands.change import change, require_open
-from keiyaku.contract.commands.heal import heal
 from keiyaku.contract.commands.judge import judge
 from keiyaku.contract.landing import watch
-from keiyaku.contract.landing.glance import glance
 from keiyaku.contract.record import project_settings, targets
 from keiyaku.contract.record.entries import ANY_CHANGE, Actor, ArcOpened, Comment, TaskLink
 from keiyaku.contract.record.gates import PROVEN, REVIEWED, VERIFIED, choose
 from keiyaku.contract.record.proof import waived_by
 from keiyaku.contract.record.state import Contract
-from keiyaku.contract.record.store import Repository, id_of
+from keiyaku.contract.record.store import Repository
 from keiyaku.contract.record.targets import Target
 from keiyaku.contract.terms.model import Terms
-from keiyaku.contract.terms.paths import covers
-from keiyaku.contract.views import history
-from keiyaku.contract.views.diff import Diff, describe
-from keiyaku.contract.views.status import ContractView, Overlap, Region, overlaps, views
+from keiyaku.contract.views.status import ContractView, Overlap, overlaps
 from keiyaku.contract.worktree import hidden_files
 from keiyaku.errors import Refused, Usage
 from keiyaku.sandbox import modes
 
 
-class Contracts(Operations):
+class Contracts(ContractQueries):
     """`contract` is an id or a slug. Left out, it is the one whose worktree the session is in.
 
     A delivery that does not land is no exception: the view's `setback` says why.
@@ -341,87 +336,6 @@ class Contracts(Operations):
         view = self._outcome(found, since, f"delivered {found.id}; the queue goes on", wait)
         return Undone(**asdict(view), reopens=reopens, built_on=built_on(repo, original))
 
-    @operation("contract.show", needs=None, reads=True)
-    def show(self, contract: str | None = None) -> ContractView:
-        """One contract: its state, its gates and its terms."""
-        found = self._find(contract)
-        document = found.terms.document
-        if self.session.worker:
-            document = found.terms.public
-        return replace(self._with_costs([self._view(found)])[0], document=document)
-
-    @operation("contract.status", needs=None, reads=True)
-    def status(self, contract: str | None = None) -> ContractView:
-        """One contract's state and gates."""
-        found = self._find(contract)
-        if not self.session.worker and glance(self._repository, [found]):
-            found = self._find(found.id)
-        return self._with_costs([self._view(found)])[0]
-
-    @operation("contract.exists", needs=None, reads=True)
-    def exists(self, contract: str) -> bool:
-        """Whether a contract has this name."""
-        return bool(self._repository.journal.states([id_of(contract)]))
-
-    @operation("contract.diff", needs=None, reads=True)
-    def diff(
-        self, contract: str | None = None, *, stat: bool = False, since_review: bool = False
-    ) -> Diff:
-        """The change as a review would judge it, with its terms, evidence and the worker's words.
-
-        `stat` leaves out the lines, and `since_review` all that the last review saw.
-        """
-        return describe(
-            self._repository,
-            self._find(contract),
-            stat=stat,
-            since_review=since_review,
-            show_hidden=not self.session.worker,
-        )
-
-    @operation("contract.history", needs=None, reads=True)
-    def history(
-        self, contract: str | None = None, *, limit: int = DEFAULT_ROWS
-    ) -> Listing[history.HistoryRow]:
-        """The end of a contract's journal, with the output of the checks that failed last."""
-        id = self._find(contract).id
-        events = history.events(self._repository, id, show_hidden=not self.session.worker)
-        return Listing(events[-limit:], len(events))
-
-    @operation("contract.list", needs=None, reads=True)
-    def list(self, *, task: str | None = None, limit: int = DEFAULT_ROWS) -> Listing[ContractView]:
-        """Contracts, the open ones first. With the whole id of a `task`, those bound to it."""
-        repo = self._healed()
-        if task is not None:
-            bound = sorted(repo.journal.of_tasks([task]), key=lambda found: bool(found.closed))
-            return Listing([*self._with_costs(views(repo, bound[:limit]))], len(bound))
-        rows = self._with_costs(views(repo, repo.journal.recent(limit)))
-        return Listing([*rows], repo.journal.count())
-
-    @operation("contract.region", needs=None, reads=True)
-    def region(
-        self, contract: str | None = None, *, path: str | None = None, overlap: bool = False
-    ) -> Listing[Region]:
-        """The Regions of open contracts and their overlaps; with `path`, those that cover it.
-
-        With `overlap`, only those that overlap another.
-        """
-        live = [found for found in self._healed().journal.live() if not found.closed]
-        chosen = live
-        if contract:
-            chosen = [self._find(contract)]
-        if path is not None:
-            inside = path.removeprefix("./").rstrip("/")
-            chosen = [found for found in chosen if covers(found.terms.region, inside)]
-        if overlap:
-            chosen = [found for found in chosen if overlaps(found, live)]
-        rows = []
-        for found in chosen[:DEFAULT_ROWS]:
-            terms = found.terms
-            shared = overlaps(found, live)
-            rows.append(Region(found.id, found.state, terms.region, terms.protected, shared))
-        return Listing(rows, len(chosen))
-
     def _target(self, name: str | None, pull_request: bool) -> Target:
         """Where a new contract lands. By default, that is the branch that the caller is on."""
         repo = self._repository
@@ -478,18 +392,6 @@ class Contracts(Operations):
     def _path(self, typed: str) -> Path:
         return (self.session.cwd / typed).resolve()
 
-    @cached_property
-    def _repository(self) -> Repository:
-        return task_link.repository(self.session.repo)
-
-    def _healed(self) -> Repository:
-        """The repository, with whatever a crash left half done put right."""
-        heal(self._repository)
-        return self._repository
-
-    def _find(self, name: str | None) -> Contract:
-        return self._healed().find(name, self.session.cwd)
-
     def _watch(self, name: str | None) -> tuple[Contract, int]:
         """The contract, and where its progress lines end, so that only new ones are shown."""
         found = self._find(name)
@@ -521,22 +423,6 @@ class Contracts(Operations):
         if conflict and view.setback:
             return replace(view, setback=replace(view.setback, hint=words), next="")
         return replace(view, next=words)
-
-    def _view(self, contract: Contract) -> ContractView:
-        return views(self._repository, [contract])[0]
-
-    def _with_costs(self, found: Sequence[ContractView]) -> Sequence[ContractView]:
-        session = self.session
-        if not (session.world.state / "akuma.sqlite").exists():
-            return found
-        from keiyaku.akuma.store import costs  # Other verbs start faster without workers.
-
-        spent = costs.of_contracts(session.world, session.repo, [view.id for view in found])
-        priced = []
-        for view in found:
-            cost = spent[view.id]
-            priced.append(replace(view, cost_usd=cost.usd, cost_estimated=cost.estimated))
-        return priced
 
     def _conceal(self, contract: Contract, *originals: str | None) -> tuple[str, ...]:
         """Mask the user's own copies of hidden checks, and say if that cannot be enough."""

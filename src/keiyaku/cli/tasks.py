@@ -7,7 +7,8 @@ import click
 import msgspec
 
 from keiyaku.api.operation import DEFAULT_ROWS, Listing, failure_of
-from keiyaku.api.tasks import MOVES, Rows, Tasks, Verb
+from keiyaku.api.task_queries import Rows
+from keiyaku.api.tasks import MOVES, Tasks, Verb
 from keiyaku.cli.common import (
     Face,
     Group,
