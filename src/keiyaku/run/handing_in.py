@@ -133,7 +133,7 @@ class HandingIn:
         self._stop_at_red_target(contract, setback)
         if setback.cause == "conflict":
             return self._conflicts.bring_in(setback) or self._deliver_merged()
-        return self._fell_short(setback.reason, prompts.setback(contract, setback), setback.cause)
+        return self._fell_short(setback.reason, prompts.setback(setback), setback.cause)
 
     def _after_obstacle(self, contract: Contract, setback: Setback) -> Shortfall | None:
         """The only one that a loop can remove is somebody's commits on its pull request."""

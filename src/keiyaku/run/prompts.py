@@ -280,7 +280,7 @@ def conflict(contract: Contract, paths: tuple[str, ...], other_side: Sequence[st
     return "\n\n".join(parts)
 
 
-def setback(contract: Contract, found: Setback) -> str:
+def setback(found: Setback) -> str:
     parts = [f"Your delivery did not land: {found.reason}."]
     failed = [result for result in found.checks if not result.passed]
     for result in failed:

@@ -34,7 +34,7 @@ def repair(repo: Repository, id: str, by: Actor, progress: Progress) -> Iterator
                 worktree = _own_worktree(repo, contract)
                 worktree.private.exchange()
                 done += _branch(repo, contract, worktree)
-                done += _bring_back(repo, contract, worktree)
+                done += _bring_back(contract, worktree)
                 if not worktree.exists:  # The mark stays until the last file is back.
                     write_atomically(_mark(repo, contract), b"")
                     worktree.path.mkdir(parents=True)
@@ -103,7 +103,7 @@ def _branch(repo: Repository, contract: Contract, worktree: Worktree) -> Iterato
     yield f"made its branch again, at {commit[:12]}"
 
 
-def _bring_back(repo: Repository, contract: Contract, worktree: Worktree) -> Iterator[str]:
+def _bring_back(contract: Contract, worktree: Worktree) -> Iterator[str]:
     """Sandboxes know a contract's worktree by its place, so one that was moved returns there."""
     if worktree.exists:
         return

@@ -36,11 +36,11 @@ def flags(wanted: Iterable[Rule], own: Path) -> list[str]:
             found += ["--tmpfs", str(rule.path)]
             sealed += ["--remount-ro", str(rule.path)]
         else:
-            found += _mount(rule, outer, own)
+            found += _mount(rule, own)
     return found + sealed
 
 
-def _mount(rule: Rule, outer: Rule | None, own: Path) -> list[str]:
+def _mount(rule: Rule, own: Path) -> list[str]:
     path = str(rule.path)
     source = rule.source or rule.path
     if rule.kind == "link":
