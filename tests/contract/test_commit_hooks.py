@@ -53,6 +53,8 @@ def test_a_scan_judges_confined_and_as_the_target_has_it(project, backend, tmp_p
     setback = project.json("deliver", contract.id, exit=1, env={"SKIP": "1"})["setback"]
     assert (setback["cause"], setback["checks"][0]["tail"][-1]) == ("hook-refused", "Found one")
     assert landings(project) == []
+    board = said(project, "status")
+    assert "Found one" in follow(project, board, "board/read_contracts: keiyaku status {}")
 
     assert commit_all(contract, {"a": "fine\n"}).deliver()["state"] == "landed"
     assert project.git("show", "main:tools/scan") == "exit 0"

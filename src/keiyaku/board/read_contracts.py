@@ -116,6 +116,8 @@ def _next_step_after(setback: Setback, id: str) -> str:
         return f"if the work is meant to change those tests: {accept}"
     if setback.cause == "out-of-scope":  # The board would cut its command short.
         return f"undo those changes, or see how to allow them: keiyaku status {id}"
+    if not setback.hint:
+        return f"see why: keiyaku status {id}"
     return "; ".join(setback.hint.splitlines())
 
 
