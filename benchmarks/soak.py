@@ -66,7 +66,7 @@ WORKER = r"""
 cat > /dev/null
 n=$(basename "$PWD" | tr -dc 0-9)
 answer='2 * number'
-if (( n % 3 == 0 )) && [[ ! -e part_$n.py ]]; then answer=4; fi
+if (( n % 3 == 0 )) && [[ ! -e part_$n.py ]]; then answer='number + 2'; fi
 if (( n % 5 == 0 )); then echo $n > locks/$n; fi
 write_test test_own_$n.py 'double(2) == 4'
 printf 'def double(number):\n    return %s\n' "$answer" > part_$n.py
@@ -297,7 +297,7 @@ class Soak:
                 self.expect(kills >= 2, f"a check that was killed twice explains {turn}")
             elif "rely on" in turn.text:
                 tally["exams"] += 1
-            elif "returns 4" in turn.text:
+            elif "number + 2" in turn.text:
                 tally["false answers"] += 1
             else:
                 tally["true answers"] += 1
