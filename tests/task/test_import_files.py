@@ -214,3 +214,11 @@ def test_another_tools_task_is_not_taken_for_ours(project, tasks):
         with pytest.raises(KeiyakuError, match="another tool's key"):
             tasks.add(document=f"---\ntitle: A\n{key}\n---\n")
     assert tasks.add(document="---\ntitle: A\nstate: done\nstatus: x\n---\n").state == "done"
+
+
+def test_a_file_outside_the_repository_leaves_no_path_in_its_tasks(project, tmp_path):
+    write(tmp_path, {"private/001-albums/tasks.md": "- [ ] T001 Make albums\n"})
+    (task,) = project.json("task", "import", tmp_path / "private/001-albums/tasks.md")["added"]
+    body = project.json("task", "show", task["id"])["body"]
+    assert "T001 of the feature 001-albums" in body
+    assert "private" not in body

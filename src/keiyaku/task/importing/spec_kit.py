@@ -179,9 +179,9 @@ def _add_written_needs(lines: list[Line], items: dict[str, Item]) -> None:
 
 def _incoming(item: Item, phase: Phase, path: Path, root: Path) -> Incoming:
     feature = path.parent.name  # Such as `001-photo-albums`. Each feature has its own T001.
-    shown = path
+    origin = f"{item.id} of the feature {feature}"  # A path outside must not reach a commit.
     if path.is_relative_to(root):
-        shown = path.relative_to(root)
+        origin = f"{item.id} of {path.relative_to(root)}, beside its spec and plan"
     context = "\n".join(filter(None, [phase.heading, *phase.aims]))
     text = "\n".join(item.more).strip("\n")
     if context:
@@ -195,7 +195,7 @@ def _incoming(item: Item, phase: Phase, path: Path, root: Path) -> Incoming:
         name=item.id,
         place=f"{path}, line {item.line}",
         title=quoting.title(item.words, item.id),
-        body=quoting.body(f"{item.id} of {shown}, beside its spec and plan", item.words, text),
+        body=quoting.body(origin, item.words, text),
         state=item.state,
         priority=priority,
         needs=tuple(source_of("spec-kit", feature, need) for need in dict.fromkeys(item.needs)),
