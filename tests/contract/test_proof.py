@@ -70,6 +70,17 @@ def test_a_check_that_is_killed_on_the_target_proves_nothing(project, victim):
     assert "was killed on main" in found.why_none
 
 
+def test_a_test_of_new_code_proves_nothing_if_its_run_on_the_targets_code_is_killed(project):
+    target = ProvingTarget(project, PYTHON)
+    files = {
+        "m.py": SIZE + HALF,
+        "test_m.py": f"{ONE}def test_half():\n    assert m.half(4) == 2\n",
+    }
+    found = target.finding(f"grep -q half m.py || kill -9 $$\n{PYTEST}", files, is_projects=True)
+    assert witnesses(found) == []
+    assert "was killed on main" in found.why_none
+
+
 @pytest.mark.parametrize("is_in_setup", [False, True])
 def test_a_run_that_is_killed_is_made_once_more_in_a_clean_checkout(project, tmp_path, is_in_setup):
     spared = tmp_path / "spared"

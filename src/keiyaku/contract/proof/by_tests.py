@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from keiyaku.contract.proof.inquiry import Inquiry
 from keiyaku.contract.record.entries import CheckRun, Witness
 from keiyaku.contract.verify import additions
-from keiyaku.contract.verify.failures import failing, passing_ids
+from keiyaku.contract.verify.failures import failing, passing_ids, was_killed
 from keiyaku.evidence.proof import outputs
 from keiyaku.evidence.tests.reports import Test, build_failure
 
@@ -62,6 +62,9 @@ def _try(inquiry: Inquiry, tests: Sequence[Test]) -> list[Witness]:
         return []
     if first.exit_code is None:
         inquiry.remark(f"only times out on {inquiry.merged.target_name}")
+        return []
+    if was_killed(first):
+        inquiry.remark(f"was killed on {inquiry.merged.target_name}")
         return []
     if not first.report.tests and inquiry.lacks_a_program(first):
         inquiry.remark(f"fails on {inquiry.merged.target_name} only because a program is missing")
@@ -164,7 +167,7 @@ def _not_for_being_alone(inquiry: Inquiry, tests: Sequence[Test]) -> list[Test]:
 
 
 def _failing_in(inquiry: Inquiry, run: CheckRun | None, tests: Sequence[Test]) -> list[Test]:
-    if not run or run.exit_code is None or run.after_failure:
+    if not run or run.exit_code is None or was_killed(run) or run.after_failure:
         return []
     failed = {test.id for test in failing(run)}
     return [test for test in tests if test.id in failed or _could_not_start(inquiry, run, test)]
@@ -172,7 +175,7 @@ def _failing_in(inquiry: Inquiry, run: CheckRun | None, tests: Sequence[Test]) -
 
 def _could_not_start(inquiry: Inquiry, run: CheckRun, test: Test) -> bool:
     """Whether the run lacks the test because its file did not load, or was not built."""
-    if run.exit_code is None or run.after_failure:
+    if run.exit_code is None or was_killed(run) or run.after_failure:
         return False
     if any(other.id == test.id for other in run.report.tests):
         return False
