@@ -73,6 +73,14 @@ def test_what_is_no_repository_is_refused_without_its_login():
         assert "hunter2" not in str(caught.value)
 
 
+def test_a_remote_that_could_mean_two_servers_is_refused_for_that_reason(project):
+    forges = {"tea.example:3000": {"kind": "gitea"}, "tea.example:4000": {"kind": "gitea"}}
+    write(os.environ["HOME"], {".keiyaku/settings.json": json.dumps({"forges": forges})})
+    project.git("remote", "add", "origin", "git@tea.example:o/r.git")
+    with pytest.raises(Refused, match="could mean any of"):
+        of_git_remote(Git(project.root), "origin")
+
+
 @pytest.mark.needs("ssh")
 def test_ssh_aliases_and_gits_rewritings_are_followed(project, tmp_path, monkeypatch):
     # ssh finds its settings by the account's home, and not by $HOME.

@@ -33,16 +33,21 @@ def of_git_remote(git: Git, remote: str) -> Address:
     """`url.insteadOf` may spell out a short name, or lead to a mirror. So either URL may count."""
     urls = [git("remote", "get-url", "--", remote), git.ask("config", f"remote.{remote}.url")]
     found = []
+    refusals = []
     for url in dict.fromkeys(filter(None, urls)):
-        with suppress(Refused):
+        try:
             found.append(of_remote(url))
+        except Refused as refusal:
+            refusals.append(refusal)
     entries = hosts.known(keiyaku_home())
     for address in found:
         if hosts.entry_of(entries, address.host):
             return address
     if found:
         return found[0]
-    raise _no_address(urls[0] or remote)
+    if refusals:
+        raise refusals[0]
+    raise _no_address(remote)
 
 
 def of_remote(url: str) -> Address:
