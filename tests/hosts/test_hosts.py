@@ -123,6 +123,7 @@ def test_a_codex_leads_workers_get_its_home_and_keys(project, tmp_path, monkeypa
     assert "made-up" not in config
     server = tomllib.loads(config)["mcp_servers"]["keiyaku"]
     assert {"HTTPS_PROXY", "no_proxy", "ANTHROPIC_API_KEY"} <= set(server["env_vars"])
+    assert "KEIYAKU_ACTOR_ID" in server["env_vars"]  # Or a lead could review its own delivery.
     assert server["tool_timeout_sec"] * 1000 > CALL_WAIT_MS
 
 

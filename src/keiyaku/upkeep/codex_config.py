@@ -11,7 +11,7 @@ from typing import Any
 
 from keiyaku import settings
 from keiyaku.akuma.create import archetypes
-from keiyaku.akuma.model.variables import MAILBOX_VARIABLE
+from keiyaku.akuma.model.variables import ACTOR_VARIABLE, MAILBOX_VARIABLE
 from keiyaku.errors import Refused
 from keiyaku.system.files import write_atomically
 from keiyaku.world import World
@@ -19,7 +19,7 @@ from keiyaku.world import World
 # Codex gives a server only a few variables, such as HOME and PATH, and those that `env_vars`
 # names. It takes no globs there, and passes over a name that is not set.
 USUAL_VARIABLES = f"""
-    KEIYAKU_HOME KEIYAKU_SANDBOX KEIYAKU_BWRAP KEIYAKU_AKUMA {MAILBOX_VARIABLE}
+    KEIYAKU_HOME KEIYAKU_SANDBOX KEIYAKU_BWRAP KEIYAKU_AKUMA {MAILBOX_VARIABLE} {ACTOR_VARIABLE}
     ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN ANTHROPIC_BASE_URL CLAUDE_CODE_OAUTH_TOKEN
     CLAUDE_CONFIG_DIR OPENAI_API_KEY OPENAI_BASE_URL CODEX_API_KEY CODEX_HOME GEMINI_API_KEY
     GOOGLE_API_KEY OPENROUTER_API_KEY OPENCODE_CONFIG OPENCODE_CONFIG_DIR PI_CODING_AGENT_DIR
