@@ -137,7 +137,8 @@ def test_a_worker_that_is_killed_during_a_refresh_does_not_lose_the_login(akumas
     wait_until(lambda: tokens.saved()["refreshToken"] == "made-up-refresh-1")
 
 
-def test_a_missing_or_dead_login_says_what_to_do(akumas, model, tokens):
+def test_a_missing_or_dead_login_says_what_to_do(akumas, model, tokens, monkeypatch):
+    monkeypatch.setenv("CLAUDECODE", "1")
     refused = akumas.call("claude").ask("Hello.")
     assert refused.failure == "login"
     assert "claude auth login" in refused.error and "KEIYAKU_CLAUDE_OAUTH_TOKEN" in refused.error
@@ -301,7 +302,9 @@ def test_its_own_sandbox_can_write_the_mailbox(tmp_path, monkeypatch):
     archetype = Archetype(name="claude", provider="claude")
     birth = Birth(archetype=archetype, workdir=str(tmp_path), actions=(), mode="guarded")
     env = {session.MAILBOX_VARIABLE: "/the/mailbox"}
-    launcher = SimpleNamespace(env=env, scratch=tmp_path, executable=lambda _: "claude")
+    launcher = SimpleNamespace(
+        env=env, user_env={}, scratch=tmp_path, executable=lambda _: "claude"
+    )
     agent = session.ClaudeAgent(Setup(birth, (), "", None), launcher, print)
     options = agent._options(None)
     agent.close()

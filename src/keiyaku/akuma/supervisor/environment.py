@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from keiyaku.akuma.model.variables import ACTOR_VARIABLE
+from keiyaku.akuma.model.variables import ACTOR_VARIABLE, CLAUDE_LEAD_VARIABLE
 from keiyaku.git.run import outside_git
 
 # Holds the id of the supervisor or job that started a process, so that strays can be found.
@@ -26,4 +26,7 @@ SESSION_MARKERS = frozenset(
 
 def inherited(caller: Mapping[str, str]) -> dict[str, str]:
     dropped = SESSION_MARKERS | {RUN_MARK, ACTOR_VARIABLE}
-    return {name: value for name, value in outside_git(caller).items() if name not in dropped}
+    env = {name: value for name, value in outside_git(caller).items() if name not in dropped}
+    if caller.get("CLAUDECODE"):
+        env[CLAUDE_LEAD_VARIABLE] = "1"
+    return env

@@ -21,7 +21,6 @@ from msgspec.structs import replace
 
 from keiyaku.akuma.model import events
 from keiyaku.akuma.model.events import Conversation, Event, Failure, Outcome
-from keiyaku.akuma.providers.claude.config import WORKERS_TOKEN
 from keiyaku.akuma.providers.loose_json import first_text
 
 EDITORS = {"Edit", "MultiEdit", "Write", "NotebookEdit"}
@@ -35,18 +34,14 @@ FAILURES: dict[str | int | None, Failure] = {
     402: "billing",
     429: "usage-limit",
 }
-FIXES = {
-    "login": (
-        "Log in with `claude auth login`, or set ANTHROPIC_API_KEY. Claude Code keeps "
-        "CLAUDE_CODE_OAUTH_TOKEN from the commands that it runs, so if it called this worker, "
-        f'start it after `export {WORKERS_TOKEN}="$CLAUDE_CODE_OAUTH_TOKEN"`.'
-    ),
-    "billing": "Add credit to the account that pays, or raise its limit.",
-}
+BILLING_ADVICE = "Add credit to the account that pays, or raise its limit."
 
 
 class Translator:
-    def __init__(self, conversation: Conversation | None, fork_point: str | None) -> None:
+    def __init__(
+        self, conversation: Conversation | None, fork_point: str | None, login_advice: str
+    ) -> None:
+        self._fixes = {"login": login_advice, "billing": BILLING_ADVICE}
         self.conversation: Conversation | None = None
         # A conversation gets notes once Claude Code has taken a prompt. If it was killed before
         # that, it may have saved nothing to resume.
@@ -138,7 +133,7 @@ class Translator:
         status = retry.get("error_status")
         error = retry.get("error")
         failure = FAILURES.get(error) or FAILURES.get(status)
-        if failure in FIXES and retry["attempt"] > 1:
+        if failure in self._fixes and retry["attempt"] > 1:
             self.futile_retry = self._failed(f"API Error: {status} {error}", failure)
 
     def _streamed(self, event: dict[str, Any]) -> Iterator[Event]:
@@ -214,7 +209,7 @@ class Translator:
         resets_at = None
         if failure == "usage-limit":
             resets_at = self._resets_at
-        words = f"{words}\n{FIXES.get(failure, '')}".strip()
+        words = f"{words}\n{self._fixes.get(failure, '')}".strip()
         return Outcome("failed", words, failure, resets_at=resets_at)
 
 

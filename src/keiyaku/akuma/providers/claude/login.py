@@ -6,20 +6,23 @@ from outside for as long as the agent runs.
 
 import json
 import shlex
+import shutil
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from keiyaku.akuma.model.records import Archetype, Birth
+from keiyaku.akuma.model.variables import CLAUDE_LEAD_VARIABLE
 from keiyaku.akuma.providers.base import Launcher
 from keiyaku.akuma.providers.claude import clouds, keychain, outside, subscription
 from keiyaku.akuma.providers.claude.config import DEFAULT_URL, WORKERS_TOKEN, Config
 from keiyaku.akuma.providers.loose_json import Json, table
 from keiyaku.akuma.providers.programs import find_agent
+from keiyaku.errors import Refused
 
 BUNDLED = "claude_agent_sdk/_bundled/claude"
 INSTALL = "npm install -g @anthropic-ai/claude-code"
@@ -154,7 +157,7 @@ class ConfinedLogin:
         if subscription.seconds_left(tokens) <= 0:
             raise outside.NoLogin(
                 "Claude Code's login has expired, and could not be refreshed. "
-                "Check the network, or log in with `claude auth login`."
+                f"Check the network, or log in with `{_command_to_log_in()}`."
             )
 
     def _open_bedrock(self) -> None:
@@ -210,6 +213,27 @@ class ConfinedLogin:
                     renew()
 
         threading.Thread(target=repeat, daemon=True).start()
+
+
+def advice(env: Mapping[str, str]) -> str:
+    """What to do when Claude Code has no login, or its login is refused."""
+    words = f"Log in with `{_command_to_log_in()}`, or set ANTHROPIC_API_KEY."
+    if env.get(CLAUDE_LEAD_VARIABLE):
+        words += (
+            " Claude Code called this worker, and keeps CLAUDE_CODE_OAUTH_TOKEN from the commands"
+            " that it runs. If you use that token, start Claude Code after"
+            f' `export {WORKERS_TOKEN}="$CLAUDE_CODE_OAUTH_TOKEN"`.'
+        )
+    return words
+
+
+def _command_to_log_in() -> str:
+    """The program that comes with the `claude` extra is not on PATH."""
+    program = "claude"
+    if not shutil.which(program):
+        with suppress(Refused):
+            program = _own_program()
+    return shlex.join([program, "auth", "login"])
 
 
 def _own_program() -> str:

@@ -21,7 +21,7 @@ from keiyaku.akuma.model.variables import MAILBOX_VARIABLE
 from keiyaku.akuma.providers.base import Emit, Launcher, Prompt, Setup
 from keiyaku.akuma.providers.claude.config import WORKERS_TOKEN
 from keiyaku.akuma.providers.claude.events import Translator, action
-from keiyaku.akuma.providers.claude.login import ConfinedLogin
+from keiyaku.akuma.providers.claude.login import ConfinedLogin, advice
 from keiyaku.akuma.providers.claude.outside import NoLogin
 from keiyaku.akuma.providers.threaded_agent import ThreadedAgent
 
@@ -36,7 +36,9 @@ HAS_OWN_SANDBOX = sys.platform == "darwin"
 class ClaudeAgent(ThreadedAgent):
     def __init__(self, setup: Setup, launcher: Launcher, emit: Emit) -> None:
         self._program = launcher.executable(setup.argv)
-        self._translator = Translator(setup.conversation, setup.fork_point)
+        self._translator = Translator(
+            setup.conversation, setup.fork_point, advice(launcher.user_env)
+        )
         self._stderr: deque[str] = deque(maxlen=20)
         self._login: ConfinedLogin | None = None
         if setup.birth.mode == "confined":
