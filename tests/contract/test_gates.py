@@ -131,10 +131,6 @@ def test_one_actor_cannot_deliver_and_review(project, review_first):
     assert contract.approve("--actor", "lead")["state"] == "landed"
 
 
-def test_an_audit_records_nothing_and_so_takes_no_actor(project):
-    assert "--actor" in project.run("audit", "--actor", "ann", exit=None).stderr
-
-
 def test_a_dependent_lands_after_its_prerequisite(project):
     first = ungated(project, title="First")
     second = Bound(project, "--after", first.id, "--gates", "", title="Second")

@@ -142,7 +142,8 @@ def arc(face: Face, words: tuple[str, ...], actor: str | None) -> None:
 @contract_argument
 @click.option("--diff", is_flag=True, help="Show the change.")
 @dirty_option
-def audit(face: Face, contract: str | None, diff: bool, include_dirty: bool) -> None:
+@actor_option
+def audit(face: Face, contract: str | None, diff: bool, include_dirty: bool, actor: str) -> None:
     """Preview a delivery and run its checks."""
     found = Contracts(face.session).audit(contract, diff=diff, include_dirty=include_dirty)
     details = []
