@@ -37,7 +37,7 @@ PARSERS = {
     "task": lambda text: files.parse(f"---\ntitle: T\n{text}\n---\n", "task/t", "f"),
     "plan": lambda text: Outline(f"+ {text}"),
     "query": lambda text: query.select(text, [], str),
-    "records": _measure_lines,
+    "records": lambda text: _measure_lines(text, ["test", "run:make"]),
     "strict shell": lambda text: strict(text, "bash"),
     "machinery": lambda text: Machinery(lambda _: text, lambda _: None).trace(text),
     "manifest": lambda text: [

@@ -58,7 +58,7 @@ def test_comments_reach_the_worker_and_its_next_round_lands(project, world, open
         expect(page.locator("#question")).to_contain_text("Which number?")
         assert "another question" in site.post("kei/it/answer", text="Red", question="Hue?").text
         page.get_by_label("Your answer").fill("Use two")
-        with page.expect_navigation():
+        with page.expect_event("load"):
             page.keyboard.press("Control+Enter")
         wait_until(lambda: waits_after(2))
         page.reload()
@@ -98,7 +98,7 @@ def test_comments_reach_the_worker_and_its_next_round_lands(project, world, open
             expect(heard).to_contain_text(words)
         expect(heard).to_contain_text("old.txt:1: On the removed line (drop): Why?")
         expect(page.locator(".draft")).to_have_count(0)
-        with page.expect_navigation():
+        with page.expect_event("load"):
             page.keyboard.press("w")
         expect(page.locator(".file")).to_have_count(1)
         for key in ("v", "Control+Enter", "Enter"):

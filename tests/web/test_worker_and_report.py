@@ -37,7 +37,8 @@ def akumas(project):
 
 def press(page, name):
     """By the keyboard, and until the page that follows has loaded."""
-    with page.expect_navigation():
+    # A form changes the address just before it reloads, and that alone counts as a navigation.
+    with page.expect_event("load"):
         page.get_by_role("button", name=name, exact=True).press("Enter")
 
 
