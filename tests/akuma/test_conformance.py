@@ -225,7 +225,7 @@ def test_an_agent_that_never_speaks_fails_to_start(project, name, monkeypatch, t
     monkeypatch.setenv("CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK", "1")
     archetype = Archetype(name=name, provider=name)
     birth = Birth(archetype=archetype, workdir=str(project.root), actions=(), mode="open")
-    launcher = SimpleNamespace(env={}, scratch=tmp_path, executable=lambda _: program)
+    launcher = SimpleNamespace(env={}, user_env={}, scratch=tmp_path, executable=lambda _: program)
     events = SimpleQueue()
     live = registry.find(name).open(Setup(birth, (), "", None), launcher, events.put)
     live.send(Prompt("id", "Hello."))
